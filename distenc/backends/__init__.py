@@ -1,0 +1,79 @@
+"""The contract between the encoders and an engine.
+
+Each engine's folder has the same files: `aggregate` adds labels up by category, `scan` gives
+ordered training values, `lookup` gives values from a table, and `backend` puts them behind this
+contract.
+"""
+
+from __future__ import annotations
+
+import sys
+from abc import ABC, abstractmethod
+from collections.abc import Hashable, Sequence
+from importlib import import_module
+from typing import Any, ClassVar
+
+import pyarrow as pa
+
+from distenc.errors import InvalidTypeError
+from distenc.model import Model
+from distenc.recipe import Recipe
+
+_ENGINES = [
+    ("pandas", "DataFrame", "local"),
+    ("dask.dataframe", "DataFrame", "dask"),
+    ("pyspark.sql", "DataFrame", "spark"),
+    ("pyspark.sql.connect.dataframe", "DataFrame", "spark"),
+]
+
+
+class Backend(ABC):
+    """One frame, on its engine. Methods that return a frame add the recipe's outputs to this one."""
+
+    ignores_case: ClassVar[bool] = False
+
+    def __init__(self, frame: Any, *, in_task: bool = False) -> None:
+        self.frame = frame
+        #: Whether the frame is one partition of a larger job, which has its own parallelism.
+        self.in_task = in_task
+
+    @property
+    def names(self) -> Sequence[Hashable]:
+        return list(self.frame.columns)
+
+    @abstractmethod
+    def type_of(self, name: str) -> pa.DataType:
+        """A column's type, or the null type if that is left to be checked when its values are read."""
+
+    def check(self, recipe: Recipe, *, training_values: bool) -> None:  # noqa: B027
+        """Refuse, without any work, a fit that this engine cannot do."""
+
+    @abstractmethod
+    def classes(self, target: str) -> list[str]:
+        """The distinct values of a text column, or any three of them. Nothing if it is not text."""
+
+    @abstractmethod
+    def aggregate(self, recipe: Recipe) -> Model:
+        """Fit, in one pass for all keys."""
+
+    @abstractmethod
+    def scan(self, recipe: Recipe) -> tuple[Model, Any]:
+        """Fit, and give ordered training values."""
+
+    @abstractmethod
+    def look_up_cells(self, recipe: Recipe) -> tuple[Model, Any]:
+        """Fit, and give out-of-fold or in-sample training values."""
+
+    @abstractmethod
+    def look_up(self, model: Model) -> Any:
+        """Score."""
+
+
+def backend_for(frame: Any, *, in_task: bool = False) -> Backend:
+    """Recognise a frame's engine without importing one: whoever made the frame already has."""
+    for module, class_name, engine in _ENGINES:
+        if isinstance(frame, getattr(sys.modules.get(module), class_name, ())):
+            backend: Backend = import_module(f"{__name__}.{engine}.backend").BACKEND(frame, in_task=in_task)
+            return backend
+    found = f"{type(frame).__module__}.{type(frame).__name__}"
+    raise InvalidTypeError(f"Expected a pandas, Dask or Spark DataFrame, not {found}.")

@@ -1,0 +1,1 @@
+"""Dask: statistics by partition, merged in a tree. It uses Dask's public interface alone."""

@@ -1,0 +1,53 @@
+"""Dask frames, on any scheduler."""
+
+from __future__ import annotations
+
+import dask.dataframe as dd
+import pandas as pd
+import pyarrow as pa
+
+from distenc import keys
+from distenc.backends import Backend
+from distenc.backends.dask import aggregate, lookup, scan
+from distenc.backends.dask.graph import Graph, meta_of
+from distenc.backends.local import frames
+from distenc.model import Fitting, Model
+from distenc.recipe import Recipe
+
+
+class DaskBackend(Backend):
+    def __init__(self, frame: dd.DataFrame, *, in_task: bool = False) -> None:
+        super().__init__(frame, in_task=in_task)
+        self._meta = meta_of(frame)
+
+    def type_of(self, name: str) -> pa.DataType:
+        series = self._meta[name]
+        if isinstance(series.dtype, pd.CategoricalDtype) and not dd.utils.has_known_categories(series):
+            return pa.null()
+        return frames.to_arrow(name, series).type
+
+    def check(self, recipe: Recipe, *, training_values: bool) -> None:
+        frames.check_ordered_categoricals(self._meta, recipe.scheme)
+
+    def classes(self, target: str) -> list[str]:
+        if keys.kind(self.type_of(target)) not in ("text", "nulls"):
+            return []
+        graph = Graph()
+        return aggregate.classes(graph, graph.partitions(self.frame[[target]]), target)
+
+    def aggregate(self, recipe: Recipe) -> Model:
+        graph = Graph()
+        summary = aggregate.aggregate(graph, graph.partitions(self.frame[recipe.inputs]), recipe)
+        return Fitting(recipe, summary.moments).model(summary.statistics)
+
+    def scan(self, recipe: Recipe) -> tuple[Model, dd.DataFrame]:
+        return scan.scan(self.frame, recipe)
+
+    def look_up_cells(self, recipe: Recipe) -> tuple[Model, dd.DataFrame]:
+        return lookup.look_up_cells(self.frame, recipe)
+
+    def look_up(self, model: Model) -> dd.DataFrame:
+        return lookup.look_up(self.frame, model)
+
+
+BACKEND = DaskBackend

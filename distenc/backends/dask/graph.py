@@ -1,0 +1,102 @@
+"""Task graphs over a frame's partitions.
+
+They are built as plain dicts. Chained `dask.delayed` calls copy their ancestors' layers, which is
+quadratic in the number of partitions.
+"""
+
+from __future__ import annotations
+
+import uuid
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import dask
+import dask.dataframe as dd
+import pandas as pd
+from dask.delayed import Delayed
+from dask.highlevelgraph import HighLevelGraph
+
+#: The key of a task.
+Task = Any
+
+#: How many results one task merges.
+FAN_IN = 8
+
+
+class Graph:
+    def __init__(self) -> None:
+        self._tasks: dict[Task, Any] = {}
+
+    def add(self, function: Callable[..., Any], *arguments: Any) -> Task:
+        """Add a call. Tasks among the arguments, also within lists, stand for their results."""
+        return self._put(getattr(function, "__name__", "call").strip("_"), (function, *arguments))
+
+    def constant(self, value: Any) -> Task:
+        """Add an object once, however many tasks use it. It must not be a list, a tuple or text."""
+        return self._put(type(value).__name__.lower(), value)
+
+    def partitions(self, frame: dd.DataFrame) -> list[Task]:
+        """Add the tasks that make a frame's partitions."""
+        # Tuning merges the files of a narrow read, so two reads of one frame would be cut differently.
+        with dask.config.set({"optimization.tune.active": False}):
+            parts = frame.to_delayed()
+        self._tasks.update(parts[0].dask)
+        return [part.key for part in parts]
+
+    def reduce(self, tasks: Sequence[Task], merge: Callable[..., Any], *arguments: Any) -> Task:
+        """Merge results in a tree, so that no task gathers them all."""
+        while len(tasks) > 1:
+            tasks = [self.add(merge, list(group), *arguments) for group in groups(tasks)]
+        return tasks[0]
+
+    def compute(self, tasks: Iterable[Task]) -> list[Any]:
+        results: list[Any] = self._delayed([self.add(list, list(tasks))])[0].compute()
+        return results
+
+    def persist(self, tasks: Sequence[Task]) -> None:
+        """Run tasks now, and keep their results for later ones: on the workers, if there are any."""
+        for persisted in dask.persist(*self._delayed(tasks)):
+            self._tasks.update(persisted.dask)
+
+    def frame(self, tasks: Sequence[Task], meta: pd.DataFrame, divisions: Any = None) -> dd.DataFrame:
+        with untouched_objects():
+            return dd.from_delayed(self._delayed(tasks), meta=meta, divisions=divisions, verify_meta=False)
+
+    def _put(self, name: str, value: Any) -> Task:
+        task = f"distenc-{name}-{uuid.uuid4().hex}"
+        self._tasks[task] = value
+        return task
+
+    def _delayed(self, tasks: Sequence[Task]) -> list[Delayed]:
+        layer = f"distenc-{uuid.uuid4().hex}"
+        graph = HighLevelGraph.from_collections(layer, dict(self._tasks))
+        return [Delayed(task, graph, layer=layer) for task in tasks]
+
+
+@dataclass(frozen=True)
+class Reads:
+    """Two reads of one frame, cut alike: the columns that fitting needs, and all of them."""
+
+    narrow: list[Task]
+    whole: list[Task]
+    divisions: Any
+
+    @classmethod
+    def of(cls, graph: Graph, frame: dd.DataFrame, columns: list[str]) -> Reads:
+        whole, narrow = graph.partitions(frame), graph.partitions(frame[columns])
+        divisions = frame.divisions if len(whole) == frame.npartitions else None
+        return cls(narrow if len(narrow) == len(whole) else whole, whole, divisions)
+
+
+def groups(items: Sequence[Any]) -> list[Sequence[Any]]:
+    return [items[start : start + FAN_IN] for start in range(0, len(items), FAN_IN)]
+
+
+def untouched_objects() -> Any:
+    """A context in which a new frame's object columns are not converted to text."""
+    return dask.config.set({"dataframe.convert-string": False})
+
+
+def meta_of(frame: dd.DataFrame) -> pd.DataFrame:
+    return dd.utils.make_meta(frame)

@@ -1,0 +1,99 @@
+"""pandas frames in, as Arrow columns, and out again."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from datetime import datetime
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from distenc.backends.local.rows import Rows
+from distenc.errors import InvalidTypeError
+from distenc.recipe import Recipe
+from distenc.schemes import Ordered, Scheme
+
+_ONE_KIND = {"string", "bytes", "integer", "floating", "mixed-integer-float", "decimal", "boolean", "empty"}
+
+
+def rows_of(frame: pd.DataFrame, *, threads: int = 1, offset: int = 0) -> Rows:
+    converted: dict[str, pa.ChunkedArray] = {}
+
+    def read(name: str) -> pa.ChunkedArray:
+        if name in converted:
+            return converted[name]
+        series = frame[name]
+        column = to_arrow(name, series)
+        if series.dtype == object:  # slow to convert, and crosses read it again
+            converted[name] = column
+        return column
+
+    return Rows(len(frame), read, threads, offset)
+
+
+def to_arrow(name: str, series: pd.Series) -> pa.ChunkedArray:
+    try:
+        if series.dtype == object:
+            array = _from_objects(series.to_numpy())
+        elif isinstance(series.dtype, np.dtype) and series.dtype.kind in "fiu":
+            array = pa.array(np.ascontiguousarray(series.to_numpy()))  # the kernels know NaN as missing
+        elif isinstance(series.dtype, pd.SparseDtype):
+            return to_arrow(name, series.sparse.to_dense())
+        else:
+            array = pa.array(series)
+    except (pa.ArrowException, TypeError, OverflowError, UnicodeError) as error:
+        raise InvalidTypeError(f"Column {name!r} cannot be read as one type ({error}). Cast it to one.") from error
+    return array if isinstance(array, pa.ChunkedArray) else pa.chunked_array([array])
+
+
+def _from_objects(objects: NDArray[Any]) -> pa.Array:
+    if pd.api.types.infer_dtype(objects, skipna=True) not in _ONE_KIND:
+        # Arrow would quietly make dates of timestamps, bytes of text, and instants of wall times.
+        missing = pd.isna(objects)
+        kinds = {_describe(value) for value in objects[~missing]}
+        if len(kinds) > 1:
+            raise TypeError(f"it mixes {' and '.join(sorted(kinds))}")
+        objects = np.where(missing, np.array(None), objects)
+    try:
+        return pa.array(objects, from_pandas=True)
+    except OverflowError:
+        return pa.array(objects, pa.uint64(), from_pandas=True)
+
+
+def _describe(value: object) -> str:
+    if isinstance(value, datetime):
+        return "zoned timestamps" if value.tzinfo else "naive timestamps"
+    if pd.api.types.is_integer(value) or pd.api.types.is_float(value):
+        return "numbers"
+    return type(value.item() if isinstance(value, np.generic) else value).__name__
+
+
+def check_ordered_categoricals(frame: pd.DataFrame, scheme: Scheme) -> None:
+    """Rows are ordered by value, so refuse a categorical that declares another order."""
+    for name in scheme.required if isinstance(scheme, Ordered) else ():
+        dtype = frame[name].dtype
+        if isinstance(dtype, pd.CategoricalDtype) and dtype.ordered and not dtype.categories.is_monotonic_increasing:
+            raise InvalidTypeError(
+                f"The order column {name!r} is a categorical whose order is not that of its values. "
+                "Order by its codes (`.cat.codes`) instead."
+            )
+
+
+def new_outputs(recipe: Recipe, rows: int) -> NDArray[Any]:
+    """Room for the outputs, one after the other, which pandas can adopt without a copy."""
+    return np.empty((len(recipe.keys), rows), recipe.dtype)
+
+
+def attach(frame: pd.DataFrame, names: Sequence[str], outputs: NDArray[Any]) -> pd.DataFrame:
+    added = pd.DataFrame(outputs.T, frame.index, pd.Index(names, name=frame.columns.name), copy=False)
+    result = pd.concat([frame, added], axis=1)
+    result.attrs = frame.attrs
+    return result
+
+
+def with_empty_outputs(frame: pd.DataFrame, recipe: Recipe) -> pd.DataFrame:
+    """A frame with the columns and types of the result, for Dask's `meta`."""
+    return attach(frame, recipe.outputs, np.full_like(new_outputs(recipe, len(frame)), np.nan))

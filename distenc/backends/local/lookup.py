@@ -1,0 +1,69 @@
+"""Values from a lookup, for rows in memory."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from distenc import kernels, keys
+from distenc.backends.local.rows import Rows
+from distenc.errors import InvalidValueError
+from distenc.lookup import Lookup, Refusal
+
+
+class _Prepared:
+    """A lookup's hash table for columns of given types. Only reading it, threads can share it."""
+
+    def __init__(self, lookup: Lookup, types: Sequence[pa.DataType]) -> None:
+        categories, values = lookup.matched(types)
+        self.index = kernels.Index(types)
+        codes = self.index.add(categories, len(values))
+        # The last entry is for code -1. Code 0, all nulls, is in every index but not in every lookup.
+        self.values = np.full(len(self.index) + 1, np.nan if isinstance(lookup.unseen, Refusal) else lookup.unseen)
+        self.values[codes] = values
+        self.lowest_known = 0 if (codes == 0).any() else 1
+        self.float_bits = lookup.float_bits(types)
+
+
+def look_up(rows: Rows, lookups: Sequence[Lookup], dtype: str) -> NDArray[Any]:
+    outputs = np.empty((len(lookups), rows.size), dtype)
+    rows.each(lambda position: _look_up(rows, lookups[position], outputs[position]), len(lookups))
+    return outputs
+
+
+def _look_up(rows: Rows, lookup: Lookup, out: NDArray[Any]) -> None:
+    columns = [_fitting(*pair) for pair in zip(rows.key(lookup.key), lookup.categories, strict=True)]
+    types = tuple(keys.category_type(column.type) for column in columns)
+    if types not in lookup.prepared:
+        lookup.prepared[types] = _Prepared(lookup, types)
+    prepared: _Prepared = lookup.prepared[types]
+    for name, bits in prepared.float_bits:
+        keys.check_exact(name, columns[lookup.key.index(name)], bits)
+
+    codes = prepared.index.find(columns, rows.size)
+    kernels.gather(prepared.values, codes, out)
+    if lookup.missing or isinstance(lookup.unseen, Refusal):
+        unseen = codes < prepared.lowest_known
+        for column, fallback in zip(columns, lookup.missing, strict=False):
+            missing = keys.is_missing(column)
+            _fall_back(out, missing, fallback)
+            unseen &= ~missing
+        _fall_back(out, unseen, lookup.unseen)
+
+
+def _fitting(column: pa.ChunkedArray, categories: pa.Array) -> pa.ChunkedArray:
+    """pandas gives a column without values an arbitrary type, which must not count as a mismatch."""
+    if keys.category_type(column.type) != categories.type and keys.is_missing(column).all():
+        return pa.chunked_array([pa.nulls(len(column), categories.type)])
+    return column
+
+
+def _fall_back(out: NDArray[Any], where: NDArray[np.bool_], fallback: float | Refusal) -> None:
+    if not isinstance(fallback, Refusal):
+        out[where] = fallback
+    elif where.any():
+        raise InvalidValueError(fallback.message)

@@ -1,0 +1,78 @@
+"""The order of rows in memory."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from distenc import keys, schema
+from distenc.backends.local.rows import Rows
+from distenc.schemes import Scheme
+
+
+@dataclass(frozen=True)
+class Order:
+    #: The rows from earliest to latest, or None if that is how they are stored.
+    permutation: NDArray[np.int64] | None
+    #: For each row in that sequence, how many rows are strictly earlier.
+    visible: NDArray[np.int64]
+
+    @classmethod
+    def of(cls, rows: Rows, scheme: Scheme) -> Order:
+        if not scheme.columns:
+            return cls(None, np.arange(rows.size))
+        return cls.by(sortable(order_table(rows, scheme)))
+
+    @classmethod
+    def by(cls, values: NDArray[Any]) -> Order:
+        permutation = None
+        if (values[1:] < values[:-1]).any():
+            permutation = np.argsort(values)
+            values = values[permutation]
+        visible = np.arange(len(values))
+        ties = values[1:] == values[:-1]
+        if ties.any():
+            visible[1:][ties] = 0
+            np.maximum.accumulate(visible, out=visible)
+        return cls(permutation, visible)
+
+    def arrange(self, values: NDArray[Any]) -> NDArray[Any]:
+        return values if self.permutation is None else values.take(self.permutation)
+
+    def stored_rows(self, positions: slice | NDArray[np.int64]) -> Any:
+        """Where the rows at these positions of the order are stored."""
+        return positions if self.permutation is None else self.permutation[positions]
+
+
+def order_table(rows: Rows, scheme: Scheme) -> pa.Table:
+    """The columns by which rows are compared."""
+    if scheme.seed is not None:
+        return pa.table({"hash": rows.hashes(scheme.columns, scheme.seed)})
+    columns = {}
+    for position, name in enumerate(scheme.columns):
+        column = keys.decoded(rows.read(name))
+        schema.check_order(name, column.type)
+        keeps_nanoseconds = pa.types.is_timestamp(column.type)
+        columns[str(position)] = column if keeps_nanoseconds else column.cast(keys.category_type(column.type))
+    return pa.table(columns)
+
+
+def sortable(table: pa.Table) -> NDArray[Any]:
+    """Numbers that compare as the table's rows do."""
+    if not len(table):
+        return np.empty(0, np.int64)
+    if table.num_columns == 1 and keys.kind(table[0].type) not in ("text", "decimals"):
+        values = table[0].to_numpy()
+        return np.asarray(values.view(np.int64) if values.dtype.kind == "M" else values)
+    permutation = pc.sort_indices(table, [(name, "ascending") for name in table.column_names])
+    rises = np.zeros(len(table), bool)
+    for column in table.take(permutation).columns:
+        rises[1:] |= np.asarray(pc.not_equal(column[1:], column[:-1]), bool)
+    ranks = np.empty(len(table), np.int64)
+    ranks[permutation.to_numpy()] = np.cumsum(rises)
+    return ranks

@@ -1,0 +1,129 @@
+"""The columns of rows in memory, read for their role: key, label, order or fold."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from typing import Any, TypeVar
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from distenc import errors, kernels, keys, schema
+from distenc.errors import InvalidValueError
+from distenc.keys import Key
+from distenc.recipe import Recipe
+from distenc.schemes import Folded, Scheme
+from distenc.statistics import Floats
+from distenc.training import FOLD
+
+Result = TypeVar("Result")
+
+_FEWEST_ROWS_FOR_THREADS = 20_000
+
+
+@dataclass(frozen=True)
+class Rows:
+    size: int
+    read: Callable[[str], pa.ChunkedArray]
+    threads: int = 1
+    #: The position of the first row in the whole frame.
+    offset: int = 0
+    folds: pa.ChunkedArray | None = None
+
+    def each(self, work: Callable[[int], Result], count: int) -> list[Result]:
+        """Do the work of `count` keys, in threads if that pays."""
+        if min(self.threads, count) == 1 or self.size < _FEWEST_ROWS_FOR_THREADS:
+            return [work(position) for position in range(count)]
+        with ThreadPoolExecutor(self.threads) as pool:
+            return list(pool.map(work, range(count)))
+
+    def key(self, key: Key) -> list[pa.ChunkedArray]:
+        return [self.folds if name == FOLD else keys.canonical(name, self.read(name)) for name in key]
+
+    def classes(self, target: str) -> list[str]:
+        column = self.read(target)
+        if keys.category_type(column.type) != keys.TEXT:
+            return []
+        found: list[str] = pc.unique(keys.decoded(column).cast(keys.TEXT)).drop_null()[:3].to_pylist()
+        return found
+
+    def labels(self, recipe: Recipe) -> Floats:
+        """The target as floats, with NaN for rows without a label."""
+        column = keys.decoded(self.read(recipe.target))
+        schema.check_target(recipe.target, column.type)
+        if keys.kind(column.type) == "text":
+            column = pc.equal(column.cast(keys.TEXT), pa.scalar(recipe.positive_class, keys.TEXT))
+        elif recipe.classes and not keys.is_missing(column).all():
+            raise errors.InvalidTypeError(f"The target {recipe.target!r} mixes text and numbers. Cast it to one type.")
+        labels = _floats(column).to_numpy()
+        if np.isinf(labels).any():
+            raise InvalidValueError(errors.infinite_target(recipe.target))
+        return np.array(labels)  # writable, as the kernels are compiled for
+
+    def check(self, recipe: Recipe) -> None:
+        """Refuse nulls where a training row may have none."""
+        for name in recipe.scheme.required:
+            if keys.is_missing(self.read(name)).any():
+                raise InvalidValueError(errors.null_in(name, recipe.scheme.role))
+        for name in recipe.members if recipe.missing == "error" else ():
+            if keys.is_missing(self.read(name)).any():
+                raise InvalidValueError(errors.missing_value(name))
+
+    def with_folds(self, scheme: Scheme) -> Rows:
+        """The same rows, with `FOLD` as a column if the scheme has folds."""
+        if not isinstance(scheme, Folded):
+            return self
+        if scheme.seed is None:
+            return replace(self, folds=self.key(scheme.columns)[0])
+        return replace(self, folds=pa.chunked_array([self.hashes(scheme.columns, scheme.seed) % scheme.folds]))
+
+    def fingerprint(self, recipe: Recipe) -> tuple[int, int]:
+        """The number of rows, and a digest of their labels and order or folds that ignores their sequence."""
+        places = self.key(recipe.scheme.columns if self.folds is None else (FOLD,))
+        arguments = [pa.array(self.labels(recipe), from_pandas=True), *_hash_arguments(places)]
+        return self.size, int(kernels.hash_rows(0, arguments, self.size).sum())
+
+    def check_unchanged(self, recipe: Recipe, fingerprint: tuple[int, int]) -> None:
+        if self.size != fingerprint[0]:
+            raise InvalidValueError(errors.changed_input(f"a partition had {fingerprint[0]} rows, then {self.size}"))
+        if self.fingerprint(recipe) != fingerprint:
+            raise InvalidValueError(errors.changed_input("a partition's labels, order or folds differ"))
+
+    def hashes(self, names: Key, seed: int) -> NDArray[np.int64]:
+        """The hash of some columns, or without any, of each row's position."""
+        columns = self.key(names) or [pa.chunked_array([np.arange(self.offset, self.offset + self.size)])]
+        return kernels.hash_rows(seed, _hash_arguments(columns), self.size)
+
+
+def _hash_arguments(columns: Sequence[pa.ChunkedArray]) -> Iterator[Any]:
+    """Each column's null flag and value. A number is an int64 if one holds it, and else a float64."""
+    for column in map(keys.decoded, columns):
+        missing = keys.is_missing(column)
+        yield pa.array(missing.astype(np.int32))
+        if column.type == pa.bool_():
+            yield column.cast(pa.int32())
+        elif column.type != pa.int64() and keys.kind(column.type) in ("integers", "floats", "decimals"):
+            whole = _is_int64(column)
+            yield pc.if_else(whole, column, None).cast(pa.int64())
+            yield _floats(pc.if_else(~whole & ~missing, column, None))
+        else:
+            yield column
+
+
+def _is_int64(column: pa.ChunkedArray) -> NDArray[np.bool_]:
+    if pa.types.is_decimal(column.type):
+        numbers = column.to_pylist()
+        return np.array([n is not None and n == int(n) and -(2**63) <= n < 2**63 for n in numbers], bool)
+    values = column.fill_null(0).to_numpy()
+    if column.type == pa.uint64():
+        return np.asarray(values.view(np.int64) >= 0)
+    return np.asarray((values == np.floor(values)) & (values >= -(2.0**63)) & (values < 2.0**63))
+
+
+def _floats(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    """The nearest float64. Arrow's direct cast from a decimal can be a bit off, and Spark's is not."""
+    return (column.cast(pa.string()) if pa.types.is_decimal(column.type) else column).cast(pa.float64(), safe=False)

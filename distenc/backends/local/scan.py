@@ -1,0 +1,101 @@
+"""Ordered training values for rows in memory: a whole frame, or one block of a larger one."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from distenc import errors, kernels, keys
+from distenc.backends.local.order import Order
+from distenc.backends.local.rows import Rows
+from distenc.errors import InvalidValueError
+from distenc.recipe import Recipe, label
+from distenc.smoothing import Rule, visible_prior
+from distenc.statistics import Codes, Floats, Statistics
+from distenc.training import OrderedRules, ordered_value, overrides_missing, scanned_keys
+
+_TILE = 1 << 15  # rows smoothed at a time, so that the formula's temporaries stay in the cache
+
+
+@dataclass(frozen=True)
+class Start:
+    """One key's state when a scan begins."""
+
+    codes: Codes
+    #: By code, the sums of rows in earlier blocks that every row here may see.
+    earlier: Floats
+    #: By code, the sums of rows in earlier blocks that tie with this block's first rows.
+    tied: Floats | None = None
+
+
+class Scan:
+    """A walk through rows from earliest to latest, repeated for each key."""
+
+    def __init__(self, recipe: Recipe, order: Order, labels: Floats, prior: float) -> None:
+        self._recipe = recipe
+        self._order = order
+        self._labels = order.arrange(labels)
+        self._prior = prior
+        self._priors: Floats | None = None
+
+    def set_visible_prior(self, start: Start) -> None:
+        """Give each row the mean of all that it may see as its prior."""
+        self._priors = np.empty(len(self._labels))
+        for tile, seen in self._walk(start):
+            self._priors[tile] = visible_prior(*seen)
+
+    def write(self, columns: Sequence[pa.ChunkedArray], start: Start, rule: Rule, out: NDArray[Any]) -> None:
+        """Write one key's values, in the rows' stored order."""
+        missing = None
+        if overrides_missing(self._recipe):
+            missing = self._order.arrange(np.any([keys.is_missing(column) for column in columns], axis=0))
+        for tile, seen in self._walk(start):
+            prior = self._prior if self._priors is None else self._priors[tile]
+            values = ordered_value(self._recipe, rule, seen, prior, None if missing is None else missing[tile])
+            out[self._order.stored_rows(tile)] = values
+
+    def _walk(self, start: Start) -> Iterator[tuple[slice, Any]]:
+        """Tiles of rows, each with the counts and the sums that its rows see."""
+        codes, visible, sums = self._order.arrange(start.codes), self._order.visible, start.earlier
+        first_rows = 0 if start.tied is None else int(np.searchsorted(visible, 1))
+        for begin, end, addition in ((0, first_rows, None), (first_rows, len(codes), start.tied)):
+            if addition is not None:
+                sums += addition
+            for row in range(begin, end, _TILE):
+                seen = np.empty((2, min(_TILE, end - row)))
+                kernels.scan(codes, self._labels, visible, row, sums, seen)
+                yield slice(row, row + seen.shape[1]), seen
+
+
+def scan_block(rows: Rows, rules: OrderedRules, carries: Sequence[Statistics], *, complete: bool) -> NDArray[Any]:
+    """The outputs of a block, given each scanned key's *carry*: its statistics in earlier blocks.
+
+    A carry may have two more columns, for rows that tie with the block's first ones. If carries
+    are `complete`, they list every category of the block, and any other is an error.
+    """
+    recipe = rules.recipe
+    scan = Scan(recipe, Order.of(rows, recipe.scheme), rows.labels(recipe), rules.prior)
+    if () in scanned_keys(recipe):
+        scan.set_visible_prior(_resume([], rows.size, carries[-1]))
+    outputs = np.empty((len(recipe.keys), rows.size), recipe.dtype)
+    for key, rule, carry, out in zip(recipe.keys, rules.rules, carries, outputs, strict=False):
+        columns = rows.key(key)
+        start = _resume(columns, rows.size, carry)
+        if complete and len(start.earlier) > len(carry):
+            raise InvalidValueError(errors.new_category(label(key)))
+        scan.write(columns, start, rule, out)
+    return outputs
+
+
+def _resume(columns: Sequence[pa.ChunkedArray], rows: int, carry: Statistics) -> Start:
+    index = kernels.Index([keys.category_type(column.type) for column in columns])
+    carried = index.add(carry.categories, len(carry))
+    codes = index.add(columns, rows)
+    sums = np.zeros((len(index), carry.sums.shape[1]))
+    sums[carried] = carry.sums
+    return Start(codes, np.ascontiguousarray(sums[:, :2]), sums[:, 2:] if sums.shape[1] > 2 else None)

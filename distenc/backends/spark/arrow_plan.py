@@ -1,0 +1,65 @@
+"""Scanning blocks with the kernels, through `mapInArrow`. The executors need distenc."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+from pyspark.sql import types as T
+
+from distenc.backends.local.rows import Rows
+from distenc.backends.local.scan import scan_block
+from distenc.backends.spark.aggregate import Slots
+from distenc.backends.spark.columns import output_type
+from distenc.backends.spark.job import Job
+from distenc.training import OrderedRules
+
+
+def scan(job: Job) -> DataFrame:
+    recipe = job.rules.recipe
+    # Packed, the carries are a few rows. Each row of the union has all of the frame's columns.
+    fields = ["key", *job.slots.types, "count", "sum"]
+    carries = job.carries.groupBy("block", "key").agg(F.collect_list(F.struct(*fields)).alias("carries")).drop("key")
+    both = job.shuffle({}, carries).select(*job.passed, "block", "carries")
+
+    passed = [
+        T.StructField(name, field.dataType, field.nullable, field.metadata)
+        for name, field in zip(job.passed, job.frame.schema, strict=True)
+    ]
+    outputs = [T.StructField(f"output_{position}", output_type(recipe)) for position in range(len(recipe.keys))]
+    positions = {name: job.frame.columns.index(name) for name in recipe.inputs}
+    task = _Task(job.rules, job.slots, positions)
+    return job.restore(both.mapInArrow(task.run, T.StructType([*passed, *outputs])))
+
+
+@dataclass(frozen=True)
+class _Task:
+    rules: OrderedRules
+    slots: Slots
+    #: Where the columns that the recipe names are among the passed ones.
+    positions: dict[str, int]
+
+    def run(self, batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        arrived = list(batches)
+        blocks = {block for batch in arrived for block in pc.unique(batch["block"]).to_pylist()}
+        for block in blocks:
+            own = [_where(batch, pc.equal(batch["block"], block)) for batch in arrived]
+            yield from self._scan(own)
+
+    def _scan(self, batches: list[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        cells = pa.Table.from_struct_array(pa.chunked_array([batch["carries"].flatten() for batch in batches]))
+        table = pa.Table.from_batches([_where(batch, batch["carries"].is_null()) for batch in batches])
+        rows = Rows(len(table), lambda name: table.column(self.positions[name]))
+        outputs = scan_block(rows, self.rules, self.slots.statistics(cells), complete=False)
+        table = table.drop_columns(["block", "carries"])
+        for position, values in enumerate(outputs):
+            table = table.append_column(f"output_{position}", pa.array(values, from_pandas=True))
+        yield from table.to_batches()
+
+
+def _where(batch: pa.RecordBatch, wanted: pa.Array) -> pa.RecordBatch:
+    return batch if wanted.false_count == 0 else batch.filter(wanted)

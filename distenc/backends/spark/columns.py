@@ -1,0 +1,155 @@
+"""A Spark frame's columns, read for their role: key, label, order or fold.
+
+Categories are compared in their *plain* form, a long, double, string, binary or decimal. It does
+not depend on the session's time zone, on ANSI mode or on a collation.
+"""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import reduce
+
+import pyarrow as pa
+from pyspark.sql import Column, DataFrame
+from pyspark.sql import functions as F
+from pyspark.sql import types as T
+
+from distenc import keys
+from distenc.errors import InvalidTypeError
+from distenc.keys import Key
+from distenc.recipe import Recipe
+from distenc.schemes import Folded
+from distenc.training import FOLD
+
+_CATEGORY_TYPES = {
+    **dict.fromkeys(["byte", "short", "integer", "long"], pa.int64()),
+    **dict.fromkeys(["string", "char", "varchar"], keys.TEXT),
+    "binary": keys.BYTES,
+    "boolean": pa.bool_(),
+    "float": pa.float32(),
+    "double": pa.float64(),
+    "date": pa.date32(),
+    "timestamp": keys.ZONED,
+    "timestamp_ntz": keys.NAIVE,
+    "void": pa.null(),
+}
+
+
+@dataclass(frozen=True)
+class Member:
+    """A column in its plain form, and the category type that this stands for."""
+
+    plain: Column
+    type: pa.DataType
+
+
+def column(name: str) -> Column:
+    """The column of exactly this name. This is the one place where a user's name is quoted."""
+    return F.col("`" + name.replace("`", "``") + "`")
+
+
+class Columns:
+    def __init__(self, frame: DataFrame) -> None:
+        self._types = {field.name: field.dataType for field in frame.schema}
+        self._members: dict[str, Member] = {}
+
+    def type_of(self, name: str) -> pa.DataType:
+        type_ = self._types[name]
+        if isinstance(type_, T.DecimalType):
+            return pa.decimal128(38, max(type_.scale, 0))
+        if type_.typeName() not in _CATEGORY_TYPES:
+            raise InvalidTypeError(
+                f"Column {name!r} holds values of type {type_.simpleString()}, which distenc cannot read. "
+                "Cast it to text or numbers."
+            )
+        return _CATEGORY_TYPES[type_.typeName()]
+
+    def member(self, name: str) -> Member:
+        if name not in self._members:
+            self._members[name] = Member(self._plain(name), self.type_of(name))
+        return self._members[name]
+
+    def key(self, key: Key) -> list[Member]:
+        return [self.member(name) for name in key]
+
+    def add_folds(self, recipe: Recipe) -> None:
+        """Offer `FOLD` as a column, if the scheme has folds."""
+        scheme = recipe.scheme
+        if isinstance(scheme, Folded) and scheme.seed is None:
+            self._members[FOLD] = self.member(scheme.columns[0])
+        elif isinstance(scheme, Folded) and scheme.seed is not None:
+            folds = F.pmod(self._hash(scheme.columns, scheme.seed), F.lit(scheme.folds))
+            self._members[FOLD] = Member(folds, pa.int64())
+
+    def order(self, recipe: Recipe) -> list[Member]:
+        scheme = recipe.scheme
+        if scheme.seed is None:
+            return self.key(scheme.columns)
+        return [Member(self._hash(scheme.columns, scheme.seed), pa.int64())]
+
+    def label(self, recipe: Recipe) -> Column:
+        """The target as a double, or null."""
+        target = self.member(recipe.target)
+        if target.type == keys.TEXT:
+            return (target.plain == F.lit(recipe.positive_class)).cast("double")
+        return target.plain.cast("double")
+
+    def _plain(self, name: str) -> Column:
+        value, type_ = column(name), self.type_of(name)
+        if type_ == keys.TEXT:
+            collated = getattr(self._types[name], "collation", "UTF8_BINARY") != "UTF8_BINARY"
+            return F.collate(value, "UTF8_BINARY") if collated else value
+        if pa.types.is_floating(type_):
+            return F.when(~F.isnan(value), value.cast("double") + 0.0)  # adding 0.0 turns -0.0 into it
+        if type_ == pa.date32():
+            return F.unix_date(value).cast("long")
+        if type_ == keys.ZONED:
+            return F.unix_micros(value)
+        if type_ == keys.NAIVE:
+            # By its fields: every function that subtracts timestamps goes through the session's zone.
+            minutes = (F.unix_date(value.cast("date")).cast("long") * 24 + F.hour(value)) * 60 + F.minute(value)
+            return minutes * 60_000_000 + (F.date_part(F.lit("SECONDS"), value) * 1_000_000).cast("long")
+        return value.cast(plain_type(type_))
+
+    def _hash(self, names: Key, seed: int) -> Column:
+        """Over each column's null flag and value. A number is a long if one holds it, and else a double."""
+        arguments = [F.lit(seed).cast("long")]
+        for member in self.key(names):
+            value = member.plain
+            arguments.append(value.isNull())
+            if member.type in (pa.bool_(), pa.date32()):
+                arguments.append(value.cast("int"))
+            elif keys.kind(member.type) in ("floats", "decimals"):
+                whole = _is_long(member)
+                arguments += [F.when(whole, value.cast("long")), F.when(~whole, value.cast("double"))]
+            else:
+                arguments.append(value)
+        return F.xxhash64(*arguments)
+
+
+def _is_long(member: Member) -> Column:
+    value = member.plain
+    if pa.types.is_floating(member.type):
+        return (value == F.rint(value)) & (value >= -(2.0**63)) & (value < 2.0**63)
+    if member.type.scale > 19:  # too few whole digits to leave the range, and comparing to its ends would round
+        return value % 1 == 0
+    return (value % 1 == 0) & value.between(F.lit(-(2**63)), F.lit(2**63 - 1))
+
+
+def plain_type(type_: pa.DataType) -> str:
+    """The Spark type of a category type's plain form."""
+    if pa.types.is_decimal(type_):
+        return f"decimal(38,{type_.scale})"
+    if pa.types.is_floating(type_):
+        return "double"
+    return {keys.TEXT: "string", keys.BYTES: "binary"}.get(type_, "long")
+
+
+def any_null(columns: Sequence[Column]) -> Column:
+    return reduce(operator.or_, (column.isNull() for column in columns))
+
+
+def output_type(recipe: Recipe) -> T.DataType:
+    return T.FloatType() if recipe.dtype == "float32" else T.DoubleType()

@@ -1,0 +1,40 @@
+"""What both plans are given, and the one shuffle that they share."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from pyspark.sql import Column, DataFrame
+from pyspark.sql import functions as F
+
+from distenc.backends.spark.aggregate import Slots
+from distenc.backends.spark.blocks import Blocks
+from distenc.backends.spark.columns import Columns
+from distenc.training import OrderedRules
+
+
+@dataclass(frozen=True)
+class Job:
+    frame: DataFrame
+    columns: Columns
+    rules: OrderedRules
+    blocks: Blocks
+    slots: Slots
+    #: With the columns block, key, the slots, count and sum.
+    carries: DataFrame
+
+    @property
+    def passed(self) -> list[str]:
+        """The names under which the frame's own columns travel. Theirs may repeat, or hold dots."""
+        return [f"passed_{position}" for position in range(len(self.frame.columns))]
+
+    def shuffle(self, derived: dict[str, Column], carries: DataFrame) -> DataFrame:
+        """The frame's rows with some derived columns, and the carries, with one task for each `route`."""
+        derived = {**derived, "block": self.blocks.number}
+        rows = self.frame.select("*", *derived.values()).toDF(*self.passed, *derived)
+        both = rows.unionByName(carries, allowMissingColumns=True)
+        return both.withColumn("route", self.blocks.route(F.col("block"))).repartition(len(self.blocks.routes), "route")
+
+    def restore(self, scanned: DataFrame) -> DataFrame:
+        """Give the passed columns their names back, and the outputs after them theirs."""
+        return scanned.toDF(*self.frame.columns, *self.rules.recipe.outputs)

@@ -1,0 +1,86 @@
+"""The choice between the two plans for scanning blocks."""
+
+from __future__ import annotations
+
+import logging
+import weakref
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import types as T
+
+import distenc
+from distenc import options
+from distenc.backends.spark import arrow_plan, sql_plan
+from distenc.backends.spark.job import Job
+from distenc.errors import InvalidValueError
+
+_log = logging.getLogger("distenc")
+_executor_obstacles: weakref.WeakKeyDictionary[SparkSession, str | None] = weakref.WeakKeyDictionary()
+
+_PASSED_BY_ARROW = (
+    T.NumericType, T.StringType, T.BinaryType, T.BooleanType,
+    T.DateType, T.TimestampType, T.TimestampNTZType, T.DayTimeIntervalType,
+)  # fmt: skip
+
+
+def choose(frame: DataFrame) -> Callable[[Job], DataFrame]:
+    wanted = options.current.spark_plan
+    if wanted == "sql":
+        return sql_plan.scan
+    obstacle = _column_obstacle(frame) or _executor_obstacle(frame.sparkSession)
+    if obstacle is None:
+        _log.info("Ordered values use the Arrow plan: the executors have distenc, and Arrow carries every column.")
+        return arrow_plan.scan
+    if wanted == "arrow":
+        raise InvalidValueError(f"spark_plan='arrow' cannot run: {obstacle}. Mend that, or set spark_plan='sql'.")
+    _log.warning("Ordered values use the SQL plan, which is slower than the Arrow plan: %s.", obstacle)
+    return sql_plan.scan
+
+
+def _column_obstacle(frame: DataFrame) -> str | None:
+    for field in frame.schema:
+        if not isinstance(field.dataType, T.NullType) and not _passes(field.dataType):
+            return f"Arrow cannot carry column {field.name!r}, of type {field.dataType.simpleString()}"
+    return None
+
+
+def _passes(type_: T.DataType) -> bool:
+    if isinstance(type_, T.UserDefinedType):
+        return _passes(type_.sqlType())
+    if isinstance(type_, T.ArrayType):
+        return _passes(type_.elementType)
+    if isinstance(type_, T.MapType):
+        return _passes(type_.keyType) and _passes(type_.valueType)
+    if isinstance(type_, T.StructType):
+        return 0 < len(type_) == len(set(type_.names)) and all(_passes(field.dataType) for field in type_)
+    return isinstance(type_, _PASSED_BY_ARROW)
+
+
+def _executor_obstacle(session: SparkSession) -> str | None:
+    """Ask an executor, once a session."""
+
+    # Being local, this is pickled by value, and so runs where distenc is absent.
+    def report(batches: Iterator[Any]) -> Iterator[Any]:
+        import importlib
+
+        import pyarrow
+
+        try:
+            importlib.import_module("numba")
+            answer = f"has distenc {importlib.import_module('distenc').__version__}"
+        except ImportError as error:
+            answer = f"cannot import distenc ({error})"
+        for _ in batches:
+            yield pyarrow.RecordBatch.from_pydict({"answer": [answer]})
+
+    if session not in _executor_obstacles:
+        try:
+            answer = session.range(0, 1, 1, 1).mapInArrow(report, "answer string").collect()[0][0]
+        except Exception as error:  # a missing Python, a missing pyarrow and a cluster's policy each raise their own
+            answer = f"cannot run mapInArrow ({type(error).__name__}: {str(error).strip().splitlines()[0][:200]})"
+        ready = answer == f"has distenc {distenc.__version__}"
+        needs = f"the executors need distenc {distenc.__version__}, but their Python {answer}"
+        _executor_obstacles[session] = None if ready else needs
+    return _executor_obstacles[session]

@@ -1,0 +1,225 @@
+"""The encoders. They differ only in which rows a training row may see."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Sequence
+from typing import Any, Literal
+
+from distenc import parameters, storage
+from distenc.base import Encoder
+from distenc.errors import InvalidValueError
+from distenc.recipe import label
+from distenc.schemes import Folded, InSample, Ordered, Scheme, Shuffled
+from distenc.smoothing import Sigmoid
+
+Columns = Iterable[str | tuple[str, ...]]
+Smoothing = float | Sigmoid | Literal["auto"]
+Prior = float | Literal["mean", "visible"]
+Unseen = Literal["prior", "null", "error"]
+Missing = Literal["category", "prior", "null", "error"]
+Dtype = Literal["float64", "float32"]
+
+
+class CatBoostEncoder(Encoder):
+    """Ordered target encoding: a training row sees only the rows that are strictly earlier.
+
+    Parameters
+    ----------
+    columns : list
+        The keys: a column's name, or a tuple of names for their cross.
+    target : str
+        A column of numbers, booleans, or text with two classes. Nulls are rows without a label.
+    order_by : str, list of str or Shuffled, optional
+        Columns of numbers, dates, timestamps or text. Rows that tie do not see each other.
+        Without it pandas and Dask use the row order, and Spark's `fit_transform` refuses.
+    smoothing : float, Sigmoid or "auto"
+        A number m gives ``(sum + m * prior) / (count + m)``. "auto" chooses an m for each key.
+    prior : float, "mean" or "visible"
+        "mean" is the mean of all labels. "visible" is the mean of those that the row may see.
+        With a number or "visible", and a fixed smoothing, no hidden label moves a value.
+    min_count : int
+        At scoring, a category with fewer labelled rows gets the prior.
+    unseen : {"prior", "null", "error"}
+        What `transform` does with a category that had no labelled row.
+    missing : {"category", "prior", "null", "error"}
+        What a row gets if a column of the key is null.
+    positive : str, optional
+        The class of a text target that counts as 1. By default the last in sort order.
+    prefix : str
+        Put before every output's name.
+    dtype : {"float64", "float32"}
+        The outputs' type. Sums are always 64-bit.
+
+    Examples
+    --------
+    >>> import distenc, pandas as pd
+    >>> frame = pd.DataFrame({"k": ["a", "a", "a", "b"], "y": [1, 0, 1, 0]})
+    >>> encoder = distenc.CatBoostEncoder(["k"], "y")
+    >>> encoder.fit_transform(frame)["k_te"].tolist()
+    [0.5, 0.75, 0.5, 0.5]
+    >>> encoder.transform(pd.DataFrame({"k": ["a", "new"]}))["k_te"].tolist()
+    [0.625, 0.5]
+    """
+
+    def __init__(
+        self,
+        columns: Columns,
+        target: str,
+        *,
+        order_by: str | Sequence[str] | Shuffled | None = None,
+        smoothing: Smoothing = 1.0,
+        prior: Prior = "mean",
+        min_count: int = 2,
+        unseen: Unseen = "prior",
+        missing: Missing = "category",
+        positive: str | None = None,
+        prefix: str = "",
+        dtype: Dtype = "float64",
+    ) -> None:
+        super().__init__(columns, target, smoothing, prior, min_count, unseen, missing, positive, prefix, dtype)
+        self.order_by = order_by
+
+    def _scheme(self) -> Scheme:
+        if isinstance(self.order_by, Shuffled):
+            return Ordered(self.order_by.columns, self.order_by.seed)
+        return Ordered(() if self.order_by is None else parameters.names("order_by", self.order_by))
+
+
+class TargetEncoder(Encoder):
+    """Out-of-fold target encoding: a training row sees only the rows of the other folds.
+
+    Parameters
+    ----------
+    columns, target, smoothing, prior, unseen, missing, positive, prefix, dtype
+        As in `CatBoostEncoder`.
+    folds : int
+        How many folds the hash makes.
+    fold_by : str or list of str, optional
+        The columns to hash. Rows that agree in them share a fold.
+    fold_column : str, optional
+        A column that holds each row's fold, in place of the hash. With neither this nor `fold_by`,
+        pandas and Dask hash the row's position, and Spark's `fit_transform` refuses.
+    seed : int
+        Another seed gives other folds.
+    min_count : int
+        A row that sees fewer labelled rows of its category gets the prior, in training and scoring.
+
+    Examples
+    --------
+    >>> import distenc, pandas as pd
+    >>> frame = pd.DataFrame({"k": ["a", "a", "a", "b"], "y": [1, 0, 1, 0], "f": [0, 0, 1, 1]})
+    >>> encoder = distenc.TargetEncoder(["k"], "y", fold_column="f", smoothing=1.0)
+    >>> encoder.fit_transform(frame)["k_te"].tolist()
+    [0.75, 0.75, 0.5, 0.5]
+    """
+
+    def __init__(
+        self,
+        columns: Columns,
+        target: str,
+        *,
+        folds: int = 5,
+        fold_by: str | Sequence[str] | None = None,
+        fold_column: str | None = None,
+        seed: int = 0,
+        smoothing: Smoothing = "auto",
+        prior: Prior = "visible",
+        min_count: int = 1,
+        unseen: Unseen = "prior",
+        missing: Missing = "category",
+        positive: str | None = None,
+        prefix: str = "",
+        dtype: Dtype = "float64",
+    ) -> None:
+        super().__init__(columns, target, smoothing, prior, min_count, unseen, missing, positive, prefix, dtype)
+        self.folds = folds
+        self.fold_by = fold_by
+        self.fold_column = fold_column
+        self.seed = seed
+
+    def _scheme(self) -> Scheme:
+        folds, seed = parameters.integer("folds", self.folds, least=2), parameters.integer("seed", self.seed)
+        if self.fold_column is None:
+            return Folded(() if self.fold_by is None else parameters.names("fold_by", self.fold_by), seed, folds)
+        if self.fold_by is not None:
+            raise InvalidValueError("fold_by and fold_column each decide the folds. Give only one.")
+        return Folded((parameters.text("fold_column", self.fold_column),), None, folds)
+
+
+class MeanEncoder(Encoder):
+    """In-sample target encoding: a training row sees every row, itself too. **It leaks the label.**
+
+    Use it for reports, or fit it on rows that the learner never trains on.
+
+    Parameters
+    ----------
+    columns, target, smoothing, prior, unseen, missing, positive, prefix, dtype
+        As in `CatBoostEncoder`.
+    min_count : int
+        A category with fewer labelled rows gets the prior.
+
+    Examples
+    --------
+    >>> import distenc, pandas as pd
+    >>> frame = pd.DataFrame({"k": [7, 7, 8], "y": [10, 20, 11]})
+    >>> distenc.MeanEncoder(["k"], "y").fit_transform(frame)["k_te"].tolist()
+    [15.0, 15.0, 11.0]
+    """
+
+    def __init__(
+        self,
+        columns: Columns,
+        target: str,
+        *,
+        smoothing: Smoothing = 0.0,
+        prior: Prior = "mean",
+        min_count: int = 1,
+        unseen: Unseen = "prior",
+        missing: Missing = "category",
+        positive: str | None = None,
+        prefix: str = "",
+        dtype: Dtype = "float64",
+    ) -> None:
+        super().__init__(columns, target, smoothing, prior, min_count, unseen, missing, positive, prefix, dtype)
+
+    def _scheme(self) -> Scheme:
+        return InSample()
+
+
+def load(path: str | os.PathLike[str], *, version: int | None = None) -> CatBoostEncoder | TargetEncoder | MeanEncoder:
+    """Read an encoder that `save` wrote. It scores on any engine, and loading needs none.
+
+    Parameters
+    ----------
+    path : str or path
+        The model's folder: a local path or any fsspec URL.
+    version : int, optional
+        Which save to read, counted from 1. By default the newest.
+
+    Examples
+    --------
+    >>> import distenc, pandas as pd
+    >>> frame = pd.DataFrame({"k": ["a", "b"], "y": [1, 0]})
+    >>> distenc.MeanEncoder(["k"], "y").fit(frame).save("memory://models/example")
+    >>> distenc.load("memory://models/example")
+    MeanEncoder(columns=['k'], target='y')
+    """
+    model = storage.load(path, version)
+    recipe, scheme = model.recipe, model.recipe.scheme
+    shared: dict[str, Any] = {name: getattr(recipe, name) for name in storage.SHARED_PARAMETERS}
+    shared["columns"] = [label(key) for key in recipe.keys]
+    by = scheme.columns[0] if len(scheme.columns) == 1 else list(scheme.columns) or None
+    encoder: CatBoostEncoder | TargetEncoder | MeanEncoder
+    if isinstance(scheme, Ordered):
+        encoder = CatBoostEncoder(
+            **shared, order_by=by if scheme.seed is None else Shuffled(scheme.columns, scheme.seed)
+        )
+    elif not isinstance(scheme, Folded):
+        encoder = MeanEncoder(**shared)
+    elif scheme.seed is None:
+        encoder = TargetEncoder(**shared, folds=scheme.folds, fold_column=scheme.columns[0])
+    else:
+        encoder = TargetEncoder(**shared, folds=scheme.folds, fold_by=by, seed=scheme.seed)
+    encoder._model = model
+    return encoder

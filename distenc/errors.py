@@ -1,0 +1,67 @@
+"""The library's errors, and the wording of those that more than one engine raises."""
+
+from __future__ import annotations
+
+
+class DistencError(Exception):
+    """Every error that distenc raises is one of these, and also the built-in error that fits."""
+
+
+class InvalidValueError(DistencError, ValueError):
+    """A parameter, a value in the data or a saved model cannot be used."""
+
+
+class InvalidTypeError(DistencError, TypeError):
+    """A parameter, a frame or a column has the wrong type."""
+
+
+class InexactKeyError(InvalidTypeError, ValueError):
+    """Numbers of two types cannot be matched, because floats do not hold them exactly."""
+
+
+class MissingColumnError(InvalidValueError, KeyError):
+    """A frame lacks a column, or an encoder lacks a key."""
+
+    __str__ = Exception.__str__  # KeyError would put the message in quotes
+
+
+class NotFittedError(InvalidValueError, AttributeError):
+    """The encoder has not been fitted."""
+
+
+class ModelNotFoundError(DistencError, FileNotFoundError):
+    """No saved model is at the path."""
+
+
+class ConcurrentSaveError(DistencError, FileExistsError):
+    """Another writer took the version that this one was about to write."""
+
+
+def null_in(column: str, role: str) -> str:
+    return f"The {role} column {column!r} holds a null or NaN. Fill it in or drop those rows."
+
+
+def infinite_target(column: str) -> str:
+    return f"The target {column!r} holds an infinite value. Clip it, or set it to null to leave the row unlabelled."
+
+
+def missing_value(column: str) -> str:
+    return f"Column {column!r} holds a missing value and missing='error'. Fill it in, or choose another policy."
+
+
+def inexact_floats(column: str, bits: int) -> str:
+    return (
+        f"Column {column!r} matches integers against floats of 2**{bits} or more, which have lost digits. "
+        "Read it as integers everywhere (in pandas, as 'Int64' if it has nulls)."
+    )
+
+
+def changed_input(what: str) -> str:
+    return (
+        f"The frame gave other rows when it was read again ({what}). Training values need a stable input: "
+        "seed any sampling, read a fixed snapshot, or write the frame out first."
+    )
+
+
+def new_category(key: object) -> str:
+    return changed_input(f"key {key!r} has a category that was not counted")

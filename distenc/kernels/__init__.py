@@ -1,0 +1,25 @@
+"""Compiled loops on Arrow and NumPy arrays.
+
+Importing Numba takes seconds, so a kernel's module is loaded when the kernel is first used.
+"""
+
+from __future__ import annotations
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from distenc.kernels.index import Index
+    from distenc.kernels.sums import add_labels, add_sums, gather, scan, sum_others
+    from distenc.kernels.xxhash import hash_rows
+
+__all__ = ["Index", "add_labels", "add_sums", "gather", "hash_rows", "scan", "sum_others"]
+
+_MODULES = {"Index": "index", "hash_rows": "xxhash"}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in __all__:
+        raise AttributeError(name)
+    globals()[name] = getattr(import_module(f"{__name__}.{_MODULES.get(name, 'sums')}"), name)
+    return globals()[name]

@@ -1,0 +1,56 @@
+"""How a kernel is compiled, and the machine operations that Numba does not offer."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import numba
+from llvmlite import ir
+from numba.extending import intrinsic
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+def kernel(function: Function) -> Function:
+    """Compile on first use, without the GIL, and cache the code on disk if a folder is writable."""
+    try:
+        return cast(Function, numba.njit(nogil=True, cache=True)(function))
+    except (RuntimeError, OSError):
+        return cast(Function, numba.njit(nogil=True)(function))
+
+
+def inline(function: Function) -> Function:
+    """Compile a helper into the kernels that call it."""
+    return cast(Function, numba.njit(forceinline=True)(function))
+
+
+def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    array = context.make_array(signature.args[0])(context, builder, arguments[0])
+    return builder.gep(array.data, [arguments[1]])
+
+
+def _load_word(_: Any, data: Any, position: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        address = _address(context, builder, signature, arguments)
+        return builder.load(builder.bitcast(address, ir.IntType(64).as_pointer()), align=1)
+
+    return numba.uint64(data, numba.int64), generate
+
+
+def _prefetch(_: Any, data: Any, position: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        pointer, flag = ir.IntType(8).as_pointer(), ir.IntType(32)
+        address = builder.bitcast(_address(context, builder, signature, arguments), pointer)
+        shape = ir.FunctionType(ir.VoidType(), [pointer, flag, flag, flag])
+        function = builder.module.declare_intrinsic("llvm.prefetch", [pointer], shape)
+        builder.call(function, [address, flag(0), flag(3), flag(1)])  # to read, into every cache, as data
+        return context.get_dummy_value()
+
+    return numba.void(data, numba.uint64), generate
+
+
+#: The eight bytes of a byte array from a position on, at any alignment. Bounds are not checked.
+load_word: Any = intrinsic(_load_word)
+#: Start to fetch an array's element, counted as if the array were flat.
+prefetch: Any = intrinsic(_prefetch)

@@ -1,0 +1,80 @@
+"""Loops that add labels up by code.
+
+`sums` has a row for each code, and the columns count and sum. A NaN label adds nothing.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from numpy import uint32, uint64
+from numpy.typing import NDArray
+
+from distenc.kernels.compiler import inline, kernel
+
+Codes = NDArray[np.int32]
+Floats = NDArray[np.float64]
+
+
+@inline
+def _add_label(sums: Floats, code: uint32, label: float) -> None:
+    if not np.isnan(label):
+        sums[code, 0] += 1.0
+        sums[code, 1] += label
+
+
+@kernel
+def add_labels(codes: Codes, labels: Floats, sums: Floats) -> None:
+    """Add each row's label to the sums of its code."""
+    for row in range(len(codes)):
+        _add_label(sums, uint32(codes[row]), labels[row])
+
+
+@kernel
+def add_sums(codes: Codes, parts: Floats, sums: Floats) -> None:
+    """Add each row of `parts` to the sums of its code."""
+    for row in range(len(codes)):
+        for column in range(parts.shape[1]):
+            sums[uint32(codes[row]), column] += parts[row, column]
+
+
+@kernel
+def sum_others(codes: Codes, parts: Floats, size: int) -> Floats:
+    """For each row of `parts`, the sum of the other rows that have its code.
+
+    It is the rows before plus the rows after. The total less the row itself would let a label
+    disturb, by rounding, a value that must not depend on it.
+    """
+    others = np.zeros_like(parts)
+    for first, stop, step in ((0, len(codes), 1), (len(codes) - 1, -1, -1)):
+        running = np.zeros((size, parts.shape[1]))
+        for row in range(first, stop, step):
+            for column in range(parts.shape[1]):
+                others[row, column] += running[codes[row], column]
+                running[codes[row], column] += parts[row, column]
+    return others
+
+
+@kernel
+def scan(codes: Codes, labels: Floats, visible: NDArray[np.int64], start: int, sums: Floats, seen: Floats) -> None:
+    """Write to `seen` (counts, then sums) what the rows from `start` on may see.
+
+    Rows are in order, and row i may see the first `visible[i]` of them. `sums` is the running
+    state, so consecutive calls continue each other.
+    """
+    added = visible[start - 1] if start else 0
+    for step in range(seen.shape[1]):
+        row = uint64(start + step)
+        while added < visible[row]:
+            _add_label(sums, uint32(codes[uint64(added)]), labels[uint64(added)])
+            added += 1
+        code = uint32(codes[row])
+        seen[0, step], seen[1, step] = sums[code, 0], sums[code, 1]
+
+
+@kernel
+def gather(values: Floats, codes: Codes, out: NDArray[Any]) -> None:
+    """Write each row's value. The code -1 takes the last one."""
+    for row in range(len(codes)):
+        out[row] = values[codes[row]]

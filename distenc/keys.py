@@ -1,0 +1,179 @@
+"""What counts as the same category: the types that keys have, and how two types are matched.
+
+Every key column is brought to a *category type*, one Arrow type for each kind of value. Where
+fitted and scored types still differ (7 against 7.0), the fitted categories are converted to the
+scored column's type, so an engine only ever compares like with like.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from decimal import Decimal
+from functools import lru_cache
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from distenc import errors
+from distenc.errors import InexactKeyError, InvalidTypeError
+
+#: The names of a key's columns, its *members*.
+Key = tuple[str, ...]
+
+TEXT, BYTES = pa.large_string(), pa.large_binary()
+ZONED, NAIVE = pa.timestamp("us", "UTC"), pa.timestamp("us")
+_FLOAT_BITS = {pa.float64(): 53, pa.float32(): 24}
+_KINDS = {
+    TEXT: "text",
+    BYTES: "bytes",
+    ZONED: "zoned timestamps",
+    NAIVE: "naive timestamps",
+    pa.date32(): "dates",
+    pa.bool_(): "booleans",
+    pa.int64(): "integers",
+    pa.uint64(): "integers",
+    pa.float32(): "floats",
+    pa.float64(): "floats",
+    pa.null(): "nulls",
+}
+_CATEGORY_TYPES = {
+    **{str(type_): type_ for type_ in _KINDS},
+    **dict.fromkeys(["int8", "int16", "int32", "uint8", "uint16", "uint32"], pa.int64()),
+    **dict.fromkeys(["string", "string_view"], TEXT),
+    **dict.fromkeys(["binary", "binary_view"], BYTES),
+    "halffloat": pa.float32(),
+    "date64[ms]": pa.date32(),
+}
+
+
+@lru_cache(maxsize=256)
+def category_type(type_: pa.DataType) -> pa.DataType | None:
+    """The type that stands for all types of this kind, or None if they cannot be keys."""
+    if pa.types.is_dictionary(type_):
+        return category_type(type_.value_type)
+    if pa.types.is_timestamp(type_):
+        return ZONED if type_.tz else NAIVE
+    if pa.types.is_decimal(type_):
+        return pa.decimal128(38, max(type_.scale, 0)) if type_.precision <= 38 else None
+    return BYTES if pa.types.is_fixed_size_binary(type_) else _CATEGORY_TYPES.get(str(type_))
+
+
+def kind(type_: pa.DataType) -> str:
+    """A type in the words of an error message."""
+    category = category_type(type_)
+    return f"values of type {type_}" if category is None else _KINDS.get(category, "decimals")
+
+
+def key_type(name: str, type_: pa.DataType) -> pa.DataType:
+    """The category type of a column that must have one."""
+    category = category_type(type_)
+    if category is None:
+        raise InvalidTypeError(
+            f"Column {name!r} holds {kind(type_)}, which cannot be categories. Cast it to text, integers, "
+            "floats, booleans, dates, timestamps, bytes or decimals of up to 38 digits."
+        )
+    return category
+
+
+def canonical(name: str, column: pa.ChunkedArray) -> pa.ChunkedArray:
+    """A column in its category type. Dictionaries and 32-bit offsets stay, as the kernels read them."""
+    target = key_type(name, column.type)
+    if column.type in (target, pa.string(), pa.binary()):
+        return column
+    if pa.types.is_dictionary(column.type) and column.num_chunks:
+        dictionaries = (canonical(name, pa.chunked_array([chunk.dictionary])) for chunk in column.chunks)
+        return pa.chunked_array(
+            pa.DictionaryArray.from_arrays(chunk.indices, dictionary.combine_chunks(), safe=False)
+            for chunk, dictionary in zip(column.chunks, dictionaries, strict=True)
+        )
+    if pa.types.is_timestamp(column.type) and column.type.unit == "ns":
+        column = pc.floor_temporal(column.cast(pa.timestamp("ns")), unit="microsecond")
+    return column.cast(target)
+
+
+def decoded(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    """A column's values, also if it is a dictionary."""
+    return column.cast(column.type.value_type) if pa.types.is_dictionary(column.type) else column
+
+
+def is_missing(column: pa.ChunkedArray | pa.Array) -> np.typing.NDArray[np.bool_]:
+    """Which values are null or NaN."""
+    return np.asarray(pc.is_null(decoded(column), nan_is_null=True), bool)
+
+
+def float_bits(fitted: pa.DataType, scored: pa.DataType) -> int | None:
+    """If floats are scored against integers, the power of two from which they are refused."""
+    return _FLOAT_BITS.get(scored) if pa.types.is_integer(fitted) else None
+
+
+def check_exact(name: str, floats: pa.ChunkedArray | pa.Array, bits: int) -> None:
+    """Refuse floats so large that several integers round to them."""
+    if (np.abs(np.asarray(decoded(floats))) >= 2.0**bits).any():
+        raise InexactKeyError(errors.inexact_floats(name, bits))
+
+
+def comparable(first: pa.DataType, second: pa.DataType) -> bool:
+    kinds = {kind(first), kind(second)}
+    return len(kinds) == 1 or "nulls" in kinds or kinds == {"integers", "floats"}
+
+
+def convert(name: str, categories: pa.Array, target: pa.DataType) -> pa.Array:
+    """Fitted categories in a scored column's type. Those that it cannot hold become null."""
+    if categories.type == target:
+        return categories
+    if not comparable(categories.type, target):
+        example = categories.drop_null()[0].as_py()
+        raise InvalidTypeError(
+            f"Column {name!r} holds {kind(target)}, but the encoder was fitted on {kind(categories.type)} "
+            f"(such as {example!r}). Read or cast it as {kind(categories.type)}."
+        )
+    if pa.null() in (categories.type, target):
+        return pa.nulls(len(categories), target)
+    fits = _fit_decimals(categories, target) if pa.types.is_decimal(target) else _fit_numbers(name, categories, target)
+    return pc.if_else(fits, categories, None).cast(target)
+
+
+def _fit_decimals(categories: pa.Array, target: pa.DataType) -> pa.Array:
+    wide = categories.cast(pa.decimal256(76, 38))
+    whole_digits = 38 - target.scale
+    rounded = wide.cast(pa.decimal256(76, target.scale), safe=False).cast(wide.type)
+    largest = pa.scalar(Decimal(f"0{'9' * whole_digits}.{'9' * 38}"), wide.type)
+    return pc.and_(pc.equal(rounded, wide), pc.less_equal(pc.abs(wide), largest))
+
+
+def _fit_numbers(name: str, categories: pa.Array, target: pa.DataType) -> pa.Array:
+    values = categories.fill_null(0).to_numpy()
+    if pa.types.is_integer(categories.type):
+        if target in _FLOAT_BITS:
+            return pa.array(np.abs(values.astype(np.float64)) < 2.0 ** _FLOAT_BITS[target])
+        return pa.array(values.view(np.int64) >= 0)  # signed and unsigned integers agree below 2**63
+    if pa.types.is_integer(target):
+        check_exact(name, categories, _FLOAT_BITS[categories.type])
+        return pa.array((values == np.floor(values)) & ((values >= 0) | (target == pa.int64())))
+    # 0.1 is another number in each width, and would be unseen without a word. 0.5 is the same.
+    if not categories.cast(pa.string()).cast(target).cast(pa.float64()).equals(categories.cast(pa.float64())):
+        fitted = np.dtype(categories.type.to_pandas_dtype()).name
+        raise InexactKeyError(
+            f"Column {name!r} holds floats of another width than the {fitted} that the encoder was fitted on, "
+            f"and some categories differ between the two. Read or cast it as {fitted}."
+        )
+    return categories.is_valid()
+
+
+def untyped_if_null(categories: pa.Array) -> pa.Array:
+    """Categories that are all null say nothing of the key's type, so they match any."""
+    return pa.nulls(len(categories)) if categories.null_count == len(categories) else categories
+
+
+def concatenate(name: str, parts: Sequence[pa.Array]) -> pa.Array:
+    """Join the categories of several partitions, in a type that holds them all."""
+    parts = [untyped_if_null(part) for part in parts]
+    types = list(dict.fromkeys(part.type for part in parts if part.type != pa.null())) or [pa.null()]
+    if all(comparable(types[0], type_) for type_ in types):
+        for target in types:
+            converted = [convert(name, part, target) for part in parts]
+            if all(new.null_count == old.null_count for new, old in zip(converted, parts, strict=True)):
+                return pa.concat_arrays(converted)
+    found = " and ".join(f"{kind(type_)} ({type_})" for type_ in types)
+    raise InvalidTypeError(f"The partitions of column {name!r} hold {found}. Cast it to one type.")

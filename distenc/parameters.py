@@ -1,0 +1,53 @@
+"""Checks of single parameters. Each returns the value in its plain Python form."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Mapping, Set
+from numbers import Integral, Real
+from typing import Any
+
+from distenc.errors import InvalidTypeError, InvalidValueError
+
+
+def number(parameter: str, value: Any, *, least: float = -math.inf, expected: str = "a number") -> float:
+    if isinstance(value, bool) or not isinstance(value, Real):
+        error = InvalidValueError if isinstance(value, str) else InvalidTypeError
+        raise error(f"{parameter} must be {expected}, not {value!r}.")
+    if not math.isfinite(value) or value < least:
+        bound = f" and at least {least:g}" if math.isfinite(least) else ""
+        raise InvalidValueError(f"{parameter} must be finite{bound}, not {value!r}.")
+    return float(value)
+
+
+def integer(parameter: str, value: Any, *, least: int = -(2**63)) -> int:
+    if isinstance(value, bool) or not isinstance(value, Integral):
+        raise InvalidTypeError(f"{parameter} must be an integer, not {value!r}.")
+    if not least <= int(value) < 2**63:
+        raise InvalidValueError(f"{parameter} must be at least {least} and below 2**63, not {value!r}.")
+    return int(value)
+
+
+def choice(parameter: str, value: Any, *choices: str) -> str:
+    if not isinstance(value, str) or value not in choices:
+        raise InvalidValueError(f"{parameter} must be one of {', '.join(map(repr, choices))}, not {value!r}.")
+    return value
+
+
+def text(parameter: str, value: Any, expected: str = "a column name, as text") -> str:
+    if not isinstance(value, str):
+        raise InvalidTypeError(f"{parameter} must be {expected}, not {value!r}.")
+    return str(value)
+
+
+def is_listing(value: Any) -> bool:
+    """Whether a value lists things in a fixed order, as a list or a frame's `columns` does."""
+    return isinstance(value, Iterable) and not isinstance(value, str | bytes | Set | Mapping)
+
+
+def names(parameter: str, value: Any) -> tuple[str, ...]:
+    """One column name, or several different ones."""
+    listed = tuple(text(parameter, name) for name in (value if is_listing(value) else [value]))
+    if not listed or len(set(listed)) < len(listed):
+        raise InvalidValueError(f"{parameter} must name at least one column and none twice, not {value!r}.")
+    return listed

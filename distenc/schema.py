@@ -1,0 +1,74 @@
+"""Checks of a frame's column names and types, made before any row is read."""
+
+from __future__ import annotations
+
+import difflib
+from collections import Counter
+from collections.abc import Callable, Hashable, Sequence
+
+import pyarrow as pa
+
+from distenc import keys
+from distenc.errors import InvalidTypeError, InvalidValueError, MissingColumnError
+from distenc.model import Model
+from distenc.recipe import Recipe
+from distenc.schemes import Ordered
+
+#: Gives a column's type, or the null type if only its values can tell.
+TypeOf = Callable[[str], pa.DataType]
+
+_NUMBERS = {"integers", "floats", "decimals", "nulls"}
+
+
+def check_present(present: Sequence[Hashable], needed: Sequence[str]) -> None:
+    counts = Counter(present)
+    for name in needed:
+        if counts[name] > 1:
+            raise InvalidValueError(f"The frame has {counts[name]} columns named {name!r}. Rename or drop the others.")
+        if not counts[name]:
+            spellings = {str(column).lower(): column for column in present}
+            nearest = difflib.get_close_matches(name.lower(), spellings, n=1)
+            hint = f"Did you mean {spellings[nearest[0]]!r}?" if nearest else f"It has {list(present[:20])!r}."
+            raise MissingColumnError(f"The frame has no column {name!r}. {hint}")
+
+
+def check_free(present: Sequence[Hashable], outputs: Sequence[str], *, ignore_case: bool) -> None:
+    taken = set(map(str.lower, map(str, present)) if ignore_case else present)
+    for output in outputs:
+        name = output.lower() if ignore_case else output
+        if name in taken:
+            case = " (this engine ignores letter case)" if ignore_case else ""
+            raise InvalidValueError(
+                f"The output {output!r} clashes with another column{case}. Drop or rename that one, or set a prefix."
+            )
+        taken.add(name)
+
+
+def check_target(name: str, type_: pa.DataType) -> None:
+    if keys.kind(type_) not in {*_NUMBERS, "booleans", "text"}:
+        raise InvalidTypeError(
+            f"The target {name!r} holds {keys.kind(type_)}. Cast it to numbers, booleans or text with two classes."
+        )
+
+
+def check_order(name: str, type_: pa.DataType) -> None:
+    if keys.kind(type_) not in {*_NUMBERS, "dates", "zoned timestamps", "naive timestamps", "text"}:
+        raise InvalidTypeError(
+            f"The order column {name!r} holds {keys.kind(type_)}. Cast it to numbers, dates, timestamps or text."
+        )
+
+
+def check_fitted_types(recipe: Recipe, type_of: TypeOf) -> None:
+    scheme = recipe.scheme
+    check_target(recipe.target, type_of(recipe.target))
+    for name in scheme.required if isinstance(scheme, Ordered) else ():
+        check_order(name, type_of(name))
+    for name in (*recipe.members, *scheme.columns):
+        keys.key_type(name, type_of(name))
+
+
+def check_scored_types(model: Model, type_of: TypeOf) -> None:
+    for key, fitted in zip(model.recipe.keys, model.fitted, strict=True):
+        for name, categories in zip(key, fitted.statistics.categories, strict=True):
+            if (type_ := type_of(name)) != pa.null():
+                keys.convert(name, categories, keys.key_type(name, type_))

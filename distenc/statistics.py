@@ -1,0 +1,106 @@
+"""The fitted state: sums that merge by addition. Division comes last, in `smoothing`."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from distenc import kernels, keys
+from distenc.keys import Key
+
+Floats = NDArray[np.float64]
+Codes = NDArray[np.int32]
+
+
+@dataclass(frozen=True)
+class Moments:
+    """The count, the sum and the squared deviations from the mean of all labels."""
+
+    count: float = 0.0
+    total: float = 0.0
+    squares: float = 0.0
+
+    @classmethod
+    def of(cls, labels: Floats) -> Moments:
+        unlabelled = np.isnan(labels)
+        labels = labels[~unlabelled] if unlabelled.any() else labels
+        if not len(labels):
+            return cls()
+        with np.errstate(all="ignore"):
+            return cls(float(len(labels)), float(labels.sum()), float(labels.var()) * len(labels))
+
+    @property
+    def mean(self) -> float:
+        return self.total / self.count
+
+    def __add__(self, other: Moments) -> Moments:
+        if not (self.count and other.count):
+            return self if self.count else other
+        count, gap = self.count + other.count, self.mean - other.mean
+        squares = self.squares + other.squares + gap * gap * self.count * other.count / count
+        return Moments(count, self.total + other.total, squares)
+
+
+@dataclass(frozen=True)
+class Statistics:
+    """One key's sums, with a row for each category and the columns count and sum."""
+
+    categories: tuple[pa.Array, ...]
+    sums: Floats
+
+    def __len__(self) -> int:
+        return len(self.sums)
+
+    def __sizeof__(self) -> int:
+        return int(self.sums.nbytes + sum(member.nbytes for member in self.categories))
+
+    @property
+    def counts(self) -> Floats:
+        return self.sums[:, 0]
+
+    @property
+    def totals(self) -> Floats:
+        return self.sums[:, 1]
+
+    def select(self, wanted: NDArray[np.bool_]) -> Statistics:
+        rows = np.flatnonzero(wanted)
+        if len(rows) and rows[-1] - rows[0] == len(rows) - 1:
+            run = slice(rows[0], rows[-1] + 1)
+            return Statistics(tuple(member[run] for member in self.categories), self.sums[run])
+        return Statistics(tuple(member.take(rows) for member in self.categories), self.sums[rows])
+
+    def is_missing(self, members: int) -> NDArray[np.bool_]:
+        """Which categories have a null among their first members."""
+        missing: Any = np.zeros(len(self), bool)
+        for member in self.categories[:members]:
+            missing |= keys.is_missing(member)
+        return np.asarray(missing)
+
+
+def factorize(columns: Sequence[Any], rows: int) -> tuple[Codes, Statistics]:
+    """Each row's code, and statistics of zeros for the categories that the codes stand for."""
+    index = kernels.Index([keys.category_type(column.type) for column in columns])
+    codes = index.add(columns, rows)
+    return codes, Statistics(index.categories(), np.zeros((len(index), 2)))
+
+
+def group(columns: Sequence[pa.Array], sums: Floats) -> tuple[Codes, Statistics]:
+    """Add up the rows of `sums` that have the same values in `columns`."""
+    codes, grouped = factorize(columns, len(sums))
+    kernels.add_sums(codes, sums, grouped.sums)
+    return codes, grouped
+
+
+def unite(key: Key, parts: Sequence[Statistics]) -> list[pa.Array]:
+    """The categories of all parts, end to end."""
+    return [keys.concatenate(name, [part.categories[at] for part in parts]) for at, name in enumerate(key)]
+
+
+def merge(key: Key, parts: Sequence[Statistics]) -> Statistics:
+    """The statistics of all the parts' rows together."""
+    return group(unite(key, parts), np.concatenate([part.sums for part in parts]))[1]

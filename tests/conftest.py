@@ -1,0 +1,88 @@
+import os
+import shutil
+import sys
+
+import pytest
+from distributed import Client, LocalCluster
+from pyspark.sql import SparkSession
+
+from tests.engines import Dask, Pandas, Spark
+
+DASK = ["dask-threads", "dask-processes"]
+SPARK = ["spark-sql", "spark-arrow"]
+
+
+def pytest_addoption(parser):
+    parser.addoption("--connect", action="store_true", help="run the Spark tests through Spark Connect")
+
+
+def pytest_collection_modifyitems(items):
+    """Give each Spark test the marker `spark`, to select them by."""
+    for item in items:
+        engines = getattr(getattr(item, "callspec", None), "params", {}).values()
+        if "spark" in getattr(item, "fixturenames", ()) or any(isinstance(e, str) and e in SPARK for e in engines):
+            item.add_marker("spark")
+
+
+@pytest.fixture(scope="session")
+def java():
+    if not (shutil.which("java") or os.environ.get("JAVA_HOME")):
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("Spark needs Java 17")
+
+
+@pytest.fixture(scope="session")
+def spark(request, java, tmp_path_factory):
+    os.environ.update(SPARK_LOCAL_IP="127.0.0.1", PYSPARK_PYTHON=sys.executable)
+    settings = {
+        "spark.ui.enabled": "false",
+        "spark.ui.showConsoleProgress": "false",
+        "spark.driver.memory": "2g",
+        # Short queries never repay the full JIT, or call sites recorded for error messages.
+        "spark.driver.extraJavaOptions": "-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=256m -XX:+UseSerialGC",
+        "spark.python.sql.dataFrameDebugging.enabled": "false",
+        "spark.sql.shuffle.partitions": "2",
+        "spark.sql.files.maxPartitionBytes": "4m",  # so that each file is a partition
+        "spark.sql.session.timeZone": "America/New_York",  # has clock changes
+        "spark.sql.warehouse.dir": str(tmp_path_factory.mktemp("warehouse")),
+    }
+    if request.config.getoption("--connect"):
+        settings |= {"spark.connect.grpc.binding.address": "127.0.0.1"}
+        builder = SparkSession.builder.remote("local[2]")
+    else:
+        builder = SparkSession.builder.master("local[2]")
+    session = builder.config(map=settings).getOrCreate()
+    yield session
+    session.stop()
+
+
+@pytest.fixture(scope="session")
+def client():
+    cluster = LocalCluster(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0")
+    with cluster, Client(cluster, set_as_default=False) as client:
+        yield client
+
+
+def _engine(request):
+    if request.param in SPARK:
+        plan = request.param.removeprefix("spark-")
+        # Each plan runs with ANSI mode on in one kind of session, and off in the other.
+        ansi = (plan == "sql") != request.config.getoption("--connect")
+        engine = Spark(request.getfixturevalue("spark"), request.getfixturevalue("tmp_path"), plan, ansi)
+    elif request.param in DASK:
+        engine = Dask("threads" if request.param == "dask-threads" else request.getfixturevalue("client"))
+    else:
+        engine = Pandas()
+    with engine.active():
+        yield engine
+
+
+def _engines(name, params):
+    return pytest.fixture(_engine, name=name, params=params)
+
+
+engine = _engines("engine", ["pandas", *DASK, *SPARK])
+#: For behaviour in which neither the scheduler nor the plan has a part.
+library = _engines("library", ["pandas", "dask-threads", "spark-sql"])
+row_ordered_engine = _engines("row_ordered_engine", ["pandas", *DASK])
+dask_engine = _engines("dask_engine", DASK)
+spark_engine = _engines("spark_engine", SPARK)

@@ -1,0 +1,108 @@
+"""Each engine behind one interface, so that a test is written once.
+
+A test states its rows as an Arrow table or a dict of lists. `frame` adds the column `row` and cuts
+the rows into uneven partitions, one of them empty. `collect` brings a frame back, sorted by `row`.
+"""
+
+import contextlib
+import itertools
+import uuid
+
+import dask
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+from pyspark.sql import functions as F
+
+import distenc
+
+NULLABLE = {pa.int64(): pd.Int64Dtype(), pa.uint64(): pd.UInt64Dtype(), pa.bool_(): pd.BooleanDtype()}
+
+
+def numbered(data):
+    table = pa.table(data)
+    return table if "row" in table.column_names else table.append_column("row", pa.array(np.arange(len(table))))
+
+
+def to_pandas(table):
+    columns = [column.to_pandas(types_mapper=NULLABLE.get if column.null_count else None) for column in table.columns]
+    return pd.DataFrame(dict(zip(table.column_names, columns, strict=True)))
+
+
+def spans(rows, cuts):
+    cuts = [rows // 4, rows // 4, 2 * rows // 3] if cuts is None else cuts
+    return list(itertools.pairwise([0, *cuts, rows]))
+
+
+def from_parts(parts):
+    with dask.config.set({"dataframe.convert-string": False}):
+        return dd.from_delayed([dask.delayed(part) for part in parts], meta=parts[0].iloc[:0], verify_meta=False)
+
+
+class Pandas:
+    #: What an error in the data is, when a result is collected.
+    lazy_error = distenc.DistencError
+
+    def active(self):
+        return contextlib.nullcontext()
+
+    def frame(self, data, cuts=None):
+        return to_pandas(numbered(data))
+
+    def collect(self, frame):
+        return frame.sort_values("row", ignore_index=True)
+
+    def train(self, encoder, data, cuts=None):
+        return self.values(encoder, encoder.fit_transform(self.frame(data, cuts)))
+
+    def score(self, encoder, data, cuts=None):
+        return self.values(encoder, encoder.transform(self.frame(data, cuts)))
+
+    def values(self, encoder, frame):
+        """A row of values for each output, with NaN for null."""
+        return self.collect(frame)[encoder.output_columns].to_numpy(float).T
+
+
+class Dask(Pandas):
+    def __init__(self, scheduler):
+        self.scheduler = scheduler
+
+    def active(self):
+        return dask.config.set(scheduler=self.scheduler)
+
+    def frame(self, data, cuts=None):
+        whole = super().frame(data)
+        return from_parts([whole.iloc[start:stop] for start, stop in spans(len(whole), cuts)])
+
+    def collect(self, frame):
+        return super().collect(frame.compute())
+
+
+class Spark(Pandas):
+    lazy_error = Exception
+
+    def __init__(self, session, folder, plan, ansi):
+        self.session, self.folder, self.plan, self.ansi = session, folder, plan, ansi
+
+    def active(self):
+        self.session.conf.set("spark.sql.ansi.enabled", str(self.ansi).lower())
+        return distenc.set_options(spark_plan=self.plan)
+
+    def frame(self, data, cuts=None):
+        table, folder = numbered(data), self.folder / uuid.uuid4().hex
+        stored = table.rename_columns([f"c{at}" for at in range(table.num_columns)])
+        folder.mkdir()
+        for part, (start, stop) in enumerate(spans(len(table), cuts)):
+            pq.write_table(stored[start:stop], folder / f"{part}.parquet")
+        columns = [F.lit(None) if field.type == pa.null() else F.col(field.name) for field in stored.schema]
+        return self.session.read.parquet(str(folder)).select(*columns).toDF(*table.column_names)
+
+    def collect(self, frame):
+        return super().collect(pd.DataFrame(map(tuple, frame.collect()), columns=frame.columns, dtype=object))
+
+    def values(self, encoder, frame):
+        collected = self.collect(frame)[encoder.output_columns]
+        assert not any(value != value for value in collected.to_numpy().flat), "Spark's null is not NaN"
+        return collected.to_numpy(float).T

@@ -1,0 +1,58 @@
+"""Random tables and encoders, from a seed."""
+
+import numpy as np
+import pyarrow as pa
+
+import distenc
+
+KEYS = ["city", "shop", "user", ("city", "shop"), ("shop", "city", "size")]
+
+
+def table(seed, rows=90):
+    """Skewed keys with nulls, unlabelled rows, and an order `t` with ties. `day` has few values."""
+    random = np.random.default_rng(seed)
+
+    def holes(values, share=0.1):
+        return pa.array(values, mask=random.random(rows) < share)
+
+    city = random.zipf(1.6, rows) % 7
+    return pa.table(
+        {
+            "city": holes([f"city number {code}" for code in city]),
+            "shop": holes(random.integers(4, size=rows)),
+            "user": [f"u{code}" for code in random.integers(rows, size=rows)],
+            "size": holes(random.choice([0.5, 1.0, -0.0, 0.0, np.nan], rows)),
+            "y": holes(np.where(random.random(rows) < 0.05, np.nan, random.normal(city % 3, 1.0))),
+            "t": random.integers(rows // 2, size=rows),
+            "day": random.integers(3, size=rows),
+            "row": np.arange(rows),
+        }
+    )
+
+
+def settings(seed):
+    random = np.random.default_rng(seed)
+    options = {
+        "smoothing": [0.0, 2.5, distenc.Sigmoid(3, 2), "auto"],
+        "prior": ["mean", "visible", 0.25],
+        "min_count": [0, 1, 3],
+        "unseen": ["prior", "null"],
+        "missing": ["category", "prior", "null"],
+    }
+    # The first two are cycled, so that any four seeds in a row meet every smoothing and prior.
+    picks = [seed, seed, *random.integers(6, size=3)]
+    return {name: values[pick % len(values)] for (name, values), pick in zip(options.items(), picks, strict=True)}
+
+
+SCHEMES = {
+    "ordered": lambda **given: distenc.CatBoostEncoder(KEYS, "y", order_by="t", **given),
+    "two-orders": lambda **given: distenc.CatBoostEncoder(KEYS, "y", order_by=["day", "user"], **given),
+    "shuffled": lambda **given: distenc.CatBoostEncoder(KEYS, "y", order_by=distenc.Shuffled("user", seed=3), **given),
+    "fold-by": lambda **given: distenc.TargetEncoder(KEYS, "y", folds=3, fold_by=["user", "shop"], seed=5, **given),
+    "fold-column": lambda **given: distenc.TargetEncoder(KEYS, "y", fold_column="day", **given),
+    "in-sample": lambda **given: distenc.MeanEncoder(KEYS, "y", **given),
+}
+
+
+def cuts(seed, rows, partitions):
+    return sorted(np.random.default_rng(seed).integers(rows + 1, size=partitions - 1).tolist())

@@ -1,0 +1,124 @@
+"""What is particular to pandas: its index, and its many ways to store a column."""
+
+import datetime as dt
+from decimal import Decimal
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pytest
+
+from distenc import CatBoostEncoder, MeanEncoder
+from tests.oracle import assert_close
+
+NOON = dt.datetime(2020, 1, 1, 12)
+
+
+def means(fitted, scored=None, **given):
+    """Fit on the labels 0, 1, 2, ... and score."""
+    encoder = MeanEncoder(["k"], "y", unseen="null", **given)
+    encoder.fit(pd.DataFrame({"k": fitted, "y": range(len(fitted))}))
+    return encoder.transform(pd.DataFrame({"k": fitted if scored is None else scored}))["k_te"]
+
+
+@pytest.mark.parametrize(
+    "index", [pd.Index([5, 5, 2, 5], name="k"), pd.MultiIndex.from_arrays([list("xxyx"), [1, 1, 0, 1]])]
+)
+def test_order_index_and_attributes_are_kept(index):
+    frame = pd.DataFrame({"k": list("aaab"), "y": [1, 0, 1, 0], "t": [3, 2, 1, 0], 0: 1}, index)
+    frame = pd.concat([frame, frame[[0]]], axis=1).rename_axis(columns="field")
+    frame.attrs["source"] = "test"
+    before = frame.copy()
+    encoded = CatBoostEncoder(["k"], "y", order_by="t").fit_transform(frame)
+    pd.testing.assert_frame_equal(encoded.iloc[:, :-1], before)
+    assert_close(encoded["k_te"], [0.5, 0.75, 0.5, 0.5])
+    assert encoded.attrs == before.attrs
+    encoded.iloc[0, 1] = 9
+    pd.testing.assert_frame_equal(frame, before)
+
+
+def test_a_repeated_name_is_refused():
+    with pytest.raises(ValueError, match="2 columns named 'k'"):
+        MeanEncoder(["k"], "y").fit(pd.DataFrame([[1, 2, 3]], columns=["k", "k", "y"]))
+
+
+@pytest.mark.parametrize("value", ["a", 2**60, 0.5, True, b"a", Decimal("1.5"), NOON, NOON.date()])
+def test_every_spelling_of_missing_is_one_value(value):
+    assert_close(means(pd.Series([value, None, np.nan, pd.NA, pd.NaT], dtype=object)), [0, 2.5, 2.5, 2.5, 2.5])
+
+
+TEXT = [object, "string[python]", "string[pyarrow]", "category", pd.ArrowDtype(pa.string())]
+NUMBERS = [object, "Int8", "UInt64", "Float32", "float32", float, "category", "int64[pyarrow]", "Sparse[float]"]
+
+
+@pytest.mark.parametrize(("values", "dtypes"), [(["b", None, "a", "b"], TEXT), ([9, None, 7, 9], NUMBERS)])
+def test_storage_does_not_matter(values, dtypes):
+    for fitted in dtypes:
+        for scored in dtypes:
+            assert_close(means(pd.Series(values, dtype=fitted), pd.Series(values, dtype=scored)[1:]), [1, 2, 1.5])
+
+
+def test_chunked_and_sliced_arrow_columns():
+    chunks = pa.chunked_array([pa.array(["x", None, "a", "b"])[1:], pa.array([], pa.string()), pa.array(["a", None])])
+    assert_close(means(pd.arrays.ArrowExtensionArray(chunks)), [2, 2, 2, 2, 2])
+    assert_close(means(["a", "b", None], pd.arrays.ArrowExtensionArray(chunks)), [2, 0, 1, 0, 2])
+
+
+def test_unused_levels_of_a_categorical_are_unseen():
+    assert_close(means(pd.Categorical(["a", "b"], ["c", "b", "a"]), ["a", "b", "c"]), [0, 1, np.nan])
+
+
+@pytest.mark.parametrize("dtype", [np.uint64, object])
+def test_unsigned_integers_do_not_wrap(dtype):
+    unsigned = pd.Series([2**64 - 1, 2**64 - 2, 5], dtype=dtype)
+    assert_close(means(unsigned), [0, 1, 2])
+    assert_close(means(unsigned, [-1, 5]), [np.nan, 2])
+    assert_close(means([-1, 5], unsigned), [np.nan, np.nan, 1])
+
+
+def test_nanoseconds_count_in_the_order_but_not_in_a_key():
+    times = pd.Series(np.array([-1, -1000, 0, 999], "datetime64[ns]"))
+    assert_close(means(times), [0.5, 0.5, 2.5, 2.5])
+    frame = pd.DataFrame({"k": 0, "y": [1, 2, 3, 4], "t": times})
+    assert_close(
+        CatBoostEncoder(["k"], "y", order_by="t", smoothing=0, prior=0).fit_transform(frame)["k_te"], [2, 0, 1.5, 2]
+    )
+
+
+@pytest.mark.parametrize("scored", [[np.nan], [pd.NaT], []])
+def test_a_column_without_values_matches_whatever_type_pandas_guessed(scored):
+    assert_close(means(["a", None], scored), [1] * len(scored))
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        ["7", 7],
+        [True, 2],
+        [1.5, True],
+        ["a", b"a"],
+        [NOON.date(), NOON],
+        [NOON, NOON.replace(tzinfo=dt.UTC)],
+        [2**53 + 1, 0.5],
+        [2**64, 1],
+        [Decimal(1), 1],
+    ],
+)
+def test_objects_of_mixed_kinds_are_refused(values):
+    with pytest.raises(TypeError, match="Column 'k'"):
+        means(pd.Series(values, dtype=object))
+
+
+def test_a_categorical_with_an_order_of_its_own_is_refused():
+    frame = pd.DataFrame({"k": 0, "y": 1, "t": pd.Categorical(["jan", "feb"], ["jan", "feb"], ordered=True)})
+    with pytest.raises(TypeError, match="order column 't' is a categorical"):
+        CatBoostEncoder(["k"], "y", order_by="t").fit_transform(frame)
+
+
+def test_the_columns_of_a_matrix():
+    matrix = np.random.default_rng(0).integers(5, size=(30_000, 21)).astype(float)
+    frame = pd.DataFrame(matrix, columns=[f"c{at}" for at in range(21)], copy=False)
+    keys = ["c20", *frame.columns[1:18]]
+    encoded = MeanEncoder(keys, "c0").fit_transform(frame)
+    for key in keys:
+        assert_close(encoded[f"{key}_te"], frame.groupby(key)["c0"].transform("mean"))
