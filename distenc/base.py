@@ -198,6 +198,6 @@ class Encoder(ABC):
 
 
 def _shape_of_result(frame: Frame, recipe: Recipe) -> Frame:
-    from distenc.backends.local.frames import with_empty_outputs
+    from distenc.backends.local.results import with_empty_outputs
 
     return cast(Frame, with_empty_outputs(frame, recipe))

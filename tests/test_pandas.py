@@ -116,9 +116,15 @@ def test_a_categorical_with_an_order_of_its_own_is_refused():
 
 
 def test_the_columns_of_a_matrix():
-    matrix = np.random.default_rng(0).integers(5, size=(30_000, 21)).astype(float)
+    matrix = np.random.default_rng(0).integers(5, size=(60_000, 21)).astype(float)
     frame = pd.DataFrame(matrix, columns=[f"c{at}" for at in range(21)], copy=False)
     keys = ["c20", *frame.columns[1:18]]
+    frame.index = np.arange(len(frame)) // 2
+    frame["day"] = pd.Series(NOON, frame.index, object)
+    before = frame.copy()
     encoded = MeanEncoder(keys, "c0").fit_transform(frame)
+    pd.testing.assert_frame_equal(encoded[frame.columns], before)
     for key in keys:
         assert_close(encoded[f"{key}_te"], frame.groupby(key)["c0"].transform("mean"))
+    encoded.iloc[0] = 0
+    pd.testing.assert_frame_equal(frame, before)

@@ -72,7 +72,7 @@ def test_a_hot_category_is_spread_over_tasks(spark_engine):
 
 
 def test_other_columns_pass_through_untouched(spark_engine):
-    vector = F.udf(lambda row: Vectors.sparse(3, {1: row}) if row % 2 else Vectors.dense([row]), VectorUDT())
+    vector = F.udf(lambda n: Vectors.sparse(3, {1: n}) if n % 2 else Vectors.dense([n]), VectorUDT(), useArrow=False)
     others = {
         "vector": vector("row"),
         "map": F.expr("map('a', row, 'b', NULL)"),

@@ -11,18 +11,22 @@ from numba.extending import intrinsic
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
+# Numba counts references to arrays atomically around a helper's call, which makes a hash table's
+# loop several times slower. Without the counts a kernel cannot allocate, so its caller does.
+_NO_REFERENCE_COUNTS = {"_nrt": False}
+
 
 def kernel(function: Function) -> Function:
     """Compile on first use, without the GIL, and cache the code on disk if a folder is writable."""
     try:
-        return cast(Function, numba.njit(nogil=True, cache=True)(function))
+        return cast(Function, numba.njit(nogil=True, cache=True, **_NO_REFERENCE_COUNTS)(function))
     except (RuntimeError, OSError):
-        return cast(Function, numba.njit(nogil=True)(function))
+        return cast(Function, numba.njit(nogil=True, **_NO_REFERENCE_COUNTS)(function))
 
 
 def inline(function: Function) -> Function:
     """Compile a helper into the kernels that call it."""
-    return cast(Function, numba.njit(forceinline=True)(function))
+    return cast(Function, numba.njit(forceinline=True, **_NO_REFERENCE_COUNTS)(function))
 
 
 def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:

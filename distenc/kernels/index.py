@@ -74,7 +74,7 @@ class _Table(ABC):
     def __init__(self, type_: pa.DataType) -> None:
         self.type = type_
         self.size = 1
-        self.slots = np.zeros((2, 2), np.uint64)
+        self.slots = np.zeros(4, np.uint64)
         self.room = 1
 
     def encode(self, column: Column, insert: bool) -> Codes:
@@ -104,7 +104,7 @@ class _Table(ABC):
         # While a table fits the cache, mispredicted probes are its cost, so it is kept sparser.
         wanted = max(4 * self.room, min(rows_left + 1, 2048))
         self.room = 1 << (wanted - 1).bit_length()
-        slots = np.zeros((self.room * (8 if self.room <= 1 << 13 else 2), 2), np.uint64)
+        slots = np.zeros(2 * self.room * (8 if self.room <= 1 << 13 else 2), np.uint64)
         probing.rehash(self.slots, slots)
         self.slots = slots
 

@@ -26,7 +26,8 @@ Codes = NDArray[np.int32]
 #: How `encode_words` reads a word. NaN is null among floats, and zero is null among pairs of codes.
 INTEGERS, FLOATS, PAIRS = range(3)
 
-_TILE = 128  # rows whose slots are fetched ahead together
+_WORDS_IN_CACHE = 1 << 17
+_AHEAD = 24  # in a larger table, how many rows early a slot is fetched
 _ONE, _TWO, _HALF = uint64(1), uint64(2), uint64(32)
 _LOW = uint64(0xFFFFFFFF)
 _MAGNITUDE = uint64(0x7FFFFFFFFFFFFFFF)
@@ -41,12 +42,18 @@ def _mix(word: uint64) -> uint64:
 
 @inline
 def _home(word: uint64, mask: uint64) -> uint64:
+    """Where a word's slot begins in the flat table, unless it is taken."""
     return (_mix(word) >> _HALF) & mask
 
 
 @inline
 def _is_null(valid: Bytes, bit: int) -> bool:
     return len(valid) > 0 and not (valid[uint64(bit >> 3)] >> (bit & 7)) & 1
+
+
+@inline
+def _first_bytes(data: Bytes, start: int, length: uint64) -> Any:
+    return load_word(data, start) & (~uint64(0) >> (uint64(64) - uint64(8) * length))
 
 
 @inline
@@ -57,7 +64,7 @@ def _word_of(data: Bytes, start: int, length: int) -> Any:
             word = _mix(word ^ load_word(data, position))
         word = _mix(word) ^ load_word(data, start + length - 8)
     elif length > 0 and start + 8 <= len(data):
-        word = load_word(data, start) & (~uint64(0) >> uint64(64 - 8 * length))
+        word = _first_bytes(data, start, uint64(length))
     else:
         for position in range(length):
             word |= uint64(data[start + position]) << uint64(8 * position)
@@ -72,42 +79,84 @@ def _same(data: Bytes, start: int, stored: Bytes, stored_start: Any, length: int
     return difference == 0
 
 
+@inline
+def _probe(slots: Words, mask: uint64, word: uint64, slot: uint64) -> uint64:
+    """From `slot` on, the first that has this word or is free."""
+    while slots[slot] != word and slots[slot + _ONE]:
+        slot = (slot + _TWO) & mask
+    return slot
+
+
+@kernel
+def _skip_known_words(words: Words, slots: Words, row: uint64, codes: Codes) -> uint64:
+    """Code rows until one's word is not in the table. Nearly all rows take this short loop."""
+    mask, stop = uint64(len(slots) - 2), uint64(len(words))
+    ahead = uint64(_AHEAD if len(slots) > _WORDS_IN_CACHE else len(words))
+    while row < stop:
+        if row + ahead < stop:
+            prefetch(slots, _home(words[row + ahead], mask))
+        code = slots[_probe(slots, mask, words[row], _home(words[row], mask)) + _ONE]
+        if not code:
+            break
+        codes[row] = code
+        row += _ONE
+    return row
+
+
 @kernel
 def encode_words(
     words: Words, valid: Bytes, first_bit: int, reading: int,
     slots: Words, stored: Words, size: int, insert: bool, row: int, codes: Codes,
 ) -> tuple[int, int]:  # fmt: skip
     """Code 64-bit values. `stored[code]` is the value of a code."""
-    mask = uint64(len(slots) - 1)
-    spills_cache = len(slots) > 1 << 16
-    for at in range(row, len(words)):
-        here = uint64(at)
-        if spills_cache and at + 16 < len(words):
-            prefetch(slots, _home(words[uint64(at + 16)], mask) * _TWO)
-        word = words[here]
-        null = _is_null(valid, first_bit + at)
+    mask = uint64(len(slots) - 2)
+    while True:
+        if not len(valid):
+            row = int64(_skip_known_words(words, slots, uint64(row), codes))
+        if row == len(words):
+            return row, size
+        word, null = words[row], _is_null(valid, first_bit + row)
         if reading == FLOATS:
             null |= (word & _MAGNITUDE) > _INFINITY
             word = word if word & _MAGNITUDE else uint64(0)
         elif reading == PAIRS:
             null = word == 0
+        slot = _probe(slots, mask, word, _home(word, mask))
         if null:
-            codes[here] = 0
-            continue
-        slot = _home(word, mask)
-        while slots[slot, 0] != word and slots[slot, 1]:
-            slot = (slot + _ONE) & mask
-        if slots[slot, 1]:
-            codes[here] = slots[slot, 1]
+            codes[row] = 0
+        elif slots[slot + _ONE]:
+            codes[row] = slots[slot + _ONE]
         elif not insert:
-            codes[here] = -1
+            codes[row] = -1
         elif size == len(stored):
-            return at, size
+            return row, size
         else:
-            slots[slot, 0], slots[slot, 1] = word, uint64(size)
-            stored[size], codes[here] = word, size
+            slots[slot], slots[slot + _ONE] = word, uint64(size)
+            stored[size], codes[row] = word, size
             size += 1
-    return len(words), size
+        row += 1
+
+
+@kernel
+def _skip_known_bytes(offsets: NDArray[Any], data: Bytes, slots: Words, row: uint64, codes: Codes) -> uint64:
+    """Code rows until one is empty, longer than a word, or not in the table."""
+    mask, stop, last = uint64(len(slots) - 2), uint64(len(codes)), len(data) - 8
+    ahead = uint64(_AHEAD if len(slots) > _WORDS_IN_CACHE else len(codes))
+    while row < stop:
+        if row + ahead < stop:
+            start = offsets[row + ahead]
+            prefetch(slots, _home(_word_of(data, start, offsets[row + ahead + _ONE] - start), mask))
+        start = offsets[row]
+        length = uint64(offsets[row + _ONE] - start)
+        if length - _ONE > uint64(7) or start > last:
+            break
+        word = _first_bytes(data, start, length)
+        tag = slots[_probe(slots, mask, word, _home(word, mask)) + _ONE]
+        if tag >> _HALF != length:
+            break
+        codes[row] = tag & _LOW
+        row += _ONE
+    return row
 
 
 @kernel
@@ -116,53 +165,47 @@ def encode_bytes(
     slots: Words, ends: NDArray[np.int64], stored: Bytes, size: int, insert: bool, row: int, codes: Codes,
 ) -> tuple[int, int]:  # fmt: skip
     """Code byte strings. `stored[ends[code]:ends[code + 1]]` is the value of a code."""
-    mask = uint64(len(slots) - 1)
-    words, homes = np.empty(_TILE, np.uint64), np.empty(_TILE, np.uint64)
-    for tile in range(row, len(codes), _TILE):
-        rows = min(_TILE, len(codes) - tile)
-        for step in range(rows):
-            here = uint64(tile + step)
-            word = _word_of(data, offsets[here], offsets[here + _ONE] - offsets[here])
-            words[step], homes[step] = word, _home(word, mask)
-            prefetch(slots, homes[step] * _TWO)
-        for step in range(rows):
-            here = uint64(tile + step)
-            if _is_null(valid, first_bit + tile + step):
-                codes[here] = 0
-                continue
-            start, length = offsets[here], offsets[here + _ONE] - offsets[here]
-            word, slot = words[step], homes[step]
-            while True:
-                tag = slots[slot, 1]
-                if not tag:
-                    break
-                agrees = slots[slot, 0] == word and int64(tag >> _HALF) == length
-                if agrees and (length <= 8 or _same(data, start, stored, ends[tag & _LOW], length)):
-                    break
-                slot = (slot + _ONE) & mask
-            if tag:
-                codes[here] = tag & _LOW
-            elif not insert:
-                codes[here] = -1
-            elif size + 1 == len(ends) or ends[size] + length > len(stored):
-                return tile + step, size
-            else:
-                slots[slot, 0], slots[slot, 1] = word, uint64(length) << _HALF | uint64(size)
-                end = ends[size]
-                for position in range(length):
-                    stored[uint64(end + position)] = data[uint64(start + position)]
-                ends[size + 1], codes[here] = end + length, size
-                size += 1
-    return len(codes), size
+    mask, first = uint64(len(slots) - 2), row
+    while True:
+        row = int64(_skip_known_bytes(offsets, data, slots, uint64(row), codes))
+        if row == len(codes):
+            break
+        start, length = offsets[row], offsets[row + 1] - offsets[row]
+        word = _word_of(data, start, length)
+        slot = _probe(slots, mask, word, _home(word, mask))
+        tag = slots[slot + _ONE]
+        while tag:
+            if int64(tag >> _HALF) == length and (length <= 8 or _same(data, start, stored, ends[tag & _LOW], length)):
+                break
+            slot = _probe(slots, mask, word, (slot + _TWO) & mask)
+            tag = slots[slot + _ONE]
+        if tag:
+            codes[row] = tag & _LOW
+        elif not insert or _is_null(valid, first_bit + row):
+            codes[row] = -1
+        elif size + 1 == len(ends) or ends[size] + length > len(stored):
+            break
+        else:
+            slots[slot], slots[slot + _ONE] = word, uint64(length) << _HALF | uint64(size)
+            end = ends[size]
+            for position in range(length):
+                stored[uint64(end + position)] = data[uint64(start + position)]
+            ends[size + 1], codes[row] = end + length, size
+            size += 1
+        row += 1
+    for passed in range(first, row if len(valid) else first):
+        if _is_null(valid, first_bit + passed):
+            codes[passed] = 0
+    return row, size
 
 
 @kernel
 def rehash(old: Words, slots: Words) -> None:
     """Move every entry into a larger, empty table."""
-    mask = uint64(len(slots) - 1)
-    for entry in range(len(old)):
-        if old[entry, 1]:
-            slot = _home(old[entry, 0], mask)
-            while slots[slot, 1]:
-                slot = (slot + _ONE) & mask
-            slots[slot, 0], slots[slot, 1] = old[entry, 0], old[entry, 1]
+    mask = uint64(len(slots) - 2)
+    for entry in range(0, len(old), 2):
+        if old[entry + 1]:
+            slot = _home(old[entry], mask)
+            while slots[slot + _ONE]:
+                slot = (slot + _TWO) & mask
+            slots[slot], slots[slot + _ONE] = old[entry], old[entry + 1]

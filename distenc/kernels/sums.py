@@ -39,7 +39,6 @@ def add_sums(codes: Codes, parts: Floats, sums: Floats) -> None:
             sums[uint32(codes[row]), column] += parts[row, column]
 
 
-@kernel
 def sum_others(codes: Codes, parts: Floats, size: int) -> Floats:
     """For each row of `parts`, the sum of the other rows that have its code.
 
@@ -48,12 +47,16 @@ def sum_others(codes: Codes, parts: Floats, size: int) -> Floats:
     """
     others = np.zeros_like(parts)
     for first, stop, step in ((0, len(codes), 1), (len(codes) - 1, -1, -1)):
-        running = np.zeros((size, parts.shape[1]))
-        for row in range(first, stop, step):
-            for column in range(parts.shape[1]):
-                others[row, column] += running[codes[row], column]
-                running[codes[row], column] += parts[row, column]
+        _add_passed(codes, parts, first, stop, step, np.zeros((size, parts.shape[1])), others)
     return others
+
+
+@kernel
+def _add_passed(codes: Codes, parts: Floats, first: int, stop: int, step: int, running: Floats, out: Floats) -> None:
+    for row in range(first, stop, step):
+        for column in range(parts.shape[1]):
+            out[row, column] += running[codes[row], column]
+            running[codes[row], column] += parts[row, column]
 
 
 @kernel

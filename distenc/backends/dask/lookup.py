@@ -12,7 +12,7 @@ import pandas as pd
 
 from distenc.backends.dask.aggregate import aggregate
 from distenc.backends.dask.graph import Graph, Reads, meta_of
-from distenc.backends.local import frames
+from distenc.backends.local import frames, results
 from distenc.backends.local.lookup import look_up as look_up_rows
 from distenc.lookup import Lookup
 from distenc.model import Model
@@ -31,7 +31,7 @@ class _Cells:
 
 def look_up(frame: dd.DataFrame, model: Model) -> dd.DataFrame:
     shared = dask.delayed(model, name=f"distenc-model-{model.token}", traverse=False)
-    meta = frames.with_empty_outputs(meta_of(frame), model.recipe)
+    meta = results.with_empty_outputs(meta_of(frame), model.recipe)
     return frame.map_partitions(_score, shared, meta=meta, enforce_metadata=False)
 
 
@@ -45,16 +45,16 @@ def look_up_cells(frame: dd.DataFrame, recipe: Recipe) -> tuple[Model, dd.DataFr
     model, lookups = fit_lookups(recipe, totals.moments, totals.statistics)
     cells = graph.constant(_Cells(recipe, lookups, offsets, totals.fingerprints))
     parts = [graph.add(_encode, part, cells, number) for number, part in enumerate(reads.whole)]
-    return model, graph.frame(parts, frames.with_empty_outputs(meta_of(frame), recipe), reads.divisions)
+    return model, graph.frame(parts, results.with_empty_outputs(meta_of(frame), recipe), reads.divisions)
 
 
 def _score(frame: pd.DataFrame, model: Model) -> pd.DataFrame:
     recipe = model.recipe
-    return frames.attach(frame, recipe.outputs, look_up_rows(frames.rows_of(frame), model.lookups, recipe.dtype))
+    return results.attach(frame, recipe.outputs, look_up_rows(frames.rows_of(frame), model.lookups, recipe.dtype))
 
 
 def _encode(frame: pd.DataFrame, cells: _Cells, number: int) -> pd.DataFrame:
     recipe = cells.recipe
     rows = frames.rows_of(frame, offset=cells.offsets[number]).with_folds(recipe.scheme)
     rows.check_unchanged(recipe, cells.fingerprints[number])
-    return frames.attach(frame, recipe.outputs, look_up_rows(rows, cells.lookups, recipe.dtype))
+    return results.attach(frame, recipe.outputs, look_up_rows(rows, cells.lookups, recipe.dtype))

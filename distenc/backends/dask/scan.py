@@ -27,7 +27,7 @@ from distenc import kernels
 from distenc.backends.dask import blocks
 from distenc.backends.dask.aggregate import Summary
 from distenc.backends.dask.graph import Graph, Reads, Task, groups, meta_of
-from distenc.backends.local import frames
+from distenc.backends.local import frames, results
 from distenc.backends.local.order import Order
 from distenc.backends.local.scan import scan_block
 from distenc.model import Fitting, Model
@@ -85,7 +85,7 @@ def scan(frame: dd.DataFrame, recipe: Recipe) -> tuple[Model, dd.DataFrame]:
         graph.add(_encode, part, leaf, rules, *carries.get(at, (None, False)))
         for at, (part, leaf) in enumerate(zip(reads.whole, leaves, strict=True))
     ]
-    return model, graph.frame(parts, frames.with_empty_outputs(meta, recipe), reads.divisions)
+    return model, graph.frame(parts, results.with_empty_outputs(meta, recipe), reads.divisions)
 
 
 def _survey(graph: Graph, parts: Sequence[Task], recipe: Task) -> tuple[list[Task], list[blocks.Sample]]:
@@ -199,4 +199,4 @@ def _encode(
         Statistics(statistics.categories, key_sums if starts_tied else _settled(key_sums))
         for statistics, key_sums in zip(leaf.statistics, sums, strict=True)
     ]
-    return frames.attach(frame, rules.recipe.outputs, scan_block(rows, rules, carries, complete=True))
+    return results.attach(frame, rules.recipe.outputs, scan_block(rows, rules, carries, complete=True))

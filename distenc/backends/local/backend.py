@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from distenc import kernels
 from distenc.backends import Backend
-from distenc.backends.local import frames
+from distenc.backends.local import frames, results
 from distenc.backends.local.aggregate import aggregate
 from distenc.backends.local.lookup import look_up
 from distenc.backends.local.order import Order
@@ -41,7 +41,7 @@ class LocalBackend(Backend):
 
     def aggregate(self, recipe: Recipe) -> Model:
         labels, fitting = self._labels(recipe)
-        return self._fit(fitting, lambda at: fitting.fit(aggregate(self._rows.key(recipe.keys[at]), labels)[1]))
+        return _fit(self._rows, fitting, lambda rows, at: fitting.fit(aggregate(rows.key(recipe.keys[at]), labels)[1]))
 
     def scan(self, recipe: Recipe) -> tuple[Model, pd.DataFrame]:
         rows = self._rows
@@ -49,30 +49,30 @@ class LocalBackend(Backend):
         scan = Scan(recipe, Order.of(rows, recipe.scheme), labels, fitting.prior)
         if () in scanned_keys(recipe):
             scan.set_visible_prior(Start(np.zeros(rows.size, np.int32), np.zeros((1, 2))))
-        outputs = frames.new_outputs(recipe, rows.size)
+        outputs = results.new_outputs(recipe, rows.size)
 
-        def encode(position: int) -> FittedKey:
+        def encode(rows: Rows, position: int) -> FittedKey:
             columns = rows.key(recipe.keys[position])
             codes, statistics = aggregate(columns, labels)
             fitted = fitting.fit(statistics)
             scan.write(columns, Start(codes, np.zeros_like(statistics.sums)), Rule(fitted.smoothing), outputs[position])
             return fitted
 
-        return self._fit(fitting, encode), self._attach(recipe, outputs)
+        return _fit(rows, fitting, encode), self._attach(recipe, outputs)
 
     def look_up_cells(self, recipe: Recipe) -> tuple[Model, pd.DataFrame]:
         labels, fitting = self._labels(recipe)
         rows = self._rows.with_folds(recipe.scheme)
-        outputs = frames.new_outputs(recipe, rows.size)
+        outputs = results.new_outputs(recipe, rows.size)
 
-        def encode(position: int) -> FittedKey:
+        def encode(rows: Rows, position: int) -> FittedKey:
             key = recipe.keys[position]
             codes, cells = aggregate(rows.key(cell_key(recipe, key)), labels)
             fitted, values = fit_cells(fitting, key, cells)
             kernels.gather(values, codes, outputs[position])
             return fitted
 
-        return self._fit(fitting, encode), self._attach(recipe, outputs)
+        return _fit(rows, fitting, encode), self._attach(recipe, outputs)
 
     def look_up(self, model: Model) -> pd.DataFrame:
         return self._attach(model.recipe, look_up(self._rows, model.lookups, model.recipe.dtype))
@@ -82,11 +82,12 @@ class LocalBackend(Backend):
         self._rows.check(recipe)
         return labels, Fitting(recipe, Moments.of(labels))
 
-    def _fit(self, fitting: Fitting, fit_key: Callable[[int], FittedKey]) -> Model:
-        return Model(fitting, tuple(self._rows.each(fit_key, len(fitting.recipe.keys))))
-
     def _attach(self, recipe: Recipe, outputs: Any) -> pd.DataFrame:
-        return frames.attach(self.frame, recipe.outputs, outputs)
+        return results.attach(self.frame, recipe.outputs, outputs, self._rows.threads)
+
+
+def _fit(rows: Rows, fitting: Fitting, fit_key: Callable[[Rows, int], FittedKey]) -> Model:
+    return Model(fitting, tuple(rows.each(fit_key, fitting.recipe.keys)))
 
 
 BACKEND = LocalBackend

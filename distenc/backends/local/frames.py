@@ -1,4 +1,4 @@
-"""pandas frames in, as Arrow columns, and out again."""
+"""The columns of a pandas frame as Arrow columns."""
 
 from __future__ import annotations
 
@@ -11,9 +11,9 @@ import pandas as pd
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from distenc import kernels
 from distenc.backends.local.rows import Rows
 from distenc.errors import InvalidTypeError
-from distenc.recipe import Recipe
 from distenc.schemes import Ordered, Scheme
 
 _ONE_KIND = {"string", "bytes", "integer", "floating", "mixed-integer-float", "decimal", "boolean", "empty"}
@@ -31,15 +31,25 @@ def rows_of(frame: pd.DataFrame, *, threads: int = 1, offset: int = 0) -> Rows:
             converted[name] = column
         return column
 
-    return Rows(len(frame), read, threads, offset)
+    def read_together(names: Sequence[str]) -> dict[str, pa.ChunkedArray]:
+        series = {name: frame[name] for name in names}
+        arrays = {name: column.to_numpy() for name, column in series.items() if holds_numpy_numbers(column)}
+        columns = kernels.contiguous(list(arrays.values()))
+        return {name: pa.chunked_array([pa.array(column)]) for name, column in zip(arrays, columns, strict=True)}
+
+    return Rows(len(frame), read, threads, offset, read_together)
+
+
+def holds_numpy_numbers(series: pd.Series) -> bool:
+    return isinstance(series.dtype, np.dtype) and series.dtype.kind in "fiu"
 
 
 def to_arrow(name: str, series: pd.Series) -> pa.ChunkedArray:
     try:
         if series.dtype == object:
             array = _from_objects(series.to_numpy())
-        elif isinstance(series.dtype, np.dtype) and series.dtype.kind in "fiu":
-            array = pa.array(np.ascontiguousarray(series.to_numpy()))  # the kernels know NaN as missing
+        elif holds_numpy_numbers(series):
+            array = pa.array(series.to_numpy())  # the kernels know NaN as missing
         elif isinstance(series.dtype, pd.SparseDtype):
             return to_arrow(name, series.sparse.to_dense())
         else:
@@ -80,20 +90,3 @@ def check_ordered_categoricals(frame: pd.DataFrame, scheme: Scheme) -> None:
                 f"The order column {name!r} is a categorical whose order is not that of its values. "
                 "Order by its codes (`.cat.codes`) instead."
             )
-
-
-def new_outputs(recipe: Recipe, rows: int) -> NDArray[Any]:
-    """Room for the outputs, one after the other, which pandas can adopt without a copy."""
-    return np.empty((len(recipe.keys), rows), recipe.dtype)
-
-
-def attach(frame: pd.DataFrame, names: Sequence[str], outputs: NDArray[Any]) -> pd.DataFrame:
-    added = pd.DataFrame(outputs.T, frame.index, pd.Index(names, name=frame.columns.name), copy=False)
-    result = pd.concat([frame, added], axis=1)
-    result.attrs = frame.attrs
-    return result
-
-
-def with_empty_outputs(frame: pd.DataFrame, recipe: Recipe) -> pd.DataFrame:
-    """A frame with the columns and types of the result, for Dask's `meta`."""
-    return attach(frame, recipe.outputs, np.full_like(new_outputs(recipe, len(frame)), np.nan))

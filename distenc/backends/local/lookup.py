@@ -31,7 +31,7 @@ class _Prepared:
 
 def look_up(rows: Rows, lookups: Sequence[Lookup], dtype: str) -> NDArray[Any]:
     outputs = np.empty((len(lookups), rows.size), dtype)
-    rows.each(lambda position: _look_up(rows, lookups[position], outputs[position]), len(lookups))
+    rows.each(lambda rows, at: _look_up(rows, lookups[at], outputs[at]), [lookup.key for lookup in lookups])
     return outputs
 
 

@@ -23,6 +23,7 @@ from distenc.training import FOLD
 Result = TypeVar("Result")
 
 _FEWEST_ROWS_FOR_THREADS = 20_000
+_MOST_KEYS_AT_A_TIME = 16
 
 
 @dataclass(frozen=True)
@@ -32,14 +33,25 @@ class Rows:
     threads: int = 1
     #: The position of the first row in the whole frame.
     offset: int = 0
+    #: Reads those of some columns that are cheaper to read together.
+    read_together: Callable[[Sequence[str]], dict[str, pa.ChunkedArray]] | None = None
     folds: pa.ChunkedArray | None = None
 
-    def each(self, work: Callable[[int], Result], count: int) -> list[Result]:
-        """Do the work of `count` keys, in threads if that pays."""
-        if min(self.threads, count) == 1 or self.size < _FEWEST_ROWS_FOR_THREADS:
-            return [work(position) for position in range(count)]
+    def each(self, work: Callable[[Rows, int], Result], keys: Sequence[Key]) -> list[Result]:
+        """Do each key's work, given the rows and the key's position. It runs in threads if that pays."""
+        if self.size < _FEWEST_ROWS_FOR_THREADS:
+            return [work(self, position) for position in range(len(keys))]
+        step = min(max(len(keys) // (4 * self.threads), 1), _MOST_KEYS_AT_A_TIME)
+
+        def run(start: int) -> list[Result]:
+            batch = keys[start : start + step]
+            ready = self.read_together([key[0] for key in batch]) if self.read_together and step > 1 else {}
+            rows = replace(self, read=lambda name: ready[name] if name in ready else self.read(name))
+            return [work(rows, start + position) for position in range(len(batch))]
+
         with ThreadPoolExecutor(self.threads) as pool:
-            return list(pool.map(work, range(count)))
+            batches = (pool.map if self.threads > 1 else map)(run, range(0, len(keys), step))
+            return [result for batch in batches for result in batch]
 
     def key(self, key: Key) -> list[pa.ChunkedArray]:
         return [self.folds if name == FOLD else keys.canonical(name, self.read(name)) for name in key]

@@ -1,0 +1,53 @@
+"""Columns out of a row-major matrix.
+
+Read alone, such a column uses one value of every cache line that it fetches. Neighbours read
+together share those lines.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.lib.stride_tricks import as_strided
+from numpy.typing import NDArray
+
+from distenc.kernels.compiler import kernel, prefetch
+
+_AHEAD = 16  # rows
+
+
+def contiguous(columns: Sequence[NDArray[Any]]) -> list[NDArray[Any]]:
+    """The same columns. Those that lie side by side in a matrix are copied out of it together."""
+    runs: list[list[NDArray[Any]]] = []
+    for column in columns:
+        if runs and _follows(runs[-1][-1], column):
+            runs[-1].append(column)
+        else:
+            runs.append([column])
+    return [column for run in runs for column in (run if len(run) == 1 else _copied(run))]
+
+
+def _follows(left: NDArray[Any], right: NDArray[Any]) -> bool:
+    alike = left.dtype == right.dtype and left.strides == right.strides and left.itemsize >= 4
+    return alike and left.strides[0] > left.itemsize and right.ctypes.data - left.ctypes.data == left.itemsize
+
+
+def _copied(run: Sequence[NDArray[Any]]) -> NDArray[Any]:
+    first = run[0].view(f"u{run[0].itemsize}")
+    tile = as_strided(first, (len(first), len(run)), (first.strides[0], first.itemsize), writeable=False)
+    columns = np.empty(tile.shape[::-1], tile.dtype)
+    _transpose(tile, columns)
+    return columns.view(run[0].dtype)
+
+
+@kernel
+def _transpose(tile: NDArray[Any], columns: NDArray[Any]) -> None:
+    rows, width = tile.shape
+    step = tile.strides[0] // tile.itemsize
+    for row in range(rows):
+        for column in (0, width // 2, width - 1):
+            prefetch(tile, np.uint64((row + _AHEAD) * step + column))  # a prefetch past the end is harmless
+        for column in range(width):
+            columns[column, row] = tile[row, column]
