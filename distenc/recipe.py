@@ -119,7 +119,8 @@ def label(key: Key) -> str | Key:
 def _keys(columns: Any) -> tuple[Key, ...]:
     if isinstance(columns, tuple):
         raise InvalidTypeError(
-            f"columns={columns!r} is ambiguous. Write {list(columns)!r} for separate keys, or [{columns!r}] for a cross."
+            f"columns={columns!r} is ambiguous. "
+            f"Write {list(columns)!r} for separate keys, or [{columns!r}] for a cross."
         )
     if not parameters.is_listing(columns):
         raise InvalidTypeError(f"columns must be a list, such as ['city', ('city', 'shop')], not {columns!r}.")

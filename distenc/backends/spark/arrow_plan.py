@@ -24,7 +24,8 @@ def scan(job: Job) -> DataFrame:
     # Packed, the carries are a few rows. Each row of the union has all of the frame's columns.
     fields = ["key", *job.slots.types, "count", "sum"]
     carries = job.carries.groupBy("block", "key").agg(F.collect_list(F.struct(*fields)).alias("carries")).drop("key")
-    both = job.shuffle({}, carries).select(*job.passed, "block", "carries")
+    # Not null for the frame's rows: Spark 4 takes quadratic time to write a run of null arrays to Arrow.
+    both = job.shuffle({}, carries).select(*job.passed, "block", F.coalesce("carries", F.array()).alias("carries"))
 
     passed = [
         T.StructField(name, field.dataType, field.nullable, field.metadata)
@@ -52,7 +53,9 @@ class _Task:
 
     def _scan(self, batches: list[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         cells = pa.Table.from_struct_array(pa.chunked_array([batch["carries"].flatten() for batch in batches]))
-        table = pa.Table.from_batches([_where(batch, batch["carries"].is_null()) for batch in batches])
+        table = pa.Table.from_batches(
+            [_where(batch, pc.equal(batch["carries"].value_lengths(), 0)) for batch in batches]
+        )
         rows = Rows(len(table), lambda name: table.column(self.positions[name]))
         outputs = scan_block(rows, self.rules, self.slots.statistics(cells), complete=False)
         table = table.drop_columns(["block", "carries"])

@@ -1,0 +1,1 @@
+"""distenc beside its rivals. Run `python -m benchmarks --help`."""

@@ -1,0 +1,98 @@
+"""Timing distenc and its rivals in one run, after checking that they agree."""
+
+from __future__ import annotations
+
+import contextlib
+import gc
+import statistics
+import threading
+import time
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import psutil
+
+
+@dataclass
+class Side:
+    name: str
+    #: Does the job, and returns its result.
+    run: Callable[[], Any]
+    #: Gives numbers from that result, which must equal the first side's. None for a floor, which encodes nothing.
+    values: Callable[[Any], Any] | None
+    #: For a lazy result, computes every column. The first run computes `values` instead.
+    consume: Callable[[Any], Any] | None = None
+    first: float = 0.0
+    peak: int = 0
+    warm: list[float] = field(default_factory=list)
+
+
+def compare(sides: Sequence[Side]) -> None:
+    """Print a table. The first side is ours, and ratios are to it."""
+    expected = None
+    for side in sides:
+        values = _first_run(side)
+        expected = values if expected is None else expected
+        if side.values:
+            np.testing.assert_allclose(values, expected, rtol=1e-9, err_msg=f"{side.name} gives other values")
+        del values
+    del expected
+    # Sides take turns, so that a machine that slows down slows them all.
+    for turn in range(7):
+        for side in sides:
+            if turn < _warm_runs(side):
+                gc.collect()
+                start = time.perf_counter()
+                result = side.run()
+                if side.consume:
+                    side.consume(result)
+                side.warm.append(time.perf_counter() - start)
+                del result
+    ours = statistics.median(sides[0].warm)
+    print("| Side | Median, s | Range | Ratio | First run, s | Added memory, MiB |\n|---|--:|--:|--:|--:|--:|")
+    for side in sides:
+        median, spread = statistics.median(side.warm), f"{min(side.warm):.3g} to {max(side.warm):.3g}"
+        print(f"| {side.name} | {median:.3g} | {spread} | {median / ours:.3g} | {side.first:.3g} | {side.peak >> 20} |")
+
+
+def _warm_runs(side: Side) -> int:
+    return 7 if side.first < 10 else 3 if side.first < 75 else 2
+
+
+def _first_run(side: Side) -> Any:
+    gc.collect()
+    with _watching_memory(side):
+        start = time.perf_counter()
+        result = side.run()
+        values = side.values(result) if side.values and side.consume else None
+        side.first = time.perf_counter() - start
+    return side.values(result) if side.values and not side.consume else values
+
+
+@contextlib.contextmanager
+def _watching_memory(side: Side) -> Iterator[None]:
+    """The most that the resident memory of this process and its children rises."""
+    done, before = threading.Event(), _resident()
+
+    def watch() -> None:
+        while not done.wait(0.02):
+            side.peak = max(side.peak, _resident() - before)
+
+    watcher = threading.Thread(target=watch)
+    watcher.start()
+    try:
+        yield
+    finally:
+        done.set()
+        watcher.join()
+    side.peak = max(side.peak, _resident() - before)
+
+
+def _resident() -> int:
+    total, own = 0, psutil.Process()
+    for process in (own, *own.children(recursive=True)):
+        with contextlib.suppress(psutil.NoSuchProcess):
+            total += process.memory_info().rss
+    return total

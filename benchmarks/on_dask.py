@@ -1,0 +1,49 @@
+"""Dask with two worker processes, from Parquet to Parquet."""
+
+from __future__ import annotations
+
+import tempfile
+from collections.abc import Callable
+from typing import Any
+
+import dask.dataframe as dd
+import pandas as pd
+from distributed import Client
+
+import distenc
+from benchmarks import workloads
+from benchmarks.harness import Side, compare
+from benchmarks.workloads import CLICKS_KEYS
+
+
+def ordered() -> None:
+    source = workloads.clicks()
+    encoder = distenc.CatBoostEncoder(CLICKS_KEYS, "y", order_by="id")
+    outputs = encoder.output_columns
+
+    def by_hand(frame: dd.DataFrame) -> dd.DataFrame:
+        prior = frame["y"].mean().compute()
+        groups = (frame.groupby(key)["y"] for key in CLICKS_KEYS)
+        values = ((group.cumsum() - frame["y"] + prior) / (group.cumcount() + 1) for group in groups)
+        return frame.assign(**dict(zip(outputs, values, strict=True)))
+
+    def written(folder: str) -> Any:
+        return pd.read_parquet(folder, columns=["id", *outputs]).sort_values("id").to_numpy()
+
+    client = Client(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0")
+    with client, tempfile.TemporaryDirectory() as folder:
+
+        def job(encode: Callable[[dd.DataFrame], dd.DataFrame]) -> Callable[[], str]:
+            def run() -> str:
+                encode(dd.read_parquet(source)).to_parquet(folder, overwrite=True, write_index=False)
+                return folder
+
+            return run
+
+        compare(
+            [
+                Side("distenc", job(encoder.fit_transform), written),
+                Side("`groupby.cumsum` per key", job(by_hand), written),
+                Side("floor: read and write the input", job(lambda frame: frame), None),
+            ]
+        )

@@ -1,0 +1,99 @@
+"""Spark `local[2]`, from Parquet into the `noop` sink. Every side's time includes its fit."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Callable
+
+from pyspark.ml.feature import StringIndexer, TargetEncoder
+from pyspark.sql import DataFrame, SparkSession, Window
+from pyspark.sql import functions as F
+
+import distenc
+from benchmarks import workloads
+from benchmarks.harness import Side, compare
+from benchmarks.workloads import CLICKS_KEYS
+from distenc.options import SparkPlan
+
+OUTPUTS = [f"{key}_te" for key in CLICKS_KEYS]
+
+
+def ordered() -> None:
+    def with_plan(plan: SparkPlan) -> Callable[[DataFrame], DataFrame]:
+        def encode(frame: DataFrame) -> DataFrame:
+            with distenc.set_options(spark_plan=plan):
+                return distenc.CatBoostEncoder(CLICKS_KEYS, "y", order_by="id").fit_transform(frame)
+
+        return encode
+
+    def by_hand(frame: DataFrame) -> DataFrame:
+        tables = [frame.groupBy(key).agg(F.count("y"), F.sum("y")).toArrow() for key in CLICKS_KEYS]
+        prior = sum(tables[0][2].to_pylist()) / sum(tables[0][1].to_pylist())
+        windows = (
+            Window.partitionBy(key).orderBy("id").rowsBetween(Window.unboundedPreceding, -1) for key in CLICKS_KEYS
+        )
+        values = ((F.coalesce(F.sum("y").over(w), F.lit(0)) + prior) / (F.count("y").over(w) + 1) for w in windows)
+        return frame.withColumns(dict(zip(OUTPUTS, values, strict=True)))
+
+    _compare(
+        {
+            "distenc": with_plan("auto"),
+            'distenc, `spark_plan="sql"`': with_plan("sql"),
+            "`groupBy` and window per key": by_hand,
+        }
+    )
+
+
+def lookup() -> None:
+    def ours(frame: DataFrame) -> DataFrame:
+        return distenc.MeanEncoder(CLICKS_KEYS, "y", smoothing=1.0).fit(frame).transform(frame)
+
+    def by_hand(frame: DataFrame) -> DataFrame:
+        prior, joined = frame.agg(F.avg("y")).collect()[0][0], frame
+        for key, output in zip(CLICKS_KEYS, OUTPUTS, strict=True):
+            table = frame.groupBy(key).agg(((F.sum("y") + prior) / (F.count("y") + 1)).alias(output))
+            joined = joined.join(F.broadcast(table), key, "left")
+        return joined.fillna(prior, OUTPUTS)
+
+    def with_mllib(frame: DataFrame) -> DataFrame:
+        indices = [f"{key}_index" for key in CLICKS_KEYS]
+        indexed = StringIndexer(inputCols=CLICKS_KEYS, outputCols=indices).fit(frame).transform(frame)
+        encoder = TargetEncoder(inputCols=indices, outputCols=OUTPUTS, labelCol="y", smoothing=1.0)
+        return encoder.fit(indexed).transform(indexed).drop(*indices)
+
+    _compare(
+        {
+            "distenc": ours,
+            "`groupBy` and broadcast join per key": by_hand,
+            "MLlib `StringIndexer` and `TargetEncoder`": with_mllib,
+        }
+    )
+
+
+def _compare(encoders: dict[str, Callable[[DataFrame], DataFrame]]) -> None:
+    os.environ.update(SPARK_LOCAL_IP="127.0.0.1", PYSPARK_PYTHON=sys.executable)
+    settings = {
+        "spark.driver.memory": "8g",
+        "spark.sql.shuffle.partitions": "8",
+        "spark.ui.enabled": "false",
+        "spark.ui.showConsoleProgress": "false",
+        "spark.log.level": "ERROR",
+    }
+    spark, source = SparkSession.builder.master("local[2]").config(map=dict(settings)).getOrCreate(), workloads.clicks()
+
+    def side(name: str, encode: Callable[[DataFrame], DataFrame]) -> Side:
+        return Side(name, lambda: encode(spark.read.parquet(source)), _checksums, _consume)
+
+    compare([side(name, encode) for name, encode in encoders.items()])
+    spark.stop()
+
+
+def _checksums(frame: DataFrame) -> list[float]:
+    """Each output's sum, weighted by a hash of the id so that values in the wrong rows would show."""
+    weight = F.pmod(F.xxhash64("id"), F.lit(1000))
+    return list(frame.agg(*(F.sum(F.col(output) * weight) for output in OUTPUTS)).collect()[0])
+
+
+def _consume(frame: DataFrame) -> None:
+    frame.write.format("noop").mode("overwrite").save()
