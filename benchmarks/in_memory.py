@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import sys
-
 import pandas as pd
 
 import distenc
@@ -21,9 +19,7 @@ def wide_large() -> None:
 
 
 def _wide(size: int) -> None:
-    if sys.version_info >= (3, 11):
-        sys.exit("blazing_encoders has no build after Python 3.10. Run this benchmark on 3.10.")
-    from blazing_encoders import TargetEncoder_f64
+    from blazing_encoders import TargetEncoder_f64  # has no build after Python 3.10
 
     matrix, target = workloads.wide(size)
     keys = [f"c{index}" for index in range(size)]

@@ -18,7 +18,7 @@ from benchmarks.workloads import CLICKS_KEYS
 
 def ordered() -> None:
     source = workloads.clicks()
-    encoder = distenc.CatBoostEncoder(CLICKS_KEYS, "y", order_by="id")
+    encoder = distenc.CatBoostEncoder(CLICKS_KEYS, "y")
     outputs = encoder.output_columns
 
     def by_hand(frame: dd.DataFrame) -> dd.DataFrame:
@@ -28,14 +28,16 @@ def ordered() -> None:
         return frame.assign(**dict(zip(outputs, values, strict=True)))
 
     def written(folder: str) -> Any:
-        return pd.read_parquet(folder, columns=["id", *outputs]).sort_values("id").to_numpy()
+        return pd.read_parquet(folder, columns=outputs).sort_index().to_numpy()
 
     client = Client(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0")
     with client, tempfile.TemporaryDirectory() as folder:
 
         def job(encode: Callable[[dd.DataFrame], dd.DataFrame]) -> Callable[[], str]:
             def run() -> str:
-                encode(dd.read_parquet(source)).to_parquet(folder, overwrite=True, write_index=False)
+                # With a known index the rival's columns line up as they are. Without, Dask shuffles each.
+                frame = dd.read_parquet(source, index="id", calculate_divisions=True)
+                encode(frame).to_parquet(folder, overwrite=True)
                 return folder
 
             return run

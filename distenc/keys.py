@@ -9,7 +9,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from decimal import Decimal
-from functools import lru_cache
 
 import numpy as np
 import pyarrow as pa
@@ -47,7 +46,6 @@ _CATEGORY_TYPES = {
 }
 
 
-@lru_cache(maxsize=256)
 def category_type(type_: pa.DataType) -> pa.DataType | None:
     """The type that stands for all types of this kind, or None if they cannot be keys."""
     if pa.types.is_dictionary(type_):
@@ -70,7 +68,7 @@ def key_type(name: str, type_: pa.DataType) -> pa.DataType:
     category = category_type(type_)
     if category is None:
         raise InvalidTypeError(
-            f"Column {name!r} holds {kind(type_)}, which cannot be categories. Cast it to text, integers, "
+            f"Column {name!r} holds {kind(type_)}, which distenc cannot compare. Cast it to text, integers, "
             "floats, booleans, dates, timestamps, bytes or decimals of up to 38 digits."
         )
     return category

@@ -12,12 +12,10 @@ from distenc import keys
 from distenc.errors import InvalidTypeError, InvalidValueError, MissingColumnError
 from distenc.model import Model
 from distenc.recipe import Recipe
-from distenc.schemes import Ordered
+from distenc.schemes import Ordered, Scheme
 
 #: Gives a column's type, or the null type if only its values can tell.
 TypeOf = Callable[[str], pa.DataType]
-
-_NUMBERS = {"integers", "floats", "decimals", "nulls"}
 
 
 def check_present(present: Sequence[Hashable], needed: Sequence[str]) -> None:
@@ -45,25 +43,25 @@ def check_free(present: Sequence[Hashable], outputs: Sequence[str], *, ignore_ca
 
 
 def check_target(name: str, type_: pa.DataType) -> None:
-    if keys.kind(type_) not in {*_NUMBERS, "booleans", "text"}:
+    if keys.kind(type_) not in ("integers", "floats", "decimals", "booleans", "text", "nulls"):
         raise InvalidTypeError(
             f"The target {name!r} holds {keys.kind(type_)}. Cast it to numbers, booleans or text with two classes."
         )
 
 
-def check_order(name: str, type_: pa.DataType) -> None:
-    if keys.kind(type_) not in {*_NUMBERS, "dates", "zoned timestamps", "naive timestamps", "text"}:
-        raise InvalidTypeError(
-            f"The order column {name!r} holds {keys.kind(type_)}. Cast it to numbers, dates, timestamps or text."
-        )
+def check_scheme(scheme: Scheme, type_of: TypeOf) -> None:
+    for name in scheme.columns:
+        kind = keys.kind(keys.key_type(name, type_of(name)))
+        if isinstance(scheme, Ordered) and name in scheme.required and kind in ("booleans", "bytes"):
+            raise InvalidTypeError(
+                f"The order column {name!r} holds {kind}. Cast it to numbers, dates, timestamps or text."
+            )
 
 
 def check_fitted_types(recipe: Recipe, type_of: TypeOf) -> None:
-    scheme = recipe.scheme
     check_target(recipe.target, type_of(recipe.target))
-    for name in scheme.required if isinstance(scheme, Ordered) else ():
-        check_order(name, type_of(name))
-    for name in (*recipe.members, *scheme.columns):
+    check_scheme(recipe.scheme, type_of)
+    for name in recipe.members:
         keys.key_type(name, type_of(name))
 
 

@@ -82,18 +82,18 @@ class Statistics:
         return np.asarray(missing)
 
 
-def factorize(columns: Sequence[Any], rows: int) -> tuple[Codes, Statistics]:
-    """Each row's code, and statistics of zeros for the categories that the codes stand for."""
+def factorize(columns: Sequence[Any], rows: int) -> tuple[Codes, tuple[pa.Array, ...], int]:
+    """Each row's code, the categories that the codes stand for, and their number."""
     index = kernels.Index([keys.category_type(column.type) for column in columns])
-    codes = index.add(columns, rows)
-    return codes, Statistics(index.categories(), np.zeros((len(index), 2)))
+    return index.add(columns, rows), index.categories(), len(index)
 
 
 def group(columns: Sequence[pa.Array], sums: Floats) -> tuple[Codes, Statistics]:
     """Add up the rows of `sums` that have the same values in `columns`."""
-    codes, grouped = factorize(columns, len(sums))
-    kernels.add_sums(codes, sums, grouped.sums)
-    return codes, grouped
+    codes, categories, size = factorize(columns, len(sums))
+    grouped = np.zeros((size, sums.shape[1]))
+    kernels.add_sums(codes, sums, grouped)
+    return codes, Statistics(categories, grouped)
 
 
 def unite(key: Key, parts: Sequence[Statistics]) -> list[pa.Array]:

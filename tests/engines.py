@@ -14,6 +14,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
+from distributed import Client
 from pyspark.sql import functions as F
 
 import distenc
@@ -70,7 +71,12 @@ class Dask(Pandas):
         self.scheduler = scheduler
 
     def active(self):
-        return dask.config.set(scheduler=self.scheduler)
+        # A current client also makes Dask shuffle as it does on a cluster.
+        return (
+            self.scheduler.as_current()
+            if isinstance(self.scheduler, Client)
+            else dask.config.set(scheduler=self.scheduler)
+        )
 
     def frame(self, data, cuts=None):
         whole = super().frame(data)

@@ -82,7 +82,8 @@ def test_partitions_divisions_and_row_order_are_kept(dask_engine, scheme):
         pd.testing.assert_frame_equal(encoded.compute()[rows.columns], frame.compute())
 
 
-def test_a_shuffle_keeps_index_labels_and_every_kind_of_column(dask_engine):
+@pytest.mark.parametrize("objects", [False, True])
+def test_a_shuffle_keeps_index_labels_and_every_kind_of_column(dask_engine, objects):
     rows = pd.DataFrame(
         {
             "k": list("abab") * 3,
@@ -90,12 +91,14 @@ def test_a_shuffle_keeps_index_labels_and_every_kind_of_column(dask_engine):
             "t": np.arange(12) * 5 % 12,
             "day": dt.date(2020, 1, 1),
             "money": Decimal("1.50"),
+            "anything": [(1, 2), "a", {"b": 1}] * 4,
             "level": pd.Categorical(list("xyz") * 4),
             "id": pd.array([2**60 + 1, None] * 6, "Int64"),
         },
         pd.Index(list("ppqqrr") * 2, name="k"),
     )
-    encoder = CatBoostEncoder(["k", "day", "money"], "y", order_by="t")
+    rows = rows if objects else rows[["k", "y", "t", "id"]]
+    encoder = CatBoostEncoder(["k", "day", "money"] if objects else ["k"], "y", order_by="t")
     encoded = encoder.fit_transform(from_parts([rows[:5], rows[5:7], rows[7:]])).compute()
     pd.testing.assert_frame_equal(encoded.sort_values("y"), encoder.fit_transform(rows))
 

@@ -84,3 +84,16 @@ def test_large_frames_equal_a_grouped_cumulative_sum(engine):
         groups = frame.groupby(list(np.atleast_1d(key)))["y"]
         assert_close(trained, ((groups.cumsum() - frame["y"] + 0.5) / (groups.cumcount() + 1)).sort_index())
         assert_close(scored, ((groups.transform("sum") + 0.5) / (groups.transform("size") + 1)).sort_index())
+
+
+@pytest.mark.parametrize("scheme", ["ordered", "fold-column"])
+def test_many_labels_far_from_zero_keep_their_precision(engine, scheme):
+    """Added up plainly, these all round the same way, and their mean is off by several thousandths."""
+    rows = 200_000
+    position = np.arange(rows)
+    data = {"k": np.zeros(rows), "y": 1e9 + 0.1 + position % 2, "t": position, "day": position // 2 % 2}
+    encoder = samples.SCHEMES[scheme](smoothing=0.0, prior="visible")
+    encoder.columns = ["k"]
+    frame = encoder.fit_transform(engine.frame(data, cuts=[]))
+    last = engine.values(encoder, frame[frame["row"] == rows - 2])
+    assert_close([last.item(), encoder.table("k")["k_te"].item(), encoder.prior_], [1e9 + 0.6] * 3)

@@ -161,3 +161,19 @@ def test_a_stream_is_scored_but_not_fitted(spark, tmp_path):
     writer = encoder.transform(stream).writeStream.option("checkpointLocation", str(tmp_path / "state"))
     writer.trigger(availableNow=True).start(str(tmp_path / "out"), format="parquet").awaitTermination()
     assert pd.read_parquet(tmp_path / "out").sort_values("y")["k_te"].tolist() == [1, 2, 3]
+
+
+@pytest.mark.parametrize("change", [{"y": [1.0, 0.0, 1.0, 1.0]}, {"y": [1.0, None, 1.0, 0.0]}])
+def test_an_input_that_changes_between_reads_is_refused(spark_engine, tmp_path, change):
+    data = {"k": list("aaab"), "y": [1.0, 0.0, 1.0, 0.0], "t": [1, 2, 3, 4]}
+
+    def write(rows):
+        # Spark remembers a file's length, so both versions have the same.
+        (tmp_path / "rows.json").write_text(pd.DataFrame(rows).to_json(orient="records", lines=True).ljust(200))
+
+    write(data)
+    frame = spark_engine.session.read.schema("k string, y double, t long").json(str(tmp_path / "rows.json"))
+    encoded = CatBoostEncoder(["k"], "y", order_by="t").fit_transform(frame)
+    write(data | change)
+    with pytest.raises(Exception, match="other rows when it was read again"):
+        encoded.collect()

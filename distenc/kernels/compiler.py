@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import os
+import tempfile
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
@@ -19,9 +21,13 @@ _NO_REFERENCE_COUNTS = {"_nrt": False}
 def kernel(function: Function) -> Function:
     """Compile on first use, without the GIL, and cache the code on disk if a folder is writable."""
     try:
-        return cast(Function, numba.njit(nogil=True, cache=True, **_NO_REFERENCE_COUNTS)(function))
+        compiled = numba.njit(nogil=True, cache=True, **_NO_REFERENCE_COUNTS)(function)
+        # For a module in a zip, Numba picks a folder without trying it, and fails at the first call.
+        os.makedirs(compiled.stats.cache_path, exist_ok=True)
+        tempfile.TemporaryFile(dir=compiled.stats.cache_path).close()
     except (RuntimeError, OSError):
-        return cast(Function, numba.njit(nogil=True, **_NO_REFERENCE_COUNTS)(function))
+        compiled = numba.njit(nogil=True, **_NO_REFERENCE_COUNTS)(function)
+    return cast(Function, compiled)
 
 
 def inline(function: Function) -> Function:

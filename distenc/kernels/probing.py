@@ -112,7 +112,7 @@ def encode_words(
     mask = uint64(len(slots) - 2)
     while True:
         if not len(valid):
-            row = int64(_skip_known_words(words, slots, uint64(row), codes))
+            row = int(int64(_skip_known_words(words, slots, uint64(row), codes)))
         if row == len(words):
             return row, size
         word, null = words[row], _is_null(valid, first_bit + row)
@@ -167,7 +167,7 @@ def encode_bytes(
     """Code byte strings. `stored[ends[code]:ends[code + 1]]` is the value of a code."""
     mask, first = uint64(len(slots) - 2), row
     while True:
-        row = int64(_skip_known_bytes(offsets, data, slots, uint64(row), codes))
+        row = int(int64(_skip_known_bytes(offsets, data, slots, uint64(row), codes)))
         if row == len(codes):
             break
         start, length = offsets[row], offsets[row + 1] - offsets[row]

@@ -1,6 +1,9 @@
 """Loops that add labels up by code.
 
 `sums` has a row for each code, and the columns count and sum. A NaN label adds nothing.
+
+A *running* state has a third column, for what rounding has dropped from the sum. Without it, many
+equal labels far from zero would all round the same way, and their mean would drift.
 """
 
 from __future__ import annotations
@@ -18,17 +21,27 @@ Floats = NDArray[np.float64]
 
 
 @inline
-def _add_label(sums: Floats, code: uint32, label: float) -> None:
+def _add_label(running: Floats, code: uint32, label: float) -> None:
     if not np.isnan(label):
-        sums[code, 0] += 1.0
-        sums[code, 1] += label
+        before = running[code, 1]
+        after = before + label
+        added = after - before
+        running[code, 0] += 1.0
+        running[code, 1] = after
+        running[code, 2] += (before - (after - added)) + (label - added)
+
+
+def sum_labels(codes: Codes, labels: Floats, size: int) -> Floats:
+    """The sums of each of `size` codes."""
+    running = np.zeros((size, 3))
+    _add_labels(codes, labels, running)
+    return np.column_stack([running[:, 0], running[:, 1] + running[:, 2]])
 
 
 @kernel
-def add_labels(codes: Codes, labels: Floats, sums: Floats) -> None:
-    """Add each row's label to the sums of its code."""
+def _add_labels(codes: Codes, labels: Floats, running: Floats) -> None:
     for row in range(len(codes)):
-        _add_label(sums, uint32(codes[row]), labels[row])
+        _add_label(running, uint32(codes[row]), labels[row])
 
 
 @kernel
@@ -60,20 +73,20 @@ def _add_passed(codes: Codes, parts: Floats, first: int, stop: int, step: int, r
 
 
 @kernel
-def scan(codes: Codes, labels: Floats, visible: NDArray[np.int64], start: int, sums: Floats, seen: Floats) -> None:
+def scan(codes: Codes, labels: Floats, visible: NDArray[np.int64], start: int, running: Floats, seen: Floats) -> None:
     """Write to `seen` (counts, then sums) what the rows from `start` on may see.
 
-    Rows are in order, and row i may see the first `visible[i]` of them. `sums` is the running
-    state, so consecutive calls continue each other.
+    Rows are in order, and row i may see the first `visible[i]` of them. Consecutive calls
+    with one `running` state continue each other.
     """
     added = visible[start - 1] if start else 0
     for step in range(seen.shape[1]):
         row = uint64(start + step)
         while added < visible[row]:
-            _add_label(sums, uint32(codes[uint64(added)]), labels[uint64(added)])
+            _add_label(running, uint32(codes[uint64(added)]), labels[uint64(added)])
             added += 1
         code = uint32(codes[row])
-        seen[0, step], seen[1, step] = sums[code, 0], sums[code, 1]
+        seen[0, step], seen[1, step] = running[code, 0], running[code, 1] + running[code, 2]
 
 
 @kernel

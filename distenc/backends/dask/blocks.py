@@ -99,7 +99,9 @@ def shuffle(graph: Graph, parts: Sequence[Task], meta: pd.DataFrame, boundaries:
     routed = [graph.add(_route, part, shared, at) for at, part in enumerate(parts)]
     with untouched_objects():
         frame = graph.frame(routed, _route(meta, boundaries, 0))
-        moved = graph.partitions(frame.set_index(_BLOCK, divisions=list(range(len(parts) + 1))))
+        # The peer-to-peer shuffle goes through Arrow, which alters or refuses many Python objects.
+        method = "tasks" if any(dtype in (object, "category") for dtype in frame.dtypes) else None
+        moved = graph.partitions(frame.set_index(_BLOCK, divisions=list(range(len(parts) + 1)), shuffle_method=method))
     return [graph.add(_restore, part, shape) for part in moved]
 
 

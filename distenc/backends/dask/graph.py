@@ -59,6 +59,11 @@ class Graph:
         for persisted in dask.persist(*self._delayed(tasks)):
             self._tasks.update(persisted.dask)
 
+    def forget(self, tasks: Iterable[Task]) -> None:
+        """Let go of persisted results that no later task will use."""
+        for task in tasks:
+            del self._tasks[task]
+
     def frame(self, tasks: Sequence[Task], meta: pd.DataFrame, divisions: Any = None) -> dd.DataFrame:
         with untouched_objects():
             return dd.from_delayed(self._delayed(tasks), meta=meta, divisions=divisions, verify_meta=False)

@@ -69,6 +69,7 @@ def scan(frame: dd.DataFrame, recipe: Recipe) -> tuple[Model, dd.DataFrame]:
     leaves, samples = _survey(graph, reads.narrow, shared)
     sequence = blocks.as_blocks(samples)
     if sequence is None:
+        graph.forget(leaves)
         boundaries = blocks.Boundaries.of(samples, recipe.scheme)
         narrow = [graph.add(_select, part, shared) for part in reads.narrow]
         whole = blocks.shuffle(graph, reads.whole, meta, boundaries)
@@ -138,11 +139,10 @@ def _leaf(frame: pd.DataFrame, recipe: Recipe) -> _Leaf:
     settled_labels[latest] = np.nan
     summaries = []
     for key in scanned_keys(recipe):
-        codes, settled = factorize(rows.key(key), rows.size)
-        pending = np.zeros_like(settled.sums)
-        kernels.add_labels(codes, settled_labels, settled.sums)
-        kernels.add_labels(codes[latest], labels[latest], pending)
-        summaries.append(Statistics(settled.categories, np.hstack([settled.sums, pending])))
+        codes, categories, size = factorize(rows.key(key), rows.size)
+        settled = kernels.sum_labels(codes, settled_labels, size)
+        pending = kernels.sum_labels(codes[latest], labels[latest], size)
+        summaries.append(Statistics(categories, np.hstack([settled, pending])))
     return _Leaf(Moments.of(labels), summaries, blocks.Sample.of(rows, recipe.scheme, order), rows.fingerprint(recipe))
 
 
@@ -151,12 +151,12 @@ def _branch(children: list[Summary], advances: list[bool], recipe: Recipe) -> _B
     for position, key in enumerate(scanned_keys(recipe)):
         parts = [child.statistics[position] for child in children]
         sizes = [len(part) for part in parts]
-        codes, united = factorize(unite(key, parts), sum(sizes))
+        codes, categories, size = factorize(unite(key, parts), sum(sizes))
         codes_by_key.append(np.split(codes, np.cumsum(sizes[:-1])))
-        sums = np.zeros((len(united), 4))
+        sums = np.zeros((size, 4))
         for part, part_codes, advancing in zip(parts, codes_by_key[-1], advances, strict=True):
             _pass(sums, part, part_codes, advancing)
-        summaries.append(Statistics(united.categories, sums))
+        summaries.append(Statistics(categories, sums))
     return _Branch(sum((child.moments for child in children), Moments()), summaries, codes_by_key)
 
 

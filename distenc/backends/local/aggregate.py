@@ -12,6 +12,5 @@ from distenc.statistics import Codes, Floats, Statistics, factorize
 
 def aggregate(columns: Sequence[pa.ChunkedArray], labels: Floats) -> tuple[Codes, Statistics]:
     """Each row's code, and the statistics of every code, also of those without a label."""
-    codes, statistics = factorize(columns, len(labels))
-    kernels.add_labels(codes, labels, statistics.sums)
-    return codes, statistics
+    codes, categories, size = factorize(columns, len(labels))
+    return codes, Statistics(categories, kernels.sum_labels(codes, labels, size))

@@ -48,14 +48,14 @@ class LocalBackend(Backend):
         labels, fitting = self._labels(recipe)
         scan = Scan(recipe, Order.of(rows, recipe.scheme), labels, fitting.prior)
         if () in scanned_keys(recipe):
-            scan.set_visible_prior(Start(np.zeros(rows.size, np.int32), np.zeros((1, 2))))
+            scan.set_visible_prior(Start(np.zeros(rows.size, np.int32), np.empty((1, 0))))
         outputs = results.new_outputs(recipe, rows.size)
 
         def encode(rows: Rows, position: int) -> FittedKey:
             columns = rows.key(recipe.keys[position])
             codes, statistics = aggregate(columns, labels)
             fitted = fitting.fit(statistics)
-            scan.write(columns, Start(codes, np.zeros_like(statistics.sums)), Rule(fitted.smoothing), outputs[position])
+            scan.write(columns, Start(codes, np.empty((len(statistics), 0))), Rule(fitted.smoothing), outputs[position])
             return fitted
 
         return _fit(rows, fitting, encode), self._attach(recipe, outputs)

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from distenc import keys, schema
+from distenc import keys
 from distenc.backends.local.rows import Rows
 from distenc.schemes import Scheme
 
@@ -56,7 +56,6 @@ def order_table(rows: Rows, scheme: Scheme) -> pa.Table:
     columns = {}
     for position, name in enumerate(scheme.columns):
         column = keys.decoded(rows.read(name))
-        schema.check_order(name, column.type)
         keeps_nanoseconds = pa.types.is_timestamp(column.type)
         columns[str(position)] = column if keeps_nanoseconds else column.cast(keys.category_type(column.type))
     return pa.table(columns)

@@ -77,7 +77,8 @@ class Rows:
         return np.array(labels)  # writable, as the kernels are compiled for
 
     def check(self, recipe: Recipe) -> None:
-        """Refuse nulls where a training row may have none."""
+        """Refuse types and nulls that training rows may not have."""
+        schema.check_scheme(recipe.scheme, lambda name: self.read(name).type)
         for name in recipe.scheme.required:
             if keys.is_missing(self.read(name)).any():
                 raise InvalidValueError(errors.null_in(name, recipe.scheme.role))

@@ -27,10 +27,9 @@ class Start:
     """One key's state when a scan begins."""
 
     codes: Codes
-    #: By code, the sums of rows in earlier blocks that every row here may see.
-    earlier: Floats
-    #: By code, the sums of rows in earlier blocks that tie with this block's first rows.
-    tied: Floats | None = None
+    #: By code, the count and sum of earlier blocks' rows that every row here may see. Two more columns may
+    #: hold those of rows that tie with this block's first ones. Without earlier blocks it needs no column.
+    carry: Floats
 
 
 class Scan:
@@ -61,22 +60,22 @@ class Scan:
 
     def _walk(self, start: Start) -> Iterator[tuple[slice, Any]]:
         """Tiles of rows, each with the counts and the sums that its rows see."""
-        codes, visible, sums = self._order.arrange(start.codes), self._order.visible, start.earlier
-        first_rows = 0 if start.tied is None else int(np.searchsorted(visible, 1))
-        for begin, end, addition in ((0, first_rows, None), (first_rows, len(codes), start.tied)):
-            if addition is not None:
-                sums += addition
+        codes, visible = self._order.arrange(start.codes), self._order.visible
+        running = np.zeros((len(start.carry), 3))
+        settled, tied = start.carry[:, :2], start.carry[:, 2:]
+        first_rows = int(np.searchsorted(visible, 1)) if tied.size else len(codes)
+        for begin, end, carried in ((0, first_rows, settled), (first_rows, len(codes), tied)):
+            running[:, : carried.shape[1]] += carried
             for row in range(begin, end, _TILE):
                 seen = np.empty((2, min(_TILE, end - row)))
-                kernels.scan(codes, self._labels, visible, row, sums, seen)
+                kernels.scan(codes, self._labels, visible, row, running, seen)
                 yield slice(row, row + seen.shape[1]), seen
 
 
 def scan_block(rows: Rows, rules: OrderedRules, carries: Sequence[Statistics], *, complete: bool) -> NDArray[Any]:
     """The outputs of a block, given each scanned key's *carry*: its statistics in earlier blocks.
 
-    A carry may have two more columns, for rows that tie with the block's first ones. If carries
-    are `complete`, they list every category of the block, and any other is an error.
+    If carries are `complete`, they list every category of the block, and any other is an error.
     """
     recipe = rules.recipe
     scan = Scan(recipe, Order.of(rows, recipe.scheme), rows.labels(recipe), rules.prior)
@@ -86,7 +85,7 @@ def scan_block(rows: Rows, rules: OrderedRules, carries: Sequence[Statistics], *
     for key, rule, carry, out in zip(recipe.keys, rules.rules, carries, outputs, strict=False):
         columns = rows.key(key)
         start = _resume(columns, rows.size, carry)
-        if complete and len(start.earlier) > len(carry):
+        if complete and len(start.carry) > len(carry):
             raise InvalidValueError(errors.new_category(label(key)))
         scan.write(columns, start, rule, out)
     return outputs
@@ -98,4 +97,4 @@ def _resume(columns: Sequence[pa.ChunkedArray], rows: int, carry: Statistics) ->
     codes = index.add(columns, rows)
     sums = np.zeros((len(index), carry.sums.shape[1]))
     sums[carried] = carry.sums
-    return Start(codes, np.ascontiguousarray(sums[:, :2]), sums[:, 2:] if sums.shape[1] > 2 else None)
+    return Start(codes, sums)

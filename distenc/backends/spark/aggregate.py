@@ -12,7 +12,8 @@ from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
-from pyspark.sql import Column, DataFrame
+import pyarrow.compute as pc
+from pyspark.sql import Column, DataFrame, WindowSpec
 from pyspark.sql import functions as F
 
 from distenc import errors
@@ -22,8 +23,6 @@ from distenc.errors import InvalidValueError
 from distenc.keys import Key
 from distenc.recipe import Recipe
 from distenc.statistics import Moments, Statistics
-
-_AUDIT_TYPE = pa.int64()
 
 
 @dataclass(frozen=True)
@@ -62,6 +61,16 @@ class Slots:
         ]
 
 
+def precise_sum(values: Column, window: WindowSpec | None = None) -> Column:
+    """Spark's `sum` drifts on many equal values far from zero, as they all round the same way.
+
+    Cut to 24 bits, such values add up exactly, and the rest is too small for its rounding to matter.
+    """
+    coarse = F.when(F.abs(values) < 1e38, values.cast("float").cast("double")).otherwise(values)
+    first, second = (F.sum(part) if window is None else F.sum(part).over(window) for part in (coarse, values - coarse))
+    return first + second
+
+
 def sum_by_category(
     frame: DataFrame, keys: Sequence[Sequence[Member]], label: Column, *by: Column, also: Sequence[Column] = ()
 ) -> tuple[Slots, DataFrame]:
@@ -77,27 +86,42 @@ def sum_by_category(
     # Spark would compute a column that stands beside the generator once for each stacked row.
     stacked = frame.select(*named, label.alias("label"), F.array(*entries).alias("entries"))
     stacked = stacked.select(*groups, "label", F.inline("entries"))
-    sums = [F.count("label").cast("double").alias("count"), F.coalesce(F.sum("label"), F.lit(0.0)).alias("sum")]
+    total = precise_sum(F.col("label"))
+    sums = [F.count("label").cast("double").alias("count"), F.coalesce(total, F.lit(0.0)).alias("sum")]
     return slots, stacked.groupBy(*groups, "key", *slots.types).agg(*sums, *also)
 
 
+@dataclass(frozen=True)
+class Totals:
+    statistics: list[Statistics]
+    #: The labels' moments, for each block that has rows.
+    blocks: dict[int, Moments]
+
+    @property
+    def moments(self) -> Moments:
+        return sum(self.blocks.values(), Moments())
+
+
 def aggregate(
-    frame: DataFrame, columns: Columns, recipe: Recipe, keys: Sequence[Key]
-) -> tuple[Moments, list[Statistics]]:
-    """The labels' moments and each key's statistics. One more key finds faults in the same pass."""
-    label = columns.label(recipe)
+    frame: DataFrame, columns: Columns, recipe: Recipe, keys: Sequence[Key], block: Column | None = None
+) -> Totals:
+    """Add up each key. One more key audits the rows in the same pass: it is their block, or below 0 their fault."""
     faults = _faults(columns, recipe)
-    audit = F.coalesce(*(F.when(found, number + 1) for number, (found, _) in enumerate(faults)), F.lit(0))
-    stacked = [*map(columns.key, keys), [Member(audit.cast("long"), _AUDIT_TYPE)]]
+    codes = (F.when(found, -1 - number) for number, (found, _) in enumerate(faults))
+    audit = F.coalesce(*codes, F.lit(0) if block is None else block).cast("long")
+    stacked = [*map(columns.key, keys), [Member(audit, pa.int64())]]
     spread = F.var_pop(F.when(F.col("key") == len(keys), F.col("label"))).alias("variance")
-    slots, cells = sum_by_category(frame, stacked, label, also=[spread] if recipe.smoothing == "auto" else [])
+    also = [spread] if recipe.smoothing == "auto" else []
+    slots, cells = sum_by_category(frame, stacked, columns.label(recipe), also=also)
     table = transfer.collect(cells)
-    *statistics, audited = slots.statistics(table)
-    if worst := max(audited.categories[0].to_pylist(), default=0):
-        raise InvalidValueError(faults[worst - 1][1])
-    count, total = audited.sums.sum(axis=0).tolist()
-    variance = sum(table["variance"].drop_null().to_pylist()) if recipe.smoothing == "auto" else 0.0
-    return Moments(count, total, variance * count), statistics
+
+    blocks = {}
+    for cell in table.filter(pc.equal(table["key"], len(keys))).to_pylist():
+        code = cell[slots.members[-1][0][0]]
+        if code < 0:
+            raise InvalidValueError(faults[-1 - code][1])
+        blocks[code] = Moments(cell["count"], cell["sum"], (cell.get("variance") or 0.0) * cell["count"])
+    return Totals(slots.statistics(table)[:-1], blocks)
 
 
 def classes(frame: DataFrame, target: Member) -> list[str]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from pyspark.sql import DataFrame
@@ -15,7 +16,8 @@ from distenc.backends.local.rows import Rows
 from distenc.backends.local.scan import scan_block
 from distenc.backends.spark.aggregate import Slots
 from distenc.backends.spark.columns import output_type
-from distenc.backends.spark.job import Job
+from distenc.backends.spark.job import CHANGED, Job, has_changed
+from distenc.errors import InvalidValueError
 from distenc.training import OrderedRules
 
 
@@ -33,13 +35,14 @@ def scan(job: Job) -> DataFrame:
     ]
     outputs = [T.StructField(f"output_{position}", output_type(recipe)) for position in range(len(recipe.keys))]
     positions = {name: job.frame.columns.index(name) for name in recipe.inputs}
-    task = _Task(job.rules, job.slots, positions)
+    task = _Task(job.rules, job.counted, job.slots, positions)
     return job.restore(both.mapInArrow(task.run, T.StructType([*passed, *outputs])))
 
 
 @dataclass(frozen=True)
 class _Task:
     rules: OrderedRules
+    counted: list[list[float]]
     slots: Slots
     #: Where the columns that the recipe names are among the passed ones.
     positions: dict[str, int]
@@ -49,14 +52,18 @@ class _Task:
         blocks = {block for batch in arrived for block in pc.unique(batch["block"]).to_pylist()}
         for block in blocks:
             own = [_where(batch, pc.equal(batch["block"], block)) for batch in arrived]
-            yield from self._scan(own)
+            yield from self._scan(block, own)
 
-    def _scan(self, batches: list[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    def _scan(self, block: int, batches: list[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         cells = pa.Table.from_struct_array(pa.chunked_array([batch["carries"].flatten() for batch in batches]))
         table = pa.Table.from_batches(
             [_where(batch, pc.equal(batch["carries"].value_lengths(), 0)) for batch in batches]
         )
         rows = Rows(len(table), lambda name: table.column(self.positions[name]))
+        labels = rows.labels(self.rules.recipe)
+        labels = labels[~np.isnan(labels)]
+        if has_changed(self.counted[block], len(labels), labels.sum(), np.abs(labels).sum()):
+            raise InvalidValueError(CHANGED)
         outputs = scan_block(rows, self.rules, self.slots.statistics(cells), complete=False)
         table = table.drop_columns(["block", "carries"])
         for position, values in enumerate(outputs):

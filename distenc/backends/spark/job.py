@@ -3,14 +3,27 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Any
 
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
+from distenc import errors
 from distenc.backends.spark.aggregate import Slots
 from distenc.backends.spark.blocks import Blocks
 from distenc.backends.spark.columns import Columns
 from distenc.training import OrderedRules
+
+CHANGED = errors.changed_input("the labels of a block of the order differ")
+
+
+def has_changed(counted: Any, count: Any, total: Any, magnitude: Any) -> Any:
+    """Whether a block's labels differ from the count and sum that the fit met, in NumPy or in Spark.
+
+    Sums in another sequence round differently, by a share of the labels' total `magnitude`.
+    """
+    allowed = magnitude * 1e-8
+    return (count != counted[0]) | (total - counted[1] > allowed) | (counted[1] - total > allowed)
 
 
 @dataclass(frozen=True)
@@ -19,6 +32,8 @@ class Job:
     columns: Columns
     rules: OrderedRules
     blocks: Blocks
+    #: For each block, the count and the sum of the labels that the fit met.
+    counted: list[list[float]]
     slots: Slots
     #: With the columns block, key, the slots, count and sum.
     carries: DataFrame

@@ -29,6 +29,8 @@ def choose(frame: DataFrame) -> Callable[[Job], DataFrame]:
     wanted = options.current.spark_plan
     if wanted == "sql":
         return sql_plan.scan
+    if wanted == "arrow" and _executor_obstacles.get(frame.sparkSession):
+        del _executor_obstacles[frame.sparkSession]  # it may have been mended since
     obstacle = _column_obstacle(frame) or _executor_obstacle(frame.sparkSession)
     if obstacle is None:
         _log.info("Ordered values use the Arrow plan: the executors have distenc, and Arrow carries every column.")

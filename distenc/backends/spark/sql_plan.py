@@ -9,8 +9,9 @@ from __future__ import annotations
 from pyspark.sql import Column, DataFrame, Window
 from pyspark.sql import functions as F
 
+from distenc.backends.spark.aggregate import precise_sum
 from distenc.backends.spark.columns import any_null, output_type
-from distenc.backends.spark.job import Job
+from distenc.backends.spark.job import CHANGED, Job, has_changed
 from distenc.smoothing import Operations, visible_prior
 from distenc.training import ordered_value
 
@@ -24,7 +25,11 @@ def scan(job: Job) -> DataFrame:
     derived = {members[name]: columns.member(name).plain for name in members}
     both = job.shuffle({**order, **derived, "label": columns.label(recipe)}, job.carries)
     # A range frame leaves out ties, but needs a single number to order by.
-    both = both.withColumn("rank", F.dense_rank().over(Window.partitionBy("route").orderBy(*order)))
+    block = Window.partitionBy("route").orderBy(*order)
+    whole = block.rowsBetween(Window.unboundedPreceding, Window.unboundedFollowing)
+    met = (total.over(whole) for total in (F.count("label"), F.sum("label"), F.sum(F.abs("label"))))
+    changed = has_changed(F.array(*map(F.lit, job.counted))[F.col("block")], *met)
+    both = both.withColumn("rank", F.when(changed, F.raise_error(F.lit(CHANGED))).otherwise(F.dense_rank().over(block)))
 
     keys = [[F.col(members[name]) for name in key] for key in recipe.keys]
     sums = [_seen(job, number, key) for number, key in enumerate(keys)]
@@ -51,4 +56,4 @@ def _seen(job: Job, number: int, key: list[Column]) -> tuple[Column, Column]:
     earlier = Window.partitionBy("route", *category).orderBy("rank").rangeBetween(Window.unboundedPreceding, -1)
     count = F.when(is_carry, F.col("count")).when(is_row & F.col("label").isNotNull(), 1.0)
     total = F.when(is_carry, F.col("sum")).otherwise(F.col("label"))
-    return F.sum(count).over(earlier), F.sum(total).over(earlier)
+    return F.sum(count).over(earlier), precise_sum(total, earlier)
