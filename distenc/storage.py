@@ -49,19 +49,21 @@ class _Folder:
 
     def publish(self, draft: str, content: bytes, path: str) -> None:
         """Create a file that does not exist yet, so that a reader meets all of it or nothing."""
-        if "file" in self.fs.protocol:
-            self.fs.pipe_file(draft, content)
-            try:
-                os.link(draft, path)
-                return
-            except FileExistsError:
-                raise
-            except OSError:
-                pass  # a mount without hard links, as those of object stores are
-            finally:
-                os.unlink(draft)
-        with self.fs.open(path, "xb") as file:
-            file.write(content)
+        from fsspec.implementations.local import LocalFileSystem
+
+        if not isinstance(self.fs, LocalFileSystem):
+            self.fs.pipe_file(path, content, mode="create")
+            return
+        self.fs.pipe_file(draft, content)
+        try:
+            os.link(draft, path)
+        except FileExistsError:
+            raise
+        except OSError:  # a mount without hard links, as those of object stores are
+            with open(path, "xb") as file:
+                file.write(content)
+        finally:
+            os.unlink(draft)
 
 
 def save(model: Model, path: str | os.PathLike[str]) -> None:
@@ -87,7 +89,8 @@ def save(model: Model, path: str | os.PathLike[str]) -> None:
     try:
         folder.publish(f"{tables}/manifest.draft", manifest.encode(), folder.manifest(version))
     except FileExistsError as error:
-        folder.fs.rm(tables, recursive=True)
+        for position in range(len(described)):
+            folder.fs.rm_file(f"{tables}/{position}.parquet")  # `rm` would take the path for a pattern
         raise ConcurrentSaveError(
             f"Another writer saved version {version} of {folder.shown!r} first. Save again to add a version after it."
         ) from error

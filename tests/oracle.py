@@ -58,7 +58,7 @@ def _hashed_bytes(value):
     if isinstance(value, bool):
         return struct.pack("<i", value)
     if isinstance(value, dt.datetime):
-        naive = value.astimezone(dt.UTC).replace(tzinfo=None) if value.tzinfo else value
+        naive = value.astimezone(dt.timezone.utc).replace(tzinfo=None) if value.tzinfo else value
         return struct.pack("<q", (naive - EPOCH) // dt.timedelta(microseconds=1))
     if isinstance(value, dt.date):
         return struct.pack("<i", (value - EPOCH.date()).days)

@@ -15,7 +15,7 @@ from tests import oracle
 from tests.engines import Pandas
 from tests.oracle import assert_close
 
-UTC = dt.UTC
+UTC = dt.timezone.utc
 # In New York, 02:30 on this day does not exist, and 01:30 on the next one happens twice.
 SPRING, AUTUMN = dt.datetime(2021, 3, 14, 2, 30), dt.datetime(2021, 11, 7, 5, 30, tzinfo=UTC)
 HOUR, MICROSECOND = dt.timedelta(hours=1), dt.timedelta(microseconds=1)

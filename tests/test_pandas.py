@@ -98,7 +98,7 @@ def test_a_column_without_values_matches_whatever_type_pandas_guessed(scored):
         [1.5, True],
         ["a", b"a"],
         [NOON.date(), NOON],
-        [NOON, NOON.replace(tzinfo=dt.UTC)],
+        [NOON, NOON.replace(tzinfo=dt.timezone.utc)],
         [2**53 + 1, 0.5],
         [2**64, 1],
         [Decimal(1), 1],

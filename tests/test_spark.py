@@ -17,8 +17,9 @@ from pyspark.sql import functions as F
 
 import distenc
 from distenc import CatBoostEncoder, MeanEncoder, TargetEncoder
+from distenc.backends.spark import scan
 from tests import oracle, samples
-from tests.engines import Pandas
+from tests.engines import Pandas, Spark
 from tests.oracle import assert_close
 from tests.work import work_done
 
@@ -52,7 +53,7 @@ def test_jobs_scans_and_shuffles_do_not_multiply_with_the_keys(spark_engine):
         assert ("MapInArrow" in "".join(plan)) == (spark_engine.plan == "arrow")
         seen.append((training.runs, plan.count("Scan"), plan.count("Exchange")))
     assert seen[0] == seen[1]
-    assert seen[0][1] == 2
+    assert seen[0][1] == (1 if spark_engine.plan == "arrow" else 2)  # the driver has the Arrow plan's few carries
 
 
 def test_scoring_broadcasts_and_runs_no_python(spark_engine):
@@ -71,7 +72,20 @@ def test_a_hot_category_is_spread_over_tasks(spark_engine):
     assert max(sizes) <= 2 * rows / 4
 
 
-def test_other_columns_pass_through_untouched(spark_engine):
+@pytest.mark.parametrize("limit", ["_MOST_GATHERED_BLOCKS", "_MOST_GATHERED_CELLS", "_MOST_GATHERED_BYTES"])
+def test_carries_that_the_driver_cannot_hold_are_computed_by_spark(spark, tmp_path, monkeypatch, limit):
+    monkeypatch.setattr(scan, limit, 1)
+    engine, train = Spark(spark, tmp_path, "arrow", ansi=True), samples.table(5)
+    encoder = samples.SCHEMES["ordered"](prior="visible", smoothing="auto")
+    with engine.active():
+        encoded = encoder.fit_transform(engine.frame(train))
+    assert "Window" in plan_of(encoded)
+    assert_close(engine.values(encoder, encoded), oracle.training_values(encoder, train))
+
+
+@pytest.mark.parametrize("gathered_blocks", [0, 32])
+def test_other_columns_pass_through_untouched(spark_engine, monkeypatch, gathered_blocks):
+    monkeypatch.setattr(scan, "_MOST_GATHERED_BLOCKS", gathered_blocks)
     vector = F.udf(lambda n: Vectors.sparse(3, {1: n}) if n % 2 else Vectors.dense([n]), VectorUDT(), useArrow=False)
     others = {
         "vector": vector("row"),

@@ -60,7 +60,7 @@ def test_each_save_adds_a_version(tmp_path, scheme):
 
 @pytest.mark.parametrize("store", ["local", "without links", "memory"])
 def test_of_two_writers_of_one_version_the_second_fails(tmp_path, monkeypatch, store):
-    path, write = f"memory://{tmp_path}" if store == "memory" else tmp_path, storage._to_parquet
+    path, write = f"{'memory://' * (store == 'memory')}{tmp_path}/[model]", storage._to_parquet
 
     def overtaken(statistics):
         monkeypatch.setattr(storage, "_to_parquet", write)

@@ -11,10 +11,10 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from distenc.kernels.index import Index
     from distenc.kernels.matrix import contiguous
-    from distenc.kernels.sums import add_sums, gather, scan, sum_labels, sum_others
+    from distenc.kernels.sums import add_sums, gather, scan, sum_earlier, sum_labels, sum_others
     from distenc.kernels.xxhash import hash_rows
 
-__all__ = ["Index", "add_sums", "contiguous", "gather", "hash_rows", "scan", "sum_labels", "sum_others"]
+__all__ = ["Index", "add_sums", "contiguous", "gather", "hash_rows", "scan", "sum_earlier", "sum_labels", "sum_others"]
 
 _MODULES = {"Index": "index", "contiguous": "matrix", "hash_rows": "xxhash"}
 

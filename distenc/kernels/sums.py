@@ -52,24 +52,28 @@ def add_sums(codes: Codes, parts: Floats, sums: Floats) -> None:
             sums[uint32(codes[row]), column] += parts[row, column]
 
 
+def sum_earlier(codes: Codes, parts: Floats, size: int) -> Floats:
+    """For each row of `parts`, the sum of the rows before it that have its code."""
+    earlier = np.empty(parts.shape)
+    _sum_earlier(np.ascontiguousarray(codes), np.ascontiguousarray(parts), np.zeros((size, parts.shape[1])), earlier)
+    return earlier
+
+
+@kernel
+def _sum_earlier(codes: Codes, parts: Floats, running: Floats, earlier: Floats) -> None:
+    for row in range(len(codes)):
+        for column in range(parts.shape[1]):
+            earlier[row, column] = running[codes[row], column]
+            running[codes[row], column] += parts[row, column]
+
+
 def sum_others(codes: Codes, parts: Floats, size: int) -> Floats:
     """For each row of `parts`, the sum of the other rows that have its code.
 
     It is the rows before plus the rows after. The total less the row itself would let a label
     disturb, by rounding, a value that must not depend on it.
     """
-    others = np.zeros_like(parts)
-    for first, stop, step in ((0, len(codes), 1), (len(codes) - 1, -1, -1)):
-        _add_passed(codes, parts, first, stop, step, np.zeros((size, parts.shape[1])), others)
-    return others
-
-
-@kernel
-def _add_passed(codes: Codes, parts: Floats, first: int, stop: int, step: int, running: Floats, out: Floats) -> None:
-    for row in range(first, stop, step):
-        for column in range(parts.shape[1]):
-            out[row, column] += running[codes[row], column]
-            running[codes[row], column] += parts[row, column]
+    return sum_earlier(codes, parts, size) + sum_earlier(codes[::-1], parts[::-1], size)[::-1]
 
 
 @kernel

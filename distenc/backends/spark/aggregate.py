@@ -71,57 +71,58 @@ def precise_sum(values: Column, window: WindowSpec | None = None) -> Column:
     return first + second
 
 
-def sum_by_category(
-    frame: DataFrame, keys: Sequence[Sequence[Member]], label: Column, *by: Column, also: Sequence[Column] = ()
-) -> tuple[Slots, DataFrame]:
-    """A lazy frame with the columns: those of `by`, key, the slots, count, sum, and those of `also`."""
-    slots = Slots.of(keys)
-    nulls = {name: F.lit(None).cast(type_).alias(name) for name, type_ in slots.types.items()}
-    entries = []
-    for number, (key, placed) in enumerate(zip(keys, slots.members, strict=True)):
-        filled = {name: member.plain.alias(name) for member, (name, _) in zip(key, placed, strict=True)}
-        entries.append(F.struct(F.lit(number).alias("key"), *(nulls | filled).values()))
-    groups = [f"by_{position}" for position in range(len(by))]
-    named = (column.alias(name) for column, name in zip(by, groups, strict=True))
-    # Spark would compute a column that stands beside the generator once for each stacked row.
-    stacked = frame.select(*named, label.alias("label"), F.array(*entries).alias("entries"))
-    stacked = stacked.select(*groups, "label", F.inline("entries"))
-    total = precise_sum(F.col("label"))
-    sums = [F.count("label").cast("double").alias("count"), F.coalesce(total, F.lit(0.0)).alias("sum")]
-    return slots, stacked.groupBy(*groups, "key", *slots.types).agg(*sums, *also)
+class Aggregation:
+    """The cells of some keys, and of one more that audits the rows in the same pass.
 
+    The audit's category is a row's block, or below 0 the fault that it has.
+    """
 
-@dataclass(frozen=True)
-class Totals:
-    statistics: list[Statistics]
-    #: The labels' moments, for each block that has rows.
-    blocks: dict[int, Moments]
+    def __init__(
+        self, frame: DataFrame, columns: Columns, recipe: Recipe, keys: Sequence[Key], block: Column | None = None
+    ) -> None:
+        self._frame, self._label = frame, columns.label(recipe)
+        self._block = F.lit(0) if block is None else block
+        self._faults = _faults(columns, recipe)
+        codes = (F.when(found, -1 - number) for number, (found, _) in enumerate(self._faults))
+        audit = F.coalesce(*codes, self._block).cast("long")
+        self._keys = [*map(columns.key, keys), [Member(audit, pa.int64())]]
+        spread = F.var_pop(F.when(F.col("key") == len(keys), F.col("label"))).alias("variance")
+        self._also = [spread] if recipe.smoothing == "auto" else []
+        self.slots = Slots.of(self._keys)
 
-    @property
-    def moments(self) -> Moments:
-        return sum(self.blocks.values(), Moments())
+    def cells(self, *, by_block: bool = False) -> DataFrame:
+        """A lazy frame with the columns: block if asked for, key, the slots, count, sum, and for "auto" variance."""
+        nulls = {name: F.lit(None).cast(type_).alias(name) for name, type_ in self.slots.types.items()}
+        entries = []
+        for number, (key, placed) in enumerate(zip(self._keys, self.slots.members, strict=True)):
+            filled = {name: member.plain.alias(name) for member, (name, _) in zip(key, placed, strict=True)}
+            entries.append(F.struct(F.lit(number).alias("key"), *(nulls | filled).values()))
+        # Spark would compute a column that stands beside the generator once for each stacked row.
+        rows = self._frame.select(
+            self._block.alias("block"), self._label.alias("label"), F.array(*entries).alias("all")
+        )
+        stacked = rows.select("block", "label", F.inline("all"))
+        total = F.coalesce(precise_sum(F.col("label")), F.lit(0.0))
+        sums = [F.count("label").cast("double").alias("count"), total.alias("sum")]
+        return stacked.groupBy(*["block"] * by_block, "key", *self.slots.types).agg(*sums, *self._also)
+
+    def audit(self, cells: pa.Table) -> dict[int, Moments]:
+        """The labels' moments in each block that has rows. It raises if a row has a fault."""
+        blocks = {}
+        for cell in cells.filter(pc.equal(cells["key"], len(self._keys) - 1)).to_pylist():
+            code = cell[self.slots.members[-1][0][0]]
+            if code < 0:
+                raise InvalidValueError(self._faults[-1 - code][1])
+            blocks[code] = Moments(cell["count"], cell["sum"], (cell.get("variance") or 0.0) * cell["count"])
+        return blocks
 
 
 def aggregate(
-    frame: DataFrame, columns: Columns, recipe: Recipe, keys: Sequence[Key], block: Column | None = None
-) -> Totals:
-    """Add up each key. One more key audits the rows in the same pass: it is their block, or below 0 their fault."""
-    faults = _faults(columns, recipe)
-    codes = (F.when(found, -1 - number) for number, (found, _) in enumerate(faults))
-    audit = F.coalesce(*codes, F.lit(0) if block is None else block).cast("long")
-    stacked = [*map(columns.key, keys), [Member(audit, pa.int64())]]
-    spread = F.var_pop(F.when(F.col("key") == len(keys), F.col("label"))).alias("variance")
-    also = [spread] if recipe.smoothing == "auto" else []
-    slots, cells = sum_by_category(frame, stacked, columns.label(recipe), also=also)
-    table = transfer.collect(cells)
-
-    blocks = {}
-    for cell in table.filter(pc.equal(table["key"], len(keys))).to_pylist():
-        code = cell[slots.members[-1][0][0]]
-        if code < 0:
-            raise InvalidValueError(faults[-1 - code][1])
-        blocks[code] = Moments(cell["count"], cell["sum"], (cell.get("variance") or 0.0) * cell["count"])
-    return Totals(slots.statistics(table)[:-1], blocks)
+    frame: DataFrame, columns: Columns, recipe: Recipe, keys: Sequence[Key]
+) -> tuple[Moments, list[Statistics]]:
+    aggregation = Aggregation(frame, columns, recipe, keys)
+    cells = transfer.collect(aggregation.cells())
+    return aggregation.audit(cells).get(0, Moments()), aggregation.slots.statistics(cells)[:-1]
 
 
 def classes(frame: DataFrame, target: Member) -> list[str]:

@@ -47,16 +47,16 @@ class SparkBackend(Backend):
         return aggregate.classes(self.frame, member) if member.type == keys.TEXT else []
 
     def aggregate(self, recipe: Recipe) -> Model:
-        totals = aggregate.aggregate(self.frame, self._columns, recipe, recipe.keys)
-        return Fitting(recipe, totals.moments).model(totals.statistics)
+        moments, statistics = aggregate.aggregate(self.frame, self._columns, recipe, recipe.keys)
+        return Fitting(recipe, moments).model(statistics)
 
     def scan(self, recipe: Recipe) -> tuple[Model, DataFrame]:
         return scan.scan(self.frame, self._columns, recipe)
 
     def look_up_cells(self, recipe: Recipe) -> tuple[Model, DataFrame]:
         self._columns.add_folds(recipe)
-        totals = aggregate.aggregate(self.frame, self._columns, recipe, cell_keys(recipe))
-        model, lookups = fit_lookups(recipe, totals.moments, totals.statistics)
+        moments, cells = aggregate.aggregate(self.frame, self._columns, recipe, cell_keys(recipe))
+        model, lookups = fit_lookups(recipe, moments, cells)
         return model, lookup.look_up(self.frame, self._columns, recipe, lookups)
 
     def look_up(self, model: Model) -> DataFrame:

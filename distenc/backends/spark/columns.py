@@ -51,7 +51,9 @@ def column(name: str) -> Column:
 
 
 class Columns:
-    def __init__(self, frame: DataFrame) -> None:
+    def __init__(self, frame: DataFrame, renamed: dict[str, str] | None = None) -> None:
+        """`renamed` has the names that the columns go by where the expressions will be used."""
+        self._renamed = renamed or {}
         self._types = {field.name: field.dataType for field in frame.schema}
         self._members: dict[str, Member] = {}
 
@@ -97,7 +99,7 @@ class Columns:
         return target.plain.cast("double")
 
     def _plain(self, name: str) -> Column:
-        value, type_ = column(name), self.type_of(name)
+        value, type_ = column(self._renamed.get(name, name)), self.type_of(name)
         if type_ == keys.TEXT:
             collated = getattr(self._types[name], "collation", "UTF8_BINARY") != "UTF8_BINARY"
             return F.collate(value, "UTF8_BINARY") if collated else value

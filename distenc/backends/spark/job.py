@@ -35,19 +35,17 @@ class Job:
     #: For each block, the count and the sum of the labels that the fit met.
     counted: list[list[float]]
     slots: Slots
-    #: With the columns block, key, the slots, count and sum.
-    carries: DataFrame
 
     @property
     def passed(self) -> list[str]:
         """The names under which the frame's own columns travel. Theirs may repeat, or hold dots."""
         return [f"passed_{position}" for position in range(len(self.frame.columns))]
 
-    def shuffle(self, derived: dict[str, Column], carries: DataFrame) -> DataFrame:
-        """The frame's rows with some derived columns, and the carries, with one task for each `route`."""
+    def shuffle(self, derived: dict[str, Column], carries: DataFrame | None) -> DataFrame:
+        """The frame's rows with some derived columns, and any carries, with one task for each `route`."""
         derived = {**derived, "block": self.blocks.number}
         rows = self.frame.select("*", *derived.values()).toDF(*self.passed, *derived)
-        both = rows.unionByName(carries, allowMissingColumns=True)
+        both = rows if carries is None else rows.unionByName(carries, allowMissingColumns=True)
         return both.withColumn("route", self.blocks.route(F.col("block"))).repartition(len(self.blocks.routes), "route")
 
     def restore(self, scanned: DataFrame) -> DataFrame:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import logging
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 from pyspark.sql import DataFrame, SparkSession
@@ -12,8 +12,6 @@ from pyspark.sql import types as T
 
 import distenc
 from distenc import options
-from distenc.backends.spark import arrow_plan, sql_plan
-from distenc.backends.spark.job import Job
 from distenc.errors import InvalidValueError
 
 _log = logging.getLogger("distenc")
@@ -25,20 +23,20 @@ _PASSED_BY_ARROW = (
 )  # fmt: skip
 
 
-def choose(frame: DataFrame) -> Callable[[Job], DataFrame]:
+def takes_arrow_plan(frame: DataFrame) -> bool:
     wanted = options.current.spark_plan
     if wanted == "sql":
-        return sql_plan.scan
+        return False
     if wanted == "arrow" and _executor_obstacles.get(frame.sparkSession):
         del _executor_obstacles[frame.sparkSession]  # it may have been mended since
     obstacle = _column_obstacle(frame) or _executor_obstacle(frame.sparkSession)
     if obstacle is None:
         _log.info("Ordered values use the Arrow plan: the executors have distenc, and Arrow carries every column.")
-        return arrow_plan.scan
+        return True
     if wanted == "arrow":
         raise InvalidValueError(f"spark_plan='arrow' cannot run: {obstacle}. Mend that, or set spark_plan='sql'.")
     _log.warning("Ordered values use the SQL plan, which is slower than the Arrow plan: %s.", obstacle)
-    return sql_plan.scan
+    return False
 
 
 def _column_obstacle(frame: DataFrame) -> str | None:
