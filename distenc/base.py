@@ -111,7 +111,7 @@ class Encoder(ABC):
         """
         model = self._fitted()
         backend = backend_for(frame, in_task=partition_info is not None)
-        schema.check_present(backend.names, model.recipe.members)
+        schema.check_present(backend.names, model.recipe.members, ignore_case=backend.ignores_case)
         schema.check_free(backend.names, model.recipe.outputs, ignore_case=backend.ignores_case)
         if dask_is_inferring_meta():
             return _shape_of_result(frame, model.recipe)
@@ -189,7 +189,7 @@ class Encoder(ABC):
     def _prepare(self, backend: Backend, *, training_values: bool) -> Recipe:
         """Make every check that needs no rows. Only then read a text target's classes."""
         recipe = self._recipe()
-        schema.check_present(backend.names, recipe.inputs)
+        schema.check_present(backend.names, recipe.inputs, ignore_case=backend.ignores_case)
         if training_values:
             schema.check_free(backend.names, recipe.outputs, ignore_case=backend.ignores_case)
         schema.check_fitted_types(recipe, backend.type_of)

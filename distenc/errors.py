@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import warnings
+
 
 class DistencError(Exception):
     """Every error that distenc raises is one of these, and also the built-in error that fits."""
@@ -37,6 +39,11 @@ class ConcurrentSaveError(DistencError, FileExistsError):
     """Another writer took the version that this one was about to write."""
 
 
+def warn(message: str) -> None:
+    """Of values that follow the rules, but are unlikely to be what was meant."""
+    warnings.warn(message, UserWarning, stacklevel=2)
+
+
 def null_in(column: str, role: str) -> str:
     return f"The {role} column {column!r} holds a null or NaN. Fill it in or drop those rows."
 
@@ -59,7 +66,8 @@ def inexact_floats(column: str, bits: int) -> str:
 def changed_input(what: str) -> str:
     return (
         f"The frame gave other rows when it was read again ({what}). Training values need a stable input: "
-        "seed any sampling, read a fixed snapshot, or write the frame out first."
+        "read a fixed snapshot, or write the frame out first. If only the rows' sequence varies, give order_by "
+        "or fold_by."
     )
 
 

@@ -60,7 +60,11 @@ def category_type(type_: pa.DataType) -> pa.DataType | None:
 def kind(type_: pa.DataType) -> str:
     """A type in the words of an error message."""
     category = category_type(type_)
-    return f"values of type {type_}" if category is None else _KINDS.get(category, "decimals")
+    return (
+        f"values of type {type_.value_type if pa.types.is_dictionary(type_) else type_}"
+        if category is None
+        else _KINDS.get(category, "decimals")
+    )
 
 
 def key_type(name: str, type_: pa.DataType) -> pa.DataType:
@@ -86,7 +90,8 @@ def canonical(name: str, column: pa.ChunkedArray) -> pa.ChunkedArray:
             for chunk, dictionary in zip(column.chunks, dictionaries, strict=True)
         )
     if pa.types.is_timestamp(column.type) and column.type.unit == "ns":
-        column = pc.floor_temporal(column.cast(pa.timestamp("ns")), unit="microsecond")
+        nanoseconds = column.cast(pa.int64())  # Arrow's own rounding overflows at the earliest times
+        column = pa.chunked_array([pa.array(np.asarray(nanoseconds.fill_null(0)) // 1000, mask=is_missing(column))])
     return column.cast(target)
 
 

@@ -17,16 +17,25 @@ from distenc.schemes import Ordered, Scheme
 #: Gives a column's type, or the null type if only its values can tell.
 TypeOf = Callable[[str], pa.DataType]
 
+_CASE = " (this engine ignores letter case)"
 
-def check_present(present: Sequence[Hashable], needed: Sequence[str]) -> None:
-    counts = Counter(present)
+
+def check_present(present: Sequence[Hashable], needed: Sequence[str], *, ignore_case: bool) -> None:
+    exact = Counter(present)
+    counts = Counter(str(name).lower() for name in present) if ignore_case else exact
     for name in needed:
-        if counts[name] > 1:
-            raise InvalidValueError(f"The frame has {counts[name]} columns named {name!r}. Rename or drop the others.")
-        if not counts[name]:
+        if (count := counts[name.lower() if ignore_case else name]) > 1:
+            raise InvalidValueError(
+                f"The frame has {count} columns named {name!r}{_CASE * ignore_case}. Rename or drop the others."
+            )
+        if not exact[name]:
             spellings = {str(column).lower(): column for column in present}
             nearest = difflib.get_close_matches(name.lower(), spellings, n=1)
-            hint = f"Did you mean {spellings[nearest[0]]!r}?" if nearest else f"It has {list(present[:20])!r}."
+            hint = (
+                f"Did you mean {spellings[nearest[0]]!r}?"
+                if nearest
+                else f"It has {list(present[:20])!r}, and an index does not count."
+            )
             raise MissingColumnError(f"The frame has no column {name!r}. {hint}")
 
 
@@ -35,9 +44,9 @@ def check_free(present: Sequence[Hashable], outputs: Sequence[str], *, ignore_ca
     for output in outputs:
         name = output.lower() if ignore_case else output
         if name in taken:
-            case = " (this engine ignores letter case)" if ignore_case else ""
             raise InvalidValueError(
-                f"The output {output!r} clashes with another column{case}. Drop or rename that one, or set a prefix."
+                f"The output {output!r} clashes with another column{_CASE * ignore_case}. "
+                "Drop or rename that one, or set a prefix."
             )
         taken.add(name)
 

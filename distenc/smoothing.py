@@ -6,6 +6,7 @@ columns alike.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -15,6 +16,9 @@ import numpy as np
 from distenc import parameters
 from distenc.errors import InvalidValueError
 from distenc.statistics import Moments, Statistics
+
+#: Labels whose spread is below this share of their mean are all equal, but for rounding.
+_ROUNDING = 1e-13
 
 
 @dataclass(frozen=True)
@@ -88,7 +92,7 @@ def choose_smoothing(statistics: Statistics, moments: Moments) -> float:
     and is the number of labelled rows where the categories show no signal.
     """
     counts, rows, categories = statistics.counts, moments.count, len(statistics)
-    if categories in (1, rows):
+    if categories in (1, rows) or math.sqrt(moments.squares / rows) <= _ROUNDING * abs(moments.mean):
         return rows
     between = float(np.sum(counts * (statistics.totals / counts - moments.mean) ** 2))
     noise = max(moments.squares - between, 0.0) / (rows - categories)

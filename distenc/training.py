@@ -41,8 +41,10 @@ def fit_cells(fitting: Fitting, key: Key, cells: Statistics) -> tuple[FittedKey,
     if isinstance(recipe.scheme, Folded):
         codes, statistics = group(cells.categories[:-1], cells.sums)
         seen = kernels.sum_others(codes, cells.sums, len(statistics))
+        codes, folds = group(cells.categories[-1:], cells.sums)
+        if np.count_nonzero(folds.counts) < 2:
+            errors.warn("All labelled rows fall in one fold, so they see no label. Make the folds from more values.")
         if recipe.prior == "visible":
-            codes, folds = group(cells.categories[-1:], cells.sums)
             others = kernels.sum_others(np.zeros(len(folds), np.int32), folds.sums, 1)
             prior = visible_prior(others[:, 0], others[:, 1])[codes]
     fitted = fitting.fit(statistics)

@@ -1,6 +1,8 @@
 import os
 import shutil
+import socket
 import sys
+import warnings
 
 import pytest
 from distributed import Client, LocalCluster
@@ -45,14 +47,26 @@ def spark(request, java, tmp_path_factory):
         "spark.sql.session.timeZone": "America/New_York",  # has clock changes
         "spark.sql.warehouse.dir": str(tmp_path_factory.mktemp("warehouse")),
     }
-    if request.config.getoption("--connect"):
-        settings |= {"spark.connect.grpc.binding.address": "127.0.0.1"}
-        builder = SparkSession.builder.remote("local[2]")
-    else:
-        builder = SparkSession.builder.master("local[2]")
-    session = builder.config(map=settings).getOrCreate()
+    with pytest.MonkeyPatch.context() as patch, warnings.catch_warnings():
+        if request.config.getoption("--connect"):
+            from pyspark.sql.connect import client
+
+            # Each test process needs a port of its own, and a local session can only dial the default one.
+            port = free_port()
+            patch.setattr(client.DefaultChannelBuilder, "default_port", staticmethod(lambda: port))
+            settings |= {"spark.connect.grpc.binding.address": "127.0.0.1", "spark.connect.grpc.binding.port": port}
+            warnings.filterwarnings("ignore", "Failed to set spark")  # the client repeats the server's settings
+            builder = SparkSession.builder.remote("local[2]")
+        else:
+            builder = SparkSession.builder.master("local[2]")
+        session = builder.config(map=settings).getOrCreate()
     yield session
     session.stop()
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return server.getsockname()[1]
 
 
 @pytest.fixture(scope="session")

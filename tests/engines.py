@@ -103,7 +103,8 @@ class Spark(Pandas):
         for part, (start, stop) in enumerate(spans(len(table), cuts)):
             pq.write_table(stored[start:stop], folder / f"{part}.parquet")
         columns = [F.lit(None) if field.type == pa.null() else F.col(field.name) for field in stored.schema]
-        return self.session.read.parquet(str(folder)).select(*columns).toDF(*table.column_names)
+        schema = self.session.read.parquet(str(folder)).schema  # Connect would infer it, in a job, for every query
+        return self.session.read.schema(schema).parquet(str(folder)).select(*columns).toDF(*table.column_names)
 
     def collect(self, frame):
         return super().collect(pd.DataFrame(map(tuple, frame.collect()), columns=frame.columns, dtype=object))

@@ -1,6 +1,7 @@
 """What is particular to Dask: laziness, the graph's shape, partitions and `map_partitions`."""
 
 import datetime as dt
+import itertools
 from decimal import Decimal
 
 import cloudpickle
@@ -103,6 +104,29 @@ def test_a_shuffle_keeps_index_labels_and_every_kind_of_column(dask_engine, obje
     pd.testing.assert_frame_equal(encoded.sort_values("y"), encoder.fit_transform(rows))
 
 
+def test_columns_that_are_computed_apart_line_up(dask_engine):
+    rows = Pandas().frame(samples.table(0))[["city", "y", "t"]]
+    encoder = CatBoostEncoder(["city"], "y", order_by="t")
+    encoded, expected = encoder.fit_transform(dd.from_pandas(rows, npartitions=6)), encoder.fit_transform(rows)
+    for _ in range(3):
+        assert_close(encoded["city_te"].to_dask_array().compute(), expected["city_te"][encoded["y"].compute().index])
+
+
+def test_an_ordered_categorical_is_refused_also_if_meta_does_not_know_it():
+    rows = pd.DataFrame({"k": 0, "y": 1, "t": pd.Categorical(["jan", "feb"], ["jan", "feb"], ordered=True)})
+    frame = dd.from_pandas(rows, npartitions=1)
+    with pytest.raises(TypeError, match="order column 't' is a categorical"):
+        CatBoostEncoder(["k"], "y", order_by="t").fit_transform(frame.assign(t=frame["t"].cat.as_unknown()))
+
+
+def test_numbers_that_dask_made_text_of_get_a_warning():
+    rows = pd.DataFrame({"k": 0, "y": 1.0, "d": [Decimal(9), Decimal(10)]})
+    with pytest.warns(UserWarning, match="order column 'd' holds numbers as text"):
+        CatBoostEncoder(["k"], "y", order_by="d").fit_transform(dd.from_pandas(rows, npartitions=2))
+    with pytest.warns(UserWarning, match="target 'd' holds numbers as text"):
+        MeanEncoder(["k"], "d").fit(dd.from_pandas(rows, npartitions=2))
+
+
 def test_a_heavy_order_value_is_spread_over_blocks():
     rows = pd.DataFrame({"k": 0, "y": 1.0, "t": np.tile([0, 1, 1, 1, 1, 1, 1, 1, 1, 2], 400)})
     encoded = CatBoostEncoder(["k"], "y", order_by="t").fit_transform(dd.from_pandas(rows, npartitions=10))
@@ -160,14 +184,16 @@ def test_map_partitions_of_fit_transform_is_refused_and_fits_nothing(dask_engine
     assert encoder.prior_ == 6
 
 
-@pytest.mark.parametrize("scheme", ["ordered", "fold-column"])
-@pytest.mark.parametrize("change", ["rows", "labels", "keys"])
+@pytest.mark.parametrize(
+    ("scheme", "change"),
+    [*itertools.product(["ordered", "fold-column"], ["rows", "labels", "keys"]), ("row-order", "sequence")],
+)
 def test_an_input_that_changes_between_reads_is_refused(scheme, change):
     rows = Pandas().frame(samples.table(0).sort_by("t"))
     later = {"rows": rows[:-1], "labels": rows.assign(y=rows["y"] + 1), "keys": rows.assign(user=rows["user"] + "!")}
-    versions = [later[change], rows]
+    versions = [later.get(change, rows[::-1]), rows]
     frame = dd.from_delayed([dask.delayed(lambda: versions[-1])()], rows.iloc[:0], verify_meta=False)
-    encoded = samples.SCHEMES[scheme]().fit_transform(frame)
+    encoded = samples.SCHEMES.get(scheme, lambda: CatBoostEncoder(["city"], "y"))().fit_transform(frame)
     versions.pop()
     with pytest.raises(ValueError, match="other rows when it was read again"):
         encoded.compute()

@@ -133,6 +133,12 @@ def test_faults_in_the_data_name_the_column_and_keep_the_previous_fit(engine, ch
     assert_close(Pandas().score(encoder, good), before)
 
 
+def test_a_single_fold_gets_a_warning(library):
+    with pytest.warns(UserWarning, match="fall in one fold"):
+        values = library.train(TargetEncoder(["key"], "y", fold_by="time"), GOOD | {"time": [2024] * 4})
+    assert_close(values, [np.nan] * 4)
+
+
 def test_an_empty_frame_cannot_be_fitted(engine):
     empty = engine.frame(pa.table(GOOD)[:0])
     refused(ValueError, "No row has a label", CatBoostEncoder(["key"], "y", order_by="time").fit_transform, empty)

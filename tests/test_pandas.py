@@ -79,6 +79,7 @@ def test_unsigned_integers_do_not_wrap(dtype):
 def test_nanoseconds_count_in_the_order_but_not_in_a_key():
     times = pd.Series(np.array([-1, -1000, 0, 999], "datetime64[ns]"))
     assert_close(means(times), [0.5, 0.5, 2.5, 2.5])
+    assert_close(means([pd.Timestamp.min, pd.NaT, pd.Timestamp.max]), [0, 1, 2])
     frame = pd.DataFrame({"k": 0, "y": [1, 2, 3, 4], "t": times})
     assert_close(
         CatBoostEncoder(["k"], "y", order_by="t", smoothing=0, prior=0).fit_transform(frame)["k_te"], [2, 0, 1.5, 2]
@@ -107,6 +108,11 @@ def test_a_column_without_values_matches_whatever_type_pandas_guessed(scored):
 def test_objects_of_mixed_kinds_are_refused(values):
     with pytest.raises(TypeError, match="Column 'k'"):
         means(pd.Series(values, dtype=object))
+
+
+def test_a_categorical_of_mixed_kinds_is_refused():
+    with pytest.raises(TypeError, match=r"Column 'k'.*mixes bytes and str"):
+        means(pd.Categorical.from_codes([0, 1], pd.Index(["a", b"a"], object)))
 
 
 def test_a_categorical_with_an_order_of_its_own_is_refused():

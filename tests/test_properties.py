@@ -97,3 +97,9 @@ def test_many_labels_far_from_zero_keep_their_precision(engine, scheme):
     frame = encoder.fit_transform(engine.frame(data, cuts=[]))
     last = engine.values(encoder, frame[frame["row"] == rows - 2])
     assert_close([last.item(), encoder.table("k")["k_te"].item(), encoder.prior_], [1e9 + 0.6] * 3)
+
+
+@pytest.mark.parametrize("label", [0.0, 0.1, 1.1, -1e9 - 0.1])
+def test_auto_finds_no_signal_in_the_rounding_of_equal_labels(library, label):
+    encoder = distenc.MeanEncoder(["k"], "y", smoothing="auto")
+    assert encoder.fit(library.frame({"k": list("aabbbc"), "y": [label] * 6})).smoothing_ == {"k": 6}

@@ -153,6 +153,8 @@ def test_executors_without_python_can_train_and_score(java, tmp_path):
 def test_an_output_that_differs_only_in_case_is_a_clash(spark_engine):
     with pytest.raises(ValueError, match=r"'k_te' clashes.*letter case"):
         MeanEncoder(["k"], "y").fit_transform(spark_engine.frame({"k": [1], "y": [1], "K_TE": [1]}))
+    with pytest.raises(ValueError, match=r"2 columns named 'k'.*letter case"):
+        MeanEncoder(["k"], "y").fit(spark_engine.frame({"k": [1], "y": [1], "K": [1]}))
 
 
 def test_collated_text_is_matched_and_ordered_by_its_bytes(spark_engine):

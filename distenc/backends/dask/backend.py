@@ -9,7 +9,7 @@ import pyarrow as pa
 from distenc import keys
 from distenc.backends import Backend
 from distenc.backends.dask import aggregate, lookup, scan
-from distenc.backends.dask.graph import Graph, meta_of
+from distenc.backends.dask.graph import Graph, meta_of, warn_of_conversion
 from distenc.backends.local import frames
 from distenc.model import Fitting, Model
 from distenc.recipe import Recipe
@@ -33,7 +33,11 @@ class DaskBackend(Backend):
         if keys.kind(self.type_of(target)) not in ("text", "nulls"):
             return []
         graph = Graph()
-        return aggregate.classes(graph, graph.partitions(self.frame[[target]]), target)
+        found = aggregate.classes(graph, graph.partitions(self.frame[[target]]), target)
+        numbers = pd.to_numeric(pd.Series(found), errors="coerce")
+        if len(found) == 2 and numbers.notna().all() and list(numbers) != [0, 1]:
+            warn_of_conversion(f"The target {target!r} holds numbers as text, which count as the classes {found}.")
+        return found
 
     def aggregate(self, recipe: Recipe) -> Model:
         graph = Graph()

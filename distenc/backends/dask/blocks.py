@@ -11,14 +11,15 @@ import pandas as pd
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from distenc.backends.dask.graph import Graph, Task, untouched_objects
+from distenc import keys
+from distenc.backends.dask.graph import Graph, Task, untouched_objects, warn_of_conversion
 from distenc.backends.local.frames import rows_of
 from distenc.backends.local.order import Order, order_table, sortable
 from distenc.backends.local.rows import Rows
 from distenc.schemes import Scheme
 
 _SAMPLED_ROWS = 64
-_BLOCK, _INDEX = "__distenc_block", "__distenc_index"
+_BLOCK, _PLACE, _INDEX = "__distenc_block", "__distenc_place", "__distenc_index"
 
 
 @dataclass(frozen=True)
@@ -61,6 +62,15 @@ def as_blocks(samples: Sequence[Sample]) -> list[Block] | None:
             return None
         blocks.append(Block(partition, bool(first == previous), bool(last > previous)))
     return blocks
+
+
+def warn_of_numbers_as_text(samples: Sequence[Sample], scheme: Scheme) -> None:
+    tables = [sample.values for sample in samples if sample.values is not None]
+    for name, column in zip(scheme.required, _joined(tables).columns if tables else (), strict=False):
+        if column.type == keys.TEXT:
+            numbers = pd.to_numeric(pd.Series(sorted(column.to_pylist())), errors="coerce")
+            if numbers.notna().all() and not numbers.is_monotonic_increasing:
+                warn_of_conversion(f"The order column {name!r} holds numbers as text, so '10' comes before '9'.")
 
 
 @dataclass(frozen=True)
@@ -106,14 +116,17 @@ def shuffle(graph: Graph, parts: Sequence[Task], meta: pd.DataFrame, boundaries:
 
 
 def _route(frame: pd.DataFrame, boundaries: Boundaries, partition: int) -> pd.DataFrame:
-    """Plain columns only: the frame's own under new names, its index, and the block."""
+    """Plain columns only: the frame's own under new names, its index, each row's place, and its block."""
     routed = frame.set_axis([f"c{at}" for at in range(frame.shape[1])], axis=1)
     routed = routed.rename_axis([f"{_INDEX}{level}" for level in range(frame.index.nlevels)]).reset_index()
+    routed[_PLACE] = np.arange(len(frame)) + (partition << 40)
     routed[_BLOCK] = boundaries.blocks(frame, partition)
     return routed
 
 
 def _restore(routed: pd.DataFrame, meta: pd.DataFrame) -> pd.DataFrame:
+    """A shuffle's rows arrive in any sequence. Sorted, columns that are computed apart still line up."""
+    routed = routed.sort_values(_PLACE, kind="stable").drop(columns=_PLACE)
     frame = routed.set_index(list(routed.columns[: meta.index.nlevels]))
     return frame.rename_axis(meta.index.names).set_axis(meta.columns, axis=1)
 

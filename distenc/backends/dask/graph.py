@@ -7,6 +7,7 @@ quadratic in the number of partitions.
 from __future__ import annotations
 
 import uuid
+from collections import UserDict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -16,12 +17,21 @@ import dask.dataframe as dd
 import pandas as pd
 from dask.delayed import Delayed
 from dask.highlevelgraph import HighLevelGraph
+from dask.optimization import cull
+
+from distenc import errors
 
 #: The key of a task.
 Task = Any
 
 #: How many results one task merges.
 FAN_IN = 8
+
+
+class _Layer(UserDict[Task, Any]):
+    def __dask_tokenize__(self) -> list[str]:
+        """The tasks' names are unique, so Dask need not pickle what they hold."""
+        return sorted(map(str, self))
 
 
 class Graph:
@@ -65,8 +75,9 @@ class Graph:
             del self._tasks[task]
 
     def frame(self, tasks: Sequence[Task], meta: pd.DataFrame, divisions: Any = None) -> dd.DataFrame:
-        with untouched_objects():
-            return dd.from_delayed(self._delayed(tasks), meta=meta, divisions=divisions, verify_meta=False)
+        # `from_delayed` either insists that partitions match `meta` exactly, or breaks `to_dask_array`.
+        layer = _Layer(cull(self._tasks, list(tasks))[0])
+        return dd.from_graph(layer, meta, divisions or (None,) * (len(tasks) + 1), list(tasks), "distenc")
 
     def _put(self, name: str, value: Any) -> Task:
         task = f"distenc-{name}-{uuid.uuid4().hex}"
@@ -101,6 +112,13 @@ def groups(items: Sequence[Any]) -> list[Sequence[Any]]:
 def untouched_objects() -> Any:
     """A context in which a new frame's object columns are not converted to text."""
     return dask.config.set({"dataframe.convert-string": False})
+
+
+def warn_of_conversion(finding: str) -> None:
+    errors.warn(
+        f"{finding} Dask makes text of Python objects such as decimals, unless 'dataframe.convert-string' is off. "
+        "Cast the column to numbers."
+    )
 
 
 def meta_of(frame: dd.DataFrame) -> pd.DataFrame:

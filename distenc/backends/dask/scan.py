@@ -67,6 +67,7 @@ def scan(frame: dd.DataFrame, recipe: Recipe) -> tuple[Model, dd.DataFrame]:
     shared = graph.constant(recipe)
     reads = Reads.of(graph, frame, recipe.inputs)
     leaves, samples = _survey(graph, reads.narrow, shared)
+    blocks.warn_of_numbers_as_text(samples, recipe.scheme)
     sequence = blocks.as_blocks(samples)
     if sequence is None:
         graph.forget(leaves)
@@ -130,6 +131,7 @@ def _sample(leaf: _Leaf) -> blocks.Sample:
 
 
 def _leaf(frame: pd.DataFrame, recipe: Recipe) -> _Leaf:
+    frames.check_ordered_categoricals(frame, recipe.scheme)  # `meta` may not know the categories
     rows = frames.rows_of(frame)
     labels = rows.labels(recipe)
     rows.check(recipe)

@@ -53,6 +53,8 @@ def to_arrow(name: str, series: pd.Series) -> pa.ChunkedArray:
         elif isinstance(series.dtype, pd.SparseDtype):
             return to_arrow(name, series.sparse.to_dense())
         else:
+            if isinstance(series.dtype, pd.CategoricalDtype) and series.dtype.categories.dtype == object:
+                _from_objects(series.dtype.categories.to_numpy())  # refuses a mix
             array = pa.array(series)
     except (pa.ArrowException, TypeError, OverflowError, UnicodeError) as error:
         raise InvalidTypeError(f"Column {name!r} cannot be read as one type ({error}). Cast it to one.") from error

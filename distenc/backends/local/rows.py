@@ -16,7 +16,7 @@ from distenc import errors, kernels, keys, schema
 from distenc.errors import InvalidValueError
 from distenc.keys import Key
 from distenc.recipe import Recipe
-from distenc.schemes import Folded, Scheme
+from distenc.schemes import Folded, Ordered, Scheme
 from distenc.statistics import Floats
 from distenc.training import FOLD
 
@@ -95,8 +95,10 @@ class Rows:
         return replace(self, folds=pa.chunked_array([self.hashes(scheme.columns, scheme.seed) % scheme.folds]))
 
     def fingerprint(self, recipe: Recipe) -> tuple[int, int]:
-        """The number of rows, and a digest of their labels and order or folds that ignores their sequence."""
+        """The number of rows, and a digest of their labels and order or folds. It ignores how they are stored."""
         places = self.key(recipe.scheme.columns if self.folds is None else (FOLD,))
+        if isinstance(recipe.scheme, Ordered) and not places:
+            places = [pa.chunked_array([np.arange(self.size)])]
         arguments = [pa.array(self.labels(recipe), from_pandas=True), *_hash_arguments(places)]
         return self.size, int(kernels.hash_rows(0, arguments, self.size).sum())
 

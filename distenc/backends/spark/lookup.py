@@ -21,23 +21,22 @@ def look_up(frame: DataFrame, columns: Columns, recipe: Recipe, lookups: Sequenc
     for number, (lookup, output) in enumerate(zip(lookups, recipe.outputs, strict=True)):
         members = columns.key(lookup.key)
         categories, values = lookup.matched([member.type for member in members])
-        *slots, found = names = [f"__distenc_{number}_{position}" for position in range(len(members) + 1)]
-        table = transfer.send(frame, names, [*categories, pa.array(values)])
+        *slots, value, found = names = [f"__distenc_{number}_{position}" for position in range(len(members) + 2)]
+        table = transfer.send(frame, [*slots, value], [*categories, pa.array(values, from_pandas=True)])
         # A null-safe comparison is slower, so it is kept for members that have a null to match.
         matches = [
             member.plain.eqNullSafe(F.col(slot)) if known.null_count else member.plain == F.col(slot)
             for member, slot, known in zip(members, slots, categories, strict=True)
         ]
-        joined = joined.join(F.broadcast(table), matches, "left")
-        outputs.append(_value(columns, lookup, F.col(found)).cast(output_type(recipe)).alias(output))
+        joined = joined.join(F.broadcast(table.withColumn(found, F.lit(True))), matches, "left")
+        looked_up = F.when(F.col(found), F.col(value)).otherwise(_fallback(lookup.unseen))
+        outputs.append(_overridden(columns, lookup, looked_up).cast(output_type(recipe)).alias(output))
         helpers += names
     return joined.select("*", *outputs).drop(*helpers)
 
 
-def _value(columns: Columns, lookup: Lookup, found: Column) -> Column:
-    """`found` is null for a row without a match, and NaN where the lookup's value is null."""
+def _overridden(columns: Columns, lookup: Lookup, value: Column) -> Column:
     members = columns.key(lookup.key)
-    value = F.when(found.isNull(), _fallback(lookup.unseen)).when(~F.isnan(found), found)
     for member, fallback in zip(members, lookup.missing, strict=False):
         value = F.when(member.plain.isNull(), _fallback(fallback)).otherwise(value)
     for name, bits in lookup.float_bits([member.type for member in members]):
