@@ -8,7 +8,7 @@ demo: $(VENV)/.demo
 	$(BIN)/python jobs/flights_demo.py
 
 test: $(VENV)/.test
-	$(BIN)/python -m pytest -n 2 $(ARGS)
+	$(BIN)/python -m pytest -n 2 --dist worksteal $(ARGS)
 
 lint: $(VENV)/.lint $(VENV)/.demo
 	$(BIN)/ruff check .

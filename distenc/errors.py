@@ -65,9 +65,20 @@ def inexact_floats(column: str, bits: int) -> str:
 
 def changed_input(what: str) -> str:
     return (
-        f"The frame gave other rows when it was read again ({what}). Training values need a stable input: "
+        f"The frame gave other rows when it was read again ({what}). This needs a stable input: "
         "read a fixed snapshot, or write the frame out first. If only the rows' sequence varies, give order_by "
         "or fold_by."
+    )
+
+
+CHANGED_BLOCK = changed_input("a block of the order differs")
+CHANGED_SPLIT = changed_input("a file differs, or a setting under spark.sql.files has changed how files are split")
+
+
+def lost_file(what: str) -> ModelNotFoundError:
+    return ModelNotFoundError(
+        f"{what} cannot be found, or only in part. The driver and all workers must reach the same work_dir, and a "
+        "loaded model's folder. A fit's own files last as long as its process, so hand a model on by save and load."
     )
 
 

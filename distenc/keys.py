@@ -7,8 +7,12 @@ scored column's type, so an engine only ever compares like with like.
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from decimal import Decimal
+from functools import cache
+from itertools import combinations
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -46,6 +50,7 @@ _CATEGORY_TYPES = {
 }
 
 
+@cache
 def category_type(type_: pa.DataType) -> pa.DataType | None:
     """The type that stands for all types of this kind, or None if they cannot be keys."""
     if pa.types.is_dictionary(type_):
@@ -55,6 +60,12 @@ def category_type(type_: pa.DataType) -> pa.DataType | None:
     if pa.types.is_decimal(type_):
         return pa.decimal128(38, max(type_.scale, 0)) if type_.precision <= 38 else None
     return BYTES if pa.types.is_fixed_size_binary(type_) else _CATEGORY_TYPES.get(str(type_))
+
+
+def named(name: str) -> pa.DataType:
+    """The category type that prints as `name`."""
+    scale = re.fullmatch(r"decimal128\(38, (\d+)\)", name)
+    return pa.decimal128(38, int(scale[1])) if scale else _CATEGORY_TYPES[name]
 
 
 def kind(type_: pa.DataType) -> str:
@@ -83,6 +94,8 @@ def canonical(name: str, column: pa.ChunkedArray) -> pa.ChunkedArray:
     target = key_type(name, column.type)
     if column.type in (target, pa.string(), pa.binary()):
         return column
+    if pa.types.is_dictionary(column.type) and column.type.value_type == target:
+        return column
     if pa.types.is_dictionary(column.type) and column.num_chunks:
         dictionaries = (canonical(name, pa.chunked_array([chunk.dictionary])) for chunk in column.chunks)
         return pa.chunked_array(
@@ -98,6 +111,11 @@ def canonical(name: str, column: pa.ChunkedArray) -> pa.ChunkedArray:
 def decoded(column: pa.ChunkedArray) -> pa.ChunkedArray:
     """A column's values, also if it is a dictionary."""
     return column.cast(column.type.value_type) if pa.types.is_dictionary(column.type) else column
+
+
+def floats(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    """The nearest float64. Arrow's direct cast from a decimal can be a bit off, and Spark's is not."""
+    return (column.cast(pa.string()) if pa.types.is_decimal(column.type) else column).cast(pa.float64(), safe=False)
 
 
 def is_missing(column: pa.ChunkedArray | pa.Array) -> np.typing.NDArray[np.bool_]:
@@ -125,16 +143,45 @@ def convert(name: str, categories: pa.Array, target: pa.DataType) -> pa.Array:
     """Fitted categories in a scored column's type. Those that it cannot hold become null."""
     if categories.type == target:
         return categories
+    if categories.null_count == len(categories):
+        return pa.nulls(len(categories), target)
     if not comparable(categories.type, target):
         example = categories.drop_null()[0].as_py()
         raise InvalidTypeError(
             f"Column {name!r} holds {kind(target)}, but the encoder was fitted on {kind(categories.type)} "
             f"(such as {example!r}). Read or cast it as {kind(categories.type)}."
         )
-    if pa.null() in (categories.type, target):
+    if target == pa.null():
         return pa.nulls(len(categories), target)
     fits = _fit_decimals(categories, target) if pa.types.is_decimal(target) else _fit_numbers(name, categories, target)
     return pc.if_else(fits, categories, None).cast(target)
+
+
+def convert_key(key: Key, categories: Sequence[pa.Array], types: Sequence[pa.DataType]) -> tuple[list[pa.Array], Any]:
+    """Those of a key's categories that columns of these types can hold, in those types, and which rows they are."""
+    members = [convert(*member) for member in zip(key, categories, types, strict=True)]
+    pairs = zip(members, categories, strict=True)
+    lost = [is_missing(new) != is_missing(old) for new, old in pairs if new.null_count > old.null_count]
+    if not lost:
+        return members, slice(None)
+    kept = np.flatnonzero(~np.any(lost, axis=0))
+    return [member.take(kept) for member in members], kept
+
+
+def telling(categories: pa.Array) -> np.typing.NDArray[np.int64]:
+    """A few rows that `convert` refuses if it refuses any."""
+    rows = np.flatnonzero(categories.is_valid())
+    if not (len(rows) and categories.type in _FLOAT_BITS):
+        return rows[:1]
+    values = categories.drop_null()
+    other = pa.float32() if values.type == pa.float64() else pa.float64()
+    return rows[[np.argmax(np.abs(values)), np.argmax(_differ_by_width(values, other))]]
+
+
+def _differ_by_width(floats: pa.Array, target: pa.DataType) -> np.typing.NDArray[np.bool_]:
+    """0.1 is another number in each width, and would be unseen without a word. 0.5 is the same."""
+    rewritten = floats.cast(pa.string()).cast(target).cast(pa.float64())
+    return np.asarray(pc.not_equal(rewritten, floats.cast(pa.float64())).fill_null(False))
 
 
 def _fit_decimals(categories: pa.Array, target: pa.DataType) -> pa.Array:
@@ -154,8 +201,7 @@ def _fit_numbers(name: str, categories: pa.Array, target: pa.DataType) -> pa.Arr
     if pa.types.is_integer(target):
         check_exact(name, categories, _FLOAT_BITS[categories.type])
         return pa.array((values == np.floor(values)) & ((values >= 0) | (target == pa.int64())))
-    # 0.1 is another number in each width, and would be unseen without a word. 0.5 is the same.
-    if not categories.cast(pa.string()).cast(target).cast(pa.float64()).equals(categories.cast(pa.float64())):
+    if _differ_by_width(categories, target).any():
         fitted = np.dtype(categories.type.to_pandas_dtype()).name
         raise InexactKeyError(
             f"Column {name!r} holds floats of another width than the {fitted} that the encoder was fitted on, "
@@ -169,14 +215,29 @@ def untyped_if_null(categories: pa.Array) -> pa.Array:
     return pa.nulls(len(categories)) if categories.null_count == len(categories) else categories
 
 
-def concatenate(name: str, parts: Sequence[pa.Array]) -> pa.Array:
-    """Join the categories of several partitions, in a type that holds them all."""
+def concatenate(name: str, parts: Sequence[pa.Array], target: pa.DataType | None = None) -> pa.Array:
+    """Join the categories of several partitions, in a type that holds them all: `target`, if that is given."""
     parts = [untyped_if_null(part) for part in parts]
     types = list(dict.fromkeys(part.type for part in parts if part.type != pa.null())) or [pa.null()]
-    if all(comparable(types[0], type_) for type_ in types):
-        for target in types:
-            converted = [convert(name, part, target) for part in parts]
-            if all(new.null_count == old.null_count for new, old in zip(converted, parts, strict=True)):
-                return pa.concat_arrays(converted)
-    found = " and ".join(f"{kind(type_)} ({type_})" for type_ in types)
-    raise InvalidTypeError(f"The partitions of column {name!r} hold {found}. Cast it to one type.")
+    for type_ in (types if target is None else [target]) if _all_comparable(types) else []:
+        converted = [convert(name, part, type_) for part in parts]
+        if all(new.null_count == old.null_count for new, old in zip(converted, parts, strict=True)):
+            return pa.concat_arrays(converted)
+    raise _mixed_partitions(name, types if target is None else [*types, target])
+
+
+def widest(name: str, types: Sequence[pa.DataType]) -> pa.DataType:
+    """Of the types that a column has in its partitions, the likeliest to hold the values of all."""
+    if not _all_comparable(types):
+        raise _mixed_partitions(name, types)
+    ranks = {pa.null(): -1, pa.uint64(): 1, pa.float32(): 2, pa.float64(): 3}
+    return max(types, key=lambda type_: getattr(type_, "scale", ranks.get(type_, 0)))
+
+
+def _all_comparable(types: Sequence[pa.DataType]) -> bool:
+    return all(comparable(*pair) for pair in combinations(set(types), 2))
+
+
+def _mixed_partitions(name: str, types: Sequence[pa.DataType]) -> InvalidTypeError:
+    found = " and ".join(f"{kind(type_)} ({type_})" for type_ in dict.fromkeys(types) if type_ != pa.null())
+    return InvalidTypeError(f"The partitions of column {name!r} hold {found}. Cast it to one type.")

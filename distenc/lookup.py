@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from distenc import keys
 from distenc.keys import Key
-from distenc.statistics import Floats
+from distenc.statistics import Floats, Statistics
+from distenc.stored import Stored
 
 
 @dataclass(frozen=True)
@@ -32,26 +35,56 @@ class Lookup:
     unseen: float | Refusal
     #: For each member, what such a row gets instead if that member is null. Empty if nulls are not special.
     missing: tuple[float | Refusal, ...] = ()
+    #: If this is only a part of a table, categories that stand for the rest when types are checked.
+    sample: tuple[pa.Array, ...] = ()
     #: What a backend derives from the table to search it, by the types of the scored columns.
-    prepared: dict[tuple[pa.DataType, ...], Any] = field(default_factory=dict, compare=False)
+    prepared: dict[tuple[pa.DataType, ...], Any] = field(default_factory=dict, compare=False, init=False)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Lookup, (self.key, self.categories, self.values, self.unseen, self.missing)
+        return Lookup, (self.key, self.categories, self.values, self.unseen, self.missing, self.sample)
+
+    def __sizeof__(self) -> int:
+        return int(self.values.nbytes + sum(member.nbytes for member in self.categories))
+
+    def take(self, rows: NDArray[Any]) -> Lookup:
+        return replace(self, categories=tuple(m.take(rows) for m in self.categories), values=self.values[rows])
+
+    def joined(self, others: Sequence[Lookup]) -> Lookup:
+        """With the rows of other parts of the same table."""
+        parts = [self, *others]
+        categories = map(pa.concat_arrays, zip(*(part.categories for part in parts), strict=True))
+        return replace(self, categories=tuple(categories), values=np.concatenate([part.values for part in parts]))
 
     def matched(self, types: Sequence[pa.DataType]) -> tuple[list[pa.Array], Floats]:
         """The categories that columns of these types can hold, in those types, and their values."""
-        members = [keys.convert(*member) for member in zip(self.key, self.categories, types, strict=True)]
-        lost = [
-            keys.is_missing(new) != keys.is_missing(old)
-            for new, old in zip(members, self.categories, strict=True)
-            if new.null_count > old.null_count
-        ]
-        if not lost:
-            return members, self.values
-        kept = np.flatnonzero(~np.any(lost, axis=0))
-        return [member.take(kept) for member in members], self.values[kept]
+        if self.sample:
+            keys.convert_key(self.key, self.sample, types)
+        members, kept = keys.convert_key(self.key, self.categories, types)
+        return members, self.values[kept]
 
     def float_bits(self, types: Sequence[pa.DataType]) -> list[tuple[str, int]]:
         """The scored columns that hold floats against fitted integers, each with its limit."""
         limits = (keys.float_bits(member.type, type_) for member, type_ in zip(self.categories, types, strict=True))
         return [(name, bits) for name, bits in zip(self.key, limits, strict=True) if bits]
+
+
+@dataclass(frozen=True)
+class StoredLookup:
+    """A lookup that is never whole in one process."""
+
+    table: Stored
+    #: Makes the lookup of some of the table's rows.
+    build: Callable[[Statistics], Lookup]
+
+    @cached_property
+    def empty(self) -> Lookup:
+        """The lookup without its rows, to which those that are needed can be joined."""
+        sample = self.table.sample
+        return replace(self.build(sample).take(np.arange(0)), sample=sample.categories)
+
+    @property
+    def key(self) -> Key:
+        return self.empty.key
+
+    def part(self, number: int) -> Lookup:
+        return self.build(self.table.part(number))

@@ -4,26 +4,33 @@ from __future__ import annotations
 
 import math
 import uuid
-from collections.abc import Sequence
-from dataclasses import dataclass, field
-from functools import cached_property
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
 from typing import Any
 
-from distenc import errors, keys
+from distenc import errors, keys, options, stored
 from distenc.errors import InvalidValueError
+from distenc.files import Place
 from distenc.keys import Key
-from distenc.lookup import Lookup, Refusal
+from distenc.lookup import Lookup, Refusal, StoredLookup
 from distenc.recipe import Recipe, label
 from distenc.smoothing import Rule, Sigmoid, choose_smoothing
 from distenc.statistics import Floats, Moments, Statistics
+from distenc.stored import Stored
 
 
 @dataclass(frozen=True)
 class FittedKey:
     """A key's categories that have a label, and the smoothing that holds for it."""
 
-    statistics: Statistics
+    statistics: Statistics | Stored
     smoothing: float | Sigmoid
+
+    @property
+    def sample(self) -> Statistics:
+        """Categories that stand for all when types are checked."""
+        return self.statistics.sample if isinstance(self.statistics, Stored) else self.statistics
 
 
 @dataclass(frozen=True)
@@ -45,54 +52,35 @@ class Fitting:
         """The prior at scoring, and in training unless it is "visible"."""
         return self.moments.mean if isinstance(self.recipe.prior, str) else self.recipe.prior
 
-    def fit(self, statistics: Statistics) -> FittedKey:
-        labelled = statistics.select(statistics.counts > 0)
-        labelled = Statistics(tuple(map(keys.untyped_if_null, labelled.categories)), labelled.sums)
+    def fit(self, statistics: Statistics | Stored) -> FittedKey:
+        """Stored statistics must have no category without a label."""
+        if isinstance(statistics, Statistics):
+            labelled = statistics.labelled()
+            statistics = Statistics(tuple(map(keys.untyped_if_null, labelled.categories)), labelled.sums)
         smoothing = self.recipe.smoothing
-        return FittedKey(
-            labelled, choose_smoothing(labelled, self.moments) if isinstance(smoothing, str) else smoothing
-        )
+        if isinstance(smoothing, str):
+            smoothing = choose_smoothing(stored.parts_of(statistics), self.moments)
+        return FittedKey(statistics, smoothing)
 
-    def model(self, statistics: Sequence[Statistics]) -> Model:
-        return Model(self, tuple(map(self.fit, statistics)))
+    def model(self, statistics: Sequence[Statistics | Stored]) -> Model:
+        """From the statistics of all labelled rows. Any that went through files must have arrived whole."""
+        for key, table in zip(self.recipe.keys, statistics, strict=True):
+            if sum(part.counts.sum() for part in stored.parts_of(table)) != self.moments.count:
+                raise errors.lost_file(f"The statistics of key {label(key)!r}")
+        return Model(self, tuple(map(self.fit, stored.gathered(statistics, options.current.broadcast_rows))))
 
-    def values(self, fitted: FittedKey, seen: Floats, prior: float | Floats) -> Any:
-        """The values of categories that see the sums `seen`."""
-        return Rule(fitted.smoothing, self.recipe.min_count).value(seen[:, 0], seen[:, 1], prior)
+    def rule(self, fitted: FittedKey) -> Rule:
+        """How a key's sums become values by lookup."""
+        return Rule(fitted.smoothing, self.recipe.min_count)
 
-
-@dataclass(frozen=True)
-class Model:
-    fitting: Fitting
-    fitted: tuple[FittedKey, ...]
-    #: Tells this model from every other without reading its tables.
-    token: str = field(default_factory=lambda: uuid.uuid4().hex)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Model, (self.fitting, self.fitted, self.token)
-
-    def __sizeof__(self) -> int:
-        return sum(fitted.statistics.__sizeof__() for fitted in self.fitted)
-
-    @property
-    def recipe(self) -> Recipe:
-        return self.fitting.recipe
-
-    def scored(self, position: int) -> tuple[Statistics, Floats]:
-        """The categories of a key that have a value of their own, and those values."""
-        fitted = self.fitted[position]
-        statistics = fitted.statistics
+    def scored(self, rule: Rule, statistics: Statistics) -> tuple[Statistics, Floats]:
+        """The categories that have a value of their own, and those values."""
         if self.recipe.missing != "category":
             statistics = statistics.select(~statistics.is_missing(len(statistics.categories)))
-        return statistics, self.fitting.values(fitted, statistics.sums, self.fitting.prior)
+        return statistics, rule.value(statistics.counts, statistics.totals, self.prior)
 
-    @cached_property
-    def lookups(self) -> list[Lookup]:
-        """What scores each key."""
-        return [self._lookup(position, key) for position, key in enumerate(self.recipe.keys)]
-
-    def _lookup(self, position: int, key: Key) -> Lookup:
-        statistics, values = self.scored(position)
+    def lookup(self, key: Key, rule: Rule, statistics: Statistics) -> Lookup:
+        statistics, values = self.scored(rule, statistics)
         unseen = self._fallback(
             self.recipe.unseen,
             f"Key {label(key)!r} holds a category that had no labelled row at fit, and unseen='error'. "
@@ -105,4 +93,52 @@ class Model:
     def _fallback(self, policy: str, message: str) -> float | Refusal:
         if policy == "error":
             return Refusal(message)
-        return self.fitting.prior if policy == "prior" else math.nan
+        return self.prior if policy == "prior" else math.nan
+
+
+@dataclass(frozen=True)
+class Model:
+    fitting: Fitting
+    fitted: tuple[FittedKey, ...]
+    #: Tells this model from every other without reading its tables.
+    token: str = field(default_factory=lambda: uuid.uuid4().hex)
+    _moved: dict[Any, Model] = field(default_factory=dict, compare=False, init=False)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Model, (self.fitting, self.fitted, self.token)
+
+    def __sizeof__(self) -> int:
+        return sum(fitted.statistics.__sizeof__() for fitted in self.fitted)
+
+    @property
+    def recipe(self) -> Recipe:
+        return self.fitting.recipe
+
+    @property
+    def has_stored_keys(self) -> bool:
+        return any(isinstance(fitted.statistics, Stored) for fitted in self.fitted)
+
+    @cached_property
+    def lookups(self) -> list[Lookup | StoredLookup]:
+        """What scores each key."""
+        lookups: list[Lookup | StoredLookup] = []
+        for key, fitted in zip(self.recipe.keys, self.fitted, strict=True):
+            build, table = partial(self.fitting.lookup, key, self.fitting.rule(fitted)), fitted.statistics
+            lookups.append(StoredLookup(table, build) if isinstance(table, Stored) else build(table))
+        return lookups
+
+    def for_broadcast(self, work_folder: Callable[[], Place]) -> Model:
+        """The same model, with the keys that `broadcast_rows` does not admit moved to files."""
+        weights = [math.inf if isinstance(f.statistics, Stored) else stored.weight(f.statistics) for f in self.fitted]
+        fits = stored.admitted(weights, options.current.broadcast_rows)
+        excess = tuple(at for at, weight in enumerate(weights) if weight < math.inf and not fits[at])
+        if not excess:
+            return self
+        known = (excess, options.current.work_dir)
+        if known not in self._moved:
+            fitted, folder = list(self.fitted), work_folder()
+            for at in excess:
+                table = Stored.written(stored.parts_of(fitted[at].statistics), folder / str(at))
+                fitted[at] = replace(fitted[at], statistics=table)
+            self._moved[known] = Model(self.fitting, tuple(fitted))
+        return self._moved[known]

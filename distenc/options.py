@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import os
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
-from typing import Literal, get_args
+from types import EllipsisType
+from typing import Any, Literal, get_args
 
-from distenc.errors import InvalidValueError
+from distenc import parameters
 
 SparkPlan = Literal["auto", "sql", "arrow"]
 
@@ -14,6 +16,8 @@ SparkPlan = Literal["auto", "sql", "arrow"]
 @dataclass(frozen=True)
 class Options:
     spark_plan: SparkPlan = "auto"
+    broadcast_rows: int = 2_000_000
+    work_dir: str | None = None
 
 
 current = Options()
@@ -31,7 +35,12 @@ class _Restore(AbstractContextManager[None]):
         current = self.previous
 
 
-def set_options(*, spark_plan: SparkPlan | None = None) -> AbstractContextManager[None]:
+def set_options(
+    *,
+    spark_plan: SparkPlan | EllipsisType = ...,
+    broadcast_rows: int | EllipsisType = ...,
+    work_dir: str | os.PathLike[str] | EllipsisType | None = ...,
+) -> AbstractContextManager[None]:
     """Set how work runs: for the whole process, or until the end of a ``with`` block.
 
     Parameters
@@ -40,17 +49,28 @@ def set_options(*, spark_plan: SparkPlan | None = None) -> AbstractContextManage
         How Spark computes ordered training values. "sql" uses window functions and needs nothing
         on the executors. "arrow" is faster and needs distenc there. "auto", the initial setting,
         takes "arrow" where it can run, and logs its choice to the ``distenc`` logger.
+    broadcast_rows : int
+        How many categories, of all keys together, a model may hold in the driver's memory and send
+        to every worker: initially 2,000,000. Past that, the largest keys stay in Parquet files,
+        and the engine joins them.
+    work_dir : str, path or None
+        Where those files go: a folder or URL that the driver and all workers can reach. Without
+        one, an engine that runs on this machine uses a temporary folder.
 
     Examples
     --------
     >>> import distenc
-    >>> with distenc.set_options(spark_plan="sql"):
+    >>> with distenc.set_options(spark_plan="sql", work_dir="s3a://bucket/scratch"):
     ...     pass
     """
     global current
-    restore = _Restore(current)
-    if spark_plan is not None:
-        if spark_plan not in get_args(SparkPlan):
-            raise InvalidValueError(f"spark_plan must be 'auto', 'sql' or 'arrow', not {spark_plan!r}.")
-        current = replace(current, spark_plan=spark_plan)
+    changes: dict[str, Any] = {}
+    if spark_plan is not ...:
+        changes["spark_plan"] = parameters.choice("spark_plan", spark_plan, *get_args(SparkPlan))
+    if broadcast_rows is not ...:
+        changes["broadcast_rows"] = parameters.integer("broadcast_rows", broadcast_rows, least=0)
+    if work_dir is not ...:
+        path = os.fspath(work_dir) if isinstance(work_dir, os.PathLike) else work_dir
+        changes["work_dir"] = None if path is None else parameters.text("work_dir", path, "a folder or a URL")
+    restore, current = _Restore(current), replace(current, **changes)
     return restore

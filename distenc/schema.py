@@ -76,6 +76,6 @@ def check_fitted_types(recipe: Recipe, type_of: TypeOf) -> None:
 
 def check_scored_types(model: Model, type_of: TypeOf) -> None:
     for key, fitted in zip(model.recipe.keys, model.fitted, strict=True):
-        for name, categories in zip(key, fitted.statistics.categories, strict=True):
+        for name, categories in zip(key, fitted.sample.categories, strict=True):
             if (type_ := type_of(name)) != pa.null():
                 keys.convert(name, categories, keys.key_type(name, type_))

@@ -7,7 +7,7 @@ columns alike.
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -64,7 +64,8 @@ NUMPY = Operations(np.where, np.exp, np.nan)
 class Rule:
     """How one key's statistics become values."""
 
-    smoothing: float | Sigmoid
+    #: A `Sigmoid`, or m. To serve several keys at once, m may be an array or a column.
+    smoothing: Any
     min_count: int = 1
 
     def value(self, count: Any, total: Any, prior: Any, operations: Operations = NUMPY) -> Any:
@@ -84,17 +85,20 @@ def visible_prior(count: Any, total: Any, operations: Operations = NUMPY) -> Any
         return operations.where(count > 0, total / count, operations.null)
 
 
-def choose_smoothing(statistics: Statistics, moments: Moments) -> float:
+def choose_smoothing(parts: Iterable[Statistics], moments: Moments) -> float:
     """The m of `smoothing="auto"`: the variance within categories over that of their true means.
 
     Both come from a one-way analysis of variance. Pooling the first over all categories is what
     shrinks singletons and unanimous categories, whose own variance is 0. The result is at least 1,
     and is the number of labelled rows where the categories show no signal.
     """
-    counts, rows, categories = statistics.counts, moments.count, len(statistics)
+    rows, categories, between, squared_counts = moments.count, 0, 0.0, 0.0
+    for part in parts:
+        categories += len(part)
+        between += float(np.sum(part.counts * (part.totals / part.counts - moments.mean) ** 2))
+        squared_counts += float(np.sum(part.counts**2))
     if categories in (1, rows) or math.sqrt(moments.squares / rows) <= _ROUNDING * abs(moments.mean):
         return rows
-    between = float(np.sum(counts * (statistics.totals / counts - moments.mean) ** 2))
     noise = max(moments.squares - between, 0.0) / (rows - categories)
-    signal = (between - (categories - 1) * noise) / (rows - float(np.sum(counts**2)) / rows)
+    signal = (between - (categories - 1) * noise) / (rows - squared_counts / rows)
     return max(noise / signal, 1.0) if signal * rows > noise else rows

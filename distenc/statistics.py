@@ -53,11 +53,21 @@ class Statistics:
     categories: tuple[pa.Array, ...]
     sums: Floats
 
+    @classmethod
+    def join(cls, parts: Sequence[Statistics]) -> Statistics:
+        """Parts of one type, end to end."""
+        categories = map(pa.concat_arrays, zip(*(part.categories for part in parts), strict=True))
+        return cls(tuple(categories), np.concatenate([part.sums for part in parts]))
+
     def __len__(self) -> int:
         return len(self.sums)
 
     def __sizeof__(self) -> int:
         return int(self.sums.nbytes + sum(member.nbytes for member in self.categories))
+
+    @property
+    def types(self) -> tuple[pa.DataType, ...]:
+        return tuple(member.type for member in self.categories)
 
     @property
     def counts(self) -> Floats:
@@ -67,12 +77,17 @@ class Statistics:
     def totals(self) -> Floats:
         return self.sums[:, 1]
 
+    def take(self, rows: slice | NDArray[Any]) -> Statistics:
+        members = (member[rows] if isinstance(rows, slice) else member.take(rows) for member in self.categories)
+        return Statistics(tuple(members), self.sums[rows])
+
     def select(self, wanted: NDArray[np.bool_]) -> Statistics:
-        rows = np.flatnonzero(wanted)
-        if len(rows) and rows[-1] - rows[0] == len(rows) - 1:
-            run = slice(rows[0], rows[-1] + 1)
-            return Statistics(tuple(member[run] for member in self.categories), self.sums[run])
-        return Statistics(tuple(member.take(rows) for member in self.categories), self.sums[rows])
+        first, count = int(wanted.argmax()) if len(wanted) else 0, int(np.count_nonzero(wanted))
+        run = slice(first, first + count)
+        return self.take(run if wanted[run].all() else np.flatnonzero(wanted))
+
+    def labelled(self) -> Statistics:
+        return self if self.counts.all() else self.select(self.counts > 0)
 
     def is_missing(self, members: int) -> NDArray[np.bool_]:
         """Which categories have a null among their first members."""
@@ -96,11 +111,14 @@ def group(columns: Sequence[pa.Array], sums: Floats) -> tuple[Codes, Statistics]
     return codes, Statistics(categories, grouped)
 
 
-def unite(key: Key, parts: Sequence[Statistics]) -> list[pa.Array]:
-    """The categories of all parts, end to end."""
-    return [keys.concatenate(name, [part.categories[at] for part in parts]) for at, name in enumerate(key)]
+def unite(key: Key, parts: Sequence[Statistics], types: Sequence[pa.DataType] = ()) -> list[pa.Array]:
+    """The categories of all parts, end to end, in the given types or else in any that hold them."""
+    return [
+        keys.concatenate(name, [part.categories[at] for part in parts], types[at] if types else None)
+        for at, name in enumerate(key)
+    ]
 
 
-def merge(key: Key, parts: Sequence[Statistics]) -> Statistics:
+def merge(key: Key, parts: Sequence[Statistics], types: Sequence[pa.DataType] = ()) -> Statistics:
     """The statistics of all the parts' rows together."""
-    return group(unite(key, parts), np.concatenate([part.sums for part in parts]))[1]
+    return group(unite(key, parts, types), np.concatenate([part.sums for part in parts]))[1]

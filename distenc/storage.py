@@ -1,4 +1,4 @@
-"""Saved models: numbered JSON manifests, and a Parquet table for each key. docs/models.md has the format."""
+"""Saved models: numbered JSON manifests, and Parquet files for each key. docs/models.md has the format."""
 
 from __future__ import annotations
 
@@ -10,16 +10,15 @@ import uuid
 from dataclasses import asdict, replace
 from typing import Any
 
-import numpy as np
-import pyarrow as pa
-
-from distenc import parameters
+from distenc import keys, options, parameters, stored
 from distenc.errors import ConcurrentSaveError, InvalidValueError, ModelNotFoundError
+from distenc.files import Place
 from distenc.model import FittedKey, Fitting, Model
 from distenc.recipe import Recipe
 from distenc.schemes import Folded, InSample, Ordered
 from distenc.smoothing import Sigmoid
 from distenc.statistics import Moments, Statistics
+from distenc.stored import Stored
 
 FORMAT_VERSION = 1
 SHARED_PARAMETERS = ("target", "smoothing", "prior", "min_count", "unseen", "missing", "positive", "prefix", "dtype")
@@ -28,95 +27,81 @@ _SCHEMES = {"ordered": Ordered, "folded": Folded, "in-sample": InSample}
 _MANIFEST = re.compile(r"manifest-(\d{6,})\.json")
 
 
-class _Folder:
-    def __init__(self, path: str | os.PathLike[str]) -> None:
-        from fsspec.core import url_to_fs
-
-        self.shown = os.fspath(path)
-        self.fs, self.root = url_to_fs(self.shown)
-
-    def versions(self) -> list[int]:
-        self.fs.invalidate_cache(self.root)
-        names = self.fs.ls(self.root, detail=False) if self.fs.isdir(self.root) else []
-        matches = (_MANIFEST.fullmatch(name.rsplit("/", 1)[-1]) for name in names)
-        return sorted(int(match[1]) for match in matches if match)
-
-    def manifest(self, version: int) -> str:
-        return f"{self.root}/manifest-{version:06d}.json"
-
-    def tables(self, name: str) -> str:
-        return f"{self.root}/tables/{uuid.UUID(name).hex}"
-
-    def publish(self, draft: str, content: bytes, path: str) -> None:
-        """Create a file that does not exist yet, so that a reader meets all of it or nothing."""
-        from fsspec.implementations.local import LocalFileSystem
-
-        if not isinstance(self.fs, LocalFileSystem):
-            self.fs.pipe_file(path, content, mode="create")
-            return
-        self.fs.pipe_file(draft, content)
-        try:
-            os.link(draft, path)
-        except FileExistsError:
-            raise
-        except OSError:  # a mount without hard links, as those of object stores are
-            with open(path, "xb") as file:
-                file.write(content)
-        finally:
-            os.unlink(draft)
-
-
 def save(model: Model, path: str | os.PathLike[str]) -> None:
-    folder, name = _Folder(path), uuid.uuid4().hex
-    if folder.fs.isfile(folder.root):
-        raise InvalidValueError(f"{folder.shown!r} is a file, and a model is a folder. Choose another path.")
-    version = max(folder.versions(), default=0) + 1
-    tables = folder.tables(name)
-    folder.fs.makedirs(tables, exist_ok=True)
-    described = []
-    for position, (key, fitted) in enumerate(zip(model.recipe.keys, model.fitted, strict=True)):
-        content = _to_parquet(fitted.statistics)
-        folder.fs.pipe_file(f"{tables}/{position}.parquet", content)
-        described.append(
-            {
-                "columns": key,
-                "types": [str(member.type) for member in fitted.statistics.categories],
-                "smoothing": fitted.smoothing,
-                "sha256": hashlib.sha256(content).hexdigest(),
-            }
-        )
+    folder, name, shown = Place.of(path), uuid.uuid4().hex, os.fspath(path)
+    if folder.fs.isfile(folder.path):
+        raise InvalidValueError(f"{shown!r} is a file, and a model is a folder. Choose another path.")
+    version, tables = max(_versions(folder), default=0) + 1, _tables(folder, name)
+    described = [
+        {"columns": key, **_write_key(fitted, tables / str(position))}
+        for position, (key, fitted) in enumerate(zip(model.recipe.keys, model.fitted, strict=True))
+    ]
     manifest = json.dumps({**_describe(model.fitting), "tables": name, "keys": described}, indent=1, default=asdict)
     try:
-        folder.publish(f"{tables}/manifest.draft", manifest.encode(), folder.manifest(version))
+        _manifest(folder, version).create(manifest.encode(), draft=tables / "manifest.draft")
     except FileExistsError as error:
-        for position in range(len(described)):
-            folder.fs.rm_file(f"{tables}/{position}.parquet")  # `rm` would take the path for a pattern
+        tables.remove()
         raise ConcurrentSaveError(
-            f"Another writer saved version {version} of {folder.shown!r} first. Save again to add a version after it."
+            f"Another writer saved version {version} of {shown!r} first. Save again to add a version after it."
         ) from error
 
 
 def load(path: str | os.PathLike[str], version: int | None) -> Model:
-    folder = _Folder(path)
-    versions = folder.versions()
+    folder, shown = Place.of(path), os.fspath(path)
+    versions = _versions(folder)
     if not versions:
-        raise ModelNotFoundError(f"There is no saved model in {folder.shown!r}: it has no manifest.")
+        raise ModelNotFoundError(f"There is no saved model in {shown!r}: it has no manifest.")
     version = versions[-1] if version is None else parameters.integer("version", version)
     if version not in versions:
-        raise ModelNotFoundError(f"The model in {folder.shown!r} has no version {version}. It has {versions}.")
+        raise ModelNotFoundError(f"The model in {shown!r} has no version {version}. It has {versions}.")
     try:
-        manifest = json.loads(folder.fs.cat_file(folder.manifest(version)))
+        manifest = json.loads(_manifest(folder, version).read())
         if manifest["format_version"] <= FORMAT_VERSION:
             return _read(folder, manifest)
     except (ValueError, TypeError, KeyError, AttributeError, FileNotFoundError) as error:
         raise InvalidValueError(
-            f"Version {version} of the model in {folder.shown!r} is damaged ({type(error).__name__}: {error}). "
+            f"Version {version} of the model in {shown!r} is damaged ({type(error).__name__}: {error}). "
             "Restore it, or load another version."
         ) from error
     raise InvalidValueError(
-        f"The model in {folder.shown!r} has format {manifest['format_version']}, and this release reads formats "
+        f"The model in {shown!r} has format {manifest['format_version']}, and this release reads formats "
         f"up to {FORMAT_VERSION}. Upgrade distenc."
     )
+
+
+def _versions(folder: Place) -> list[int]:
+    return sorted(int(match[1]) for match in map(_MANIFEST.fullmatch, folder.names()) if match)
+
+
+def _manifest(folder: Place, version: int) -> Place:
+    return folder / f"manifest-{version:06d}.json"
+
+
+def _tables(folder: Place, name: str) -> Place:
+    return folder / "tables" / uuid.UUID(name).hex
+
+
+def _write_key(fitted: FittedKey, folder: Place) -> dict[str, Any]:
+    checksums, weight = [], 0
+    for number, part in enumerate(stored.parts_of(fitted.statistics)):
+        content = stored.to_parquet(part)
+        stored.file_in(folder, number).write(content)
+        checksums.append(hashlib.sha256(content).hexdigest())
+        weight += stored.weight(part)
+    types = [str(type_) for type_ in fitted.statistics.types]
+    return {"types": types, "smoothing": fitted.smoothing, "weight": weight, "sha256": checksums}
+
+
+def _read_key(described: dict[str, Any], folder: Place, *, in_memory: bool) -> FittedKey:
+    types, checksums, parts = [keys.named(name) for name in described["types"]], described["sha256"], []
+    for number, checksum in enumerate(checksums):
+        content = stored.file_in(folder, number).read()
+        if hashlib.sha256(content).hexdigest() != checksum:
+            raise ValueError(f"the table of {described['columns']} does not match its checksum")
+        if in_memory:
+            parts.append(stored.from_parquet(content, types))
+    statistics = Statistics.join(parts) if in_memory else Stored.of(folder, types, len(checksums))
+    return FittedKey(statistics, _smoothing(described["smoothing"]))
 
 
 def _describe(fitting: Fitting) -> dict[str, Any]:
@@ -133,37 +118,16 @@ def _describe(fitting: Fitting) -> dict[str, Any]:
     }
 
 
-def _read(folder: _Folder, manifest: dict[str, Any]) -> Model:
+def _read(folder: Place, manifest: dict[str, Any]) -> Model:
     scheme = {**manifest["scheme"], "columns": tuple(manifest["scheme"]["columns"])}
     given = {**manifest["parameters"], "columns": [key["columns"] for key in manifest["keys"]]}
     given["smoothing"] = _smoothing(given["smoothing"])
     recipe = replace(Recipe.of(given, _SCHEMES[scheme.pop("name")](**scheme)), classes=tuple(manifest["classes"]))
-    labels = manifest["labels"]
-    fitted = []
-    for position, key in enumerate(manifest["keys"]):
-        content = folder.fs.cat_file(f"{folder.tables(manifest['tables'])}/{position}.parquet")
-        if hashlib.sha256(content).hexdigest() != key["sha256"]:
-            raise ValueError(f"the table of {key['columns']} does not match its checksum")
-        fitted.append(FittedKey(_from_parquet(content), _smoothing(key["smoothing"])))
+    labels, tables = manifest["labels"], _tables(folder, manifest["tables"])
+    fits = stored.admitted([key["weight"] for key in manifest["keys"]], options.current.broadcast_rows)
+    fitted = (_read_key(key, tables / str(at), in_memory=fits[at]) for at, key in enumerate(manifest["keys"]))
     return Model(Fitting(recipe, Moments(labels["count"], labels["sum"], labels.get("squares", 0.0))), tuple(fitted))
 
 
 def _smoothing(saved: Any) -> Any:
     return Sigmoid(**saved) if isinstance(saved, dict) else saved
-
-
-def _to_parquet(statistics: Statistics) -> bytes:
-    import pyarrow.parquet as pq
-
-    members = {f"key_{position}": member for position, member in enumerate(statistics.categories)}
-    sink = pa.BufferOutputStream()
-    table = pa.table({**members, "count": statistics.counts.astype(np.int64), "sum": statistics.totals})
-    pq.write_table(table, sink)
-    return bytes(sink.getvalue())
-
-
-def _from_parquet(content: bytes) -> Statistics:
-    import pyarrow.parquet as pq
-
-    *members, counts, totals = pq.ParquetFile(pa.BufferReader(content)).read().columns
-    return Statistics(tuple(member.combine_chunks() for member in members), np.column_stack([counts, totals]))

@@ -6,20 +6,23 @@ are folds) see the same rows, so their training values are a lookup by cell.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from distenc import errors, kernels
 from distenc.keys import Key
-from distenc.lookup import Lookup, Refusal
-from distenc.model import FittedKey, Fitting, Model
+from distenc.lookup import Lookup, Refusal, StoredLookup
+from distenc.model import Fitting, Model
 from distenc.recipe import Recipe, label
 from distenc.schemes import Folded
 from distenc.smoothing import NUMPY, Operations, Rule, visible_prior
-from distenc.statistics import Floats, Moments, Statistics, group
+from distenc.statistics import Floats, Statistics, group
+from distenc.stored import Stored
 
 #: The name under which a backend offers each row's fold, as if it were a column.
 FOLD = "\0fold"
@@ -30,40 +33,65 @@ def cell_key(recipe: Recipe, key: Key) -> Key:
 
 
 def cell_keys(recipe: Recipe) -> list[Key]:
-    return [cell_key(recipe, key) for key in recipe.keys]
+    """The cells of each key. With folds, the folds themselves come last."""
+    return [*(cell_key(recipe, key) for key in recipe.keys), *[(FOLD,)] * isinstance(recipe.scheme, Folded)]
 
 
-def fit_cells(fitting: Fitting, key: Key, cells: Statistics) -> tuple[FittedKey, Floats]:
-    """Fit a key from the statistics of its cells, and give each cell its training value."""
-    recipe = fitting.recipe
-    prior: Any = fitting.prior
-    statistics, seen = cells, cells.sums
-    if isinstance(recipe.scheme, Folded):
-        codes, statistics = group(cells.categories[:-1], cells.sums)
-        seen = kernels.sum_others(codes, cells.sums, len(statistics))
-        codes, folds = group(cells.categories[-1:], cells.sums)
-        if np.count_nonzero(folds.counts) < 2:
+@dataclass(frozen=True)
+class CellRules:
+    """How the statistics of cells become training values."""
+
+    fitting: Fitting
+    #: Each fold's prior, if they differ.
+    priors: Lookup | None
+
+    @classmethod
+    def of(cls, fitting: Fitting, folds: Statistics | None = None) -> CellRules:
+        if folds is not None and np.count_nonzero(folds.counts) < 2:
             errors.warn("All labelled rows fall in one fold, so they see no label. Make the folds from more values.")
-        if recipe.prior == "visible":
-            others = kernels.sum_others(np.zeros(len(folds), np.int32), folds.sums, 1)
-            prior = visible_prior(others[:, 0], others[:, 1])[codes]
-    fitted = fitting.fit(statistics)
-    values = fitting.values(fitted, seen, prior)
-    if overrides_missing(recipe):
-        values = _override_missing(recipe, cells.is_missing(len(key)), values, prior, NUMPY)
-    return fitted, values
+        if folds is None or fitting.recipe.prior != "visible":
+            return cls(fitting, None)
+        others = kernels.sum_others(np.zeros(len(folds), np.int32), folds.sums, 1)
+        return cls(fitting, Lookup((FOLD,), folds.categories, visible_prior(others[:, 0], others[:, 1]), math.nan))
+
+    def lookup_of(self, model: Model, position: int, cells: Statistics | Stored) -> Lookup | StoredLookup:
+        """A key's training values. Each file of stored cells must have all the cells of its categories."""
+        build = partial(self.lookup, model.recipe.keys[position], self.fitting.rule(model.fitted[position]))
+        return StoredLookup(cells, build) if isinstance(cells, Stored) else build(cells)
+
+    def lookup(self, key: Key, rule: Rule, cells: Statistics) -> Lookup:
+        recipe = self.fitting.recipe
+        values = self.values(rule, cells, totals_and_seen(recipe, cells)[1])
+        return Lookup(cell_key(recipe, key), cells.categories, values, Refusal(errors.new_category(label(key))))
+
+    def values(self, rule: Rule, cells: Statistics, seen: Floats) -> Floats:
+        recipe = self.fitting.recipe
+        prior: Any = self.fitting.prior
+        if self.priors is not None:
+            folds, priors = self.priors.matched(cells.types[-1:])
+            index = kernels.Index(cells.types[-1:])
+            by_code = np.full(len(priors) + 2, np.nan)
+            by_code[index.add(folds, len(priors))] = priors
+            prior = by_code[index.find(cells.categories[-1:], len(cells))]
+        members = len(cells.categories) - isinstance(recipe.scheme, Folded)
+        missing = cells.is_missing(members) if overrides_missing(recipe) else None
+        values: Floats = training_value(recipe, rule, (seen[:, 0], seen[:, 1]), prior, missing)
+        return values
 
 
-def fit_lookups(recipe: Recipe, moments: Moments, cells: Sequence[Statistics]) -> tuple[Model, list[Lookup]]:
-    """The model, and the lookups by cell that hold the training values."""
-    fitting = Fitting(recipe, moments)
-    fitted_keys, lookups = [], []
-    for key, statistics in zip(recipe.keys, cells, strict=True):
-        fitted, values = fit_cells(fitting, key, statistics)
-        fitted_keys.append(fitted)
-        changed = Refusal(errors.new_category(label(key)))
-        lookups.append(Lookup(cell_key(recipe, key), statistics.categories, values, changed))
-    return Model(fitting, tuple(fitted_keys)), lookups
+def fit_cells(fitting: Fitting, cells: Sequence[Any], totals: dict[int, Stored]) -> tuple[Model, CellRules]:
+    """Fit from the statistics of the `cell_keys`. Where those are not in memory, `totals` has their categories'."""
+    recipe = fitting.recipe
+    by_key = (totals.get(at) or totals_and_seen(recipe, cells[at])[0] for at in range(len(recipe.keys)))
+    return fitting.model(list(by_key)), CellRules.of(fitting, *cells[len(recipe.keys) :])
+
+
+def totals_and_seen(recipe: Recipe, cells: Statistics) -> tuple[Statistics, Floats]:
+    """The statistics of the cells' categories, and the sums that the rows of each cell see."""
+    if not isinstance(recipe.scheme, Folded):
+        return cells, cells.sums
+    codes, totals = group(cells.categories[:-1], cells.sums)
+    return totals, kernels.sum_others(codes, cells.sums, len(totals))
 
 
 def scanned_keys(recipe: Recipe) -> list[Key]:
@@ -84,18 +112,16 @@ class OrderedRules:
         return cls(model.recipe, model.fitting.prior, tuple(Rule(fitted.smoothing) for fitted in model.fitted))
 
 
-def ordered_value(
+def training_value(
     recipe: Recipe, rule: Rule, seen: Sequence[Any], prior: Any, missing: Any, operations: Operations = NUMPY
 ) -> Any:
     """The values of rows that see the count and sum `seen`. `missing` is read if it `overrides_missing`."""
     values = rule.value(seen[0], seen[1], prior, operations)
-    return _override_missing(recipe, missing, values, prior, operations) if overrides_missing(recipe) else values
+    if not overrides_missing(recipe):
+        return values
+    return operations.where(missing, prior if recipe.missing == "prior" else operations.null, values)
 
 
 def overrides_missing(recipe: Recipe) -> bool:
     """Whether training rows with a missing value get something else than their category's value."""
     return recipe.missing in ("prior", "null")
-
-
-def _override_missing(recipe: Recipe, missing: Any, values: Any, prior: Any, operations: Operations) -> Any:
-    return operations.where(missing, prior if recipe.missing == "prior" else operations.null, values)

@@ -98,5 +98,6 @@ engine = _engines("engine", ["pandas", *DASK, *SPARK])
 #: For behaviour in which neither the scheduler nor the plan has a part.
 library = _engines("library", ["pandas", "dask-threads", "spark-sql"])
 row_ordered_engine = _engines("row_ordered_engine", ["pandas", *DASK])
+distributed_engine = _engines("distributed_engine", ["dask-threads", *SPARK])
 dask_engine = _engines("dask_engine", DASK)
 spark_engine = _engines("spark_engine", SPARK)

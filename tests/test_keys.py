@@ -194,3 +194,10 @@ def test_names_may_hold_anything(engine):
     assert list(encoded.columns) == [*data, "row", *(f"p.{name}_te" for name in names), "p.a.b__`e`_te"]
     assert_close(engine.values(encoder, encoded), oracle.training_values(encoder, data))
     assert_close(engine.score(encoder, data), oracle.scoring_values(encoder, data, data))
+
+
+def test_a_null_member_is_not_taken_for_zero_bytes(library):
+    zeros = bytes(4)
+    data = {"a": [zeros, None] * 2, "b": [None, zeros] * 2, "y": [1, 0, 1, 0]}
+    encoder = distenc.CatBoostEncoder([("a", "b")], "y", order_by="row", prior=0.5)
+    assert_close(library.train(encoder, data), [0.5, 0.5, 0.75, 0.25])

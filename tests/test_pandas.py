@@ -1,6 +1,7 @@
 """What is particular to pandas: its index, and its many ways to store a column."""
 
 import datetime as dt
+import tracemalloc
 from decimal import Decimal
 
 import numpy as np
@@ -134,3 +135,47 @@ def test_the_columns_of_a_matrix():
         assert_close(encoded[f"{key}_te"], frame.groupby(key)["c0"].transform("mean"))
     encoded.iloc[0] = 0
     pd.testing.assert_frame_equal(frame, before)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "odd"), [("f8", -0.0), ("f8", 0.5), ("f8", np.nan), ("f4", 1e30), ("i8", -1), ("i8", 2**32), ("i4", 900)]
+)
+@pytest.mark.parametrize("smoothing", ["auto", 2.0])
+def test_small_numbers_in_a_matrix_give_what_they_do_in_columns_apart(dtype, odd, smoothing):
+    random = np.random.default_rng(0)
+    matrix = (random.integers(40, size=(7_001, 30)) * (1 + np.arange(30) % 3)).astype(dtype)
+    matrix[-1, 27] = odd
+    frame = pd.DataFrame(matrix, columns=[f"c{at}" for at in range(30)], copy=False)
+    keys = [*frame.columns[:3], ("c0", "c1"), *frame.columns[3:]]
+    frame["y"] = np.where(random.random(len(frame)) < 0.1, np.nan, random.normal(matrix[:, 4] / 40))
+    apart = pd.DataFrame({name: np.array(column) for name, column in frame.items()})
+    tiled, plain = (MeanEncoder(keys, "y", smoothing=smoothing, min_count=160) for _ in range(2))
+    outputs = tiled.output_columns
+    assert_close(tiled.fit_transform(frame)[outputs], plain.fit_transform(apart)[outputs])
+    for key in ("c1", "c27"):
+        pd.testing.assert_frame_equal(tiled.fit(frame).table(key), plain.table(key))
+
+
+def traced_peak(call):
+    call()  # compiles, and prepares what is kept
+    tracemalloc.start()
+    try:
+        call()
+        return tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+
+
+@pytest.mark.parametrize("class_", [MeanEncoder, CatBoostEncoder])
+def test_encoding_takes_little_more_memory_than_its_output(class_, monkeypatch):
+    monkeypatch.setattr(pa, "cpu_count", lambda: 2)
+    matrix = np.random.default_rng(0).integers(50, size=(30_000, 201)).astype(float)
+    frame = pd.DataFrame(matrix, columns=[f"c{at}" for at in range(201)], copy=False)
+    copied = matrix.nbytes * pd.__version__.startswith("2.")  # without copy-on-write, the result has its own input
+    assert traced_peak(lambda: class_(frame.columns[1:], "c0").fit_transform(frame)) < copied + 1.5 * matrix.nbytes
+
+
+def test_scoring_a_row_does_not_go_through_the_table():
+    frame = pd.DataFrame({"k": np.arange(200_000), "y": 1})
+    encoder = MeanEncoder(["k"], "y").fit(frame)
+    assert traced_peak(lambda: encoder.transform(frame[:1])) < len(frame)

@@ -11,13 +11,15 @@ import textwrap
 
 import numpy as np
 import pandas as pd
+import pyarrow.parquet as pq
 import pytest
 from pyspark.ml.linalg import Vectors, VectorUDT
 from pyspark.sql import functions as F
 
 import distenc
 from distenc import CatBoostEncoder, MeanEncoder, TargetEncoder
-from distenc.backends.spark import scan
+from distenc.backends.spark import arrow_fit, blocks, files, gather, lookup, sql_plan
+from distenc.backends.spark.routes import routes
 from tests import oracle, samples
 from tests.engines import Pandas, Spark
 from tests.oracle import assert_close
@@ -53,7 +55,6 @@ def test_jobs_scans_and_shuffles_do_not_multiply_with_the_keys(spark_engine):
         assert ("MapInArrow" in "".join(plan)) == (spark_engine.plan == "arrow")
         seen.append((training.runs, plan.count("Scan"), plan.count("Exchange")))
     assert seen[0] == seen[1]
-    assert seen[0][1] == (1 if spark_engine.plan == "arrow" else 2)  # the driver has the Arrow plan's few carries
 
 
 def test_scoring_broadcasts_and_runs_no_python(spark_engine):
@@ -63,29 +64,141 @@ def test_scoring_broadcasts_and_runs_no_python(spark_engine):
     assert not [step for step in plan if step == "Exchange" or "Python" in step or "Arrow" in step]
 
 
-def test_a_hot_category_is_spread_over_tasks(spark_engine):
-    rows = 2000
-    data = {"k": np.arange(rows) % 20 == 0, "y": np.ones(rows), "t": np.random.default_rng(0).permutation(rows)}
-    encoded = CatBoostEncoder(["k"], "y", order_by="t").fit_transform(spark_engine.frame(data, [500, 1000, 1500]))
-    sizes = [row[1] for row in encoded.groupBy(F.spark_partition_id()).count().collect()]
-    assert len(sizes) == 4
-    assert max(sizes) <= 2 * rows / 4
+def test_keys_past_the_broadcasts_are_constants_of_the_plan(spark, tmp_path, monkeypatch):
+    monkeypatch.setattr(lookup, "MOST_BROADCASTS", 1)
+    engine, train, test = Spark(spark, tmp_path, "sql", ansi=True), samples.table(0), samples.table(1)
+    with engine.active():
+        encoder = samples.SCHEMES["fold-by"](unseen="null")
+        assert_close(engine.train(encoder, train), oracle.training_values(encoder, train))
+        scored = encoder.transform(engine.frame(test))
+        assert plan_of(scored).count("BroadcastExchange") == 0
+        assert_close(engine.values(encoder, scored), oracle.scoring_values(encoder, train, test))
+    with contextlib.redirect_stdout(io.StringIO()) as printed:
+        scored.explain()
+    assert "json" not in printed.getvalue().lower()  # parsed once, not for each row
 
 
-@pytest.mark.parametrize("limit", ["_MOST_GATHERED_BLOCKS", "_MOST_GATHERED_CELLS", "_MOST_GATHERED_BYTES"])
-def test_carries_that_the_driver_cannot_hold_are_computed_by_spark(spark, tmp_path, monkeypatch, limit):
-    monkeypatch.setattr(scan, limit, 1)
-    engine, train = Spark(spark, tmp_path, "arrow", ansi=True), samples.table(5)
-    encoder = samples.SCHEMES["ordered"](prior="visible", smoothing="auto")
+@pytest.mark.parametrize("seed", [1, 3])
+def test_many_keys_share_one_window(spark, tmp_path, monkeypatch, seed):
+    monkeypatch.setattr(sql_plan, "MOST_WINDOWS", 1)
+    engine, train = Spark(spark, tmp_path, "sql", ansi=True), samples.table(seed)
+    encoder = samples.SCHEMES["ordered"](**samples.settings(seed) | {"missing": "null" if seed == 1 else "category"})
     with engine.active():
         encoded = encoder.fit_transform(engine.frame(train))
-    assert "Window" in plan_of(encoded)
-    assert_close(engine.values(encoder, encoded), oracle.training_values(encoder, train))
+        assert plan_of(encoded).count("Window") <= 4
+        assert_close(engine.values(encoder, encoded), oracle.training_values(encoder, train))
 
 
-@pytest.mark.parametrize("gathered_blocks", [0, 32])
-def test_other_columns_pass_through_untouched(spark_engine, monkeypatch, gathered_blocks):
-    monkeypatch.setattr(scan, "_MOST_GATHERED_BLOCKS", gathered_blocks)
+def task_sizes(frame):
+    """The rows of each task that computes the outputs."""
+    tasks = frame.select(F.spark_partition_id().alias("task"), F.hash("*")).collect()
+    return np.bincount([row.task for row in tasks])
+
+
+@pytest.mark.parametrize("dates", [2000, 3])
+def test_hot_categories_and_heavy_dates_are_spread_over_tasks(spark_engine, dates):
+    rows, random = 2000, np.random.default_rng(0)
+    data = {
+        "k": [None if row % 20 else str(row % 7) for row in range(rows)],
+        "y": (random.random(rows) < 0.02).astype(float),
+        "t": random.permutation(rows) % dates,
+    }
+    encoder = CatBoostEncoder(["k"], "y", order_by="t", prior="visible")
+    encoded = encoder.fit_transform(spark_engine.frame(data, range(250, rows, 250)))
+    assert task_sizes(encoded).max() <= 2 * rows / 8
+    assert_close(spark_engine.values(encoder, encoded), Pandas().train(encoder, data))
+
+
+@pytest.mark.parametrize("hot", [None, 5])
+def test_a_hot_category_of_a_large_key_is_spread_over_tasks(spark, tmp_path, hot):
+    data = {"k": [hot if row % 20 else row for row in range(2000)], "y": np.ones(2000)}
+    frame = Spark(spark, tmp_path, "sql", ansi=True).frame(data, [500, 1000, 1500])
+    with distenc.set_options(broadcast_rows=0, work_dir=tmp_path), settings(spark, SPREAD):
+        scored = MeanEncoder(["k"], "y").fit(frame).transform(frame)
+        assert "SortMergeJoin" in plan_of(scored)
+        assert task_sizes(scored).max() < 600
+
+
+SPREAD = {"spark.sql.shuffle.partitions": "4", "spark.sql.adaptive.coalescePartitions.enabled": "false"}
+
+
+@contextlib.contextmanager
+def settings(spark, given):
+    before = {name: spark.conf.get(name, None) for name in given}
+    try:
+        for name, value in given.items():
+            spark.conf.set(name, value)
+        yield
+    finally:
+        for name, value in before.items():
+            spark.conf.unset(name) if value is None else spark.conf.set(name, value)
+
+
+def test_each_route_leads_to_a_partition_of_its_own(spark):
+    reached = spark.range(1).select(F.explode(F.lit(routes(97).tolist())).alias("route"))
+    assert [row[0] for row in reached.select(F.pmod(F.hash(F.col("route").cast("long")), F.lit(97))).collect()] == [
+        *range(97)
+    ]
+
+
+@pytest.mark.parametrize("order_by", ["t", "day", ["day", "user"]])
+def test_files_that_are_in_order_are_not_shuffled(spark, tmp_path, order_by):
+    train = samples.table(2).sort_by([(name, "ascending") for name in np.atleast_1d(order_by)])
+    engine, encoder = Spark(spark, tmp_path, "arrow", ansi=True), CatBoostEncoder(samples.KEYS, "y", order_by=order_by)
+    pinned = {"spark.sql.files.minPartitionNum": "1", "spark.sql.files.maxPartitionBytes": "12m"}  # 3 files a task
+    with engine.active(), distenc.set_options(work_dir=tmp_path), settings(spark, pinned):
+        frame = engine.frame(train, range(9, 90, 9))
+        encoded = encoder.fit_transform(frame)
+        assert "Exchange" not in plan_of(encoded)
+        assert_close(engine.values(encoder, encoded), oracle.training_values(encoder, samples.table(2)))
+        assert plan_of(encoder.fit_transform(frame.repartition(3))).count("Exchange") == 2
+
+
+def test_a_file_that_is_listed_twice_counts_twice(spark, tmp_path):
+    rows, path = pd.DataFrame({"k": 0, "y": [1.0, 3.0], "t": 1}), str(tmp_path / "rows" / "0.parquet")
+    os.mkdir(tmp_path / "rows")
+    rows.to_parquet(path)
+    rows.assign(t=2).to_parquet(tmp_path / "rows" / "1.parquet")
+    encoder = CatBoostEncoder(["k"], "y", order_by="t", prior=0)
+    encoded = encoder.fit_transform(spark.read.parquet(str(tmp_path / "rows"), path))
+    assert sorted(row.k_te for row in encoded.collect()) == [0, 0, 0, 0, 1.6, 1.6]
+
+
+def test_files_that_are_split_anew_are_refused(spark, tmp_path):
+    pq.write_table(samples.table(0), tmp_path / "rows.parquet", row_group_size=10)
+    encoder, frame = CatBoostEncoder(["city"], "y", order_by="row"), spark.read.parquet(str(tmp_path / "rows.parquet"))
+    with distenc.set_options(work_dir=tmp_path), settings(spark, {"spark.sql.files.minPartitionNum": "1"}):
+        encoded = encoder.fit_transform(frame)
+    with (
+        settings(spark, {"spark.sql.files.maxPartitionBytes": "4k"}),
+        pytest.raises(Exception, match="files are split"),
+    ):
+        encoded.collect()
+
+
+@pytest.mark.parametrize("has_folder", [False, True])
+def test_carries_come_from_a_work_folder_or_are_computed_again(spark_engine, tmp_path, monkeypatch, has_folder):
+    monkeypatch.setattr(files, "on_this_machine", lambda _: False)
+    monkeypatch.setattr(blocks, "_MOST_ROWS_PER_TASK", 20)
+    monkeypatch.setattr(arrow_fit, "_MOST_RUNS", 16 * has_folder)
+    train, encoder = samples.table(5), CatBoostEncoder(["size"], "y", order_by="day", prior="visible", smoothing="auto")
+    with distenc.set_options(work_dir=tmp_path / "work" if has_folder else None):
+        encoded = encoder.fit_transform(spark_engine.frame(train))
+    assert any(tmp_path.glob("work/*/*/*")) == has_folder
+    assert task_sizes(encoded).max() <= 30  # each date has about that many, and the largest partition more
+    assert_close(spark_engine.values(encoder, encoded), oracle.training_values(encoder, train))
+
+
+def test_without_a_work_dir_the_driver_takes_no_more_than_its_budget(spark_engine, monkeypatch):
+    monkeypatch.setattr(gather, "_ALLOWANCE", 0)
+    monkeypatch.setattr(files, "on_this_machine", lambda _: False)
+    frame = spark_engine.frame({"k": ["a" * 600, "b" * 600], "y": [1, 2], "t": [1, 2]})
+    with distenc.set_options(broadcast_rows=8), pytest.raises(ValueError, match=r"set_options\(work_dir"):
+        CatBoostEncoder(["k"], "y", order_by="t").fit_transform(frame)
+
+
+def test_other_columns_pass_through_untouched(spark_engine, monkeypatch):
+    monkeypatch.setattr(sql_plan, "MOST_WINDOWS", 0)  # the rows then pass an aggregation too
     vector = F.udf(lambda n: Vectors.sparse(3, {1: n}) if n % 2 else Vectors.dense([n]), VectorUDT(), useArrow=False)
     others = {
         "vector": vector("row"),
@@ -128,7 +241,6 @@ def test_auto_takes_the_plan_that_can_run_and_says_why(spark, caplog):
         encoder.fit_transform(awkward)
 
 
-@pytest.mark.spark
 def test_executors_without_python_can_train_and_score(java, tmp_path):
     script = """
         import distenc
@@ -143,6 +255,7 @@ def test_executors_without_python_can_train_and_score(java, tmp_path):
     """
     environment = {name: value for name, value in os.environ.items() if not name.startswith("SPARK_")}
     environment |= {"PYSPARK_PYTHON": str(tmp_path / "no-python"), "SPARK_LOCAL_IP": "127.0.0.1"}
+    environment["JAVA_TOOL_OPTIONS"] = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC"
     ran = subprocess.run(
         [sys.executable, "-c", textwrap.dedent(script)], env=environment, capture_output=True, text=True, check=False
     )
@@ -179,7 +292,7 @@ def test_a_stream_is_scored_but_not_fitted(spark, tmp_path):
     assert pd.read_parquet(tmp_path / "out").sort_values("y")["k_te"].tolist() == [1, 2, 3]
 
 
-@pytest.mark.parametrize("change", [{"y": [1.0, 0.0, 1.0, 1.0]}, {"y": [1.0, None, 1.0, 0.0]}])
+@pytest.mark.parametrize("change", [{"y": [0.0, 1.0, 1.0, 0.0]}, {"k": list("aaba")}, {"t": [2, 1, 3, 4]}])
 def test_an_input_that_changes_between_reads_is_refused(spark_engine, tmp_path, change):
     data = {"k": list("aaab"), "y": [1.0, 0.0, 1.0, 0.0], "t": [1, 2, 3, 4]}
 

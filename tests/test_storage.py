@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 
 import distenc
-from distenc import CatBoostEncoder, MeanEncoder, storage
+from distenc import CatBoostEncoder, MeanEncoder, storage, stored
 from tests import oracle, samples
 from tests.engines import Pandas
 from tests.oracle import assert_close
@@ -60,17 +60,17 @@ def test_each_save_adds_a_version(tmp_path, scheme):
 
 @pytest.mark.parametrize("store", ["local", "without links", "memory"])
 def test_of_two_writers_of_one_version_the_second_fails(tmp_path, monkeypatch, store):
-    path, write = f"{'memory://' * (store == 'memory')}{tmp_path}/[model]", storage._to_parquet
+    path, write = f"{'memory://' * (store == 'memory')}{tmp_path}/[model]", stored.to_parquet
 
     def overtaken(statistics):
-        monkeypatch.setattr(storage, "_to_parquet", write)
+        monkeypatch.setattr(stored, "to_parquet", write)
         fitted(1).save(path)
         return write(statistics)
 
     def refuse(*_):
         raise PermissionError
 
-    monkeypatch.setattr(storage, "_to_parquet", overtaken)
+    monkeypatch.setattr(stored, "to_parquet", overtaken)
     if store == "without links":
         monkeypatch.setattr(os, "link", refuse)
     with pytest.raises(FileExistsError, match="Another writer saved version 1"):
@@ -86,7 +86,7 @@ def test_a_path_that_holds_no_model(tmp_path):
         fitted(1).save(tmp_path / "file")
 
 
-@pytest.mark.parametrize("pattern", ["manifest-*", "tables/*/*"])
+@pytest.mark.parametrize("pattern", ["manifest-*", "tables/*/*/*"])
 @pytest.mark.parametrize("content", [b"", b"{}", b"[1]"])
 def test_a_damaged_model_is_refused(tmp_path, pattern, content):
     fitted(1).save(tmp_path)

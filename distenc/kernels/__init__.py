@@ -10,13 +10,28 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from distenc.kernels.index import Index
-    from distenc.kernels.matrix import contiguous
-    from distenc.kernels.sums import add_sums, gather, scan, sum_earlier, sum_labels, sum_others
+    from distenc.kernels.matrix import contiguous, narrowed_tiles
+    from distenc.kernels.sums import (
+        add_sums,
+        gather,
+        gather_tile,
+        new_running,
+        pass_block,
+        scan,
+        settle,
+        sum_earlier,
+        sum_labels,
+        sum_others,
+        sum_tile,
+    )  # fmt: skip
     from distenc.kernels.xxhash import hash_rows
 
-__all__ = ["Index", "add_sums", "contiguous", "gather", "hash_rows", "scan", "sum_earlier", "sum_labels", "sum_others"]
+__all__ = [
+    "Index", "add_sums", "contiguous", "gather", "gather_tile", "hash_rows", "narrowed_tiles", "new_running",
+    "pass_block", "scan", "settle", "sum_earlier", "sum_labels", "sum_others", "sum_tile",
+]  # fmt: skip
 
-_MODULES = {"Index": "index", "contiguous": "matrix", "hash_rows": "xxhash"}
+_MODULES = {"Index": "index", "contiguous": "matrix", "narrowed_tiles": "matrix", "hash_rows": "xxhash"}
 
 
 def __getattr__(name: str) -> Any:

@@ -87,7 +87,10 @@ class _Table(ABC):
                 part[:] = 0
             elif isinstance(chunk, pa.DictionaryArray):
                 known = np.append(self.encode(chunk.dictionary, insert), np.int32(0))
-                np.take(known, chunk.indices.fill_null(-1).to_numpy(), out=part, mode="wrap")
+                indices = (
+                    chunk.indices.cast(pa.int64()).fill_null(len(known) - 1) if chunk.null_count else chunk.indices
+                )
+                probing.translate(known, indices.to_numpy(), part)
             else:
                 self._encode_chunk(chunk, insert, part)
         return codes
@@ -104,7 +107,7 @@ class _Table(ABC):
         # While a table fits the cache, mispredicted probes are its cost, so it is kept sparser.
         wanted = max(4 * self.room, min(rows_left + 1, 2048))
         self.room = 1 << (wanted - 1).bit_length()
-        slots = np.zeros(2 * self.room * (8 if self.room <= 1 << 13 else 2), np.uint64)
+        slots = np.full(2 * self.room * (8 if self.room <= 1 << 13 else 2), 0, np.uint64)  # `zeros` faults at random
         probing.rehash(self.slots, slots)
         self.slots = slots
 

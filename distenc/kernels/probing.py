@@ -209,3 +209,10 @@ def rehash(old: Words, slots: Words) -> None:
             while slots[slot + _ONE]:
                 slot = (slot + _TWO) & mask
             slots[slot], slots[slot + _ONE] = old[entry], old[entry + 1]
+
+
+@kernel
+def translate(known: Codes, indices: NDArray[Any], codes: Codes) -> None:
+    """The codes of a dictionary's rows, from those of its values."""
+    for row in range(len(codes)):
+        codes[row] = known[uint64(indices[row])]

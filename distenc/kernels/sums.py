@@ -2,8 +2,9 @@
 
 `sums` has a row for each code, and the columns count and sum. A NaN label adds nothing.
 
-A *running* state has a third column, for what rounding has dropped from the sum. Without it, many
-equal labels far from zero would all round the same way, and their mean would drift.
+A *running* state has four: the count, the sum of the labels' leading bits, the sum of their rest,
+and padding. Added whole, many equal labels far from zero would all round the same way, and their
+mean would drift. Their leading bits add up exactly, and the rest is too small to matter.
 """
 
 from __future__ import annotations
@@ -14,7 +15,7 @@ import numpy as np
 from numpy import uint32, uint64
 from numpy.typing import NDArray
 
-from distenc.kernels.compiler import inline, kernel
+from distenc.kernels.compiler import add_label, inline, kernel
 
 Codes = NDArray[np.int32]
 Floats = NDArray[np.float64]
@@ -23,19 +24,38 @@ Floats = NDArray[np.float64]
 @inline
 def _add_label(running: Floats, code: uint32, label: float) -> None:
     if not np.isnan(label):
-        before = running[code, 1]
-        after = before + label
-        added = after - before
-        running[code, 0] += 1.0
-        running[code, 1] = after
-        running[code, 2] += (before - (after - added)) + (label - added)
+        add_label(running, uint64(code) * uint64(4), label)
+
+
+def new_running(size: int) -> Floats:
+    """Aligned, so that no code's state spans two cache lines."""
+    room = np.full(4 * size + 3, 0.0)
+    return room[-room.ctypes.data // 8 % 4 :][: 4 * size].reshape(size, 4)
 
 
 def sum_labels(codes: Codes, labels: Floats, size: int) -> Floats:
     """The sums of each of `size` codes."""
-    running = np.zeros((size, 3))
+    running = new_running(size)
     _add_labels(codes, labels, running)
-    return np.column_stack([running[:, 0], running[:, 1] + running[:, 2]])
+    return _sums(running)
+
+
+def sum_tile(codes: NDArray[np.uint16], labels: Floats, size: int) -> Floats:
+    """`sum_labels` for each row of `codes`."""
+    running = new_running(len(codes) * size)
+    _add_tile(codes, labels, running.reshape(len(codes), size, 4))
+    return _sums(running).reshape(len(codes), size, 2)
+
+
+def _sums(running: Floats) -> Floats:
+    running[:, 1] += running[:, 2]
+    return running[:, :2].copy()
+
+
+@kernel
+def _add_tile(codes: NDArray[np.uint16], labels: Floats, running: Floats) -> None:
+    for key in range(len(codes)):
+        _add_labels(codes[key], labels, running[key])
 
 
 @kernel
@@ -76,6 +96,43 @@ def sum_others(codes: Codes, parts: Floats, size: int) -> Floats:
     return sum_earlier(codes, parts, size) + sum_earlier(codes[::-1], parts[::-1], size)[::-1]
 
 
+@inline
+def _settle(sums: Floats, code: Any) -> None:
+    sums[code, 0] += sums[code, 2]
+    sums[code, 1] += sums[code, 3]
+    sums[code, 2] = sums[code, 3] = 0.0
+
+
+@kernel
+def pass_block(
+    codes: Codes, block: Floats, epoch: int, advances: bool, epochs: Codes, sums: Floats, carry: Floats
+) -> None:
+    """Read a block's carry from settled and pending `sums`, then add the block to them.
+
+    An epoch counts the blocks that have advanced. A code is settled only when it is met, so
+    `epochs` has the one in which each was met last.
+    """
+    for row in range(len(codes)):
+        code = uint32(codes[row])
+        if epochs[code] < epoch:
+            _settle(sums, code)
+        for column in range(4):
+            carry[row, column] = sums[code, column]
+        if advances:
+            _settle(sums, code)
+        for column in range(4):
+            sums[code, column] += block[row, column]
+        epochs[code] = epoch + advances
+
+
+@kernel
+def settle(epoch: int, epochs: Codes, sums: Floats) -> None:
+    """Bring the codes that `pass_block` has not met in this epoch up to it."""
+    for code in range(len(sums)):
+        if epochs[code] < epoch:
+            _settle(sums, code)
+
+
 @kernel
 def scan(codes: Codes, labels: Floats, visible: NDArray[np.int64], start: int, running: Floats, seen: Floats) -> None:
     """Write to `seen` (counts, then sums) what the rows from `start` on may see.
@@ -98,3 +155,10 @@ def gather(values: Floats, codes: Codes, out: NDArray[Any]) -> None:
     """Write each row's value. The code -1 takes the last one."""
     for row in range(len(codes)):
         out[row] = values[codes[row]]
+
+
+@kernel
+def gather_tile(values: Floats, codes: NDArray[np.uint16], positions: NDArray[np.int64], out: NDArray[Any]) -> None:
+    """`gather` for each row of `values` and `codes`, into these rows of `out`."""
+    for key in range(len(codes)):
+        gather(values[key], codes[key], out[positions[key]])

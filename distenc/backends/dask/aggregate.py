@@ -3,17 +3,23 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from typing import Any
 
+import numpy as np
 import pandas as pd
 
+from distenc import errors, options
 from distenc.backends.dask.graph import Graph, Task
+from distenc.backends.dask.large import LargeKeys, within
 from distenc.backends.local.aggregate import aggregate as aggregate_rows
 from distenc.backends.local.frames import rows_of
+from distenc.errors import InvalidValueError
 from distenc.keys import Key
 from distenc.recipe import Recipe
 from distenc.statistics import Moments, Statistics, merge
-from distenc.training import cell_keys
+from distenc.stored import Stored
+from distenc.training import cell_keys, totals_and_seen
 
 
 @dataclass(frozen=True)
@@ -21,7 +27,8 @@ class Summary:
     """What fitting keeps of some partitions."""
 
     moments: Moments
-    statistics: list[Statistics]
+    #: By key. Once a key has outgrown `broadcast_rows`, the tree has None for it, and the result a `Stored`.
+    statistics: list[Any]
 
     def __sizeof__(self) -> int:
         return sum(statistics.__sizeof__() for statistics in self.statistics)
@@ -31,24 +38,46 @@ class Summary:
 class Totals(Summary):
     #: One for each partition, if the statistics are by cell.
     fingerprints: list[tuple[int, int]]
+    #: By position, the statistics by category of the keys that are stored.
+    totals: dict[int, Stored] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
 class _Job:
     recipe: Recipe
     by_cell: bool
-
-    @property
-    def keys(self) -> Sequence[Key]:
-        return cell_keys(self.recipe) if self.by_cell else self.recipe.keys
+    budget: int
+    keys: Sequence[Key | None]
 
 
 def aggregate(graph: Graph, parts: Sequence[Task], recipe: Recipe, offsets: Sequence[int] | None = None) -> Totals:
     """Add the labels up by category or, given each partition's first position, by cell."""
-    job = graph.constant(_Job(recipe, by_cell=offsets is not None))
-    leaves = [graph.add(_summarize, part, job, offsets[at] if offsets else 0) for at, part in enumerate(parts)]
-    summary: Totals = graph.compute([graph.reduce(leaves, _merge, job)])[0]
-    return summary
+    keys = recipe.keys if offsets is None else cell_keys(recipe)
+    job = _Job(recipe, offsets is not None, options.current.broadcast_rows, keys)
+
+    def leaves(job: Task) -> list[Task]:
+        return [graph.add(_summarize, part, job, offsets[at] if offsets else 0) for at, part in enumerate(parts)]
+
+    shared = graph.constant(job)
+    found: Totals = graph.compute([graph.reduce(leaves(shared), _merge, shared)])[0]
+    large = {at: key for at, key in enumerate(keys) if found.statistics[at] is None}
+    if not large:
+        return found
+
+    # The tree has let go of these keys, so they are read again.
+    again = leaves(graph.constant(replace(job, keys=[large.get(at) for at in range(len(keys))])))
+    graph.persist(again)
+    plan = LargeKeys.of(graph, again, large)
+    buckets, planned = plan.deal(graph, again), graph.constant(plan)
+    counts = graph.compute([graph.add(_store, bucket, at, planned, shared) for at, bucket in enumerate(buckets)])
+    graph.forget(again)
+    if sum(counts) != found.moments.count * len(large):
+        raise InvalidValueError(errors.changed_input("the number of labels differs"))
+    totals = {at: plan.written("totals", at, len(recipe.keys[at])) for at in large}
+    stored = {at: plan.written("cells", at) for at in large} if job.by_cell else totals
+    return replace(
+        found, statistics=[stored.get(at, table) for at, table in enumerate(found.statistics)], totals=totals
+    )
 
 
 def classes(graph: Graph, parts: Sequence[Task], target: str) -> list[str]:
@@ -63,14 +92,32 @@ def _summarize(frame: pd.DataFrame, job: _Job, offset: int) -> Totals:
     rows.check(job.recipe)
     if job.by_cell:
         rows = rows.with_folds(job.recipe.scheme)
-    statistics = [aggregate_rows(rows.key(key), labels)[1] for key in job.keys]
+    statistics = [key and aggregate_rows(rows.key(key), labels)[1] for key in job.keys]
     return Totals(Moments.of(labels), statistics, [rows.fingerprint(job.recipe)] if job.by_cell else [])
 
 
 def _merge(parts: list[Totals], job: _Job) -> Totals:
-    merged = [merge(key, [part.statistics[at] for part in parts]) for at, key in enumerate(job.keys)]
+    by_key = zip(job.keys, zip(*(part.statistics for part in parts), strict=True), strict=True)
+    merged = [merge(key, tables) if key and all(tables) else None for key, tables in by_key]
+    merged = within(job.budget, merged, len(job.recipe.keys))
     fingerprints = [fingerprint for part in parts for fingerprint in part.fingerprints]
     return Totals(sum((part.moments for part in parts), Moments()), merged, fingerprints)
+
+
+def _store(letters: list[dict[int, Statistics]], bucket: int, large: LargeKeys, job: _Job) -> float:
+    """Write a bucket's files, and count the labels in them."""
+    labels = 0.0
+    for position, key in large.keys.items():
+        parts = [letter[position] for letter in letters]
+        merged = merge(key, parts, large.types[position])
+        if job.by_cell:
+            # Merging adds the null category, which belongs in one bucket only.
+            has_null = any(np.all([member.is_null() for member in part.categories], axis=0).any() for part in parts)
+            large.write("cells", position, bucket, merged.take(slice(0 if has_null else 1, None)))
+            merged = totals_and_seen(job.recipe, merged)[0]
+        large.write("totals", position, bucket, merged.labelled())
+        labels += merged.counts.sum()
+    return labels
 
 
 def _classes(frame: pd.DataFrame, name: pd.Index) -> list[str]:

@@ -18,8 +18,10 @@ import pandas as pd
 from dask.delayed import Delayed
 from dask.highlevelgraph import HighLevelGraph
 from dask.optimization import cull
+from distributed import Client, LocalCluster
 
-from distenc import errors
+from distenc import errors, files
+from distenc.files import Place
 
 #: The key of a task.
 Task = Any
@@ -56,9 +58,8 @@ class Graph:
 
     def reduce(self, tasks: Sequence[Task], merge: Callable[..., Any], *arguments: Any) -> Task:
         """Merge results in a tree, so that no task gathers them all."""
-        while len(tasks) > 1:
-            tasks = [self.add(merge, list(group), *arguments) for group in groups(tasks)]
-        return tasks[0]
+        merged = [self.add(merge, list(group), *arguments) for group in groups(tasks)]
+        return merged[0] if len(merged) == 1 else self.reduce(merged, merge, *arguments)
 
     def compute(self, tasks: Iterable[Task]) -> list[Any]:
         results: list[Any] = self._delayed([self.add(list, list(tasks))])[0].compute()
@@ -100,7 +101,8 @@ class Reads:
 
     @classmethod
     def of(cls, graph: Graph, frame: dd.DataFrame, columns: list[str]) -> Reads:
-        whole, narrow = graph.partitions(frame), graph.partitions(frame[columns])
+        whole = graph.partitions(frame)
+        narrow = graph.partitions(frame[columns])
         divisions = frame.divisions if len(whole) == frame.npartitions else None
         return cls(narrow if len(narrow) == len(whole) else whole, whole, divisions)
 
@@ -119,6 +121,11 @@ def warn_of_conversion(finding: str) -> None:
         f"{finding} Dask makes text of Python objects such as decimals, unless 'dataframe.convert-string' is off. "
         "Cast the column to numbers."
     )
+
+
+def work_folder() -> Place:
+    client = getattr(dask.base.get_scheduler(), "__self__", None)
+    return files.work_folder(on_this_machine=not isinstance(client, Client) or isinstance(client.cluster, LocalCluster))
 
 
 def meta_of(frame: dd.DataFrame) -> pd.DataFrame:

@@ -6,11 +6,8 @@
     downward for each child: its *carry*, the sums of its own categories before it
     scan     each block's rows, read again and walked from its carry
 
-Leaves and the upward pass run at fit and stay with the workers. The rest is lazy.
-
-Rows that tie may lie in several blocks and must not see each other. So sums have four columns
-here: count and sum of the *settled* rows, then of the *pending* ones, which have the latest order
-value so far. A block whose last rows are later than that settles them.
+Leaves and the upward pass run at fit and stay with the workers. The rest is lazy. A key that
+outgrows `broadcast_rows` on the way up leaves the tree: each of its buckets runs through all blocks.
 """
 
 from __future__ import annotations
@@ -23,17 +20,24 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 
-from distenc import kernels
+from distenc import kernels, options
 from distenc.backends.dask import blocks
 from distenc.backends.dask.aggregate import Summary
+from distenc.backends.dask.exchange import exchange
 from distenc.backends.dask.graph import Graph, Reads, Task, groups, meta_of
+from distenc.backends.dask.large import LargeKeys, within
 from distenc.backends.local import frames, results
 from distenc.backends.local.order import Order
 from distenc.backends.local.scan import scan_block
+from distenc.carries import Run, settled
 from distenc.model import Fitting, Model
 from distenc.recipe import Recipe
-from distenc.statistics import Codes, Floats, Moments, Statistics, factorize, unite
+from distenc.statistics import Floats, Moments, Statistics, factorize
 from distenc.training import OrderedRules, scanned_keys
+
+#: By a key's position.
+Carry = dict[int, Floats]
+Parts = dict[int, Statistics]
 
 
 @dataclass(frozen=True)
@@ -44,8 +48,7 @@ class _Leaf(Summary):
 
 @dataclass(frozen=True)
 class _Branch(Summary):
-    #: By key, then by child: the codes here of the child's categories.
-    codes: list[list[Codes]]
+    runs: dict[int, Run]
 
 
 @dataclass(frozen=True)
@@ -78,13 +81,23 @@ def scan(frame: dd.DataFrame, recipe: Recipe) -> tuple[Model, dd.DataFrame]:
         leaves, samples = _survey(graph, reads.narrow, shared)
         sequence = blocks.as_blocks(samples)
         assert sequence is not None  # boundaries keep blocks apart
+    sequence = sequence or [blocks.Block(0)]
 
-    root = _upward(graph, leaves, sequence or [blocks.Block(0)], shared)
-    model: Model = graph.compute([graph.add(_fit, root.task, shared)])[0]
-    rules = graph.constant(OrderedRules.of(model))
-    carries = _downward(graph, root, None)
+    root = _upward(graph, leaves, sequence, shared)
+    found: Summary = graph.compute([graph.add(_totals, root.task)])[0]
+    fitting, statistics = Fitting(recipe, found.moments), found.statistics
+    large = {at: key for at, key in enumerate(recipe.keys) if statistics[at] is None}
+    carries = _downward(graph, root, None, [at for at, table in enumerate(statistics) if table is not None])
+    dealt: dict[int, Task] = {}
+    if large:
+        plan = LargeKeys.of(graph, leaves, large)
+        dealt = _by_bucket(graph, leaves, sequence, plan)
+        statistics = [plan.written("totals", at) if at in large else table for at, table in enumerate(statistics)]
+    model = fitting.model(statistics[: len(recipe.keys)])
+
+    rules, tied = graph.constant(OrderedRules.of(model)), {block.partition for block in sequence if block.starts_tied}
     parts = [
-        graph.add(_encode, part, leaf, rules, *carries.get(at, (None, False)))
+        graph.add(_encode, part, leaf, rules, carries.get(at), dealt.get(at), at in tied)
         for at, (part, leaf) in enumerate(zip(reads.whole, leaves, strict=True))
     ]
     return model, graph.frame(parts, results.with_empty_outputs(meta, recipe), reads.divisions)
@@ -99,27 +112,39 @@ def _survey(graph: Graph, parts: Sequence[Task], recipe: Task) -> tuple[list[Tas
 def _upward(graph: Graph, leaves: Sequence[Task], sequence: Sequence[blocks.Block], recipe: Task) -> _Node:
     nodes = [_Node(leaves[block.partition], block.advances, block) for block in sequence]
     branches: list[Task] = []
-    while len(nodes) > 1:
+    while len(nodes) > 1 or not branches:
         parents = []
         for children in groups(nodes):
-            advances = [child.advances for child in children]
-            branches.append(graph.add(_branch, [child.task for child in children], advances, recipe))
+            tasks, advances = [child.task for child in children], [child.advances for child in children]
+            branches.append(graph.add(_branch, tasks, advances, recipe, options.current.broadcast_rows))
             parents.append(_Node(branches[-1], any(advances), None, children))
         nodes = parents
-    if branches:
-        graph.persist(branches)
+    graph.persist(branches)
     return nodes[0]
 
 
-def _downward(graph: Graph, node: _Node, carry: Task) -> dict[int, tuple[Task, bool]]:
-    """By partition: its carry, and whether it starts tied."""
+def _downward(graph: Graph, node: _Node, carry: Task, positions: list[int]) -> dict[int, Task]:
+    """Each partition's carry."""
     if node.block is not None:
-        return {node.block.partition: (carry, node.block.starts_tied)}
-    carries = graph.add(_carries, node.task, carry, *node.arguments)
+        return {node.block.partition: carry}
+    carries = graph.add(_carries, node.task, carry, *node.arguments, positions)
     found = {}
-    for position, child in enumerate(node.children):
-        found.update(_downward(graph, child, graph.add(operator.getitem, carries, position)))
+    for at, child in enumerate(node.children):
+        found.update(_downward(graph, child, graph.add(operator.getitem, carries, at), positions))
     return found
+
+
+def _by_bucket(
+    graph: Graph, leaves: Sequence[Task], sequence: Sequence[blocks.Block], large: LargeKeys
+) -> dict[int, Task]:
+    """Write the large keys' totals now. Each partition's carry comes later, a part from each bucket."""
+    buckets = large.deal(graph, [leaves[block.partition] for block in sequence])
+    shared, advances = graph.constant(large), graph.constant(np.array([block.advances for block in sequence]))
+    walked = [graph.add(_walk_bucket, letters, at, shared, advances) for at, letters in enumerate(buckets)]
+    graph.persist(walked)
+    graph.compute([graph.add(len, task) for task in walked])
+    received = exchange(graph, walked, len(sequence))
+    return {block.partition: task for block, task in zip(sequence, received, strict=True)}
 
 
 def _select(frame: pd.DataFrame, recipe: Recipe) -> pd.DataFrame:
@@ -142,63 +167,61 @@ def _leaf(frame: pd.DataFrame, recipe: Recipe) -> _Leaf:
     summaries = []
     for key in scanned_keys(recipe):
         codes, categories, size = factorize(rows.key(key), rows.size)
-        settled = kernels.sum_labels(codes, settled_labels, size)
+        before = kernels.sum_labels(codes, settled_labels, size)
         pending = kernels.sum_labels(codes[latest], labels[latest], size)
-        summaries.append(Statistics(categories, np.hstack([settled, pending])))
+        summaries.append(Statistics(categories, np.hstack([before, pending])))
     return _Leaf(Moments.of(labels), summaries, blocks.Sample.of(rows, recipe.scheme, order), rows.fingerprint(recipe))
 
 
-def _branch(children: list[Summary], advances: list[bool], recipe: Recipe) -> _Branch:
-    summaries, codes_by_key = [], []
+def _branch(children: list[Summary], advances: list[bool], recipe: Recipe, budget: int) -> _Branch:
+    runs, merged = {}, []
     for position, key in enumerate(scanned_keys(recipe)):
         parts = [child.statistics[position] for child in children]
-        sizes = [len(part) for part in parts]
-        codes, categories, size = factorize(unite(key, parts), sum(sizes))
-        codes_by_key.append(np.split(codes, np.cumsum(sizes[:-1])))
-        sums = np.zeros((size, 4))
-        for part, part_codes, advancing in zip(parts, codes_by_key[-1], advances, strict=True):
-            _pass(sums, part, part_codes, advancing)
-        summaries.append(Statistics(categories, sums))
-    return _Branch(sum((child.moments for child in children), Moments()), summaries, codes_by_key)
+        if all(parts):
+            runs[position] = Run.of(key, parts)
+        merged.append(runs[position].walk(parts, advances)[0] if position in runs else None)
+    merged = within(budget, merged, len(recipe.keys))
+    kept = {position: run for position, run in runs.items() if merged[position]}
+    return _Branch(sum((child.moments for child in children), Moments()), merged, kept)
+
+
+def _totals(root: Summary) -> Summary:
+    return Summary(root.moments, [table and settled(table) for table in root.statistics])
 
 
 def _carries(
-    branch: _Branch, carry: list[Floats] | None, children: list[Summary], advances: list[bool]
-) -> list[list[Floats]]:
-    carries: list[list[Floats]] = [[] for _ in children]
-    for position, codes_by_child in enumerate(branch.codes):
-        sums = np.zeros_like(branch.statistics[position].sums) if carry is None else carry[position].copy()
-        for child, codes, advancing, child_carry in zip(children, codes_by_child, advances, carries, strict=True):
-            child_carry.append(sums.take(codes, axis=0))
-            _pass(sums, child.statistics[position], codes, advancing)
-    return carries
+    branch: _Branch, carry: Carry | None, children: list[Summary], advances: list[bool], positions: list[int]
+) -> list[Carry]:
+    by_key = {
+        at: branch.runs[at].walk([child.statistics[at] for child in children], advances, carry[at] if carry else None)[
+            1
+        ]
+        for at in positions
+    }
+    return [{at: carries[child] for at, carries in by_key.items()} for child in range(len(children))]
 
 
-def _pass(sums: Floats, part: Statistics, codes: Codes, advances: bool) -> None:
-    """Move the running sums past a child."""
-    if advances:
-        sums[:, :2] = _settled(sums)
-        sums[:, 2:] = 0.0
-    kernels.add_sums(codes, part.sums, sums)
-
-
-def _settled(sums: Floats) -> Floats:
-    return sums[:, :2] + sums[:, 2:]
-
-
-def _fit(root: Summary, recipe: Recipe) -> Model:
-    keys = root.statistics[: len(recipe.keys)]
-    return Fitting(recipe, root.moments).model([Statistics(key.categories, _settled(key.sums)) for key in keys])
+def _walk_bucket(blocks: list[Parts], bucket: int, large: LargeKeys, advances: Sequence[bool]) -> list[Parts]:
+    answers = [Parts() for _ in blocks]
+    for position, key in large.keys.items():
+        parts = [block[position] for block in blocks]
+        totals, carries = Run.of(key, parts, large.types[position]).walk(parts, advances)
+        large.write("totals", position, bucket, settled(totals).labelled())
+        for answer, part, carry in zip(answers, parts, carries, strict=True):
+            answer[position] = Statistics(part.categories, carry)
+    return answers
 
 
 def _encode(
-    frame: pd.DataFrame, leaf: _Leaf, rules: OrderedRules, carry: list[Floats] | None, starts_tied: bool
+    frame: pd.DataFrame, leaf: _Leaf, rules: OrderedRules, carry: Carry | None, dealt: list[Parts] | None, tied: bool
 ) -> pd.DataFrame:
     rows = frames.rows_of(frame)
     rows.check_unchanged(rules.recipe, leaf.fingerprint)
-    sums = carry or [np.zeros_like(statistics.sums) for statistics in leaf.statistics]
-    carries = [
-        Statistics(statistics.categories, key_sums if starts_tied else _settled(key_sums))
-        for statistics, key_sums in zip(leaf.statistics, sums, strict=True)
-    ]
-    return results.attach(frame, rules.recipe.outputs, scan_block(rows, rules, carries, complete=True))
+    carries = []
+    for at, own in enumerate(leaf.statistics):
+        if dealt and at in dealt[0]:
+            carries.append(Statistics.join([bucket[at] for bucket in dealt]))
+        else:  # a partition without rows is no block, and has no carry
+            carries.append(Statistics(own.categories, carry[at]) if carry else own)
+    outputs = scan_block(rows, rules, carries if tied else list(map(settled, carries)), complete=True)
+    return results.attach(frame, rules.recipe.outputs, outputs)

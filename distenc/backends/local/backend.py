@@ -18,11 +18,12 @@ from distenc.backends.local.lookup import look_up
 from distenc.backends.local.order import Order
 from distenc.backends.local.rows import Rows
 from distenc.backends.local.scan import Scan, Start
+from distenc.backends.local.tiles import fit_tiles
 from distenc.model import FittedKey, Fitting, Model
 from distenc.recipe import Recipe
 from distenc.smoothing import Rule
 from distenc.statistics import Floats, Moments
-from distenc.training import cell_key, fit_cells, scanned_keys
+from distenc.training import CellRules, cell_keys, scanned_keys, totals_and_seen
 
 
 class LocalBackend(Backend):
@@ -41,7 +42,11 @@ class LocalBackend(Backend):
 
     def aggregate(self, recipe: Recipe) -> Model:
         labels, fitting = self._labels(recipe)
-        return _fit(self._rows, fitting, lambda rows, at: fitting.fit(aggregate(rows.key(recipe.keys[at]), labels)[1]))
+
+        def fit(rows: Rows, position: int) -> FittedKey:
+            return fitting.fit(aggregate(rows.key(recipe.keys[position]), labels)[1])
+
+        return _fit(self._rows, fitting, fit, fit_tiles(self.frame, fitting, labels, None, self._rows.threads))
 
     def scan(self, recipe: Recipe) -> tuple[Model, pd.DataFrame]:
         rows = self._rows
@@ -58,21 +63,23 @@ class LocalBackend(Backend):
             scan.write(columns, Start(codes, np.empty((len(statistics), 0))), Rule(fitted.smoothing), outputs[position])
             return fitted
 
-        return _fit(rows, fitting, encode), self._attach(recipe, outputs)
+        return _fit(rows, fitting, encode, {}), self._attach(recipe, outputs)
 
     def look_up_cells(self, recipe: Recipe) -> tuple[Model, pd.DataFrame]:
         labels, fitting = self._labels(recipe)
         rows = self._rows.with_folds(recipe.scheme)
-        outputs = results.new_outputs(recipe, rows.size)
+        outputs, keys = results.new_outputs(recipe, rows.size), cell_keys(recipe)
+        rules = CellRules.of(fitting, *(aggregate(rows.key(key), labels)[1] for key in keys[len(outputs) :]))
 
         def encode(rows: Rows, position: int) -> FittedKey:
-            key = recipe.keys[position]
-            codes, cells = aggregate(rows.key(cell_key(recipe, key)), labels)
-            fitted, values = fit_cells(fitting, key, cells)
-            kernels.gather(values, codes, outputs[position])
+            codes, cells = aggregate(rows.key(keys[position]), labels)
+            totals, seen = totals_and_seen(recipe, cells)
+            fitted = fitting.fit(totals)
+            kernels.gather(rules.values(fitting.rule(fitted), cells, seen), codes, outputs[position])
             return fitted
 
-        return _fit(rows, fitting, encode), self._attach(recipe, outputs)
+        tiled = fit_tiles(self.frame, fitting, labels, outputs, rows.threads) if rows.folds is None else {}
+        return _fit(rows, fitting, encode, tiled), self._attach(recipe, outputs)
 
     def look_up(self, model: Model) -> pd.DataFrame:
         return self._attach(model.recipe, look_up(self._rows, model.lookups, model.recipe.dtype))
@@ -86,8 +93,14 @@ class LocalBackend(Backend):
         return results.attach(self.frame, recipe.outputs, outputs, self._rows.threads)
 
 
-def _fit(rows: Rows, fitting: Fitting, fit_key: Callable[[Rows, int], FittedKey]) -> Model:
-    return Model(fitting, tuple(rows.each(fit_key, fitting.recipe.keys)))
+def _fit(rows: Rows, fitting: Fitting, fit_key: Callable[[Rows, int], FittedKey], done: dict[int, FittedKey]) -> Model:
+    """Fit the keys that are not `done` yet."""
+    keys = fitting.recipe.keys
+    left = [at for at in range(len(keys)) if at not in done]
+    fitted = done | dict(
+        zip(left, rows.each(lambda rows, at: fit_key(rows, left[at]), [keys[at] for at in left]), strict=True)
+    )
+    return Model(fitting, tuple(fitted[at] for at in range(len(keys))))
 
 
 BACKEND = LocalBackend

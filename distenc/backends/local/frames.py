@@ -27,7 +27,7 @@ def rows_of(frame: pd.DataFrame, *, threads: int = 1, offset: int = 0) -> Rows:
             return converted[name]
         series = frame[name]
         column = to_arrow(name, series)
-        if series.dtype == object:  # slow to convert, and crosses read it again
+        if not holds_numpy_numbers(series):  # may be slow to convert, and is read again
             converted[name] = column
         return column
 

@@ -12,7 +12,8 @@ from numpy.typing import NDArray
 from distenc import kernels, keys
 from distenc.backends.local.rows import Rows
 from distenc.errors import InvalidValueError
-from distenc.lookup import Lookup, Refusal
+from distenc.hashing import hash_columns
+from distenc.lookup import Lookup, Refusal, StoredLookup
 
 
 class _Prepared:
@@ -29,13 +30,33 @@ class _Prepared:
         self.float_bits = lookup.float_bits(types)
 
 
-def look_up(rows: Rows, lookups: Sequence[Lookup], dtype: str) -> NDArray[Any]:
+def look_up(rows: Rows, lookups: Sequence[Lookup | StoredLookup], dtype: str) -> NDArray[Any]:
     outputs = np.empty((len(lookups), rows.size), dtype)
     rows.each(lambda rows, at: _look_up(rows, lookups[at], outputs[at]), [lookup.key for lookup in lookups])
     return outputs
 
 
-def _look_up(rows: Rows, lookup: Lookup, out: NDArray[Any]) -> None:
+class Wanted:
+    """The hashes of some rows' categories. Equal values have one hash whatever their types, so
+    these pick a stored table's matches out of it, and the lookup proper sorts out the rest."""
+
+    def __init__(self, hashes: NDArray[np.int64]) -> None:
+        self._index = kernels.Index([pa.int64()])
+        self._index.add([pa.array(hashes)], len(hashes))
+
+    def among(self, hashes: NDArray[np.int64]) -> NDArray[np.int64]:
+        return np.flatnonzero(self._index.find([pa.array(hashes)], len(hashes)) > 0)
+
+
+def _scanned(rows: Rows, lookup: StoredLookup) -> Lookup:
+    """The part of a stored lookup that these rows need, read one file at a time."""
+    wanted = Wanted(rows.hashes(lookup.key, 0))
+    parts = map(lookup.part, range(len(lookup.table.files) if rows.size else 0))
+    return lookup.empty.joined([part.take(wanted.among(hash_columns(part.categories, 0))) for part in parts])
+
+
+def _look_up(rows: Rows, lookup: Lookup | StoredLookup, out: NDArray[Any]) -> None:
+    lookup = _scanned(rows, lookup) if isinstance(lookup, StoredLookup) else lookup
     columns = [_fitting(*pair) for pair in zip(rows.key(lookup.key), lookup.categories, strict=True)]
     types = tuple(keys.category_type(column.type) for column in columns)
     if types not in lookup.prepared:

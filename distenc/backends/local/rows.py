@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from distenc import errors, kernels, keys, schema
+from distenc import errors, keys, schema
 from distenc.errors import InvalidValueError
+from distenc.hashing import hash_columns
 from distenc.keys import Key
 from distenc.recipe import Recipe
 from distenc.schemes import Folded, Ordered, Scheme
@@ -23,6 +24,8 @@ from distenc.training import FOLD
 Result = TypeVar("Result")
 
 _FEWEST_ROWS_FOR_THREADS = 20_000
+_FEWEST_ROWS_TO_SORT_KEYS = 500_000
+_SAMPLED_ROWS = 2000
 _MOST_KEYS_AT_A_TIME = 16
 
 
@@ -49,9 +52,19 @@ class Rows:
             rows = replace(self, read=lambda name: ready[name] if name in ready else self.read(name))
             return [work(rows, start + position) for position in range(len(batch))]
 
+        starts = list(range(0, len(keys), step))
+        if (
+            step == 1 and self.threads > 1 and self.size >= _FEWEST_ROWS_TO_SORT_KEYS
+        ):  # the slowest first, so that no thread ends with one alone
+            starts.sort(key=lambda at: -self._variety(keys[at]))
         with ThreadPoolExecutor(self.threads) as pool:
-            batches = (pool.map if self.threads > 1 else map)(run, range(0, len(keys), step))
-            return [result for batch in batches for result in batch]
+            batches = dict(zip(starts, (pool.map if self.threads > 1 else map)(run, starts), strict=True))
+            return [result for start in sorted(batches) for result in batches[start]]
+
+    def _variety(self, key: Key) -> int:
+        """The categories among the first rows, or in a dictionary."""
+        columns = [keys.canonical(name, self.read(name)[:_SAMPLED_ROWS]) for name in key if name != FOLD]
+        return sum(len(c.chunk(0).dictionary) if pa.types.is_dictionary(c.type) else len(c.unique()) for c in columns)
 
     def key(self, key: Key) -> list[pa.ChunkedArray]:
         return [self.folds if name == FOLD else keys.canonical(name, self.read(name)) for name in key]
@@ -71,7 +84,7 @@ class Rows:
             column = pc.equal(column.cast(keys.TEXT), pa.scalar(recipe.positive_class, keys.TEXT))
         elif recipe.classes and not keys.is_missing(column).all():
             raise errors.InvalidTypeError(f"The target {recipe.target!r} mixes text and numbers. Cast it to one type.")
-        labels = _floats(column).to_numpy()
+        labels = keys.floats(column).to_numpy()
         if np.isinf(labels).any():
             raise InvalidValueError(errors.infinite_target(recipe.target))
         return np.array(labels)  # writable, as the kernels are compiled for
@@ -99,8 +112,7 @@ class Rows:
         places = self.key(recipe.scheme.columns if self.folds is None else (FOLD,))
         if isinstance(recipe.scheme, Ordered) and not places:
             places = [pa.chunked_array([np.arange(self.size)])]
-        arguments = [pa.array(self.labels(recipe), from_pandas=True), *_hash_arguments(places)]
-        return self.size, int(kernels.hash_rows(0, arguments, self.size).sum())
+        return self.size, int(hash_columns([pa.array(self.labels(recipe).view(np.int64)), *places], 0).sum())
 
     def check_unchanged(self, recipe: Recipe, fingerprint: tuple[int, int]) -> None:
         if self.size != fingerprint[0]:
@@ -111,34 +123,4 @@ class Rows:
     def hashes(self, names: Key, seed: int) -> NDArray[np.int64]:
         """The hash of some columns, or without any, of each row's position."""
         columns = self.key(names) or [pa.chunked_array([np.arange(self.offset, self.offset + self.size)])]
-        return kernels.hash_rows(seed, _hash_arguments(columns), self.size)
-
-
-def _hash_arguments(columns: Sequence[pa.ChunkedArray]) -> Iterator[Any]:
-    """Each column's null flag and value. A number is an int64 if one holds it, and else a float64."""
-    for column in map(keys.decoded, columns):
-        missing = keys.is_missing(column)
-        yield pa.array(missing.astype(np.int32))
-        if column.type == pa.bool_():
-            yield column.cast(pa.int32())
-        elif column.type != pa.int64() and keys.kind(column.type) in ("integers", "floats", "decimals"):
-            whole = _is_int64(column)
-            yield pc.if_else(whole, column, None).cast(pa.int64())
-            yield _floats(pc.if_else(~whole & ~missing, column, None))
-        else:
-            yield column
-
-
-def _is_int64(column: pa.ChunkedArray) -> NDArray[np.bool_]:
-    if pa.types.is_decimal(column.type):
-        numbers = column.to_pylist()
-        return np.array([n is not None and n == int(n) and -(2**63) <= n < 2**63 for n in numbers], bool)
-    values = column.fill_null(0).to_numpy()
-    if column.type == pa.uint64():
-        return np.asarray(values.view(np.int64) >= 0)
-    return np.asarray((values == np.floor(values)) & (values >= -(2.0**63)) & (values < 2.0**63))
-
-
-def _floats(column: pa.ChunkedArray) -> pa.ChunkedArray:
-    """The nearest float64. Arrow's direct cast from a decimal can be a bit off, and Spark's is not."""
-    return (column.cast(pa.string()) if pa.types.is_decimal(column.type) else column).cast(pa.float64(), safe=False)
+        return hash_columns(columns, seed)

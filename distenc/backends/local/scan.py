@@ -17,7 +17,7 @@ from distenc.errors import InvalidValueError
 from distenc.recipe import Recipe, label
 from distenc.smoothing import Rule, visible_prior
 from distenc.statistics import Codes, Floats, Statistics
-from distenc.training import OrderedRules, ordered_value, overrides_missing, scanned_keys
+from distenc.training import OrderedRules, overrides_missing, scanned_keys, training_value
 
 _TILE = 1 << 15  # rows smoothed at a time, so that the formula's temporaries stay in the cache
 
@@ -55,13 +55,13 @@ class Scan:
             missing = self._order.arrange(np.any([keys.is_missing(column) for column in columns], axis=0))
         for tile, seen in self._walk(start):
             prior = self._prior if self._priors is None else self._priors[tile]
-            values = ordered_value(self._recipe, rule, seen, prior, None if missing is None else missing[tile])
+            values = training_value(self._recipe, rule, seen, prior, None if missing is None else missing[tile])
             out[self._order.stored_rows(tile)] = values
 
     def _walk(self, start: Start) -> Iterator[tuple[slice, Any]]:
         """Tiles of rows, each with the counts and the sums that its rows see."""
         codes, visible = self._order.arrange(start.codes), self._order.visible
-        running = np.zeros((len(start.carry), 3))
+        running = kernels.new_running(len(start.carry))
         settled, tied = start.carry[:, :2], start.carry[:, 2:]
         first_rows = int(np.searchsorted(visible, 1)) if tied.size else len(codes)
         for begin, end, carried in ((0, first_rows, settled), (first_rows, len(codes), tied)):

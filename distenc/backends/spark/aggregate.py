@@ -1,128 +1,92 @@
-"""Sums and counts of all keys, as one distributed aggregation.
-
-Each row is stacked into one row for each key: the key's number, and its members in *slots*, which
-are columns that keys share by type. The plan's shape does not depend on the number of keys.
-"""
+"""Sums and counts of all keys, as one distributed aggregation: each row is stacked into one for each key."""
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from pyspark.sql import Column, DataFrame, WindowSpec
 from pyspark.sql import functions as F
 
-from distenc import errors
-from distenc.backends.spark import transfer
-from distenc.backends.spark.columns import Columns, Member, plain_type
+from distenc import errors, keys
+from distenc.backends.spark.columns import Columns, Member, struct
+from distenc.backends.spark.slots import Slots
 from distenc.errors import InvalidValueError
 from distenc.keys import Key
 from distenc.recipe import Recipe
-from distenc.statistics import Moments, Statistics
+from distenc.statistics import Moments
+
+#: For each share of the rows, their number and the sum of their digests.
+Counted = dict[int, tuple[float, float]]
 
 
-@dataclass(frozen=True)
-class Slots:
-    """Where each key's members lie in the stacked rows. It holds no Spark object, so tasks can have it."""
-
-    #: The Spark type of each slot, by name.
-    types: dict[str, str]
-    #: For each key and member, its slot and its category type.
-    members: list[list[tuple[str, pa.DataType]]]
-
-    @classmethod
-    def of(cls, keys: Sequence[Sequence[Member]]) -> Slots:
-        names: dict[tuple[str, int], str] = {}
-        placed = []
-        for key in keys:
-            used: Counter[str] = Counter()
-            slots = []
-            for member in key:
-                type_ = plain_type(member.type)
-                used[type_] += 1
-                slots.append((names.setdefault((type_, used[type_]), f"slot_{len(names)}"), member.type))
-            placed.append(slots)
-        return cls({name: type_ for (type_, _), name in names.items()}, placed)
-
-    def statistics(self, cells: pa.Table) -> list[Statistics]:
-        """Split rows with the columns key, the slots, count and sum."""
-        numbers = cells["key"].to_numpy()
-        sequence = np.argsort(numbers, kind="stable")
-        edges = np.searchsorted(numbers[sequence], np.arange(len(self.members) + 1))
-        sums = np.column_stack([cells["count"].to_numpy(), cells["sum"].to_numpy()])
-        slots = {name: cells[name].combine_chunks() for name in self.types}
-        return [
-            Statistics(tuple(transfer.from_plain(slots[name].take(rows), type_) for name, type_ in members), sums[rows])
-            for members, rows in zip(self.members, np.split(sequence, edges[1:-1]), strict=True)
-        ]
-
-
-def precise_sum(values: Column, window: WindowSpec | None = None) -> Column:
+def label_sum(labels: Column, target: Member, window: WindowSpec | None = None) -> Column:
     """Spark's `sum` drifts on many equal values far from zero, as they all round the same way.
 
     Cut to 24 bits, such values add up exactly, and the rest is too small for its rounding to matter.
     """
-    coarse = F.when(F.abs(values) < 1e38, values.cast("float").cast("double")).otherwise(values)
-    first, second = (F.sum(part) if window is None else F.sum(part).over(window) for part in (coarse, values - coarse))
-    return first + second
+    parts = [labels]
+    if keys.kind(target.type) not in ("booleans", "text"):
+        coarse = F.when(F.abs(labels) < 1e38, labels.cast("float").cast("double")).otherwise(labels)
+        parts = [coarse, labels - coarse]
+    first, *rest = (F.sum(part) if window is None else F.sum(part).over(window) for part in parts)
+    return sum(rest, first)
 
 
 class Aggregation:
-    """The cells of some keys, and of one more that audits the rows in the same pass.
+    """The cells of some keys, and of up to two more that check the rows in the same pass.
 
-    The audit's category is a row's block, or below 0 the fault that it has.
+    The *audit* has a row's fault as its category, or null. With `shares`, the frame has the
+    columns `share` and `digest`, and the *tally* adds up the digests of each share in place of labels.
     """
 
     def __init__(
-        self, frame: DataFrame, columns: Columns, recipe: Recipe, keys: Sequence[Key], block: Column | None = None
+        self, frame: DataFrame, columns: Columns, recipe: Recipe, keys: Sequence[Key], *, shares: bool = False
     ) -> None:
-        self._frame, self._label = frame, columns.label(recipe)
-        self._block = F.lit(0) if block is None else block
-        self._faults = _faults(columns, recipe)
-        codes = (F.when(found, -1 - number) for number, (found, _) in enumerate(self._faults))
-        audit = F.coalesce(*codes, self._block).cast("long")
-        self._keys = [*map(columns.key, keys), [Member(audit, pa.int64())]]
-        spread = F.var_pop(F.when(F.col("key") == len(keys), F.col("label"))).alias("variance")
-        self._also = [spread] if recipe.smoothing == "auto" else []
-        self.slots = Slots.of(self._keys)
+        self.frame, self.recipe, self.label = frame, recipe, columns.label(recipe)
+        self._target, self._faults = columns.member(recipe.target), _faults(columns, recipe)
+        fault = F.coalesce(*(F.when(found, number) for number, (found, _) in enumerate(self._faults)))
+        checks = [fault.cast("long"), *[F.col("share")] * shares]
+        self.keys = [*map(columns.key, keys), *([Member(check, pa.int64())] for check in checks)]
+        self.audit, self.tally = len(keys), len(keys) + 1
+        self.slots = Slots.of(self.keys)
 
-    def cells(self, *, by_block: bool = False) -> DataFrame:
-        """A lazy frame with the columns: block if asked for, key, the slots, count, sum, and for "auto" variance."""
-        nulls = {name: F.lit(None).cast(type_).alias(name) for name, type_ in self.slots.types.items()}
-        entries = []
-        for number, (key, placed) in enumerate(zip(self._keys, self.slots.members, strict=True)):
-            filled = {name: member.plain.alias(name) for member, (name, _) in zip(key, placed, strict=True)}
-            entries.append(F.struct(F.lit(number).alias("key"), *(nulls | filled).values()))
+    def cells(self, *by: str) -> DataFrame:
+        """A lazy frame with the columns `by`, key, the slots, count, sum, and for "auto" variance."""
+        label, beside = F.col("label"), list(by)
+        if len(self.keys) > self.tally:
+            label, beside = F.when(F.col("key") == self.tally, F.col("digest")).otherwise(label), [*by, "digest"]
+        entries = F.array(*map(struct, self.slots.entries(self.keys)))
         # Spark would compute a column that stands beside the generator once for each stacked row.
-        rows = self._frame.select(
-            self._block.alias("block"), self._label.alias("label"), F.array(*entries).alias("all")
-        )
-        stacked = rows.select("block", "label", F.inline("all"))
-        total = F.coalesce(precise_sum(F.col("label")), F.lit(0.0))
-        sums = [F.count("label").cast("double").alias("count"), total.alias("sum")]
-        return stacked.groupBy(*["block"] * by_block, "key", *self.slots.types).agg(*sums, *self._also)
+        rows = self.frame.select(*beside, self.label.alias("label"), entries.alias("all"))
+        stacked = rows.select(
+            *beside, "label", F.inline_outer("all")
+        )  # for `inline`, Spark adds a filter that repeats it all
+        total = F.coalesce(label_sum(label, self._target), F.lit(0.0))
+        sums = [F.count(label).cast("double").alias("count"), total.alias("sum")]
+        if self.recipe.smoothing == "auto":
+            sums.append(F.var_pop(F.when(F.col("key") == self.audit, label)).alias("variance"))
+        return stacked.groupBy(*by, *self.slots.category).agg(*sums)
 
-    def audit(self, cells: pa.Table) -> dict[int, Moments]:
-        """The labels' moments in each block that has rows. It raises if a row has a fault."""
-        blocks = {}
-        for cell in cells.filter(pc.equal(cells["key"], len(self._keys) - 1)).to_pylist():
-            code = cell[self.slots.members[-1][0][0]]
-            if code < 0:
-                raise InvalidValueError(self._faults[-1 - code][1])
-            blocks[code] = Moments(cell["count"], cell["sum"], (cell.get("variance") or 0.0) * cell["count"])
-        return blocks
+    def totals(self, cells: DataFrame) -> DataFrame:
+        """From `cells("share")`. Variances do not add, so the audit keeps a row for each share."""
+        apart = F.when(F.col("key") == self.audit, F.col("share")).alias("apart")
+        sums = (F.sum(name).alias(name) for name in cells.columns if name in ("count", "sum", "variance"))
+        return cells.groupBy(apart, *self.slots.category).agg(*sums).drop("apart")
 
+    def moments(self, totals: pa.Table) -> Moments:
+        """Those of all labels. It raises if a row has a fault."""
+        moments, slot = Moments(), self.slots.names(self.audit)[0]
+        for cell in totals.filter(pc.equal(totals["key"], self.audit)).to_pylist():
+            if cell[slot] is not None:
+                raise InvalidValueError(self._faults[cell[slot]][1])
+            moments += Moments(cell["count"], cell["sum"], (cell.get("variance") or 0.0) * cell["count"])
+        return moments
 
-def aggregate(
-    frame: DataFrame, columns: Columns, recipe: Recipe, keys: Sequence[Key]
-) -> tuple[Moments, list[Statistics]]:
-    aggregation = Aggregation(frame, columns, recipe, keys)
-    cells = transfer.collect(aggregation.cells())
-    return aggregation.audit(cells).get(0, Moments()), aggregation.slots.statistics(cells)[:-1]
+    def counted(self, totals: pa.Table) -> Counted:
+        slot, cells = self.slots.names(self.tally)[0], totals.filter(pc.equal(totals["key"], self.tally))
+        return {cell[slot]: (cell["count"], cell["sum"]) for cell in cells.to_pylist()}
 
 
 def classes(frame: DataFrame, target: Member) -> list[str]:

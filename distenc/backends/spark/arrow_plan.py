@@ -1,85 +1,93 @@
-"""Scanning blocks with the kernels, through `mapInArrow`. The executors need distenc."""
+"""Ordered values from the kernels, through `mapInArrow`. The executors need distenc."""
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from pyspark.sql import DataFrame
-from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
+from distenc import errors
 from distenc.backends.local.rows import Rows
 from distenc.backends.local.scan import scan_block
-from distenc.backends.spark.aggregate import Slots
+from distenc.backends.spark import arrow_fit, letters
+from distenc.backends.spark.aggregate import Aggregation, Counted
+from distenc.backends.spark.blocks import COMMON, Dealt, Source
 from distenc.backends.spark.columns import output_type
-from distenc.backends.spark.job import CHANGED, Job, has_changed
+from distenc.backends.spark.slots import Slots
+from distenc.backends.spark.splits import blocks_in_place
 from distenc.errors import InvalidValueError
-from distenc.training import OrderedRules
+from distenc.files import Place
+from distenc.model import Model
+from distenc.training import OrderedRules, scanned_keys
 
 
-def scan(job: Job, carries: DataFrame | pa.Table) -> DataFrame:
-    """The carries have the columns block, key, the slots, count and sum. A table of them travels with the code."""
-    recipe, gathered = job.rules.recipe, carries if isinstance(carries, pa.Table) else None
-    if gathered is None:
-        # Packed, the carries are a few rows. Each row of the union has all of the frame's columns.
-        packed = (
-            carries.groupBy("block", "key")
-            .agg(F.collect_list(F.struct(*carries.columns[1:])).alias("carries"))
-            .drop("key")
-        )
-        # Not null for the frame's rows: Spark 4 takes quadratic time to write a run of null arrays to Arrow.
-        rows = job.shuffle({}, packed).select(*job.passed, "block", F.coalesce("carries", F.array()).alias("carries"))
-    else:
-        rows = job.shuffle({}, None).select(*job.passed, "block")
+def scan(source: Source, folder: Place | None) -> tuple[Model, DataFrame]:
+    # Only files can bring carries to rows that do not move.
+    recipe, blocks = source.recipe, (folder and blocks_in_place(source)) or Dealt.of(source)
+    aggregation = Aggregation(blocks.rows, source.columns, recipe, scanned_keys(recipe), shares=True)
+    fit = arrow_fit.fit(aggregation, source.tasks_for(blocks.size), source.rows_per_task, folder)
 
+    rows, kept = blocks.rows.drop(*source.order), fit.carries if isinstance(fit.carries, Place) else None
+    if isinstance(blocks, Dealt):
+        rows = blocks.shuffle(rows, None if isinstance(fit.carries, Place) else fit.carries).drop("task", "route")
     passed = [
         T.StructField(name, field.dataType, field.nullable, field.metadata)
-        for name, field in zip(job.passed, job.frame.schema, strict=True)
+        for name, field in zip(source.passed, source.frame.schema, strict=True)
     ]
     outputs = [T.StructField(f"output_{position}", output_type(recipe)) for position in range(len(recipe.keys))]
-    positions = {name: job.frame.columns.index(name) for name in recipe.inputs}
-    task = _Task(job.rules, job.counted, job.slots, positions, gathered)
-    return job.restore(rows.mapInArrow(task.run, T.StructType([*passed, *outputs])))
+    positions = {name: source.frame.columns.index(name) for name in recipe.inputs}
+    changed = errors.CHANGED_BLOCK if isinstance(blocks, Dealt) else errors.CHANGED_SPLIT
+    task = _Task(OrderedRules.of(fit.model), fit.counted, aggregation.slots, positions, kept, changed)
+    return fit.model, rows.mapInArrow(task.run, T.StructType([*passed, *outputs]))
 
 
 @dataclass(frozen=True)
 class _Task:
     rules: OrderedRules
-    counted: list[list[float]]
+    counted: Counted
     slots: Slots
     #: Where the columns that the recipe names are among the passed ones.
     positions: dict[str, int]
-    gathered: pa.Table | None
+    #: The folder of the carries, unless they arrive among the rows.
+    carries: Place | None
+    changed: str
 
     def run(self, batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-        arrived = list(batches)
-        blocks = {block for batch in arrived for block in pc.unique(batch["block"]).to_pylist()}
-        for block in blocks:
-            own = [_where(batch, pc.equal(batch["block"], block)) for batch in arrived]
-            yield from self._scan(block, own)
+        """A share is scanned once it is whole, so a task that reads many files holds only one."""
+        waiting: defaultdict[int, list[pa.RecordBatch]] = defaultdict(list)
+        for batch in batches:
+            shares = pc.unique(batch["share"]).to_pylist()
+            for share in shares:
+                waiting[share].append(batch if len(shares) == 1 else batch.filter(pc.equal(batch["share"], share)))
+                if self.carries and sum(map(len, waiting[share])) == self.counted.get(share, (0, 0))[0]:
+                    yield from self._scan(share, pa.Table.from_batches(waiting.pop(share)))
+        for share, own in waiting.items():
+            yield from self._scan(share, pa.Table.from_batches(own))
 
-    def _scan(self, block: int, batches: list[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-        if self.gathered is None:
-            cells = pa.Table.from_struct_array(pa.chunked_array([batch["carries"].flatten() for batch in batches]))
-            batches = [_where(batch, pc.equal(batch["carries"].value_lengths(), 0)) for batch in batches]
-        else:
-            cells = self.gathered.filter(pc.equal(self.gathered["block"], block))
-        table = pa.Table.from_batches(batches)
+    def _scan(self, share: int, table: pa.Table) -> Iterator[pa.RecordBatch]:
+        sent = []
+        if self.carries is None:
+            sent, table = table["carries"].drop_null().to_pylist(), table.filter(table["carries"].is_null())
+        met, counted = (len(table), pc.sum(table["digest"], min_count=0).as_py()), self.counted.get(share)
+        # Common rows arrive only in part.
+        if not (counted and (met == counted or share & COMMON == COMMON) and (sent or self.carries)):
+            raise InvalidValueError(self.changed)
+        carries = letters.from_bytes(sent if self.carries is None else [_read(self.carries / str(share))])
         rows = Rows(len(table), lambda name: table.column(self.positions[name]))
-        labels = rows.labels(self.rules.recipe)
-        labels = labels[~np.isnan(labels)]
-        if has_changed(self.counted[block], len(labels), labels.sum(), np.abs(labels).sum()):
-            raise InvalidValueError(CHANGED)
-        outputs = scan_block(rows, self.rules, self.slots.statistics(cells)[:-1], complete=False)
-        table = table.select(range(table.column_names.index("block")))
+        outputs = scan_block(rows, self.rules, self.slots.statistics(carries)[:-2], complete=False)
+        result = table.select(range(table.column_names.index("digest")))
         for position, values in enumerate(outputs):
-            table = table.append_column(f"output_{position}", pa.array(values, from_pandas=True))
-        yield from table.to_batches()
+            result = result.append_column(f"output_{position}", pa.array(values, from_pandas=True))
+        yield from result.to_batches()
 
 
-def _where(batch: pa.RecordBatch, wanted: pa.Array) -> pa.RecordBatch:
-    return batch if wanted.false_count == 0 else batch.filter(wanted)
+def _read(file: Place) -> bytes:
+    try:
+        return file.read()
+    except FileNotFoundError as error:
+        raise errors.lost_file(f"The file {file.url!r}") from error

@@ -7,13 +7,17 @@ from pyspark.sql import DataFrame
 
 from distenc import keys
 from distenc.backends import Backend
-from distenc.backends.spark import aggregate, lookup, scan
+from distenc.backends.spark import aggregate, files, lookup, scan
+from distenc.backends.spark.aggregate import Aggregation
 from distenc.backends.spark.columns import Columns
+from distenc.backends.spark.gather import cells_of, gather
+from distenc.backends.spark.join import Joined
 from distenc.errors import InvalidValueError
-from distenc.model import Fitting, Model
+from distenc.lookup import Lookup, StoredLookup
+from distenc.model import Model
 from distenc.recipe import Recipe
 from distenc.schemes import Folded, Ordered
-from distenc.training import cell_keys, fit_lookups
+from distenc.training import cell_keys, fit_cells
 
 
 class SparkBackend(Backend):
@@ -47,20 +51,38 @@ class SparkBackend(Backend):
         return aggregate.classes(self.frame, member) if member.type == keys.TEXT else []
 
     def aggregate(self, recipe: Recipe) -> Model:
-        moments, statistics = aggregate.aggregate(self.frame, self._columns, recipe, recipe.keys)
-        return Fitting(recipe, moments).model(statistics)
+        aggregation = Aggregation(self.frame, self._columns, recipe, recipe.keys)
+        return self._within_budget(gather(aggregation, aggregation.cells()).model())
 
     def scan(self, recipe: Recipe) -> tuple[Model, DataFrame]:
-        return scan.scan(self.frame, self._columns, recipe)
+        model, scanned = scan.scan(self.frame, recipe)
+        return self._within_budget(model), scanned
 
     def look_up_cells(self, recipe: Recipe) -> tuple[Model, DataFrame]:
         self._columns.add_folds(recipe)
-        moments, cells = aggregate.aggregate(self.frame, self._columns, recipe, cell_keys(recipe))
-        model, lookups = fit_lookups(recipe, moments, cells)
-        return model, lookup.look_up(self.frame, self._columns, recipe, lookups)
+        aggregation = Aggregation(self.frame, self._columns, recipe, cell_keys(recipe))
+        found = gather(aggregation, aggregation.cells())
+        model, rules = fit_cells(found.fitting, found.statistics[: aggregation.audit], found.totals)
+        lookups: list[Lookup | Joined] = []
+        for at, (key, fitted) in enumerate(zip(recipe.keys, model.fitted, strict=True)):
+            rule = model.fitting.rule(fitted)
+            lookups.append(held := rules.lookup(key, rule, found.statistics[at]))
+            if found.cells is not None and at in found.totals:
+                lookups[at] = Joined.to_train(cells_of(found.cells, aggregation.slots, at), rules, rule, held)
+        return self._within_budget(model), lookup.look_up(self.frame, self._columns, recipe, lookups)
 
     def look_up(self, model: Model) -> DataFrame:
-        return lookup.look_up(self.frame, self._columns, model.recipe, model.lookups)
+        model, lookups = self._within_budget(model), list[Lookup | Joined]()
+        for table, fitted in zip(model.lookups, model.fitted, strict=True):
+            if isinstance(table, StoredLookup):
+                types, rule = list(map(self.type_of, table.key)), model.fitting.rule(fitted)
+                lookups.append(Joined.to_score(self.frame.sparkSession, model.fitting, rule, table, types))
+            else:
+                lookups.append(table)
+        return lookup.look_up(self.frame, self._columns, model.recipe, lookups)
+
+    def _within_budget(self, model: Model) -> Model:
+        return model.for_broadcast(lambda: files.work_folder(self.frame.sparkSession))
 
 
 BACKEND = SparkBackend

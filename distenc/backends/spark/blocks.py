@@ -1,76 +1,197 @@
-"""Cutting the order into blocks, each of which one task will scan."""
+"""Cutting the order into blocks, and dealing their rows to tasks.
+
+A *block* is a range of the order. A *share* is rows of a block that reach a task together: the fit
+counts each share apart, and gives it the carries of its own categories. A share's number has its
+block in the high bits, and its *part* of the block in the low ones.
+
+Usually a block is one share and one task. A *heavy* order value, with more rows than a task should
+have, is a block of its own with several. Its rows all tie, so they need only their carries, and
+their digests deal them out. Rows with equal digests would still crowd one task. Such *common* rows
+are one more share, dealt by the partition that they come from, so every task of the block gets its
+carries.
+"""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from functools import cached_property
 
+import numpy as np
 import pyarrow as pa
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
+from distenc.backends.local.order import sortable
 from distenc.backends.spark import transfer
-from distenc.backends.spark.columns import Member, plain_type
+from distenc.backends.spark.columns import Columns, Member, flagged
+from distenc.backends.spark.literals import literal, struct_of, structs_of
+from distenc.backends.spark.routes import route
+from distenc.recipe import Recipe
 
-_ROWS_PER_BLOCK = 1_000_000
-_MOST_BLOCKS = 4096
-_SAMPLES_PER_BLOCK = 100
+PART_BITS = 46
+#: The part of the common rows.
+COMMON = (1 << PART_BITS) - 1
+_MOST_TASKS = 4096
+_MOST_ROWS_PER_TASK = 1_000_000
+_MOST_VALUES_PER_TASK = 32_000_000
+_SAMPLES_PER_TASK = 250
+
+
+@dataclass(frozen=True)
+class Source:
+    """A frame to be scanned. Its own columns travel under new names, as theirs may repeat or hold dots."""
+
+    frame: DataFrame
+    recipe: Recipe
+
+    @cached_property
+    def passed(self) -> list[str]:
+        return [f"passed_{position}" for position in range(len(self.frame.columns))]
+
+    @cached_property
+    def columns(self) -> Columns:
+        return self.columns_in("")
+
+    def columns_in(self, prefix: str) -> Columns:
+        """With a prefix such as "row.", the passed columns are read from that struct."""
+        renamed = dict(zip(self.frame.columns, self.passed, strict=True))
+        return Columns(self.frame, lambda name: F.col(prefix + renamed[name]))
+
+    @cached_property
+    def order(self) -> list[str]:
+        return [f"order_{at}" for at in range(len(self._order))]
+
+    @cached_property
+    def rows(self) -> DataFrame:
+        """The passed columns, the `order` columns, and a `digest` of all that the fit reads of a row.
+
+        A digest has 24 bits, so that a share's add up exactly in a double.
+        """
+        order = [member.plain for member in self._order]
+        read = [self.columns.label(self.recipe), *order, *(m.plain for m in self.columns.key(self.recipe.members))]
+        hashed = F.xxhash64(*flagged(read))
+        named = (value.alias(name) for value, name in zip(order, self.order, strict=True))
+        return self.frame.toDF(*self.passed).select(
+            "*", *named, F.shiftright(hashed, 40).cast("double").alias("digest")
+        )
+
+    @property
+    def rows_per_task(self) -> int:
+        return min(_MOST_ROWS_PER_TASK, _MOST_VALUES_PER_TASK // (len(self.passed) + len(self.recipe.keys)))
+
+    def tasks_for(self, rows: int) -> int:
+        return min(max(math.ceil(rows / self.rows_per_task), 1), _MOST_TASKS)
+
+    def with_blocks(self, starts: pa.Table, after: Sequence[bool]) -> DataFrame:
+        """Add each row's `block`. From the second on, each starts at an order value, or just `after` it.
+
+        The starts are constants of the plan, so every read agrees on them.
+        """
+        rows, steps = self.rows.withColumn("block", F.lit(0)), len(starts).bit_length()
+        cuts = structs_of([*(column.combine_chunks() for column in starts.columns), pa.array(after, pa.bool_())])
+        place, block = struct_of([*map(F.col, self.order), F.lit(0).cast("long")]), F.col("block")
+        for step in reversed(range(steps)):  # a binary search, each step of which has only the cuts that it may meet
+            met = cuts.take(np.minimum(np.arange(1 << step, 1 << steps, 2 << step), len(cuts)) - 1)
+            rows = rows.withColumn("block", block * 2 + (place >= literal(met)[block]).cast("int"))
+        return rows.withColumn("block", F.least(block, F.lit(len(cuts))))
+
+    def restore(self, scanned: DataFrame) -> DataFrame:
+        """Give the passed columns their names back, and the outputs after them theirs."""
+        return scanned.toDF(*self.frame.columns, *self.recipe.outputs)
+
+    @cached_property
+    def _order(self) -> list[Member]:
+        return self.columns.order(self.recipe)
 
 
 @dataclass(frozen=True)
 class Blocks:
-    #: Each row's block, from 0. Rows that tie share one. The boundaries are literals, so every read agrees.
-    number: Column
-    #: For each block, a number that Spark's hash partitioning sends to a task of its own.
-    routes: list[int]
+    #: The source's rows, with `share`.
+    rows: DataFrame
+    #: How many there are.
+    size: int
+
+
+@dataclass(frozen=True)
+class Dealt(Blocks):
+    """Blocks whose rows must move. Each share but the common ones has a task."""
+
+    #: For each block, its number of tasks.
+    widths: list[int]
 
     @classmethod
-    def of(cls, frame: DataFrame, order: Sequence[Member]) -> Blocks:
-        """As many blocks as the frame has partitions, so that they are about as large, or more."""
-        values = frame.select(*(member.plain.alias(f"order_{at}") for at, member in enumerate(order)))
-        sizes = values.groupBy(F.spark_partition_id()).count()
-        partitions, rows = sizes.agg(F.count("count"), F.sum("count")).collect()[0]
-        wanted = min(max(partitions, math.ceil((rows or 0) / _ROWS_PER_BLOCK)), _MOST_BLOCKS)
+    def of(cls, source: Source) -> Dealt:
+        """Aim at as many tasks as the frame has partitions, or at more if those are too large."""
+        order = source.rows.select(*source.order)
+        sizes = order.groupBy(F.spark_partition_id()).count()
+        partitions, count = sizes.agg(F.count("count"), F.sum("count")).collect()[0]
+        wanted = max(min(partitions, _MOST_TASKS), source.tasks_for(count or 0))
         if wanted <= 1:
-            return cls(F.lit(0), [0])
-        sample = transfer.collect(values.sample(fraction=min(1.0, wanted * _SAMPLES_PER_BLOCK / rows), seed=0))
-        boundaries = [_literal(row, order) for row in _quantiles(sample, wanted)]
-        key = _comparable([member.plain for member in order])
-        return cls(_search(key, boundaries, 0), _routes(frame, len(boundaries) + 1))
+            return cls(with_shares(source.rows.withColumn("block", F.lit(0)), F.lit(0)), count or 0, [1])
+        fraction = min(1.0, wanted * _SAMPLES_PER_TASK / count)
+        sample, fair = transfer.collect(order.sample(fraction=fraction, seed=0)).drop_null(), count * fraction / wanted
+        starts, after, widths = _cut(sample, math.ceil(fair))
+        rows, part = source.with_blocks(sample.take(pa.array(starts, pa.int64())), after), F.lit(0)
+        if max(widths) > 1:
+            sampled = source.rows.select("digest").sample(fraction=fraction, seed=0).groupBy("digest").count()
+            common = [row[0] for row in sampled.where(F.col("count") > max(fair / 8, 1)).collect()]
+            width, digest = literal(pa.array(widths))[F.col("block")], F.col("digest")
+            part = F.when(digest.isin(common) & (width > 1), COMMON).otherwise(F.pmod(digest.cast("long"), width))
+        return cls(with_shares(rows, part), count, widths)
 
-    def route(self, block: Column) -> Column:
-        return F.lit(self.routes)[block]
+    @property
+    def tasks(self) -> int:
+        return sum(self.widths)
+
+    @property
+    def shares(self) -> list[int]:
+        """That of each task."""
+        return [block << PART_BITS | part for block, width in enumerate(self.widths) for part in range(width)]
+
+    def shuffle(self, rows: DataFrame, carries: DataFrame | None) -> DataFrame:
+        """Bring rows and any carries, which both have a `share`, to their `task`. A task has one `route`."""
+        task, receivers = block_of_share(), F.array(block_of_share())
+        if max(self.widths) > 1:
+            by_block = np.cumsum([0, *self.widths]), self.widths
+            first, width = (literal(pa.array(numbers))[block_of_share()] for numbers in by_block)
+            part = F.col("share").bitwiseAND(COMMON)
+            # A row's place in its partition would spread them better, but may differ when Spark repeats a task.
+            spread = F.pmod(F.spark_partition_id() + F.col("digest").cast("long"), width)
+            task = first + F.when(part == COMMON, spread).otherwise(part)
+            receivers = F.when(part == COMMON, F.sequence(first, first + width - 1)).otherwise(F.array(first + part))
+        rows = rows.withColumn("task", task)
+        if carries is not None:
+            rows = rows.unionByName(carries.withColumn("task", F.explode(receivers)), allowMissingColumns=True)
+        return rows.withColumn("route", route(F.col("task"), self.tasks)).repartition(self.tasks, "route")
 
 
-def _quantiles(sample: pa.Table, blocks: int) -> list[tuple[Any, ...]]:
-    ordered = sample.drop_null().sort_by([(name, "ascending") for name in sample.column_names])
-    if not len(ordered):
-        return []
-    picked = ordered.take([len(ordered) * block // blocks for block in range(blocks)])
-    return list(dict.fromkeys(zip(*picked.to_pydict().values(), strict=True)))[1:]
+def with_shares(rows: DataFrame, part: Column) -> DataFrame:
+    """Replace `block` by `share`."""
+    return rows.withColumn("share", F.shiftleft(F.col("block").cast("long"), PART_BITS) + part).drop("block")
 
 
-def _literal(row: tuple[Any, ...], order: Sequence[Member]) -> Column:
-    return _comparable([F.lit(value).cast(plain_type(member.type)) for value, member in zip(row, order, strict=True)])
+def block_of_share() -> Column:
+    return F.shiftright("share", PART_BITS)
 
 
-def _comparable(parts: Sequence[Column]) -> Column:
-    return parts[0] if len(parts) == 1 else F.struct(*(part.alias(f"order_{at}") for at, part in enumerate(parts)))
+def _cut(sample: pa.Table, fair: int) -> tuple[list[int], list[bool], list[int]]:
+    """Blocks with about `fair` of the sampled rows for each task.
 
-
-def _search(key: Column, boundaries: Sequence[Column], first: int) -> Column:
-    """A binary search, as nested conditions."""
-    if not boundaries:
-        return F.lit(first)
-    middle = len(boundaries) // 2
-    later = _search(key, boundaries[middle + 1 :], first + middle + 1)
-    return F.when(key < boundaries[middle], _search(key, boundaries[:middle], first)).otherwise(later)
-
-
-def _routes(frame: DataFrame, blocks: int) -> list[int]:
-    """Hashed as they are, a third of the blocks would share a task with another."""
-    candidates = frame.sparkSession.range(0, 64 * blocks, 1, 1).select(F.col("id").cast("int"))
-    firsts = candidates.groupBy(F.pmod(F.hash("id"), F.lit(blocks))).agg(F.min("id")).collect()
-    return [route for _, route in sorted(firsts)]
+    For each but the first, the row at which it starts and whether just after it. Then each one's tasks.
+    """
+    _, rows, counts = np.unique(sortable(sample), return_index=True, return_counts=True)
+    starts: list[int] = []
+    after: list[bool] = []
+    widths, filled = [1], 0
+    for row, count in zip(rows.tolist(), counts.tolist(), strict=True):
+        if count > 1.25 * fair:
+            starts, after, widths = [*starts, row, row], [*after, False, True], [*widths, math.ceil(count / fair), 1]
+            filled = 0
+        elif filled + count / 2 > fair:
+            starts, after, widths = [*starts, row], [*after, False], [*widths, 1]
+            filled = count
+        else:
+            filled += count
+    return starts, after, widths

@@ -7,7 +7,7 @@ not depend on the session's time zone, on ANSI mode or on a collation.
 from __future__ import annotations
 
 import operator
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import reduce
 
@@ -21,7 +21,10 @@ from distenc.errors import InvalidTypeError
 from distenc.keys import Key
 from distenc.recipe import Recipe
 from distenc.schemes import Folded
+from distenc.smoothing import Operations
 from distenc.training import FOLD
+
+SPARK = Operations(lambda condition, then, otherwise: F.when(condition, then).otherwise(otherwise), F.exp, None)
 
 _CATEGORY_TYPES = {
     **dict.fromkeys(["byte", "short", "integer", "long"], pa.int64()),
@@ -51,9 +54,9 @@ def column(name: str) -> Column:
 
 
 class Columns:
-    def __init__(self, frame: DataFrame, renamed: dict[str, str] | None = None) -> None:
-        """`renamed` has the names that the columns go by where the expressions will be used."""
-        self._renamed = renamed or {}
+    def __init__(self, frame: DataFrame, find: Callable[[str], Column] = column) -> None:
+        """`find` gives the frame's column of a name, where the expressions will be used."""
+        self._find = find
         self._types = {field.name: field.dataType for field in frame.schema}
         self._members: dict[str, Member] = {}
 
@@ -73,7 +76,7 @@ class Columns:
             self._members[name] = Member(self._plain(name), self.type_of(name))
         return self._members[name]
 
-    def key(self, key: Key) -> list[Member]:
+    def key(self, key: Sequence[str]) -> list[Member]:
         return [self.member(name) for name in key]
 
     def add_folds(self, recipe: Recipe) -> None:
@@ -82,14 +85,14 @@ class Columns:
         if isinstance(scheme, Folded) and scheme.seed is None:
             self._members[FOLD] = self.member(scheme.columns[0])
         elif isinstance(scheme, Folded) and scheme.seed is not None:
-            folds = F.pmod(self._hash(scheme.columns, scheme.seed), F.lit(scheme.folds))
+            folds = F.pmod(self.hash(scheme.columns, scheme.seed), F.lit(scheme.folds))
             self._members[FOLD] = Member(folds, pa.int64())
 
     def order(self, recipe: Recipe) -> list[Member]:
         scheme = recipe.scheme
         if scheme.seed is None:
             return self.key(scheme.columns)
-        return [Member(self._hash(scheme.columns, scheme.seed), pa.int64())]
+        return [Member(self.hash(scheme.columns, scheme.seed), pa.int64())]
 
     def label(self, recipe: Recipe) -> Column:
         """The target as a double, or null."""
@@ -99,7 +102,7 @@ class Columns:
         return target.plain.cast("double")
 
     def _plain(self, name: str) -> Column:
-        value, type_ = column(self._renamed.get(name, name)), self.type_of(name)
+        value, type_ = self._find(name), self.type_of(name)
         if type_ == keys.TEXT:
             collated = getattr(self._types[name], "collation", "UTF8_BINARY") != "UTF8_BINARY"
             return F.collate(value, "UTF8_BINARY") if collated else value
@@ -115,7 +118,7 @@ class Columns:
             return minutes * 60_000_000 + (F.date_part(F.lit("SECONDS"), value) * 1_000_000).cast("long")
         return value.cast(plain_type(type_))
 
-    def _hash(self, names: Key, seed: int) -> Column:
+    def hash(self, names: Key, seed: int) -> Column:
         """Over each column's null flag and value. A number is a long if one holds it, and else a double."""
         arguments = [F.lit(seed).cast("long")]
         for member in self.key(names):
@@ -141,12 +144,22 @@ def _is_long(member: Member) -> Column:
 
 
 def plain_type(type_: pa.DataType) -> str:
-    """The Spark type of a category type's plain form."""
+    """The Spark type of the plain form."""
     if pa.types.is_decimal(type_):
         return f"decimal(38,{type_.scale})"
     if pa.types.is_floating(type_):
         return "double"
-    return {keys.TEXT: "string", keys.BYTES: "binary"}.get(type_, "long")
+    return {keys.TEXT: "string", keys.BYTES: "binary"}.get(keys.category_type(type_), "long")
+
+
+def struct(fields: dict[str, Column]) -> Column:
+    """PySpark takes ten times as long for an `alias`, which adds up over hundreds of keys."""
+    return F.named_struct(*(part for name, value in fields.items() for part in (F.lit(name), value)))
+
+
+def flagged(columns: Sequence[Column]) -> list[Column]:
+    """Arguments for a hash. Spark's skip nulls, so a flag before each tells (a, null) from (null, a)."""
+    return [part for column in columns for part in (F.isnull(column), column)]
 
 
 def any_null(columns: Sequence[Column]) -> Column:

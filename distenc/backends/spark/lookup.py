@@ -1,10 +1,11 @@
-"""Values by broadcast join. The executors need no Python, and the frame may be streaming."""
+"""Values from lookups. The executors need no Python, and the frame may be streaming."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Sequence
 
+import numpy as np
 import pyarrow as pa
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
@@ -12,27 +13,71 @@ from pyspark.sql import functions as F
 from distenc import errors
 from distenc.backends.spark import transfer
 from distenc.backends.spark.columns import Columns, output_type
+from distenc.backends.spark.join import Joined
+from distenc.backends.spark.literals import literal, struct_of, structs_of
+from distenc.hashing import hash_columns
 from distenc.lookup import Lookup, Refusal
 from distenc.recipe import Recipe
 
+#: Each join is a job, and copies the row. With more keys, only the largest are joined, and the rest are constants.
+MOST_BROADCASTS = 16
+_SMALL = 5000
+_CATEGORIES_PER_BUCKET = 4
 
-def look_up(frame: DataFrame, columns: Columns, recipe: Recipe, lookups: Sequence[Lookup]) -> DataFrame:
-    joined, outputs, helpers = frame, [], []
-    for number, (lookup, output) in enumerate(zip(lookups, recipe.outputs, strict=True)):
-        members = columns.key(lookup.key)
-        categories, values = lookup.matched([member.type for member in members])
-        *slots, value, found = names = [f"__distenc_{number}_{position}" for position in range(len(members) + 2)]
-        table = transfer.send(frame, [*slots, value], [*categories, pa.array(values, from_pandas=True)])
-        # A null-safe comparison is slower, so it is kept for members that have a null to match.
-        matches = [
-            member.plain.eqNullSafe(F.col(slot)) if known.null_count else member.plain == F.col(slot)
-            for member, slot, known in zip(members, slots, categories, strict=True)
-        ]
-        joined = joined.join(F.broadcast(table.withColumn(found, F.lit(True))), matches, "left")
-        looked_up = F.when(F.col(found), F.col(value)).otherwise(_fallback(lookup.unseen))
-        outputs.append(_overridden(columns, lookup, looked_up).cast(output_type(recipe)).alias(output))
-        helpers += names
-    return joined.select("*", *outputs).drop(*helpers)
+
+def look_up(frame: DataFrame, columns: Columns, recipe: Recipe, lookups: Sequence[Lookup | Joined]) -> DataFrame:
+    sizes = {at: len(lookup.values) for at, lookup in enumerate(lookups) if isinstance(lookup, Lookup)}
+    broadcast = sorted(sizes, key=lambda at: -sizes[at])
+    if len(broadcast) > MOST_BROADCASTS:
+        broadcast = [at for at in broadcast[:MOST_BROADCASTS] if sizes[at] > _SMALL]
+    outputs, helpers = [], []
+    for number, (given, output) in enumerate(zip(lookups, recipe.outputs, strict=True)):
+        lookup, name = given.empty if isinstance(given, Joined) else given, f"__distenc_{number}"
+        if isinstance(given, Joined):
+            frame = given.attach(frame, [member.plain for member in columns.key(lookup.key)], name)
+            value = F.when(F.col(name).isNotNull(), F.col(name)["value"]).otherwise(_fallback(lookup.unseen))
+            helpers.append(name)
+        elif number in broadcast:
+            frame, value, added = _broadcast(frame, columns, lookup, name)
+            helpers += added
+        else:
+            value = _constant(columns, lookup)
+        outputs.append(_overridden(columns, lookup, value).cast(output_type(recipe)).alias(output))
+    return frame.select("*", *outputs).drop(*helpers)
+
+
+def _broadcast(frame: DataFrame, columns: Columns, lookup: Lookup, name: str) -> tuple[DataFrame, Column, list[str]]:
+    """The joined frame, a row's value, and the columns that the join added."""
+    members = columns.key(lookup.key)
+    categories, values = lookup.matched([member.type for member in members])
+    *slots, value, found = added = [f"{name}_{position}" for position in range(len(members) + 2)]
+    table = transfer.send(frame, [*slots, value], [*categories, pa.array(values, from_pandas=True)])
+    # A null-safe comparison is slower, so it is kept for members that have a null to match.
+    matches = [
+        member.plain.eqNullSafe(F.col(slot)) if known.null_count else member.plain == F.col(slot)
+        for member, slot, known in zip(members, slots, categories, strict=True)
+    ]
+    joined = frame.join(F.broadcast(table.withColumn(found, F.lit(True))), matches, "left")
+    return joined, F.when(F.col(found), F.col(value)).otherwise(_fallback(lookup.unseen)), added
+
+
+def _constant(columns: Columns, lookup: Lookup) -> Column:
+    """A hash table of nested arrays. Before Spark 4.2, a constant map is searched from end to end."""
+    members = columns.key(lookup.key)
+    categories, values = lookup.matched([member.type for member in members])
+    size = len(values) // _CATEGORIES_PER_BUCKET + 1
+    buckets = hash_columns(categories, 0) % size
+    sequence, edges = np.argsort(buckets), np.cumsum([0, *np.bincount(buckets, minlength=size)], dtype=np.int32)
+    known = pa.ListArray.from_arrays(edges, structs_of(categories).take(sequence))
+    # `array_position` counts from 1, and gives 0 for a category that is not there.
+    refused = isinstance(lookup.unseen, Refusal)
+    padded = np.insert(values[sequence], edges[:-1], math.nan if isinstance(lookup.unseen, Refusal) else lookup.unseen)
+    given = pa.ListArray.from_arrays(edges + np.arange(size + 1, dtype=np.int32), pa.array(padded, from_pandas=True))
+    bucket = F.pmod(columns.hash(lookup.key, 0), F.lit(size))
+    wanted = struct_of([member.plain for member in members])  # Spark 3.5's own wrapper takes no column for it
+    position = F.call_function("array_position", literal(known)[bucket], wanted)
+    value = literal(given)[bucket][position]
+    return F.when(position > 0, value).otherwise(_fallback(lookup.unseen)) if refused else value
 
 
 def _overridden(columns: Columns, lookup: Lookup, value: Column) -> Column:

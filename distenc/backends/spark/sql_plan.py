@@ -1,71 +1,168 @@
-"""Scanning blocks with window functions. The executors need nothing but Spark.
+"""Ordered values from window functions. The executors need nothing but Spark.
 
-A carry is a row of its block with a null order, so it comes first and every row sees it. Each
-key's window is partitioned by the route too, and so sorts within the task and moves no row.
+    ranked   a row for each row and each carry. A carry has a null order, so it comes first
+    valued   for each key, a window over the rows and carries of each category
+
+Every window is partitioned by the route too, and so sorts within the task and moves no row.
+
+Sorting is most of the work, and comparing text most of that. So a category is told by 96 bits of
+two different hashes. Among a million, the chance that two agree is below 1e-17.
 """
 
 from __future__ import annotations
 
-from pyspark.sql import Column, DataFrame, Window
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import pyarrow as pa
+from pyspark.sql import Column, DataFrame, Window, WindowSpec
 from pyspark.sql import functions as F
 
-from distenc.backends.spark.aggregate import precise_sum
-from distenc.backends.spark.columns import Columns, any_null, output_type
-from distenc.backends.spark.job import CHANGED, Job, has_changed
-from distenc.smoothing import Operations, visible_prior
-from distenc.training import ordered_value
+from distenc import errors
+from distenc.backends.spark import files
+from distenc.backends.spark.aggregate import Aggregation, label_sum
+from distenc.backends.spark.blocks import COMMON, Dealt, Source, block_of_share
+from distenc.backends.spark.columns import SPARK, Columns, any_null, flagged, output_type, struct
+from distenc.backends.spark.gather import gather
+from distenc.backends.spark.literals import literal
+from distenc.backends.spark.slots import Slots
+from distenc.files import Place
+from distenc.model import Model
+from distenc.smoothing import Rule, visible_prior
+from distenc.training import OrderedRules, overrides_missing, scanned_keys, training_value
 
-_SPARK = Operations(lambda condition, then, otherwise: F.when(condition, then).otherwise(otherwise), F.exp, None)
+#: A window for each key is faster than one for all, but makes the plan as deep as the keys are many.
+MOST_WINDOWS = 24
 
 
-def scan(job: Job, carries: DataFrame) -> DataFrame:
-    """The carries have the columns block, key, the slots, count and sum."""
-    recipe = job.rules.recipe
-    order = {f"order_{at}": member.plain for at, member in enumerate(job.columns.order(recipe))}
-    rows = job.shuffle({**order, "label": job.columns.label(recipe)}, carries)
-    rows = rows.select(*job.passed, "route", "key", *job.slots.types, *_ranked(job, list(order)))
-    columns = Columns(job.frame, dict(zip(job.frame.columns, job.passed, strict=True)))
+def scan(source: Source, folder: Place | None) -> tuple[Model, DataFrame]:
+    recipe, blocks = source.recipe, Dealt.of(source)
+    aggregation = Aggregation(blocks.rows, source.columns, recipe, scanned_keys(recipe), shares=True)
+    cells = aggregation.cells("share")
+    if folder is not None:
+        cells = files.written(cells, folder / "cells")
+    found = gather(aggregation, aggregation.cells() if folder is None else aggregation.totals(cells))
+    model, counted = found.model(), aggregation.counted(found.table)
 
-    # One key after the other, because each sorts whole rows. In a single `select`, every key's
-    # operands and sums would widen them for all the sorts.
-    prior, seen = F.lit(job.rules.prior), [F.col("seen_count"), F.col("seen_sum")]
+    # As one struct, the frame's columns are copied at each sort, not rewritten.
+    own = F.struct(*source.passed).alias("row"), aggregation.label.alias("label")
+    rows = blocks.shuffle(blocks.rows.select(*own, *source.order, "digest", "share"), _carries(aggregation, cells))
+    ranked = _ranked(source, rows, [counted.get(share, (0.0, 0.0)) for share in blocks.shares])
+    columns = source.columns_in("row.")
+    walk, outputs = _Walk(columns, aggregation.slots, OrderedRules.of(model)), len(recipe.keys)
     if recipe.prior == "visible":
-        rows, prior = (
-            _add(job, rows, len(recipe.keys), [], "prior", visible_prior(seen[0], seen[1], _SPARK)),
-            F.col("prior"),
+        ranked = walk.with_visible_prior(ranked)
+    # The largest keys come first, as the sorts after a key's own are rid of its carries.
+    largest_first = sorted(range(outputs), key=lambda at: (at not in found.totals, -len(found.statistics[at])))
+    valued = walk.in_turn(ranked, largest_first) if outputs <= MOST_WINDOWS else walk.at_once(ranked)
+
+    fields = zip(source.passed, source.frame.schema, strict=True)
+    passed = (F.col("row")[name].alias(name, metadata=field.metadata) for name, field in fields)
+    return model, valued.select(*passed, *(F.col(f"output_{at}").cast(output_type(recipe)) for at in range(outputs)))
+
+
+def _earlier(partition: Sequence[Column | str], order: Column | str) -> WindowSpec:
+    return Window.partitionBy(*partition).orderBy(order).rangeBetween(Window.unboundedPreceding, -1)
+
+
+def _hashes(category: Sequence[Column]) -> dict[str, Column]:
+    """Of a category in the slots' layout, within its share."""
+    parts = [F.col("share"), *flagged(category)]
+    return {"long_hash": F.xxhash64(*parts), "short_hash": F.hash(*parts)}
+
+
+def _carries(aggregation: Aggregation, cells: DataFrame) -> DataFrame:
+    category = list(map(F.col, aggregation.slots.category))
+    earlier = _earlier([F.xxhash64(*category), *category], block_of_share())  # a sort is fast on its first column
+    before = {name: F.sum(name).over(earlier) for name in ("count", "sum")} | _hashes(category)
+    carries = cells.where(F.col("key") < aggregation.audit).select("share", "key", *_named(before))
+    return carries.where(F.col("count") > 0)
+
+
+def _ranked(source: Source, rows: DataFrame, counted: list[tuple[float, float]]) -> DataFrame:
+    """With the count and the sum that a row or a carry adds, and its rank, as a range frame needs a single number."""
+    share = Window.partitionBy("share", "route").orderBy(*source.order)
+    whole = share.rowsBetween(Window.unboundedPreceding, Window.unboundedFollowing)
+    met = F.array(F.count("digest").over(whole).cast("double"), F.coalesce(F.sum("digest").over(whole), F.lit(0.0)))
+    changed = (F.col("share").bitwiseAND(COMMON) != COMMON) & (met != literal(pa.array(counted))[F.col("task")])
+    added = {
+        "count": F.when(F.col("label").isNotNull(), 1.0).otherwise(F.col("count")),
+        "sum": F.coalesce("label", "sum"),
+        "rank": F.when(changed, F.raise_error(F.lit(errors.CHANGED_BLOCK))).otherwise(F.dense_rank().over(share)),
+    }
+    return rows.select("row", "share", "route", "key", "long_hash", "short_hash", *_named(added))
+
+
+@dataclass(frozen=True)
+class _Walk:
+    """The windows over ranked rows. A carry has the number of its `key`, and a row has none."""
+
+    columns: Columns
+    slots: Slots
+    rules: OrderedRules
+
+    def with_visible_prior(self, ranked: DataFrame) -> DataFrame:
+        counts = F.col("key").isNull() | (F.col("key") == len(self.rules.rules))
+        seen = self._seen(["share", "route"], *(F.when(counts, F.col(name)) for name in ("count", "sum")))
+        return ranked.withColumn("prior", visible_prior(seen[0], seen[1], SPARK))
+
+    def in_turn(self, rows: DataFrame, numbers: Sequence[int]) -> DataFrame:
+        """Sort the rows by each key."""
+        is_row, described = F.col("key").isNull(), self._described()
+        for number in numbers:
+            own = described[number]
+            hashes = {name: F.when(is_row, own[name]).otherwise(F.col(name)) for name in ("long_hash", "short_hash")}
+            rows = self._with_value(
+                rows.withColumns(hashes), f"output_{number}", self.rules.rules[number], own["missing"]
+            )
+            rows = rows.where(is_row | (F.col("key") != number))
+        return rows.where(is_row)
+
+    def at_once(self, rows: DataFrame) -> DataFrame:
+        """Stack a narrow row for each key under each row, sort those, and put each row's together again."""
+        is_row, rules = F.col("key").isNull(), self.rules.rules
+        entries = [struct({"key": F.lit(at)} | own) for at, own in enumerate(self._described())]
+        itself = F.struct("key", "long_hash", "short_hash", F.lit(False).alias("missing"))
+        beside = [name for name in rows.columns if name not in ("key", "long_hash", "short_hash", "share")]
+        stack = {
+            "id": F.when(is_row, F.monotonically_increasing_id()),
+            "all": F.when(is_row, F.array(itself, *entries)).otherwise(F.array(itself)),
+        }
+        stacked = rows.select(*beside, *_named(stack)).select(*beside, "id", F.inline_outer("all"))
+        rule = rules[0]
+        if self.rules.recipe.smoothing == "auto":
+            smoothings = literal(pa.array([*(rule.smoothing for rule in rules), None], pa.float64()))
+            rule = Rule(smoothings[F.col("key")])
+        valued = self._with_value(
+            stacked.withColumn("row", F.when(is_row, F.col("row"))), "value", rule, F.col("missing")
         )
-    outputs = [f"output_{number}" for number in range(len(recipe.keys))]
-    for number, (key, rule) in enumerate(zip(recipe.keys, job.rules.rules, strict=True)):
-        members = [member.plain for member in columns.key(key)]
-        value = ordered_value(recipe, rule, seen, prior, any_null(members), _SPARK)
-        rows = _add(job, rows, number, members, outputs[number], value.cast(output_type(recipe)))
-    return job.restore(rows.where(F.col("key").isNull()).select(*job.passed, *outputs))
+        values = F.sort_array(F.collect_list(F.struct("key", "value")))["value"]  # the row's own comes first
+        regrouped = valued.where(F.col("id").isNotNull()).groupBy("id", "route")
+        rows = regrouped.agg(F.first("row", ignorenulls=True).alias("row"), values.alias("values"))
+        return rows.selectExpr("row", *(f"`values`[{at + 1}] AS output_{at}" for at in range(len(rules))))
+
+    def _described(self) -> list[dict[str, Column]]:
+        """For each key, the hashes of a row's category, and whether it counts as missing."""
+        recipe = self.rules.recipe
+        keys = list(map(self.columns.key, recipe.keys))
+        missing = (any_null([m.plain for m in key]) if overrides_missing(recipe) else F.lit(False) for key in keys)
+        return [
+            _hashes(list(entry.values())) | {"missing": flag}
+            for entry, flag in zip(self.slots.entries(keys), missing, strict=True)
+        ]
+
+    def _with_value(self, rows: DataFrame, name: str, rule: Rule, missing: Column) -> DataFrame:
+        recipe, names = self.rules.recipe, ("seen_count", "seen_sum")
+        seen = self._seen(["long_hash", "short_hash", "route"], F.col("count"), F.col("sum"))
+        prior = F.col("prior") if recipe.prior == "visible" else F.lit(self.rules.prior)
+        value = training_value(recipe, rule, list(map(F.col, names)), prior, missing, SPARK)
+        return rows.withColumns(dict(zip(names, seen, strict=True))).withColumn(name, value).drop(*names)
+
+    def _seen(self, partition: Sequence[str], count: Column, total: Column) -> tuple[Column, Column]:
+        """They are null for nothing."""
+        earlier, target = _earlier(partition, "rank"), self.columns.member(self.rules.recipe.target)
+        return F.sum(count).over(earlier), label_sum(total, target, earlier)
 
 
-def _ranked(job: Job, order: list[str]) -> list[Column]:
-    """The count and the sum that a row or a carry adds, and its rank, as a range frame needs a single number."""
-    block = Window.partitionBy("route").orderBy(*order)
-    whole = block.rowsBetween(Window.unboundedPreceding, Window.unboundedFollowing)
-    met = (total.over(whole) for total in (F.count("label"), F.sum("label"), F.sum(F.abs("label"))))
-    changed = has_changed(F.array(*map(F.lit, job.counted))[F.col("block")], *met)
-    return [
-        F.when(F.col("label").isNotNull(), 1.0).otherwise(F.col("count")).alias("count"),
-        F.coalesce("label", "sum").alias("sum"),
-        F.when(changed, F.raise_error(F.lit(CHANGED))).otherwise(F.dense_rank().over(block)).alias("rank"),
-    ]
-
-
-def _add(job: Job, rows: DataFrame, number: int, members: list[Column], name: str, value: Column) -> DataFrame:
-    """Add a column from `seen_count` and `seen_sum`, what a row sees of one key. They are null for nothing."""
-    is_carry = F.col("key") == number
-    slots = job.slots.members[number]
-    category = [
-        F.when(is_carry, F.col(slot)).otherwise(member) for member, (slot, _) in zip(members, slots, strict=True)
-    ]
-    # The category comes first, as Spark's sort is fast only on the first column.
-    earlier = Window.partitionBy(*category, "route").orderBy("rank").rangeBetween(Window.unboundedPreceding, -1)
-    count, total = (F.when(F.col("key").isNull() | is_carry, F.col(added)) for added in ("count", "sum"))
-    seen = rows.select(
-        "*", F.sum(count).over(earlier).alias("seen_count"), precise_sum(total, earlier).alias("seen_sum")
-    )
-    return seen.select("*", value.alias(name)).drop("seen_count", "seen_sum")
+def _named(columns: dict[str, Column]) -> list[Column]:
+    return [column.alias(name) for name, column in columns.items()]

@@ -14,37 +14,28 @@ from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from distenc.backends.spark.columns import plain_type
+from distenc.plain import to_plain
 
 _ARROW_SETTING = "spark.sql.execution.arrow.pyspark.enabled"
 _PACKED_ROWS = 50_000
 _ARROW_TYPES = {
     "int": pa.int32(),
     "bigint": pa.int64(),
-    "long": pa.int64(),
     "double": pa.float64(),
     "string": pa.string(),
     "binary": pa.binary(),
 }
 
 
-def to_plain(categories: pa.Array) -> pa.Array:
-    type_ = categories.type
-    if type_ == pa.date32():
-        categories = categories.cast(pa.int32())
-    return categories.cast(_ARROW_TYPES.get(plain_type(type_), type_))
-
-
-def from_plain(values: pa.Array | pa.ChunkedArray, type_: pa.DataType) -> pa.Array:
-    if type_ == pa.null():
-        return pa.nulls(len(values))
-    values = (values.cast(pa.int32()) if type_ == pa.date32() else values).cast(type_)
-    return values.combine_chunks() if isinstance(values, pa.ChunkedArray) else values
+def is_connect(session: SparkSession) -> bool:
+    return type(session).__module__.startswith("pyspark.sql.connect")
 
 
 def collect(frame: DataFrame) -> pa.Table:
     """The rows of a frame whose columns are plain."""
     if _speaks_arrow(frame):
-        return frame.toArrow()
+        table = frame.toArrow()
+        return table.cast(pa.schema((field.name, _arrow_type(field.dataType)) for field in frame.schema))
     fields = frame.schema.fields
     # pandas would round longs in a column with nulls, so they travel as text.
     safe = [F.col(f.name).cast("string") if isinstance(f.dataType, T.LongType) else F.col(f.name) for f in fields]
@@ -89,12 +80,12 @@ def _arrow_type(type_: Any) -> pa.DataType:
 @contextmanager
 def _arrow_enabled(session: SparkSession) -> Iterator[None]:
     """Spark 3.5 classic otherwise moves pandas frames row by row, through Python on the executors."""
-    if type(session).__module__.startswith("pyspark.sql.connect"):
+    if is_connect(session):
         yield
         return
-    before = session.conf.get(_ARROW_SETTING)
+    before = session.conf.get(_ARROW_SETTING, None)
     session.conf.set(_ARROW_SETTING, "true")
     try:
         yield
     finally:
-        session.conf.set(_ARROW_SETTING, str(before))
+        session.conf.unset(_ARROW_SETTING) if before is None else session.conf.set(_ARROW_SETTING, before)

@@ -1,0 +1,182 @@
+"""The Arrow plan's fit: totals and carries from one pass through the kernels.
+
+count   each partition adds its rows up by category and share, and sends each cell to its bucket
+walk    each bucket runs through the blocks. Totals go to the driver, and carries to their share
+keep    if there is a work folder, each share's carries are written to a file in it
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+
+from distenc import files, kernels, options, stored
+from distenc.backends.local.aggregate import aggregate
+from distenc.backends.spark import letters, transfer
+from distenc.backends.spark.aggregate import Aggregation, Counted
+from distenc.backends.spark.blocks import PART_BITS
+from distenc.backends.spark.letters import DRIVER, Letter
+from distenc.backends.spark.slots import Slots, sums_of
+from distenc.files import Place
+from distenc.hashing import hash_columns
+from distenc.model import Fitting, Model
+from distenc.statistics import Moments, Statistics, factorize, group
+from distenc.stored import Stored
+
+_MOST_RUNS = 16
+
+
+@dataclass(frozen=True)
+class Fit:
+    model: Model
+    counted: Counted
+    #: A lazy frame of `share` and `carries`, a letter; or the folder that has a file for each share.
+    carries: DataFrame | Place
+
+
+def fit(aggregation: Aggregation, tasks: int, rows_per_task: int, folder: Place | None) -> Fit:
+    recipe, slots = aggregation.recipe, aggregation.slots
+    sent = {id(member): member for key in aggregation.keys for member in key}
+    positions = {identity: at for at, identity in enumerate(sent)}
+    members = (member.plain.alias(f"member_{at}") for at, member in enumerate(sent.values()))
+    rows = aggregation.frame.select(*members, aggregation.label.alias("label"), "digest")
+    keys = [[positions[id(member)] for member in key] for key in aggregation.keys]
+    task = _Task(slots, keys, len(recipe.keys), tasks, rows_per_task, options.current.broadcast_rows, folder)
+
+    walked = letters.answer(letters.send(rows, task.count, tasks), task.walk, tasks)
+    done = walked.where(F.col("address") < 0) if folder is None else letters.answer(walked, task.keep, tasks)
+    received = transfer.collect(done.select("letter"))["letter"].to_pylist()
+    totals = letters.from_bytes(received or [letters.to_bytes(task.empty())])
+    is_note = pc.less(totals["count"], 0)
+    large, totals = set(totals["key"].filter(is_note).to_pylist()), totals.filter(pc.invert(is_note))
+    fitting, statistics = Fitting(recipe, aggregation.moments(totals)), slots.statistics(totals)
+    model = fitting.model(
+        [task.stored(at, statistics[at]) if at in large else statistics[at] for at in range(task.own)]
+    )
+    lazy = walked.where(F.col("address") >= 0).select(F.col("address").alias("share"), F.col("letter").alias("carries"))
+    return Fit(model, aggregation.counted(totals), lazy if folder is None else folder / "carries")
+
+
+@dataclass(frozen=True)
+class _Task:
+    slots: Slots
+    #: For each key of the aggregation, where its members are among the columns.
+    keys: list[list[int]]
+    #: How many of them are the model's.
+    own: int
+    tasks: int
+    rows_per_task: int
+    budget: int
+    folder: Place | None
+
+    def count(self, batches: Iterator[pa.RecordBatch]) -> Iterator[Letter]:
+        waiting, size = [], 0
+        for batch in batches:
+            waiting.append(batch)
+            if (size := size + len(batch)) >= self.rows_per_task:
+                yield from self._count(pa.Table.from_batches(waiting))
+                waiting, size = [], 0
+        if size:
+            yield from self._count(pa.Table.from_batches(waiting))
+
+    def _count(self, rows: pa.Table) -> Iterator[Letter]:
+        audit, tally = len(self.keys) - 2, len(self.keys) - 1
+        labels, (faults,), (shares,) = np.array(rows["label"]), *(self._key(rows, at) for at in (audit, tally))
+        moments = Moments.of(labels)
+        report = Statistics(
+            (pa.array([pc.min(faults).as_py()], pa.int64()),), np.array([[moments.count, moments.total]])
+        )
+        variance = pa.array([moments.squares / max(moments.count, 1)])
+        yield DRIVER, self.slots.stacked(audit, report).append_column("variance", variance)
+
+        # Crossed with the share, a key costs more to add up. Rows that are in order have few, and need no cross.
+        starts = [0, *np.flatnonzero(np.diff(shares.to_numpy())) + 1, len(rows)]
+        crossed = len(starts) > _MOST_RUNS
+        pieces = [rows] if crossed else [rows[start:stop] for start, stop in pairwise(starts)]
+        tables, hashes = zip(*(found for piece in pieces for found in self._cells(piece, crossed)), strict=True)
+        yield from letters.addressed(pa.concat_tables(tables).combine_chunks(), np.concatenate(hashes) % self.tasks)
+
+    def _cells(self, rows: pa.Table, crossed: bool) -> Iterator[tuple[pa.Table, NDArray[np.int64]]]:
+        """Each key's cells, and the hashes of their categories."""
+        audit, tally = len(self.keys) - 2, len(self.keys) - 1
+        labels, (shares,) = np.array(rows["label"]), self._key(rows, tally)
+        for number in (*range(audit), tally):
+            members, added = self._key(rows, number), np.array(rows["digest"]) if number == tally else labels
+            codes, cells = aggregate([*members, *[shares] * crossed], added)
+            cells = cells.take(slice(0 if codes.min() == 0 else 1, None))  # code 0 exists even if no row has it
+            share = cells.categories[-1] if crossed else pa.repeat(shares[0], len(cells))
+            hashes = hash_columns(cells.categories[: len(members)] or [pa.nulls(len(cells))], number)
+            yield self.slots.stacked(number, cells).append_column("share", share), hashes
+
+    def walk(self, bucket: int, cells: pa.Table) -> Iterator[Letter]:
+        cells = cells.combine_chunks().take(np.argsort(cells["share"].to_numpy(), kind="stable"))
+        blocks = pa.array(cells["share"].to_numpy() >> PART_BITS)
+        sums, slots = sums_of(cells), [cells[name] for name in self.slots.types]
+        categories, totals = group([*slots, cells["key"].cast(pa.int64())], sums)
+        # Codes are given in the sequence of the rows, so those of one category rise with the block.
+        steps, by_block = group([pa.array(categories.astype(np.int64)), blocks], sums)
+        owners = by_block.categories[0].fill_null(0).to_numpy().astype(np.int32)
+        earlier = kernels.sum_earlier(owners, by_block.sums, len(totals))
+
+        # The tally gives every share a carry, so that one without is known to be lost.
+        wanted = (earlier[steps, 0] > 0) | (cells["key"].to_numpy() == len(self.keys) - 1)
+        rows = _firsts(factorize([pa.array(steps.astype(np.int64)), cells["share"]], len(cells))[0])
+        rows = rows[wanted[rows]]
+        carries = _with_sums(cells.take(rows), earlier[steps[rows]])
+        yield from letters.addressed(carries.drop_columns(["share"]), carries["share"].to_numpy())
+        own = _with_sums(cells.drop_columns(["share"]).take(_firsts(categories)), totals.sums[1:])
+        yield DRIVER - bucket, self._within_budget(bucket, own.filter(pc.greater(own["count"], 0)))
+
+    def _within_budget(self, bucket: int, totals: pa.Table) -> pa.Table:
+        """Keys that would take the driver far past its budget go to files. A row with a count of -1 says so."""
+        statistics = self.slots.statistics(totals)[: self.own]
+        fits = stored.admitted(list(map(stored.weight, statistics)), 2 * self.budget / self.tasks)
+        large = [at for at, admitted in enumerate(fits) if not admitted]
+        if not large:
+            return totals
+        for at in large if self.folder else ():
+            self._write(at, str(bucket), statistics[at])
+        rest = totals.filter(~np.isin(totals["key"].to_numpy(), large))
+        notes = pa.table({"key": pa.array(large, pa.int32()), "count": np.full(len(large), -1.0)})
+        return pa.concat_tables([rest, notes], promote_options="default")
+
+    def keep(self, share: int, carries: pa.Table) -> Iterator[Letter]:
+        assert self.folder
+        (self.folder / "carries" / str(share)).write(letters.to_bytes(carries.combine_chunks()))
+        yield from ()
+
+    def stored(self, position: int, rest: Statistics) -> Stored:
+        """A large key, given the part of it that reached the driver."""
+        if self.folder is None:
+            raise files.no_work_dir()
+        self._write(position, "rest", rest)
+        return Stored.of(self.folder / f"totals-{position}", rest.types)
+
+    def empty(self) -> pa.Table:
+        return self.slots.stacked(0, Statistics((), np.empty((0, 2))))
+
+    def _write(self, position: int, name: str, statistics: Statistics) -> None:
+        assert self.folder
+        for number, part in enumerate(stored.parts_of(statistics)):
+            stored.file_in(self.folder / f"totals-{position}", f"{name}-{number}").write(stored.to_parquet(part))
+
+    def _key(self, rows: pa.Table, number: int) -> list[pa.ChunkedArray]:
+        return [rows.column(at) for at in self.keys[number]]
+
+
+def _firsts(codes: NDArray[np.int32]) -> NDArray[np.int64]:
+    """The first row of each code from 1 on. New codes rise, so it is where the highest so far does."""
+    return np.flatnonzero(np.diff(np.maximum.accumulate(codes), prepend=0))
+
+
+def _with_sums(cells: pa.Table, sums: NDArray[np.float64]) -> pa.Table:
+    cells = cells.drop_columns(["count", "sum"])
+    return cells.append_column("count", pa.array(sums[:, 0])).append_column("sum", pa.array(sums[:, 1]))

@@ -1,0 +1,96 @@
+"""From an aggregation to statistics: on the driver as far as `broadcast_rows` admits, and else in files."""
+
+from __future__ import annotations
+
+import operator
+from dataclasses import dataclass, field
+from functools import reduce
+
+import pyarrow as pa
+from pyspark.sql import Column, DataFrame
+from pyspark.sql import functions as F
+
+from distenc import options, stored
+from distenc.backends.spark import files, transfer
+from distenc.backends.spark.aggregate import Aggregation
+from distenc.backends.spark.slots import Slots
+from distenc.files import Place
+from distenc.model import Fitting, Model
+from distenc.statistics import Statistics
+from distenc.stored import Stored
+
+#: Beyond `broadcast_rows`, for the rows that are no categories: the checks, and the folds.
+_ALLOWANCE = 20_000
+
+
+@dataclass(frozen=True)
+class Gathered:
+    #: The rows that the driver has.
+    table: pa.Table
+    fitting: Fitting
+    #: Those rows by key. A large key has none.
+    statistics: list[Statistics]
+    #: By position, the large keys' statistics by category.
+    totals: dict[int, Stored] = field(default_factory=dict)
+    #: If there are large keys, all rows of the aggregation, from files.
+    cells: DataFrame | None = None
+
+    def model(self) -> Model:
+        """If the cells are categories."""
+        positions = range(len(self.fitting.recipe.keys))
+        return self.fitting.model([self.totals.get(at, self.statistics[at]) for at in positions])
+
+
+def gather(aggregation: Aggregation, cells: DataFrame) -> Gathered:
+    """Without a `work_dir`, the driver first tries to take all rows, as that is quicker and nearly always works."""
+    recipe, slots, budget = aggregation.recipe, aggregation.slots, options.current.broadcast_rows
+    if options.current.work_dir is None and (table := _collect_within(cells, slots, budget + _ALLOWANCE)) is not None:
+        return Gathered(table, Fitting(recipe, aggregation.moments(table)), slots.statistics(table))
+
+    folder = files.work_folder(cells.sparkSession)
+    cells = files.written(cells, folder / "cells")
+    sizes = {key: (rows, weight) for key, rows, weight in _sizes(cells, slots).collect()}
+    fits = stored.admitted([sizes.get(at, (0, 0))[1] for at in range(len(recipe.keys))], budget)
+    large = [at for at, admitted in enumerate(fits) if not admitted]
+    table = transfer.collect(cells.where(~F.col("key").isin(large)))
+    fitting = Fitting(recipe, aggregation.moments(table))
+    if not large:
+        folder.remove()
+    totals = {at: _store(aggregation, cells, at, sizes[at], folder / f"totals-{at}") for at in large}
+    return Gathered(table, fitting, slots.statistics(table), totals, cells if large else None)
+
+
+def cells_of(cells: DataFrame, slots: Slots, position: int) -> DataFrame:
+    """One key's rows, with the columns of a stored table."""
+    own = cells.where(F.col("key") == position).select(*slots.names(position), "count", "sum")
+    return own.toDF(*stored.column_names(len(slots.members[position])))
+
+
+def _weight(slots: Slots) -> Column:
+    """What a row counts against `broadcast_rows`, rounded down."""
+    texts = (name for name, type_ in slots.types.items() if type_ in (pa.string(), pa.binary()))
+    length = reduce(operator.add, (F.coalesce(F.octet_length(name), F.lit(0)) for name in texts), F.lit(0))
+    return F.greatest(F.floor(length / stored.BYTES_PER_ROW), F.lit(1))
+
+
+def _sizes(cells: DataFrame, slots: Slots) -> DataFrame:
+    return cells.groupBy("key").agg(F.count("key"), F.sum(_weight(slots)))
+
+
+def _collect_within(cells: DataFrame, slots: Slots, limit: int) -> pa.Table | None:
+    """All rows, unless they weigh more than `limit`. Spark limits only rows, so empty ones follow a heavy one."""
+    copies = cells.select("*", F.explode(F.sequence(F.lit(1), _weight(slots))).alias("copy"))
+    padded = copies.select(*(F.when(F.col("copy") == 1, F.col(name)).alias(name) for name in cells.columns))
+    table = transfer.collect(padded.limit(min(limit + 1, 2**31 - 1)))
+    return table.filter(table["key"].is_valid()) if len(table) <= limit else None
+
+
+def _store(aggregation: Aggregation, cells: DataFrame, position: int, size: tuple[int, int], folder: Place) -> Stored:
+    members = aggregation.slots.members[position]
+    rows, own = cells_of(cells, aggregation.slots, position), len(aggregation.recipe.keys[position])
+    names = stored.column_names(own)[:own]
+    if own < len(members):  # the last member is the fold
+        rows = rows.groupBy(*names).agg(F.sum("count").alias("count"), F.sum("sum").alias("sum"))
+    labelled = rows.where(F.col("count") > 0).select(*names, F.col("count").cast("long"), "sum")
+    labelled.write.option("maxRecordsPerFile", max(stored.ROWS_PER_FILE * size[0] // size[1], 1)).parquet(folder.url)
+    return Stored.of(folder, [type_ for _, type_ in members[:own]])

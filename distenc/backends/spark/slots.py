@@ -1,0 +1,80 @@
+"""The layout in which the categories of all keys share one table.
+
+A row has the key's number, and its members in *slots*, which are columns that keys share by type.
+So the shape of a plan does not depend on the number of keys.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+from pyspark.sql import Column
+from pyspark.sql import functions as F
+
+from distenc import plain
+from distenc.backends.spark.columns import Member, plain_type
+from distenc.statistics import Floats, Statistics
+
+
+@dataclass(frozen=True)
+class Slots:
+    """It holds no Spark object, so tasks can have it."""
+
+    #: The plain type of each slot, by name.
+    types: dict[str, pa.DataType]
+    #: For each key and member, its slot and its category type.
+    members: list[list[tuple[str, pa.DataType]]]
+
+    @classmethod
+    def of(cls, keys: Sequence[Sequence[Member]]) -> Slots:
+        names: dict[tuple[pa.DataType, int], str] = {}
+        placed = []
+        for key in keys:
+            used: Counter[pa.DataType] = Counter()
+            slots = []
+            for member in key:
+                type_ = plain.arrow_type(member.type)
+                used[type_] += 1
+                slots.append((names.setdefault((type_, used[type_]), f"slot_{len(names)}"), member.type))
+            placed.append(slots)
+        return cls({name: type_ for (type_, _), name in names.items()}, placed)
+
+    @property
+    def category(self) -> list[str]:
+        """The columns that tell a category."""
+        return ["key", *self.types]
+
+    def names(self, number: int) -> list[str]:
+        return [name for name, _ in self.members[number]]
+
+    def entries(self, keys: Sequence[Sequence[Member]]) -> list[dict[str, Column]]:
+        """For each of the first keys, the `category` of a Spark row."""
+        nulls = {name: F.lit(None).cast(plain_type(type_)) for name, type_ in self.types.items()}
+        filled = (dict(zip(self.names(at), (m.plain for m in key), strict=True)) for at, key in enumerate(keys))
+        return [{"key": F.lit(number)} | nulls | own for number, own in enumerate(filled)]
+
+    def stacked(self, number: int, statistics: Statistics) -> pa.Table:
+        """One key's rows, with the columns of the `category`, count and sum. Further members are left out."""
+        filled = dict(zip(self.names(number), map(plain.to_plain, statistics.categories), strict=False))
+        nulls = {name: pa.nulls(len(statistics), type_) for name, type_ in self.types.items()}
+        numbers = np.full(len(statistics), number, np.int32)
+        return pa.table({"key": numbers, **(nulls | filled), "count": statistics.counts, "sum": statistics.totals})
+
+    def statistics(self, cells: pa.Table) -> list[Statistics]:
+        """The rows of each key."""
+        numbers = cells["key"].to_numpy().astype(np.min_scalar_type(len(self.members)))  # sorted by radix if narrow
+        sequence = np.argsort(numbers, kind="stable")
+        edges = np.searchsorted(numbers[sequence], np.arange(1, len(self.members)))
+        sums, slots = sums_of(cells), {name: cells[name].combine_chunks() for name in self.types}
+        return [
+            Statistics(tuple(plain.from_plain(slots[name].take(rows), type_) for name, type_ in members), sums[rows])
+            for members, rows in zip(self.members, np.split(sequence, edges), strict=True)
+        ]
+
+
+def sums_of(cells: pa.Table) -> Floats:
+    return np.column_stack([cells["count"].to_numpy(), cells["sum"].to_numpy()])

@@ -1,0 +1,76 @@
+"""Blocks that need no shuffle, because the frame's files are in order already.
+
+A *split* is the part of a file that one task reads. Each is a block. Splits may tie where they meet,
+as all files of one date do: that order value is then a block of its own, with a share in each of them.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import io
+import re
+from itertools import pairwise
+
+import numpy as np
+import pyarrow as pa
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+
+from distenc.backends.local.order import sortable
+from distenc.backends.spark import files, transfer
+from distenc.backends.spark.blocks import PART_BITS, Blocks, Source, with_shares
+from distenc.backends.spark.literals import literal
+
+_MOST_SPLITS = 50_000
+_ENDS = ("first", "last")
+_ROW_BY_ROW = {"Scan parquet", "Scan orc", "ColumnarToRow", "Project", "Filter"}
+_PINNING_SETTINGS = ("spark.sql.files.minPartitionNum", "spark.sql.leafNodeDefaultParallelism")
+
+
+def blocks_in_place(source: Source) -> Blocks | None:
+    """None unless the splits are in order, fit a task's memory, and will be the same at the next read."""
+    if source.recipe.scheme.seed is not None or not _has_steady_splits(source.frame):
+        return None
+    split = F.shiftrightunsigned(F.xxhash64(F.input_file_name(), F.input_file_block_start()), 64 - PART_BITS)
+    names = source.order
+    place = F.struct(*names) if len(names) > 1 else F.col(names[0])  # Spark sorts the rows to find the least struct
+    splits = source.rows.select(split.alias("split"), F.spark_partition_id().alias("task"), place.alias("place"))
+    ends = splits.groupBy("split", "task").agg(
+        F.count("split").alias("rows"), F.min("place").alias("first"), F.max("place").alias("last")
+    )
+    flat = (F.col(f"{end}.{name}" if len(names) > 1 else end).alias(f"{end}_{name}") for end in _ENDS for name in names)
+    found = transfer.collect(ends.select("split", "rows", *flat).limit(_MOST_SPLITS + 1))
+    sizes = found["rows"].to_numpy()
+    if not 0 < len(found) == len(found.drop_null()) <= _MOST_SPLITS or sizes.max() > 2 * source.rows_per_task:
+        return None
+
+    if len(found["split"].unique()) < len(found):  # a file is listed twice
+        return None
+
+    both = pa.concat_tables(found.select([f"{end}_{name}" for name in names]).rename_columns(names) for end in _ENDS)
+    firsts, lasts = np.split(sortable(both), 2)
+    cuts: dict[tuple[object, bool], int] = {}
+    for earlier, later in pairwise(np.lexsort((lasts, firsts))):
+        if firsts[later] < lasts[earlier]:
+            return None
+        for after in (False, True) if firsts[later] == lasts[earlier] else (False,):
+            cuts[firsts[later], after] = later
+    afters, part = [after for _, after in cuts], F.lit(0)
+    if any(afters):  # a block that ends just after a value holds only that value
+        part = F.when(literal(pa.array([*afters, False]).cast(pa.int64()))[F.col("block")] > 0, split).otherwise(0)
+    rows = with_shares(source.with_blocks(both.take(pa.array(cuts.values(), pa.int64())), afters), part)
+    return Blocks(rows, int(sizes.sum()))
+
+
+def _has_steady_splits(frame: DataFrame) -> bool:
+    """Whether the plan only reads files and works row by row, and the size of splits is fixed.
+
+    By default Spark derives that size from the cores that a cluster has at the moment.
+    """
+    session = frame.sparkSession
+    if not (files.on_this_machine(session) or any(session.conf.get(name, None) for name in _PINNING_SETTINGS)):
+        return False
+    with contextlib.redirect_stdout(io.StringIO()) as plan:
+        frame.explain("formatted")
+    steps = re.findall(r"^\(\d+\) (Scan \w+|\w+)", plan.getvalue(), re.MULTILINE)
+    return bool(steps) and set(steps) <= _ROW_BY_ROW

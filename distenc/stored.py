@@ -1,0 +1,134 @@
+"""Statistics that stay in Parquet files, because no one process should hold them, and which keys those are."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from distenc import errors, keys, plain
+from distenc.files import Place
+from distenc.statistics import Statistics
+
+#: A file is read whole, so it holds about this many categories.
+ROWS_PER_FILE = 500_000
+#: Against `broadcast_rows`, long categories count as one for each this many bytes.
+BYTES_PER_ROW = 48
+
+
+@dataclass(frozen=True)
+class Stored:
+    """One key's statistics. Each category is in one file, with the columns that `column_names` gives."""
+
+    folder: Place
+    files: tuple[Place, ...]
+    #: A few of the rows, which fail every check of types that the whole table would.
+    sample: Statistics
+
+    @classmethod
+    def of(cls, folder: Place, types: Sequence[pa.DataType], count: int | None = None) -> Stored:
+        """The first `count` numbered files of a folder, or all of its Parquet files."""
+        listed = (folder / name for name in folder.names() if name.endswith(".parquet")) if count is None else ()
+        files = (*listed, *(file_in(folder, number) for number in range(count or 0)))
+        if not files:
+            raise errors.lost_file(f"The table in {folder.url!r}")
+        sample = Statistics(tuple(pa.array([], type_) for type_ in types), np.empty((0, 2)))
+        for file in files:
+            both = Statistics.join([sample, _read(file, types)])
+            sample = both.take(np.unique(np.concatenate([keys.telling(member) for member in both.categories])))
+            if all(len(member.drop_null()) for member in sample.categories) and not any(
+                map(pa.types.is_floating, types)
+            ):
+                break
+        return cls(folder, files, Statistics(tuple(map(keys.untyped_if_null, sample.categories)), sample.sums))
+
+    @classmethod
+    def written(cls, parts: Iterable[Statistics], folder: Place) -> Stored:
+        for number, part in enumerate(parts):
+            file_in(folder, number).write(to_parquet(part))
+        return cls.of(folder, part.types, number + 1)
+
+    def __sizeof__(self) -> int:
+        return self.sample.__sizeof__()
+
+    @property
+    def types(self) -> tuple[pa.DataType, ...]:
+        return self.sample.types
+
+    def part(self, number: int) -> Statistics:
+        return _read(self.files[number], self.types)
+
+    def parts(self) -> Iterator[Statistics]:
+        return map(self.part, range(len(self.files)))
+
+
+def parts_of(statistics: Statistics | Stored) -> Iterator[Statistics]:
+    """Pieces that each suit a file. There is at least one."""
+    if isinstance(statistics, Stored):
+        return statistics.parts()
+    step = max(ROWS_PER_FILE * len(statistics) // max(weight(statistics), 1), 1)
+    return (statistics.take(slice(start, start + step)) for start in range(0, max(len(statistics), 1), step))
+
+
+def weight(statistics: Statistics) -> int:
+    """What a table counts against `broadcast_rows`."""
+    return max(len(statistics), sum(member.nbytes for member in statistics.categories) // BYTES_PER_ROW)
+
+
+def admitted(weights: Sequence[float], budget: float) -> list[bool]:
+    """Which tables are held in memory and broadcast: the lightest, as far as the budget goes."""
+    sequence = np.argsort(weights, kind="stable")
+    fits = np.empty(len(weights), bool)
+    fits[sequence] = np.cumsum(np.asarray(weights, float)[sequence]) <= budget
+    return list(fits.tolist())
+
+
+def gathered(tables: Sequence[Statistics | Stored], budget: int) -> list[Statistics | Stored]:
+    """Read in the stored tables that fit after all, as those can whose cells did not."""
+    result = list(tables)
+    left = budget - sum(weight(table.labelled()) for table in tables if isinstance(table, Statistics))
+    for position, table in enumerate(tables):
+        if isinstance(table, Stored):
+            parts, total = [], 0
+            for part in table.parts():
+                parts.append(part)
+                if (total := total + weight(part)) > left:
+                    break
+            else:
+                result[position], left = Statistics.join(parts), left - total
+    return result
+
+
+def file_in(folder: Place, name: int | str) -> Place:
+    return folder / f"{name}.parquet"
+
+
+def column_names(members: int) -> list[str]:
+    return [*(f"key_{position}" for position in range(members)), "count", "sum"]
+
+
+def to_parquet(statistics: Statistics) -> bytes:
+    import pyarrow.parquet as pq
+
+    columns: list[Any] = [*map(plain.to_plain, statistics.categories), statistics.counts.astype(np.int64)]
+    table, sink = pa.table([*columns, statistics.totals], column_names(len(statistics.types))), pa.BufferOutputStream()
+    pq.write_table(table, sink, use_dictionary=["count", "sum"])
+    return bytes(sink.getvalue())
+
+
+def from_parquet(content: bytes, types: Sequence[pa.DataType]) -> Statistics:
+    import pyarrow.parquet as pq
+
+    *members, counts, totals = pq.ParquetFile(pa.BufferReader(content)).read().columns
+    categories = (plain.from_plain(member, type_) for member, type_ in zip(members, types, strict=True))
+    return Statistics(tuple(categories), np.column_stack([counts, totals]))
+
+
+def _read(file: Place, types: Sequence[pa.DataType]) -> Statistics:
+    try:
+        return from_parquet(file.read(), types)
+    except FileNotFoundError as error:
+        raise errors.lost_file(f"The file {file.url!r}") from error
