@@ -12,9 +12,23 @@ BENCHMARKS = {
     "wide-small": ("in_memory", "wide_small"),
     "wide-large": ("in_memory", "wide_large"),
     "pandas-ordered": ("in_memory", "ordered"),
+    "pandas-folds": ("in_memory", "folded"),
+    "one-row": ("in_memory", "one_row"),
+    "memory": ("in_memory", "memory"),
     "dask-ordered": ("on_dask", "ordered"),
     "spark-ordered": ("on_spark", "ordered"),
+    "spark-shuffled": ("on_spark", "shuffled"),
     "spark-lookup": ("on_spark", "lookup"),
+    "hot-keys": ("scale", "hot_keys"),
+    "dask-large-key": ("scale", "large_key_on_dask"),
+    "spark-large-key": ("scale", "large_key_on_spark"),
+    "dask-tenfold": ("scale", "tenfold_on_dask"),
+    "spark-tenfold": ("scale", "tenfold_on_spark"),
+    "many-keys": ("scale", "many_keys"),
+    "many-partitions": ("scale", "many_partitions"),
+    "spark-stages": ("stages", "stages"),
+    "spark-default-driver": ("scale", "default_driver"),
+    "chart": ("chart", "draw"),
 }
 
 

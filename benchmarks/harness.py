@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import gc
 import statistics
+import sys
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -34,6 +35,7 @@ def compare(sides: Sequence[Side]) -> None:
     expected = None
     for side in sides:
         values = _first_run(side)
+        print(f"{side.name}: first run {side.first:.3g} s", file=sys.stderr, flush=True)
         expected = values if expected is None else expected
         if side.values:
             np.testing.assert_allclose(values, expected, rtol=1e-9, err_msg=f"{side.name} gives other values")
@@ -58,41 +60,50 @@ def compare(sides: Sequence[Side]) -> None:
 
 
 def _warm_runs(side: Side) -> int:
-    return 7 if side.first < 10 else 3 if side.first < 75 else 2
+    seconds = min([side.first, *side.warm])
+    return 7 if seconds < 10 else 3 if seconds < 30 else 2
 
 
 def _first_run(side: Side) -> Any:
     gc.collect()
-    with _watching_memory(side):
-        start = time.perf_counter()
+    before = resident()
+    with watching(resident) as watch:
         result = side.run()
         values = side.values(result) if side.values and side.consume else None
-        side.first = time.perf_counter() - start
+    side.first, side.peak = watch.seconds, max(watch.peak - before, 0)
     return side.values(result) if side.values and not side.consume else values
 
 
+@dataclass
+class Watch:
+    seconds: float = 0.0
+    peak: int = 0
+
+
 @contextlib.contextmanager
-def _watching_memory(side: Side) -> Iterator[None]:
-    """The most that the resident memory of this process and its children rises."""
-    done, before = threading.Event(), _resident()
+def watching(memory: Callable[[], int] = lambda: 0) -> Iterator[Watch]:
+    """How long a block takes, and the most that `memory` reaches meanwhile."""
+    watch, done, start = Watch(), threading.Event(), time.perf_counter()
 
-    def watch() -> None:
-        while not done.wait(0.02):
-            side.peak = max(side.peak, _resident() - before)
+    def sample() -> None:
+        while not done.wait(0.1):
+            watch.peak = max(watch.peak, memory())
 
-    watcher = threading.Thread(target=watch)
+    watcher = threading.Thread(target=sample)
     watcher.start()
     try:
-        yield
+        yield watch
+        watch.seconds = time.perf_counter() - start
     finally:
         done.set()
         watcher.join()
-    side.peak = max(side.peak, _resident() - before)
+    watch.peak = max(watch.peak, memory())
 
 
-def _resident() -> int:
-    total, own = 0, psutil.Process()
-    for process in (own, *own.children(recursive=True)):
+def resident(root: psutil.Process | None = None) -> int:
+    """The memory of a process, by default this one, and of its children."""
+    total, root = 0, root or psutil.Process()
+    for process in (root, *root.children(recursive=True)):
         with contextlib.suppress(psutil.NoSuchProcess):
             total += process.memory_info().rss
     return total

@@ -2,11 +2,16 @@
 
 from __future__ import annotations
 
+import tracemalloc
+from typing import Any
+
+import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 import distenc
 from benchmarks import workloads
-from benchmarks.harness import Side, compare
+from benchmarks.harness import Side, compare, watching
 from benchmarks.workloads import CLICKS_KEYS
 
 
@@ -18,18 +23,34 @@ def wide_large() -> None:
     _wide(1000)
 
 
+def _wide_job(matrix: Any, target: Any) -> tuple[distenc.MeanEncoder, pd.DataFrame]:
+    keys = [f"c{index}" for index in range(matrix.shape[1])]
+    frame = pd.DataFrame(matrix, columns=keys, copy=False)
+    frame["y"] = target
+    return distenc.MeanEncoder(keys, "y", smoothing=distenc.Sigmoid(2, 1), min_count=2), frame
+
+
 def _wide(size: int) -> None:
     from blazing_encoders import TargetEncoder_f64  # has no build after Python 3.10
 
+    # This Python has no pandas 3, in which it is always on. Without it, a result must hold a copy of the input.
+    pd.set_option("mode.copy_on_write", True)
     matrix, target = workloads.wide(size)
-    keys = [f"c{index}" for index in range(size)]
-    frame = pd.DataFrame(matrix, columns=keys, copy=False)
-    frame["y"] = target
-    encoder = distenc.MeanEncoder(keys, "y", smoothing=distenc.Sigmoid(2, 1), min_count=2)
+    encoder, frame = _wide_job(matrix, target)
+
+    def values(encoded: pd.DataFrame) -> Any:
+        return encoded[encoder.output_columns].to_numpy()
+
+    def copying() -> pd.DataFrame:
+        with pd.option_context("mode.copy_on_write", False):
+            return encoder.fit_transform(frame)
+
     compare(
         [
-            Side("distenc", lambda: encoder.fit_transform(frame), lambda out: out[encoder.output_columns].to_numpy()),
+            Side("distenc", lambda: encoder.fit_transform(frame), values),
             Side("blazing_encoders", lambda: TargetEncoder_f64.fit(matrix, target).transform(matrix), lambda out: out),
+            Side("distenc, copy-on-write off", copying, values),
+            Side("floor: copy the matrix", matrix.copy, None),
         ]
     )
 
@@ -58,3 +79,53 @@ def ordered() -> None:
             Side("category_encoders", with_category_encoders, lambda out: out.to_numpy()),
         ]
     )
+
+
+def folded() -> None:
+    from sklearn.model_selection import PredefinedSplit
+    from sklearn.preprocessing import TargetEncoder
+
+    frame = pd.read_parquet(workloads.clicks())
+    frame["fold"] = np.random.default_rng(0).integers(5, size=len(frame))
+    encoder = distenc.TargetEncoder(CLICKS_KEYS, "y", fold_column="fold", smoothing=1.0)
+    rival = TargetEncoder(smooth=1.0, cv=PredefinedSplit(frame["fold"]))
+    compare(
+        [
+            Side("distenc", lambda: encoder.fit_transform(frame), lambda out: out[encoder.output_columns].to_numpy()),
+            Side("scikit-learn", lambda: rival.fit_transform(frame[CLICKS_KEYS], frame["y"]), lambda out: out),
+        ]
+    )
+
+
+def one_row() -> None:
+    def side(size: int) -> Side:
+        table = pd.DataFrame({"k": [f"{number:08x}" for number in range(size)], "y": np.arange(size) % 2})
+        encoder = distenc.MeanEncoder(["k"], "y").fit(table)
+        rows = [table[at : at + 1] for at in np.random.default_rng(0).integers(size // 2, size=500) * 2]
+        rows += [table[at + 1 : at + 2] for at in np.random.default_rng(1).integers(size // 2, size=500) * 2]
+        name = f"1,000 single rows against {size:,} categories"
+        return Side(name, lambda: [encoder.transform(row) for row in rows], lambda out: pd.concat(out)["k_te"])
+
+    compare([side(100), side(1_000_000)])
+
+
+def memory() -> None:
+    """The most that NumPy, Python and Arrow allocate beyond the input, once the kernels are loaded."""
+    jobs: dict[str, tuple[Any, pd.DataFrame]] = {
+        f"`wide`, {size} columns": _wide_job(*workloads.wide(size)) for size in (100, 1000)
+    }
+    jobs["`clicks` ordered"] = (
+        distenc.CatBoostEncoder(CLICKS_KEYS, "y", order_by="id"),
+        pd.read_parquet(workloads.clicks()),
+    )
+    print("| Job | Output, MiB | Peak, MiB | Ratio |\n|---|--:|--:|--:|")
+    for name, (encoder, frame) in jobs.items():
+        encoder.fit_transform(frame)
+        before = pa.total_allocated_bytes()
+        tracemalloc.start()
+        with watching(pa.total_allocated_bytes) as arrow:
+            encoder.fit_transform(frame)
+        peak = tracemalloc.get_traced_memory()[1] + max(arrow.peak - before, 0)
+        output = 8 * len(frame) * len(encoder.columns)
+        tracemalloc.stop()
+        print(f"| {name} | {output >> 20} | {peak >> 20} | {peak / output:.2f} |")

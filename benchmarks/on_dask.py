@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 import dask.dataframe as dd
+import numpy as np
 import pandas as pd
 from distributed import Client
 
@@ -14,6 +15,11 @@ import distenc
 from benchmarks import workloads
 from benchmarks.harness import Side, compare
 from benchmarks.workloads import CLICKS_KEYS
+
+
+def cluster(memory_limit: str = "auto") -> Client:
+    addresses = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+    return Client(n_workers=2, threads_per_worker=1, memory_limit=memory_limit, **addresses)
 
 
 def ordered() -> None:
@@ -30,8 +36,11 @@ def ordered() -> None:
     def written(folder: str) -> Any:
         return pd.read_parquet(folder, columns=outputs).sort_index().to_numpy()
 
-    client = Client(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0")
-    with client, tempfile.TemporaryDirectory() as folder:
+    def with_noise(frame: dd.DataFrame) -> dd.DataFrame:
+        """The same columns as the others write. Like most encoded values, these do not repeat."""
+        return frame.map_partitions(lambda part: part.assign(**dict.fromkeys(outputs, np.random.random(len(part)))))
+
+    with cluster(), tempfile.TemporaryDirectory() as folder:
 
         def job(encode: Callable[[dd.DataFrame], dd.DataFrame]) -> Callable[[], str]:
             def run() -> str:
@@ -46,6 +55,7 @@ def ordered() -> None:
             [
                 Side("distenc", job(encoder.fit_transform), written),
                 Side("`groupby.cumsum` per key", job(by_hand), written),
-                Side("floor: read and write the input", job(lambda frame: frame), None),
+                Side("floor: read the input, write as many columns", job(with_noise), None),
+                Side("floor: read and write only the input", job(lambda frame: frame), None),
             ]
         )

@@ -20,29 +20,29 @@ OUTPUTS = [f"{key}_te" for key in CLICKS_KEYS]
 
 
 def ordered() -> None:
-    def with_plan(plan: SparkPlan) -> Callable[[DataFrame], DataFrame]:
-        def encode(frame: DataFrame) -> DataFrame:
-            with distenc.set_options(spark_plan=plan):
-                return distenc.CatBoostEncoder(CLICKS_KEYS, "y", order_by="id").fit_transform(frame)
+    sides = {"distenc": _with_plan("auto"), 'distenc, `spark_plan="sql"`': _with_plan("sql")}
+    _compare(workloads.clicks(), sides | {"`groupBy` and window per key": _with_windows})
 
-        return encode
 
-    def by_hand(frame: DataFrame) -> DataFrame:
-        tables = [frame.groupBy(key).agg(F.count("y"), F.sum("y")).toArrow() for key in CLICKS_KEYS]
-        prior = sum(tables[0][2].to_pylist()) / sum(tables[0][1].to_pylist())
-        windows = (
-            Window.partitionBy(key).orderBy("id").rowsBetween(Window.unboundedPreceding, -1) for key in CLICKS_KEYS
-        )
-        values = ((F.coalesce(F.sum("y").over(w), F.lit(0)) + prior) / (F.count("y").over(w) + 1) for w in windows)
-        return frame.withColumns(dict(zip(OUTPUTS, values, strict=True)))
+def shuffled() -> None:
+    sides = {"distenc": _with_plan("auto"), "`groupBy` and window per key": _with_windows}
+    _compare(workloads.clicks(shuffled=True), sides)
 
-    _compare(
-        {
-            "distenc": with_plan("auto"),
-            'distenc, `spark_plan="sql"`': with_plan("sql"),
-            "`groupBy` and window per key": by_hand,
-        }
-    )
+
+def _with_plan(plan: SparkPlan) -> Callable[[DataFrame], DataFrame]:
+    def encode(frame: DataFrame) -> DataFrame:
+        with distenc.set_options(spark_plan=plan):
+            return distenc.CatBoostEncoder(CLICKS_KEYS, "y", order_by="id").fit_transform(frame)
+
+    return encode
+
+
+def _with_windows(frame: DataFrame) -> DataFrame:
+    tables = [frame.groupBy(key).agg(F.count("y"), F.sum("y")).toArrow() for key in CLICKS_KEYS]
+    prior = sum(tables[0][2].to_pylist()) / sum(tables[0][1].to_pylist())
+    windows = (Window.partitionBy(key).orderBy("id").rowsBetween(Window.unboundedPreceding, -1) for key in CLICKS_KEYS)
+    values = ((F.coalesce(F.sum("y").over(w), F.lit(0)) + prior) / (F.count("y").over(w) + 1) for w in windows)
+    return frame.withColumns(dict(zip(OUTPUTS, values, strict=True)))
 
 
 def lookup() -> None:
@@ -63,27 +63,32 @@ def lookup() -> None:
         return encoder.fit(indexed).transform(indexed).drop(*indices)
 
     _compare(
+        workloads.clicks(),
         {
             "distenc": ours,
             "`groupBy` and broadcast join per key": by_hand,
             "MLlib `StringIndexer` and `TargetEncoder`": with_mllib,
-        }
+        },
     )
 
 
-def _compare(encoders: dict[str, Callable[[DataFrame], DataFrame]]) -> None:
+def session(master: str = "local[2]", *, ui: bool = False, **memory: str) -> SparkSession:
     os.environ.update(SPARK_LOCAL_IP="127.0.0.1", PYSPARK_PYTHON=sys.executable)
     settings = {
-        "spark.driver.memory": "8g",
+        **{f"spark.{role}.memory": size for role, size in memory.items()},
         "spark.sql.shuffle.partitions": "8",
-        "spark.ui.enabled": "false",
+        "spark.ui.enabled": str(ui),
         "spark.ui.showConsoleProgress": "false",
         "spark.log.level": "ERROR",
     }
-    spark, source = SparkSession.builder.master("local[2]").config(map=dict(settings)).getOrCreate(), workloads.clicks()
+    return SparkSession.builder.master(master).config(map=dict(settings)).getOrCreate()
+
+
+def _compare(source: str, encoders: dict[str, Callable[[DataFrame], DataFrame]]) -> None:
+    spark = session(driver="8g")
 
     def side(name: str, encode: Callable[[DataFrame], DataFrame]) -> Side:
-        return Side(name, lambda: encode(spark.read.parquet(source)), _checksums, _consume)
+        return Side(name, lambda: encode(spark.read.parquet(source)), _checksums, consume)
 
     compare([side(name, encode) for name, encode in encoders.items()])
     spark.stop()
@@ -92,8 +97,9 @@ def _compare(encoders: dict[str, Callable[[DataFrame], DataFrame]]) -> None:
 def _checksums(frame: DataFrame) -> list[float]:
     """Each output's sum, weighted by a hash of the id so that values in the wrong rows would show."""
     weight = F.pmod(F.xxhash64("id"), F.lit(1000))
+    frame = frame.coalesce(2)  # a boundary for code generation, so that the side's own plan runs as it is
     return list(frame.agg(*(F.sum(F.col(output) * weight) for output in OUTPUTS)).collect()[0])
 
 
-def _consume(frame: DataFrame) -> None:
+def consume(frame: DataFrame) -> None:
     frame.write.format("noop").mode("overwrite").save()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +15,7 @@ CLICKS_ROWS = 4_000_000
 CLICKS_FILES = 8
 CLICKS_CATEGORIES = [3, 10, 30, 100, 300, 1_000, 3_000, 10_000, 30_000, 100_000, 300_000, 1_000_000]
 CLICKS_KEYS = [f"c{index}" for index in range(len(CLICKS_CATEGORIES))]
+USERS = 20_000_000
 DATA = Path(__file__).resolve().parent.parent / "build" / "benchmarks"
 
 
@@ -23,26 +25,73 @@ def wide(size: int) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
     return random.integers(size, size=(WIDE_ROWS, size)).astype(np.float64), random.random(WIDE_ROWS)
 
 
-def clicks(*, shuffled: bool = False) -> str:
-    """The folder of the click log's Parquet files, which are written on first use."""
-    folder = DATA / ("clicks-shuffled" if shuffled else "clicks")
+def clicks(*, shuffled: bool = False, times: int = 1) -> str:
+    """The click log, or one with `times` as many rows and files, over the same categories."""
+    random, rows = np.random.default_rng(0), CLICKS_ROWS // CLICKS_FILES
+
+    def files() -> Iterator[pa.Table]:
+        words = [_words(random.choice(2**32, size, replace=False)) for size in CLICKS_CATEGORIES]
+        odds = [np.arange(1, size + 1) ** -1.05 for size in CLICKS_CATEGORIES]
+        ids = random.permutation(CLICKS_ROWS * times) if shuffled else np.arange(CLICKS_ROWS * times)
+        for own in np.split(ids, CLICKS_FILES * times):
+            keys = (w.take(random.choice(len(w), rows, p=p / p.sum())) for w, p in zip(words, odds, strict=True))
+            yield pa.table({"id": own, "y": _labels(random, rows), **dict(zip(CLICKS_KEYS, keys, strict=True))})
+
+    return _written(f"clicks{'-shuffled' * shuffled}-{times}", files())
+
+
+def skewed() -> str:
+    """8 files whose keys `hot` and `null` have 95% of the rows in one category. `id` and `date` are in no order."""
+    random, rows = np.random.default_rng(0), 125_000
+
+    def files() -> Iterator[pa.Table]:
+        for ids in np.split(random.permutation(8 * rows), 8):
+            rare, is_hot = random.integers(10_000, size=rows), random.random(rows) < 0.95
+            keys = {"hot": np.where(is_hot, 0, rare), "null": pa.array(rare, mask=is_hot)}
+            yield pa.table({"id": ids, "date": ids % 7, "y": _labels(random, rows), **keys})
+
+    return _written("skewed", files())
+
+
+def users() -> str:
+    """24,000,000 rows in 24 files. `user` is text with `USERS` categories."""
+    random, rows = np.random.default_rng(0), 1_000_000
+
+    def files() -> Iterator[pa.Table]:
+        for ids in np.split(np.arange(24 * rows), 24):
+            user = pa.array(ids % USERS * 2654435761 % 2**32).cast(pa.string())
+            yield pa.table({"id": ids, "y": _labels(random, rows), "user": user})
+
+    return _written("users", files())
+
+
+def many_keys(keys: int) -> str:
+    """20,000 rows in 4 files, with keys of 100 categories."""
+    random, rows = np.random.default_rng(0), 5_000
+
+    def files() -> Iterator[pa.Table]:
+        for ids in np.split(random.permutation(4 * rows), 4):
+            columns = {f"c{at}": _words(np.arange(100)).take(random.integers(100, size=rows)) for at in range(keys)}
+            yield pa.table({"id": ids, "y": _labels(random, rows), **columns})
+
+    return _written(f"keys-{keys}", files())
+
+
+def _words(numbers: NDArray[np.int64]) -> pa.Array:
+    return pa.array([f"{number:08x}" for number in numbers])
+
+
+def _labels(random: np.random.Generator, rows: int) -> NDArray[np.int64]:
+    return (random.random(rows) < 0.25).astype(np.int64)
+
+
+def _written(name: str, tables: Iterator[pa.Table]) -> str:
+    """The folder of a workload's Parquet files, which are written on first use."""
+    folder = DATA / name
     if not folder.exists():
-        table = _click_log(shuffled)
         draft = folder.with_suffix(".draft")
         draft.mkdir(parents=True, exist_ok=True)
-        rows = CLICKS_ROWS // CLICKS_FILES
-        for index in range(CLICKS_FILES):
-            pq.write_table(table.slice(index * rows, rows), draft / f"part-{index}.parquet")
+        for index, table in enumerate(tables):
+            pq.write_table(table, draft / f"part-{index:03d}.parquet")
         draft.rename(folder)
     return str(folder)
-
-
-def _click_log(shuffled: bool) -> pa.Table:
-    random = np.random.default_rng(0)
-    columns = {"y": pa.array((random.random(CLICKS_ROWS) < 0.25).astype(np.int64))}
-    for name, size in zip(CLICKS_KEYS, CLICKS_CATEGORIES, strict=True):
-        words = pa.array([f"{word:08x}" for word in random.choice(2**32, size, replace=False)])
-        zipf = np.arange(1, size + 1) ** -1.05
-        columns[name] = words.take(random.choice(size, CLICKS_ROWS, p=zipf / zipf.sum()))
-    ids = random.permutation(CLICKS_ROWS) if shuffled else np.arange(CLICKS_ROWS)
-    return pa.table({"id": ids, **columns})

@@ -1,0 +1,176 @@
+"""Jobs at the limits: skew, large keys, ten times the rows, many keys and many partitions. Each runs once."""
+
+from __future__ import annotations
+
+import contextlib
+import io
+import re
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import ProcessPoolExecutor
+from itertools import product
+from typing import Any
+
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+import psutil
+import pyarrow.parquet as pq
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+
+import distenc
+from benchmarks import on_dask, on_spark, workloads
+from benchmarks.harness import resident, watching
+from benchmarks.workloads import CLICKS_KEYS
+from distenc.options import SparkPlan
+
+PLANS: list[SparkPlan] = ["arrow", "sql"]
+
+
+def hot_keys() -> None:
+    source, spark = workloads.skewed(), on_spark.session(driver="4g")
+    spark.conf.set("spark.sql.files.minPartitionNum", "8")
+    print("| Engine | Order | Largest task, in fair shares of 8 |\n|---|---|--:|")
+    with on_dask.cluster():
+        for order in ("id", "date"):
+            encoder = distenc.CatBoostEncoder(["hot", "null"], "y", order_by=order)
+            expected = encoder.fit_transform(pd.read_parquet(source)).sort_values("id")[encoder.output_columns]
+            results = {"Dask": encoder.fit_transform(dd.read_parquet(source)).map_partitions(_with_task).compute()}
+            for plan in PLANS:
+                with distenc.set_options(spark_plan=plan):
+                    encoded = encoder.fit_transform(spark.read.parquet(source))
+                results[f"Spark, {plan}"] = encoded.withColumn("task", F.spark_partition_id()).toArrow().to_pandas()
+            for engine, rows in results.items():
+                np.testing.assert_allclose(rows.sort_values("id")[encoder.output_columns], expected, rtol=1e-9)
+                print(f"| {engine} | `{order}` | {rows['task'].value_counts().max() * 8 / len(rows):.2f} |")
+
+
+def _with_task(part: pd.DataFrame, partition_info: dict[str, int] | None = None) -> pd.DataFrame:
+    return part.assign(task=partition_info["number"] if partition_info else 0)
+
+
+def large_key_on_dask() -> None:
+    source = _in_other_process(workloads.users)
+    with on_dask.cluster():
+        _large_key(dd.read_parquet(source), source, lambda frame: frame["user_te"].sum().compute())
+
+
+def large_key_on_spark() -> None:
+    source = _in_other_process(workloads.users)
+    frame = on_spark.session(driver="4g").read.parquet(source)
+    _large_key(frame, source, lambda frame: frame.agg(F.sum("user_te")).collect()[0][0])
+
+
+def _large_key(frame: Any, source: str, total: Callable[[Any], float]) -> None:
+    """With these settings, scoring values add up to the labels, and training values to those that a later row sees."""
+    encoder = distenc.CatBoostEncoder(["user"], "y", order_by="id", smoothing=0, prior=0, min_count=1)
+    labels = [np.asarray(batch["y"], np.int8) for batch in pq.ParquetDataset(source).read(["y"]).to_batches()]
+    first = pq.read_table(f"{source}/part-000.parquet")[:10_000].to_pandas()
+    seen, again = np.split(np.concatenate(labels), [workloads.USERS])
+    print("| Step | Seconds | Peak of the Python driver, MiB |\n|---|--:|--:|")
+
+    @contextlib.contextmanager
+    def step(name: str) -> Iterator[None]:
+        with watching(lambda: psutil.Process().memory_info().rss) as watch:
+            yield
+        print(f"| {name} | {watch.seconds:.3g} | {watch.peak >> 20} |", flush=True)
+
+    with tempfile.TemporaryDirectory() as folder:
+        with step("`fit`"):
+            encoder.fit(frame)
+        with step("`fit_transform`, computed"):
+            np.testing.assert_allclose(total(encoder.fit_transform(frame)), seen[: len(again)].sum())
+        with step("`save` and `load`"):
+            encoder.save(folder)
+            loaded = distenc.load(folder)
+        with step("`transform`, computed"):
+            np.testing.assert_allclose(total(loaded.transform(frame)), seen.sum() + again.sum())
+        with step("`transform` of 10,000 pandas rows"):
+            np.testing.assert_allclose(loaded.transform(first)["user_te"], (seen[:10_000] + again[:10_000]) / 2)
+
+
+def default_driver() -> None:
+    """Nearly all that `broadcast_rows` admits, in categories as long as count once, on a heap of 1 GiB."""
+    spark, categories = on_spark.session(), 1_990_000
+    frame = spark.range(categories).select(F.lpad(F.col("id").cast("string"), 39, "0").alias("k"), F.lit(1).alias("y"))
+    with watching() as watch:
+        encoder = distenc.MeanEncoder(["k"], "y", unseen="null").fit(frame)
+        assert encoder.transform(frame).agg(F.sum("k_te")).collect()[0][0] == categories
+    print(f"{len(encoder.table('k')):,} categories were gathered and broadcast in {watch.seconds:.0f} s")
+
+
+def tenfold_on_dask() -> None:
+    with on_dask.cluster("2 GiB") as client, tempfile.TemporaryDirectory() as folder:
+        workers = [psutil.Process(nanny.pid) for nanny in client.cluster.workers.values()]
+        _tenfold(workers, lambda encoder, source: encoder.fit_transform(dd.read_parquet(source)).to_parquet(folder))
+
+
+def tenfold_on_spark() -> None:
+    """Two executor processes, each with a heap of 1 GiB. That leaves as much for its Python."""
+    spark = on_spark.session("local-cluster[2,1,2048]", executor="1g")
+    spark.range(2).foreach(lambda _: time.sleep(5))  # both executors have started
+    workers = [
+        child for child in psutil.Process().children(recursive=True) if "ExecutorBackend" in str(child.cmdline())
+    ]
+    _tenfold(workers, lambda encoder, source: on_spark.consume(encoder.fit_transform(spark.read.parquet(source))))
+    spark.stop()
+
+
+def _tenfold(workers: list[psutil.Process], job: Callable[[distenc.CatBoostEncoder, str], Any]) -> None:
+    encoder, sources = (
+        distenc.CatBoostEncoder(CLICKS_KEYS, "y", order_by="id"),
+        {n: workloads.clicks(times=n) for n in (1, 10)},
+    )
+    job(encoder, sources[1])
+    print("| Rows | Seconds | Peak of a worker, MiB |\n|--:|--:|--:|")
+    for times in (1, 1, 10):
+        with watching(lambda: max(map(resident, workers))) as watch:
+            job(encoder, sources[times])
+        print(f"| {times * workloads.CLICKS_ROWS:,} | {watch.seconds:.3g} | {watch.peak >> 20} |", flush=True)
+
+
+def many_keys() -> None:
+    spark = on_spark.session(driver="4g")
+    print(
+        "| Job | Keys | Call, s | Plan, s | Run, s | Scans | Shuffles | Broadcasts |\n|---|--:|--:|--:|--:|--:|--:|--:|"
+    )
+    for keys, job in product((30, 300), (*PLANS, "transform")):
+        frame = spark.read.parquet(workloads.many_keys(keys))
+        if job != "transform":
+            distenc.set_options(spark_plan=job)  # type: ignore[arg-type]
+            encoder = distenc.CatBoostEncoder(frame.columns[2:], "y", order_by="id")
+        with watching() as call:
+            encoded: DataFrame = encoder.transform(frame) if job == "transform" else encoder.fit_transform(frame)
+        with watching() as plan, contextlib.redirect_stdout(io.StringIO()) as printed:
+            encoded.explain("formatted")
+        with watching() as run:
+            on_spark.consume(encoded)
+        steps = re.findall(r"^\(\d+\) (Scan parquet|\w+)", printed.getvalue(), re.MULTILINE)
+        counts = " | ".join(str(steps.count(step)) for step in ("Scan parquet", "Exchange", "BroadcastExchange"))
+        print(
+            f"| {job} | {keys} | {call.seconds:.1f} | {plan.seconds:.1f} | {run.seconds:.1f} | {counts} |", flush=True
+        )
+
+
+def many_partitions() -> None:
+    rows = pd.read_parquet(f"{workloads.clicks()}/part-000.parquet", columns=["id", "y", "c3", "c9"])
+    encoder = distenc.CatBoostEncoder(["c3", "c9"], "y", order_by="id")
+    expected = encoder.fit_transform(rows)
+    print("| Partitions | `fit_transform`, s | Plan, s | Run, s | Tasks |\n|--:|--:|--:|--:|--:|")
+    for partitions in (200, 2000):
+        with watching() as call:
+            encoded = encoder.fit_transform(dd.from_pandas(rows, npartitions=partitions))
+        with watching() as plan:
+            tasks = len(encoded.optimize().__dask_graph__())
+        with watching() as run:
+            result = encoded.compute()
+        np.testing.assert_allclose(result[encoder.output_columns], expected[encoder.output_columns], rtol=1e-9)
+        print(f"| {partitions} | {call.seconds:.1f} | {plan.seconds:.1f} | {run.seconds:.1f} | {tasks} |", flush=True)
+
+
+def _in_other_process(generate: Callable[[], str]) -> str:
+    """So that generating a workload does not count toward the driver's memory."""
+    with ProcessPoolExecutor(1) as pool:
+        return pool.submit(generate).result()
