@@ -95,6 +95,7 @@ def task_sizes(frame):
     return np.bincount([row.task for row in tasks])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("dates", [2000, 3])
 def test_hot_categories_and_heavy_dates_are_spread_over_tasks(spark_engine, dates):
     rows, random = 2000, np.random.default_rng(0)
@@ -176,6 +177,7 @@ def test_files_that_are_split_anew_are_refused(spark, tmp_path):
         encoded.collect()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("has_folder", [False, True])
 def test_carries_come_from_a_work_folder_or_are_computed_again(spark_engine, tmp_path, monkeypatch, has_folder):
     monkeypatch.setattr(files, "on_this_machine", lambda _: False)
@@ -241,6 +243,7 @@ def test_auto_takes_the_plan_that_can_run_and_says_why(spark, caplog):
         encoder.fit_transform(awkward)
 
 
+@pytest.mark.slow
 def test_executors_without_python_can_train_and_score(java, tmp_path):
     script = """
         import distenc

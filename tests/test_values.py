@@ -45,8 +45,10 @@ def test_worked_values(engine, case):
     assert_close(engine.score(encoder, {"k": list(scoring)}), list(scoring.values()))
 
 
-@pytest.mark.parametrize(("seed", "scheme"), list(enumerate(list(samples.SCHEMES) * 2)))
-def test_values_equal_the_oracle(engine, seed, scheme):
+@pytest.mark.parametrize(("seed", "scheme"), list(enumerate(samples.SCHEMES)))
+@pytest.mark.parametrize("offset", [0, pytest.param(6, marks=pytest.mark.slow)])
+def test_values_equal_the_oracle(engine, offset, seed, scheme):
+    seed += offset
     encoder = samples.SCHEMES[scheme](**samples.settings(seed + seed // 6))
     train, test = samples.table(seed), samples.table(seed + 100).drop_columns(["y", "t", "day"])
     assert_close(engine.train(encoder, train), oracle.training_values(encoder, train))
