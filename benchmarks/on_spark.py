@@ -17,6 +17,7 @@ from benchmarks.workloads import CLICKS_KEYS
 from distenc.options import SparkPlan
 
 OUTPUTS = [f"{key}_te" for key in CLICKS_KEYS]
+_WHOLE_STAGE = "spark.sql.codegen.wholeStage"
 
 
 def ordered() -> None:
@@ -60,7 +61,10 @@ def lookup() -> None:
         indices = [f"{key}_index" for key in CLICKS_KEYS]
         indexed = StringIndexer(inputCols=CLICKS_KEYS, outputCols=indices).fit(frame).transform(frame)
         encoder = TargetEncoder(inputCols=indices, outputCols=OUTPUTS, labelCol="y", smoothing=1.0)
-        return encoder.fit(indexed).transform(indexed).drop(*indices)
+        model = encoder.fit(indexed)
+        # MLlib's best setting: with whole-stage code, its scoring of this many categories runs for over ten minutes.
+        frame.sparkSession.conf.set(_WHOLE_STAGE, "false")
+        return model.transform(indexed).drop(*indices)
 
     _compare(
         workloads.clicks(),
@@ -88,7 +92,11 @@ def _compare(source: str, encoders: dict[str, Callable[[DataFrame], DataFrame]])
     spark = session(driver="8g")
 
     def side(name: str, encode: Callable[[DataFrame], DataFrame]) -> Side:
-        return Side(name, lambda: encode(spark.read.parquet(source)), _checksums, consume)
+        def run() -> DataFrame:
+            spark.conf.unset(_WHOLE_STAGE)  # which the side before may have set
+            return encode(spark.read.parquet(source))
+
+        return Side(name, run, _checksums, consume)
 
     compare([side(name, encode) for name, encode in encoders.items()])
     spark.stop()
