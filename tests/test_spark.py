@@ -64,6 +64,16 @@ def test_scoring_broadcasts_and_runs_no_python(spark_engine):
     assert not [step for step in plan if step == "Exchange" or "Python" in step or "Arrow" in step]
 
 
+def test_categories_with_equal_hashes_keep_their_own_values(spark, tmp_path, monkeypatch):
+    on_driver, in_spark = lookup.hash_columns, lookup.Columns.hash
+    monkeypatch.setattr(lookup, "hash_columns", lambda *given: on_driver(*given) % 2)
+    monkeypatch.setattr(lookup.Columns, "hash", lambda *given: F.pmod(in_spark(*given), F.lit(2)))
+    engine, train, test = Spark(spark, tmp_path, "sql", ansi=True), samples.table(0), samples.table(1)
+    encoder = samples.SCHEMES["in-sample"]().fit(Pandas().frame(train))
+    with engine.active():
+        assert_close(engine.score(encoder, test), oracle.scoring_values(encoder, train, test))
+
+
 def test_keys_past_the_broadcasts_are_constants_of_the_plan(spark, tmp_path, monkeypatch):
     monkeypatch.setattr(lookup, "MOST_BROADCASTS", 1)
     engine, train, test = Spark(spark, tmp_path, "sql", ansi=True), samples.table(0), samples.table(1)

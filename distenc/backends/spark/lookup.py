@@ -10,7 +10,7 @@ import pyarrow as pa
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
-from distenc import errors
+from distenc import errors, keys
 from distenc.backends.spark import transfer
 from distenc.backends.spark.columns import Columns, output_type
 from distenc.backends.spark.join import Joined
@@ -50,15 +50,18 @@ def _broadcast(frame: DataFrame, columns: Columns, lookup: Lookup, name: str) ->
     """The joined frame, a row's value, and the columns that the join added."""
     members = columns.key(lookup.key)
     categories, values = lookup.matched([member.type for member in members])
-    *slots, value, found = added = [f"{name}_{position}" for position in range(len(members) + 2)]
-    table = transfer.send(frame, [*slots, value], [*categories, pa.array(values, from_pandas=True)])
+    *slots, value, hashed = added = [f"{name}_{position}" for position in range(len(members) + 2)]
+    sent = [*categories, pa.array(values, from_pandas=True), pa.array(hash_columns(categories, 0))]
     # A null-safe comparison is slower, so it is kept for members that have a null to match.
     matches = [
         member.plain.eqNullSafe(F.col(slot)) if known.null_count else member.plain == F.col(slot)
         for member, slot, known in zip(members, slots, categories, strict=True)
     ]
-    joined = frame.join(F.broadcast(table.withColumn(found, F.lit(True))), matches, "left")
-    return joined, F.when(F.col(found), F.col(value)).otherwise(_fallback(lookup.unseen)), added
+    if any(member.type in (keys.TEXT, keys.BYTES) for member in members):
+        # Spark's table of longs is faster than its general one. `coalesce` keeps the members out of the join's keys.
+        matches = [columns.hash(lookup.key, 0) == F.col(hashed), *(F.coalesce(m, F.lit(False)) for m in matches)]
+    joined = frame.join(F.broadcast(transfer.send(frame, added, sent)), matches, "left")
+    return joined, F.when(F.col(hashed).isNotNull(), F.col(value)).otherwise(_fallback(lookup.unseen)), added
 
 
 def _constant(columns: Columns, lookup: Lookup) -> Column:
