@@ -24,6 +24,7 @@ import distenc
 from benchmarks import on_dask, on_spark, workloads
 from benchmarks.harness import resident, watching
 from benchmarks.workloads import CLICKS_KEYS
+from distenc.backends.spark.lookup import MOST_HASHED
 from distenc.options import SparkPlan
 
 PLANS: list[SparkPlan] = ["arrow", "sql"]
@@ -92,13 +93,17 @@ def _large_key(frame: Any, source: str, total: Callable[[Any], float]) -> None:
 
 
 def default_driver() -> None:
-    """Nearly all that `broadcast_rows` admits, in categories as long as count once, on a heap of 1 GiB."""
-    spark, categories = on_spark.session(), 1_990_000
-    frame = spark.range(categories).select(F.lpad(F.col("id").cast("string"), 39, "0").alias("k"), F.lit(1).alias("y"))
-    with watching() as watch:
-        encoder = distenc.MeanEncoder(["k"], "y", unseen="null").fit(frame)
-        assert encoder.transform(frame).agg(F.sum("k_te")).collect()[0][0] == categories
-    print(f"{len(encoder.table('k')):,} categories were gathered and broadcast in {watch.seconds:.0f} s")
+    """Nearly all that `broadcast_rows` admits, in categories as long as count once, on a heap of 1 GiB.
+
+    Then as many as are joined on their hash.
+    """
+    spark, key = on_spark.session(), F.lpad(F.col("id").cast("string"), 39, "0").alias("k")
+    for categories in (1_990_000, MOST_HASHED):
+        frame = spark.range(categories).select(key, F.lit(1).alias("y"))
+        with watching() as watch:
+            encoder = distenc.MeanEncoder(["k"], "y", unseen="null").fit(frame)
+            assert encoder.transform(frame).agg(F.sum("k_te")).collect()[0][0] == categories
+        print(f"{len(encoder.table('k')):,} categories were gathered and broadcast in {watch.seconds:.0f} s")
 
 
 def tenfold_on_dask() -> None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
@@ -12,6 +12,9 @@ import pyarrow as pa
 from distenc import errors, keys, plain
 from distenc.files import Place
 from distenc.statistics import Statistics
+
+if TYPE_CHECKING:
+    from distenc.lookup import Lookup
 
 #: A file is read whole, so it holds about this many categories.
 ROWS_PER_FILE = 500_000
@@ -73,9 +76,9 @@ def parts_of(statistics: Statistics | Stored) -> Iterator[Statistics]:
     return (statistics.take(slice(start, start + step)) for start in range(0, max(len(statistics), 1), step))
 
 
-def weight(statistics: Statistics) -> int:
+def weight(table: Statistics | Lookup) -> int:
     """What a table counts against `broadcast_rows`."""
-    return max(len(statistics), sum(member.nbytes for member in statistics.categories) // BYTES_PER_ROW)
+    return max(len(table.categories[0]), sum(member.nbytes for member in table.categories) // BYTES_PER_ROW)
 
 
 def admitted(weights: Sequence[float], budget: float) -> list[bool]:

@@ -74,6 +74,17 @@ def test_categories_with_equal_hashes_keep_their_own_values(spark, tmp_path, mon
         assert_close(engine.score(encoder, test), oracle.scoring_values(encoder, train, test))
 
 
+@pytest.mark.parametrize(("most", "hashed"), [(3, True), (2, False)])
+def test_only_light_broadcasts_are_joined_on_a_hash(spark, monkeypatch, capsys, most, hashed):
+    monkeypatch.setattr(lookup, "MOST_HASHED", most)
+    train = pd.DataFrame({"a": ["x", "y"], "b": ["z", "z"], "y": [1, 0]})
+    encoder = MeanEncoder(["a", "b"], "y", smoothing=0, unseen="null").fit(train)
+    scored = encoder.transform(spark.createDataFrame([("x", "z"), ("y", "new")], "a string, b string"))
+    scored.explain()
+    assert ("xxhash64" in capsys.readouterr().out) == hashed
+    assert sorted(map(tuple, scored.collect())) == [("x", "z", 1, 0.5), ("y", "new", 0, None)]
+
+
 def test_keys_past_the_broadcasts_are_constants_of_the_plan(spark, tmp_path, monkeypatch):
     monkeypatch.setattr(lookup, "MOST_BROADCASTS", 1)
     engine, train, test = Spark(spark, tmp_path, "sql", ansi=True), samples.table(0), samples.table(1)

@@ -10,7 +10,7 @@ import pyarrow as pa
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
-from distenc import errors, keys
+from distenc import errors, keys, stored
 from distenc.backends.spark import transfer
 from distenc.backends.spark.columns import Columns, output_type
 from distenc.backends.spark.join import Joined
@@ -21,15 +21,20 @@ from distenc.recipe import Recipe
 
 #: Each join is a job, and copies the row. With more keys, only the largest are joined, and the rest are constants.
 MOST_BROADCASTS = 16
+#: Spark's table of longs is faster than its general one, but is one array that grows by doubling. So text is joined on
+#: its hash only while the broadcasts have at most this weight, which leaves room in a default driver.
+MOST_HASHED = 1_000_000
 _SMALL = 5000
 _CATEGORIES_PER_BUCKET = 4
 
 
 def look_up(frame: DataFrame, columns: Columns, recipe: Recipe, lookups: Sequence[Lookup | Joined]) -> DataFrame:
-    sizes = {at: len(lookup.values) for at, lookup in enumerate(lookups) if isinstance(lookup, Lookup)}
+    tables = {at: lookup for at, lookup in enumerate(lookups) if isinstance(lookup, Lookup)}
+    sizes = {at: len(table.values) for at, table in tables.items()}
     broadcast = sorted(sizes, key=lambda at: -sizes[at])
     if len(broadcast) > MOST_BROADCASTS:
         broadcast = [at for at in broadcast[:MOST_BROADCASTS] if sizes[at] > _SMALL]
+    on_hash = sum(stored.weight(tables[at]) for at in broadcast) <= MOST_HASHED
     outputs, helpers = [], []
     for number, (given, output) in enumerate(zip(lookups, recipe.outputs, strict=True)):
         lookup, name = given.empty if isinstance(given, Joined) else given, f"__distenc_{number}"
@@ -38,7 +43,7 @@ def look_up(frame: DataFrame, columns: Columns, recipe: Recipe, lookups: Sequenc
             value = F.when(F.col(name).isNotNull(), F.col(name)["value"]).otherwise(_fallback(lookup.unseen))
             helpers.append(name)
         elif number in broadcast:
-            frame, value, added = _broadcast(frame, columns, lookup, name)
+            frame, value, added = _broadcast(frame, columns, lookup, name, on_hash)
             helpers += added
         else:
             value = _constant(columns, lookup)
@@ -46,22 +51,27 @@ def look_up(frame: DataFrame, columns: Columns, recipe: Recipe, lookups: Sequenc
     return frame.select("*", *outputs).drop(*helpers)
 
 
-def _broadcast(frame: DataFrame, columns: Columns, lookup: Lookup, name: str) -> tuple[DataFrame, Column, list[str]]:
+def _broadcast(
+    frame: DataFrame, columns: Columns, lookup: Lookup, name: str, on_hash: bool
+) -> tuple[DataFrame, Column, list[str]]:
     """The joined frame, a row's value, and the columns that the join added."""
     members = columns.key(lookup.key)
     categories, values = lookup.matched([member.type for member in members])
-    *slots, value, hashed = added = [f"{name}_{position}" for position in range(len(members) + 2)]
-    sent = [*categories, pa.array(values, from_pandas=True), pa.array(hash_columns(categories, 0))]
+    *slots, value, found = added = [f"{name}_{position}" for position in range(len(members) + 2)]
+    sent = [*categories, pa.array(values, from_pandas=True)]
     # A null-safe comparison is slower, so it is kept for members that have a null to match.
     matches = [
         member.plain.eqNullSafe(F.col(slot)) if known.null_count else member.plain == F.col(slot)
         for member, slot, known in zip(members, slots, categories, strict=True)
     ]
-    if any(member.type in (keys.TEXT, keys.BYTES) for member in members):
-        # Spark's table of longs is faster than its general one. `coalesce` keeps the members out of the join's keys.
-        matches = [columns.hash(lookup.key, 0) == F.col(hashed), *(F.coalesce(m, F.lit(False)) for m in matches)]
-    joined = frame.join(F.broadcast(transfer.send(frame, added, sent)), matches, "left")
-    return joined, F.when(F.col(hashed).isNotNull(), F.col(value)).otherwise(_fallback(lookup.unseen)), added
+    if on_hash and any(member.type in (keys.TEXT, keys.BYTES) for member in members):
+        table = transfer.send(frame, added, [*sent, pa.array(hash_columns(categories, 0))])
+        # `coalesce` keeps the members out of the join's keys.
+        matches = [columns.hash(lookup.key, 0) == F.col(found), *(F.coalesce(m, F.lit(False)) for m in matches)]
+    else:
+        table = transfer.send(frame, [*slots, value], sent).withColumn(found, F.lit(True))
+    joined = frame.join(F.broadcast(table), matches, "left")
+    return joined, F.when(F.col(found).isNotNull(), F.col(value)).otherwise(_fallback(lookup.unseen)), added
 
 
 def _constant(columns: Columns, lookup: Lookup) -> Column:
