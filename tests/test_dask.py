@@ -18,6 +18,7 @@ from distenc.backends.dask.graph import FAN_IN
 from tests import oracle, samples
 from tests.engines import Dask, Pandas, from_parts
 from tests.oracle import assert_close
+from tests.warned import warned
 from tests.work import work_done
 
 
@@ -121,9 +122,9 @@ def test_an_ordered_categorical_is_refused_also_if_meta_does_not_know_it():
 
 def test_numbers_that_dask_made_text_of_get_a_warning():
     rows = pd.DataFrame({"k": 0, "y": 1.0, "d": [Decimal(9), Decimal(10)]})
-    with pytest.warns(UserWarning, match="order column 'd' holds numbers as text"):
+    with warned("order column 'd' holds numbers as text"):
         CatBoostEncoder(["k"], "y", order_by="d").fit_transform(dd.from_pandas(rows, npartitions=2))
-    with pytest.warns(UserWarning, match="target 'd' holds numbers as text"):
+    with warned("target 'd' holds numbers as text"):
         MeanEncoder(["k"], "d").fit(dd.from_pandas(rows, npartitions=2))
 
 

@@ -11,6 +11,7 @@ import distenc
 from distenc import CatBoostEncoder, MeanEncoder, TargetEncoder
 from tests.engines import Pandas
 from tests.oracle import assert_close
+from tests.warned import warned
 from tests.work import work_done
 
 GOOD = {"key": ["a", "a", "b", "b"], "y": [1.0, 0.0, 1.0, 1.0], "time": [1.0, 2.0, 3.0, 4.0]}
@@ -134,7 +135,7 @@ def test_faults_in_the_data_name_the_column_and_keep_the_previous_fit(engine, ch
 
 
 def test_a_single_fold_gets_a_warning(library):
-    with pytest.warns(UserWarning, match="fall in one fold"):
+    with warned("fall in one fold"):
         values = library.train(TargetEncoder(["key"], "y", fold_by="time"), GOOD | {"time": [2024] * 4})
     assert_close(values, [np.nan] * 4)
 
