@@ -3,6 +3,7 @@ import shutil
 import socket
 import sys
 import warnings
+from collections import defaultdict
 
 import pytest
 from distributed import Client, LocalCluster
@@ -12,18 +13,32 @@ from tests.engines import Dask, Pandas, Spark
 
 DASK = ["dask-threads", "dask-processes"]
 SPARK = ["spark-sql", "spark-arrow"]
+COSTLY = [*SPARK, "dask-processes"]
+#: Short queries never repay the full JIT, and the JVM's first heap sizes would have it collect all the time.
+QUICK_JVM = "-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=256m -XX:+UseSerialGC -Xmn600m -XX:MetaspaceSize=512m"
 
 
 def pytest_addoption(parser):
     parser.addoption("--connect", action="store_true", help="run the Spark tests through Spark Connect")
 
 
+@pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """Give each Spark test the marker `spark`, to select them by."""
+    """Mark the Spark tests. Each costly engine gets its own third of a test's cases, and the rest are `slow`."""
+    cases = defaultdict(list)
     for item in items:
-        engines = getattr(getattr(item, "callspec", None), "params", {}).values()
-        if "spark" in getattr(item, "fixturenames", ()) or any(isinstance(e, str) and e in SPARK for e in engines):
+        given = getattr(getattr(item, "callspec", None), "params", {}).values()
+        engine = next((value for value in given if isinstance(value, str) and value in COSTLY), None)
+        if engine in SPARK or "spark" in getattr(item, "fixturenames", ()):
             item.add_marker("spark")
+            engine = engine or SPARK[0]
+        if engine and not item.get_closest_marker("slow"):
+            cases[item.function, engine].append(item)
+    for (_, engine), own in cases.items():
+        quick = own[COSTLY.index(engine) % len(own) :: len(COSTLY)]
+        for item in own:
+            if item not in quick:
+                item.add_marker("slow")
 
 
 @pytest.fixture(scope="session")
@@ -39,9 +54,8 @@ def spark(request, java, tmp_path_factory):
         "spark.ui.enabled": "false",
         "spark.ui.showConsoleProgress": "false",
         "spark.driver.memory": "2g",
-        # Short queries never repay the full JIT, or call sites recorded for error messages.
-        "spark.driver.extraJavaOptions": "-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=256m -XX:+UseSerialGC",
-        "spark.python.sql.dataFrameDebugging.enabled": "false",
+        "spark.driver.extraJavaOptions": QUICK_JVM,
+        "spark.python.sql.dataFrameDebugging.enabled": "false",  # records call sites, at a cost for each column
         "spark.sql.shuffle.partitions": "2",
         "spark.sql.files.maxPartitionBytes": "4m",  # so that each file is a partition
         "spark.sql.session.timeZone": "America/New_York",  # has clock changes
