@@ -1,13 +1,17 @@
 """Leak-free target encoding, with the same values on pandas, Dask and Spark.
 
-The names in `__all__` are the public interface. The submodules are private.
+The names in `__all__` are the public interface, with `distenc.cli.main`. The submodules are private.
 """
 
-from distenc.encoders import CatBoostEncoder, MeanEncoder, TargetEncoder, load
-from distenc.errors import DistencError
-from distenc.options import set_options
-from distenc.schemes import Shuffled
-from distenc.smoothing import Sigmoid
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from distenc.encoders import CatBoostEncoder, MeanEncoder, TargetEncoder, load
+    from distenc.errors import DistencError
+    from distenc.options import set_options
+    from distenc.schemes import Shuffled
+    from distenc.smoothing import Sigmoid
 
 __version__ = "0.1.0"
 
@@ -21,3 +25,16 @@ __all__ = [
     "load",
     "set_options",
 ]
+
+_MODULES = {"DistencError": "errors", "Shuffled": "schemes", "Sigmoid": "smoothing", "set_options": "options"}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any:
+        """A name's module is loaded on first use, so that `distenc --help` need not wait for Arrow."""
+        if name not in __all__:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(import_module(f"{__name__}.{_MODULES.get(name, 'encoders')}"), name)
+
+    def __dir__() -> list[str]:
+        return [*globals(), *__all__]

@@ -2,17 +2,21 @@
 
 from __future__ import annotations
 
+import copy
 import inspect
+import math
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from datetime import date
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
-from distenc import parameters, schema, storage
+from distenc import files, journal, merging, parameters, schema, storage
 from distenc.backends import Backend, backend_for
-from distenc.errors import InvalidValueError, MissingColumnError, NotFittedError
+from distenc.errors import InvalidTypeError, InvalidValueError, MissingColumnError, NotFittedError
 from distenc.model import Model
-from distenc.partitions import dask_is_inferring_meta, pinned_by_dask
+from distenc.partitions import dask_is_inferring_meta, pinned_by_dask, refuse_partition, shape_of_result
 from distenc.recipe import Recipe, label
 from distenc.schemes import Ordered, Scheme
 from distenc.smoothing import Sigmoid
@@ -42,6 +46,9 @@ class Encoder(ABC):
         self.prefix = prefix
         self.dtype = dtype
         self._model: Model | None = None
+        #: For each folder that the fit was loaded from or saved to, the newest version there at that time.
+        self._seen: dict[str, int] = {}
+        self._is_incremental = False
 
     def fit(self: Self, frame: Any) -> Self:
         """Learn from labelled rows, replacing any earlier fit. A fit that fails leaves that in place.
@@ -58,8 +65,48 @@ class Encoder(ABC):
         The encoder.
         """
         backend = backend_for(frame)
-        self._model = backend.aggregate(self._prepare(backend, training_values=False))
+        self._start_from(backend.aggregate(self._prepare(backend, training_values=False)))
         return self
+
+    def partial_fit(self: Self, frame: Any, batch_id: str | int | date | None = None) -> Self:
+        """Add a batch of rows to the fit, without reading the earlier ones. The first batch needs no fit before it.
+
+        Parameters
+        ----------
+        frame : pandas, Dask or Spark DataFrame
+            As for `fit`. It may have no rows, or no labels.
+        batch_id : str, int or date, optional
+            Is added to `batches_`. If it is there already, nothing is read and nothing changes.
+
+        Returns
+        -------
+        The encoder.
+        """
+        history, backend, checked = self._model, backend_for(frame), journal.checked_id(batch_id)
+        if not (history and history.journal.find(checked)):
+            batch = backend.aggregate(self._prepare(backend, training_values=False, partial=True))
+            self._add(merging.merged(history, batch, backend.work_folder) if history else batch, checked)
+        self._is_incremental = True
+        return self
+
+    def merge(self: Self, other: Self) -> Self:
+        """A new encoder for the rows of this one and of another. Both stay as they are.
+
+        Parameters
+        ----------
+        other : encoder
+            Of the same class and parameters, and fitted on other rows.
+        """
+        if type(other) is not type(self):
+            raise InvalidTypeError(f"A {type(self).__name__} merges with another, not with a {type(other).__name__}.")
+        first, second = self._fitted(), other._fitted()
+        if difference := first.recipe.difference(second.recipe):
+            raise InvalidValueError(f"The encoders were fitted with different {difference}. Fit both alike.")
+        both, result = first.journal.merged(second.journal), copy.copy(self)
+        model = merging.merged(first, second, lambda: files.work_folder(on_this_machine=True))
+        result._model, result._is_incremental = replace(model, journal=both), True
+        result._seen = other._seen | self._seen
+        return result
 
     def fit_transform(self, frame: Frame, *, partition_info: object = None) -> Frame:
         """Fit, and encode the same rows for training.
@@ -79,17 +126,15 @@ class Encoder(ABC):
         -------
         A frame of the same kind, with `output_columns` after its own.
         """
-        if partition_info is not None:
-            raise InvalidValueError(
-                "map_partitions(encoder.fit_transform) would fit each partition alone, with its own prior and "
-                "order, which leaks labels. Call encoder.fit_transform(ddf) on the whole Dask frame."
-            )
+        refuse_partition(partition_info, "fit_transform")
         if dask_is_inferring_meta():
-            return _shape_of_result(frame, self._recipe())
+            return shape_of_result(frame, self._recipe())
         backend = backend_for(frame)
         recipe = self._prepare(backend, training_values=True)
-        train = backend.scan if isinstance(recipe.scheme, Ordered) else backend.look_up_cells
-        self._model, encoded = train(recipe)
+        model, encoded = (
+            backend.scan(recipe, None) if isinstance(recipe.scheme, Ordered) else backend.look_up_cells(recipe)
+        )
+        self._start_from(model)
         return cast(Frame, encoded)
 
     @pinned_by_dask
@@ -114,7 +159,9 @@ class Encoder(ABC):
         schema.check_present(backend.names, model.recipe.members, ignore_case=backend.ignores_case)
         schema.check_free(backend.names, model.recipe.outputs, ignore_case=backend.ignores_case)
         if dask_is_inferring_meta():
-            return _shape_of_result(frame, model.recipe)
+            return shape_of_result(frame, model.recipe)
+        if math.isnan(model.fitting.prior):
+            raise NotFittedError("No batch so far had a label, so there is no prior. Add one that has, then score.")
         schema.check_scored_types(model, backend.type_of)
         return cast(Frame, backend.look_up(model))
 
@@ -142,17 +189,29 @@ class Encoder(ABC):
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the fitted encoder to a folder, as its next version. `distenc.load` reads it.
 
+        If it came from that folder and has had batches added, the save fails where another writer
+        has saved since, whose batches would be lost.
+
         Parameters
         ----------
         path : str or path
             A local path or any fsspec URL.
         """
-        storage.save(self._fitted(), path)
+        model, folder = self._fitted(), storage.Folder.of(path)
+        after = folder.newest()
+        if self._is_incremental:
+            after = min(after, self._seen.get(folder.place.url, after))
+        self._seen = self._seen | {folder.place.url: folder.save(model, after)}
 
     @property
     def output_columns(self) -> list[str]:
         """The names of the columns that the encoder adds."""
         return list((self._model.recipe if self._model else self._recipe()).outputs)
+
+    @property
+    def batches_(self) -> list[str | int]:
+        """The ids of the batches that were added since `fit`, oldest first. A date is its ISO text."""
+        return [batch.id for batch in self._fitted().journal.batches]
 
     @property
     def prior_(self) -> float:
@@ -186,18 +245,27 @@ class Encoder(ABC):
             raise NotFittedError(f"This {type(self).__name__} is not fitted. Call fit or fit_transform first.")
         return self._model
 
-    def _prepare(self, backend: Backend, *, training_values: bool) -> Recipe:
+    def _start_from(self, model: Model) -> None:
+        model.fitting.check_labelled()
+        self._model, self._seen, self._is_incremental = model, {}, False
+
+    def _add(self, model: Model, batch_id: journal.BatchId | None) -> None:
+        self._model = replace(model, journal=journal.extended(self._model.journal if self._model else None, batch_id))
+        self._is_incremental = True
+
+    def _prepare(self, backend: Backend, *, training_values: bool, partial: bool = False) -> Recipe:
         """Make every check that needs no rows. Only then read a text target's classes."""
-        recipe = self._recipe()
+        recipe, history = self._recipe(), self._model if partial else None
+        if history and (difference := history.recipe.difference(recipe)):
+            raise InvalidValueError(
+                f"The fit so far and this batch would have different {difference}. Undo the change, or fit afresh."
+            )
         schema.check_present(backend.names, recipe.inputs, ignore_case=backend.ignores_case)
         if training_values:
             schema.check_free(backend.names, recipe.outputs, ignore_case=backend.ignores_case)
         schema.check_fitted_types(recipe, backend.type_of)
+        if history:
+            schema.check_scored_types(history, backend.type_of)
         backend.check(recipe, training_values=training_values)
-        return recipe.with_classes(backend.classes(recipe.target))
-
-
-def _shape_of_result(frame: Frame, recipe: Recipe) -> Frame:
-    from distenc.backends.local.results import with_empty_outputs
-
-    return cast(Frame, with_empty_outputs(frame, recipe))
+        found = backend.classes(recipe.target)
+        return (history.recipe if history and found else recipe).with_classes(found, earlier=partial)

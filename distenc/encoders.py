@@ -4,12 +4,15 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Sequence
-from typing import Any, Literal
+from datetime import date
+from typing import Any, Literal, cast
 
-from distenc import parameters, storage
-from distenc.base import Encoder
+from distenc import errors, journal, parameters, storage
+from distenc.backends import backend_for
+from distenc.base import Encoder, Frame
 from distenc.errors import InvalidValueError
-from distenc.recipe import label
+from distenc.partitions import dask_is_inferring_meta, refuse_partition, shape_of_result
+from distenc.recipe import SHARED_PARAMETERS, label
 from distenc.schemes import Folded, InSample, Ordered, Scheme, Shuffled
 from distenc.smoothing import Sigmoid
 
@@ -79,6 +82,61 @@ class CatBoostEncoder(Encoder):
     ) -> None:
         super().__init__(columns, target, smoothing, prior, min_count, unseen, missing, positive, prefix, dtype)
         self.order_by = order_by
+
+    def partial_fit_transform(
+        self, frame: Frame, batch_id: str | int | date | None = None, *, partition_info: object = None
+    ) -> Frame:
+        """Add a batch, and give its rows training values that continue from the fit so far.
+
+        With strict settings, the values equal those of one `fit_transform` on all batches. With
+        others they cannot, and there is a warning.
+
+        Parameters
+        ----------
+        frame : pandas, Dask or Spark DataFrame
+            Each row must be later, by ``order_by``, than every row so far. It may have no rows, or no labels.
+        batch_id : str, int or date, optional
+            Is added to `batches_`. One that is there already is refused.
+        partition_info
+            Not for callers. Dask's ``map_partitions`` passes it, and is refused.
+
+        Returns
+        -------
+        A frame of the same kind, with `output_columns` after its own.
+
+        Examples
+        --------
+        >>> import distenc, pandas as pd
+        >>> encoder = distenc.CatBoostEncoder(["k"], "y", order_by="day", prior=0.5)
+        >>> for day in (1, 2):
+        ...     batch = pd.DataFrame({"k": ["a"], "y": [1], "day": day})
+        ...     print(encoder.partial_fit_transform(batch, day)["k_te"].tolist())
+        [0.5]
+        [0.75]
+        """
+        refuse_partition(partition_info, "partial_fit_transform")
+        if dask_is_inferring_meta():
+            return shape_of_result(frame, self._recipe())
+        history, backend, checked = self._model, backend_for(frame), journal.checked_id(batch_id)
+        if not self._scheme().has_clock:
+            raise InvalidValueError(
+                "Training values can only continue from earlier batches in a real order. Give order_by a time or "
+                "another rising column: neither the row order nor Shuffled tells which batch is later."
+            )
+        if history and history.journal.find(checked):
+            raise InvalidValueError(
+                f"The encoder holds the batch {checked!r} already, so its rows would see their own labels. "
+                "To get its training values again, load a version from before it."
+            )
+        recipe = self._prepare(backend, training_values=True, partial=True)
+        if recipe.prior == "mean" or recipe.smoothing == "auto":
+            errors.warn(
+                "With prior='mean' or smoothing='auto', every label moves every value, so batches do not get the "
+                "values of one backfill. For that, take a number or 'visible' as the prior, and a fixed smoothing."
+            )
+        model, encoded = backend.scan(recipe, history)
+        self._add(model, checked)
+        return cast(Frame, encoded)
 
     def _scheme(self) -> Scheme:
         if isinstance(self.order_by, Shuffled):
@@ -205,9 +263,11 @@ def load(path: str | os.PathLike[str], *, version: int | None = None) -> CatBoos
     >>> distenc.load("memory://models/example")
     MeanEncoder(columns=['k'], target='y')
     """
-    model = storage.load(path, version)
+    folder = storage.Folder.of(path)
+    version, newest = folder.choose(version)
+    model = folder.load(version)
     recipe, scheme = model.recipe, model.recipe.scheme
-    shared: dict[str, Any] = {name: getattr(recipe, name) for name in storage.SHARED_PARAMETERS}
+    shared: dict[str, Any] = {name: getattr(recipe, name) for name in SHARED_PARAMETERS}
     shared["columns"] = [label(key) for key in recipe.keys]
     by = scheme.columns[0] if len(scheme.columns) == 1 else list(scheme.columns) or None
     encoder: CatBoostEncoder | TargetEncoder | MeanEncoder
@@ -221,5 +281,5 @@ def load(path: str | os.PathLike[str], *, version: int | None = None) -> CatBoos
         encoder = TargetEncoder(**shared, folds=scheme.folds, fold_column=scheme.columns[0])
     else:
         encoder = TargetEncoder(**shared, folds=scheme.folds, fold_by=by, seed=scheme.seed)
-    encoder._model = model
+    encoder._model, encoder._seen = model, {folder.place.url: newest}
     return encoder

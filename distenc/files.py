@@ -3,15 +3,20 @@
 from __future__ import annotations
 
 import atexit
+import errno
 import os
 import tempfile
 import uuid
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any
 
 from distenc import options
 from distenc.errors import InvalidValueError
+
+_at_end: ContextVar[Callable[..., object]] = ContextVar("at_end", default=atexit.register)
 
 
 @dataclass(frozen=True)
@@ -34,6 +39,41 @@ class Place:
     def __truediv__(self, name: str) -> Place:
         return Place(self.fs, f"{self.path}/{name}", f"{self.url}/{name}")
 
+    @property
+    def name(self) -> str:
+        return self.path.rsplit("/", 1)[-1]
+
+    @property
+    def is_local(self) -> bool:
+        return self.url.startswith("file://")
+
+    def resolved(self) -> Place:
+        """Where any links lead."""
+        return Place.of(os.path.realpath(self.path)) if self.is_local else self
+
+    def parents(self) -> list[Place]:
+        """Nearest first, up to the bucket or the root."""
+        depth = self.path.count("/")
+        return [Place(self.fs, self.path.rsplit("/", up)[0], self.url.rsplit("/", up)[0]) for up in range(1, depth + 1)]
+
+    def holds(self, other: Place) -> bool:
+        """Whether the other is this place, or lies in it."""
+        return self.fs.protocol == other.fs.protocol and f"{other.path}/".startswith(f"{self.path.rstrip('/')}/")
+
+    def exists(self) -> bool:
+        self.fs.invalidate_cache(self.path)
+        return bool(self.fs.exists(self.path))
+
+    def is_file(self) -> bool:
+        self.fs.invalidate_cache(self.path)
+        return bool(self.fs.isfile(self.path))
+
+    def files(self) -> list[str]:
+        """The files in a folder, at any depth, as paths within it."""
+        self.fs.invalidate_cache(self.path)
+        inside = (path for path in self.fs.find(self.path) if path.startswith(f"{self.path}/"))
+        return sorted(path.removeprefix(f"{self.path}/") for path in inside if not path.endswith("/"))
+
     def names(self) -> list[str]:
         """What a folder holds. Nothing if it does not exist."""
         self.fs.invalidate_cache(self.path)
@@ -45,31 +85,40 @@ class Place:
         return content
 
     def write(self, content: bytes) -> None:
-        self.fs.makedirs(self.path.rsplit("/", 1)[0], exist_ok=True)
+        self.fs.makedirs(self.parents()[0].path or "/", exist_ok=True)
         self.fs.pipe_file(self.path, content)
+
+    def copy_to(self, other: Place) -> None:
+        self.fs.makedirs(other.parents()[0].path, exist_ok=True)
+        self.fs.cp_file(self.path, other.path)
 
     def create(self, content: bytes, *, draft: Place) -> None:
         """Write a file that does not exist yet, so that a reader meets all of it or nothing."""
-        if not self.url.startswith("file://"):
+        if not self.is_local:
             self.fs.pipe_file(self.path, content, mode="create")
             return
         draft.write(content)
         try:
             os.link(draft.path, self.path)
-        except FileExistsError:
-            raise
-        except OSError:  # a mount without hard links, as those of object stores are
-            with open(self.path, "xb") as file:
-                file.write(content)
+        except OSError as error:
+            if error.errno in (errno.EEXIST, errno.ENOSPC, errno.EDQUOT):
+                raise
+            open(self.path, "xb").close()  # a mount without hard links, as those of object stores are
+            os.replace(draft.path, self.path)
         finally:
-            os.unlink(draft.path)
+            draft.unlink()
+
+    def unlink(self) -> None:
+        """Delete a file, if it is there."""
+        with suppress(FileNotFoundError):
+            self.fs.rm_file(self.path)
 
     def remove(self) -> None:
         """Delete a folder. fsspec's `rm` would take the path for a pattern."""
         self.fs.invalidate_cache(self.path)
         for folder, _, names in self.fs.walk(self.path, topdown=False):
             for name in names:
-                self.fs.rm_file(f"{folder}/{name}")
+                Place(self.fs, f"{folder}/{name}", "").unlink()
             with suppress(OSError):  # object stores have no folders
                 self.fs.rmdir(folder)
 
@@ -79,7 +128,7 @@ def has_work_folder(*, on_this_machine: bool) -> bool:
 
 
 def work_folder(*, on_this_machine: bool) -> Place:
-    """A new folder that the driver and the workers share. It is deleted when this process ends."""
+    """A new folder that the driver and the workers share. It is deleted when the process or the job ends."""
     work_dir = options.current.work_dir
     if not has_work_folder(on_this_machine=on_this_machine):
         raise no_work_dir()
@@ -87,8 +136,16 @@ def work_folder(*, on_this_machine: bool) -> Place:
         folder = Place.of(tempfile.mkdtemp(prefix="distenc-"))
     else:
         folder = Place.of(work_dir) / f"distenc-{uuid.uuid4().hex}"
-    atexit.register(_remove, folder, os.getpid())
+    _at_end.get()(_remove, folder, os.getpid())
     return folder
+
+
+@contextmanager
+def own_work_folders() -> Iterator[None]:
+    """For a job, which keeps no lazy result, and may be one of many in a process."""
+    with ExitStack() as stack:
+        stack.callback(_at_end.reset, _at_end.set(stack.callback))
+        yield
 
 
 def no_work_dir() -> InvalidValueError:

@@ -40,6 +40,9 @@ class Lookup:
     #: What a backend derives from the table to search it, by the types of the scored columns.
     prepared: dict[tuple[pa.DataType, ...], Any] = field(default_factory=dict, compare=False, init=False)
 
+    def __len__(self) -> int:
+        return len(self.categories[0])
+
     def __reduce__(self) -> tuple[Any, ...]:
         return Lookup, (self.key, self.categories, self.values, self.unseen, self.missing, self.sample)
 

@@ -9,28 +9,25 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any
 
-from distenc import errors, keys, options, stored
+from distenc import errors, keys, options, spans, stored
 from distenc.errors import InvalidValueError
 from distenc.files import Place
+from distenc.journal import Journal
 from distenc.keys import Key
 from distenc.lookup import Lookup, Refusal, StoredLookup
 from distenc.recipe import Recipe, label
 from distenc.smoothing import Rule, Sigmoid, choose_smoothing
+from distenc.spans import Span
 from distenc.statistics import Floats, Moments, Statistics
-from distenc.stored import Stored
+from distenc.stored import Stored, Table
 
 
 @dataclass(frozen=True)
 class FittedKey:
     """A key's categories that have a label, and the smoothing that holds for it."""
 
-    statistics: Statistics | Stored
+    statistics: Table
     smoothing: float | Sigmoid
-
-    @property
-    def sample(self) -> Statistics:
-        """Categories that stand for all when types are checked."""
-        return self.statistics.sample if isinstance(self.statistics, Stored) else self.statistics
 
 
 @dataclass(frozen=True)
@@ -39,20 +36,45 @@ class Fitting:
 
     recipe: Recipe
     moments: Moments
+    span: Span = ()
 
     def __post_init__(self) -> None:
         target, moments = self.recipe.target, self.moments
-        if not moments.count:
-            raise InvalidValueError(f"No row has a label in the target {target!r}, so there is nothing to fit.")
+        if moments.count:
+            self.recipe.with_classes(list(self.recipe.classes))  # a batch's may have been left open
         if not math.isfinite(moments.total + (moments.squares if self.recipe.smoothing == "auto" else 0.0)):
             raise InvalidValueError(f"The labels in the target {target!r} are too large to add up. Scale them down.")
 
+    def __add__(self, other: Fitting) -> Fitting:
+        """For the rows of both, whose parameters must be the same."""
+        labelled = [side.recipe for side in (self, other) if side.moments.count] or [self.recipe]
+        if len({(bool(recipe.classes), recipe.positive_class) for recipe in labelled}) > 1:
+            held = (f"the classes {list(recipe.classes)}" if recipe.classes else "numbers" for recipe in labelled)
+            raise InvalidValueError(
+                f"The target {self.recipe.target!r} has held {' and then '.join(held)}. Give it the same in all rows."
+            )
+        recipe = labelled[0].with_classes([name for recipe in labelled for name in recipe.classes], earlier=True)
+        return Fitting(recipe, self.moments + other.moments, spans.covering(recipe.scheme, [self.span, other.span]))
+
+    def after(self, history: Model | None) -> Fitting:
+        """For the rows of any history and then these, which must be later."""
+        if history is None:
+            return self
+        spans.check_later(self.recipe.scheme, history.fitting.span, self.span)
+        return history.fitting + self
+
+    def check_labelled(self) -> None:
+        if not self.moments.count:
+            raise InvalidValueError(
+                f"No row has a label in the target {self.recipe.target!r}, so there is nothing to fit."
+            )
+
     @property
     def prior(self) -> float:
-        """The prior at scoring, and in training unless it is "visible"."""
+        """The prior at scoring, and in training unless it is "visible". NaN if it needs labels, and there are none."""
         return self.moments.mean if isinstance(self.recipe.prior, str) else self.recipe.prior
 
-    def fit(self, statistics: Statistics | Stored) -> FittedKey:
+    def fit(self, statistics: Table) -> FittedKey:
         """Stored statistics must have no category without a label."""
         if isinstance(statistics, Statistics):
             labelled = statistics.labelled()
@@ -62,7 +84,7 @@ class Fitting:
             smoothing = choose_smoothing(stored.parts_of(statistics), self.moments)
         return FittedKey(statistics, smoothing)
 
-    def model(self, statistics: Sequence[Statistics | Stored]) -> Model:
+    def model(self, statistics: Sequence[Table]) -> Model:
         """From the statistics of all labelled rows. Any that went through files must have arrived whole."""
         for key, table in zip(self.recipe.keys, statistics, strict=True):
             if sum(part.counts.sum() for part in stored.parts_of(table)) != self.moments.count:
@@ -100,12 +122,13 @@ class Fitting:
 class Model:
     fitting: Fitting
     fitted: tuple[FittedKey, ...]
+    journal: Journal = field(default_factory=Journal)
     #: Tells this model from every other without reading its tables.
     token: str = field(default_factory=lambda: uuid.uuid4().hex)
     _moved: dict[Any, Model] = field(default_factory=dict, compare=False, init=False)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Model, (self.fitting, self.fitted, self.token)
+        return Model, (self.fitting, self.fitted, self.journal, self.token)
 
     def __sizeof__(self) -> int:
         return sum(fitted.statistics.__sizeof__() for fitted in self.fitted)
@@ -115,8 +138,12 @@ class Model:
         return self.fitting.recipe
 
     @property
+    def tables(self) -> list[Table]:
+        return [fitted.statistics for fitted in self.fitted]
+
+    @property
     def has_stored_keys(self) -> bool:
-        return any(isinstance(fitted.statistics, Stored) for fitted in self.fitted)
+        return any(isinstance(table, Stored) for table in self.tables)
 
     @cached_property
     def lookups(self) -> list[Lookup | StoredLookup]:
@@ -127,9 +154,12 @@ class Model:
             lookups.append(StoredLookup(table, build) if isinstance(table, Stored) else build(table))
         return lookups
 
+    def over(self, span: Span) -> Model:
+        return replace(self, fitting=replace(self.fitting, span=span))
+
     def for_broadcast(self, work_folder: Callable[[], Place]) -> Model:
         """The same model, with the keys that `broadcast_rows` does not admit moved to files."""
-        weights = [math.inf if isinstance(f.statistics, Stored) else stored.weight(f.statistics) for f in self.fitted]
+        weights = [math.inf if isinstance(table, Stored) else stored.weight(table) for table in self.tables]
         fits = stored.admitted(weights, options.current.broadcast_rows)
         excess = tuple(at for at, weight in enumerate(weights) if weight < math.inf and not fits[at])
         if not excess:
@@ -140,5 +170,5 @@ class Model:
             for at in excess:
                 table = Stored.written(stored.parts_of(fitted[at].statistics), folder / str(at))
                 fitted[at] = replace(fitted[at], statistics=table)
-            self._moved[known] = Model(self.fitting, tuple(fitted))
+            self._moved[known] = Model(self.fitting, tuple(fitted), self.journal)
         return self._moved[known]

@@ -10,6 +10,10 @@ from collections.abc import Callable
 from types import MethodType
 from typing import Any, TypeVar, cast
 
+from distenc.errors import InvalidValueError
+from distenc.recipe import Recipe
+
+Frame = TypeVar("Frame")
 Method = TypeVar("Method", bound=Callable[..., Any])
 
 
@@ -25,6 +29,21 @@ def dask_is_inferring_meta() -> bool:
             return True
         frame = frame.f_back
     return False
+
+
+def refuse_partition(partition_info: object, method: str) -> None:
+    if partition_info is not None:
+        raise InvalidValueError(
+            f"map_partitions(encoder.{method}) would fit each partition alone, with its own prior and "
+            f"order, which leaks labels. Call encoder.{method}(ddf) on the whole Dask frame."
+        )
+
+
+def shape_of_result(frame: Frame, recipe: Recipe) -> Frame:
+    """What to answer while Dask is inferring `meta`."""
+    from distenc.backends.local.results import with_empty_outputs
+
+    return cast(Frame, with_empty_outputs(frame, recipe))
 
 
 def pinned_by_dask(method: Method) -> Method:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Any
 
@@ -14,6 +14,8 @@ from distenc.errors import InvalidTypeError, InvalidValueError
 from distenc.keys import Key
 from distenc.schemes import Scheme
 from distenc.smoothing import Sigmoid
+
+SHARED_PARAMETERS = ("target", "smoothing", "prior", "min_count", "unseen", "missing", "positive", "prefix", "dtype")
 
 
 @dataclass(frozen=True)
@@ -75,16 +77,19 @@ class Recipe:
         """The class that counts as 1, if the target is text."""
         return self.classes[-1] if self.classes and self.positive is None else self.positive
 
-    def with_classes(self, found: list[str]) -> Recipe:
-        """Take in the classes of the target: none unless it is text, and any three if it has more."""
-        classes = tuple(sorted(found))
+    def with_classes(self, found: list[str], *, earlier: bool = False) -> Recipe:
+        """Take in the classes of the target: none unless it is text, and any three if it has more.
+
+        With `earlier`, the classes so far stay, and rows without a label may have none.
+        """
+        classes = tuple(sorted({*found, *(self.classes if earlier else ())}))
         shown = ", ".join(map(repr, classes))
         if len(classes) > 2:
             raise InvalidValueError(
                 f"The target {self.target!r} is text with more than two classes ({shown}, ...). "
                 "Cast it to numbers, or encode a boolean column for each class."
             )
-        if self.positive is not None and self.positive not in classes:
+        if self.positive is not None and self.positive not in classes and (classes or not earlier):
             has = f"has the classes {shown}" if classes else "holds no text"
             raise InvalidValueError(f"positive is {self.positive!r}, but the target {self.target!r} {has}.")
         if len(classes) == 1 and self.positive is None:
@@ -93,6 +98,14 @@ class Recipe:
                 "or pass it as positive."
             )
         return replace(self, classes=classes)
+
+    def difference(self, other: Recipe) -> str | None:
+        """In words, a parameter in which the two differ."""
+        for name in (field.name for field in fields(self) if field.name != "classes"):
+            if (own := getattr(self, name)) != (others := getattr(other, name)):
+                called = {"keys": "columns", "scheme": "their order or folds"}.get(name, name)
+                return f"{called} ({own!r} and {others!r})"
+        return None
 
     def _check_names(self) -> None:
         if self.target in self.members:

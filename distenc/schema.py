@@ -8,7 +8,7 @@ from collections.abc import Callable, Hashable, Sequence
 
 import pyarrow as pa
 
-from distenc import keys
+from distenc import keys, stored
 from distenc.errors import InvalidTypeError, InvalidValueError, MissingColumnError
 from distenc.model import Model
 from distenc.recipe import Recipe
@@ -75,7 +75,7 @@ def check_fitted_types(recipe: Recipe, type_of: TypeOf) -> None:
 
 
 def check_scored_types(model: Model, type_of: TypeOf) -> None:
-    for key, fitted in zip(model.recipe.keys, model.fitted, strict=True):
-        for name, categories in zip(key, fitted.sample.categories, strict=True):
+    for key, table in zip(model.recipe.keys, model.tables, strict=True):
+        for name, categories in zip(key, stored.sample_of(table).categories, strict=True):
             if (type_ := type_of(name)) != pa.null():
                 keys.convert(name, categories, keys.key_type(name, type_))

@@ -49,6 +49,11 @@ class Scheme:
         """The columns that may hold no null."""
         return self.columns if self.seed is None else ()
 
+    @property
+    def has_clock(self) -> bool:
+        """Whether rows are ordered by values, so that one batch can be later than another."""
+        return isinstance(self, Ordered) and bool(self.required)
+
 
 @dataclass(frozen=True)
 class InSample(Scheme):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -36,7 +37,7 @@ class Moments:
 
     @property
     def mean(self) -> float:
-        return self.total / self.count
+        return self.total / self.count if self.count else math.nan
 
     def __add__(self, other: Moments) -> Moments:
         if not (self.count and other.count):
@@ -85,6 +86,11 @@ class Statistics:
         first, count = int(wanted.argmax()) if len(wanted) else 0, int(np.count_nonzero(wanted))
         run = slice(first, first + count)
         return self.take(run if wanted[run].all() else np.flatnonzero(wanted))
+
+    def converted(self, key: Key, types: Sequence[pa.DataType]) -> Statistics:
+        """The categories that columns of these types can hold, in those types."""
+        members, kept = keys.convert_key(key, self.categories, types)
+        return Statistics(tuple(members), self.sums[kept])
 
     def labelled(self) -> Statistics:
         return self if self.counts.all() else self.select(self.counts > 0)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -30,6 +30,8 @@ class Stored:
     files: tuple[Place, ...]
     #: A few of the rows, which fail every check of types that the whole table would.
     sample: Statistics
+    #: Copies that an engine has made in other types.
+    converted: dict[tuple[pa.DataType, ...], Stored] = field(default_factory=dict, compare=False, init=False)
 
     @classmethod
     def of(cls, folder: Place, types: Sequence[pa.DataType], count: int | None = None) -> Stored:
@@ -68,7 +70,15 @@ class Stored:
         return map(self.part, range(len(self.files)))
 
 
-def parts_of(statistics: Statistics | Stored) -> Iterator[Statistics]:
+Table = Statistics | Stored
+
+
+def sample_of(table: Table) -> Statistics:
+    """Categories that stand for all when types are checked."""
+    return table.sample if isinstance(table, Stored) else table
+
+
+def parts_of(statistics: Table) -> Iterator[Statistics]:
     """Pieces that each suit a file. There is at least one."""
     if isinstance(statistics, Stored):
         return statistics.parts()
@@ -76,9 +86,14 @@ def parts_of(statistics: Statistics | Stored) -> Iterator[Statistics]:
     return (statistics.take(slice(start, start + step)) for start in range(0, max(len(statistics), 1), step))
 
 
+def size(table: Table) -> int:
+    """The number of categories."""
+    return len(table) if isinstance(table, Statistics) else sum(map(_rows_in, table.files))
+
+
 def weight(table: Statistics | Lookup) -> int:
     """What a table counts against `broadcast_rows`."""
-    return max(len(table.categories[0]), sum(member.nbytes for member in table.categories) // BYTES_PER_ROW)
+    return max(len(table), sum(member.nbytes for member in table.categories) // BYTES_PER_ROW)
 
 
 def admitted(weights: Sequence[float], budget: float) -> list[bool]:
@@ -89,7 +104,7 @@ def admitted(weights: Sequence[float], budget: float) -> list[bool]:
     return list(fits.tolist())
 
 
-def gathered(tables: Sequence[Statistics | Stored], budget: int) -> list[Statistics | Stored]:
+def gathered(tables: Sequence[Table], budget: int) -> list[Table]:
     """Read in the stored tables that fit after all, as those can whose cells did not."""
     result = list(tables)
     left = budget - sum(weight(table.labelled()) for table in tables if isinstance(table, Statistics))
@@ -128,6 +143,12 @@ def from_parquet(content: bytes, types: Sequence[pa.DataType]) -> Statistics:
     *members, counts, totals = pq.ParquetFile(pa.BufferReader(content)).read().columns
     categories = (plain.from_plain(member, type_) for member, type_ in zip(members, types, strict=True))
     return Statistics(tuple(categories), np.column_stack([counts, totals]))
+
+
+def _rows_in(file: Place) -> int:
+    import pyarrow.parquet as pq
+
+    return int(pq.read_metadata(file.path, filesystem=file.fs).num_rows)
 
 
 def _read(file: Place, types: Sequence[pa.DataType]) -> Statistics:

@@ -22,7 +22,7 @@ from distenc.recipe import Recipe, label
 from distenc.schemes import Folded
 from distenc.smoothing import NUMPY, Operations, Rule, visible_prior
 from distenc.statistics import Floats, Statistics, group
-from distenc.stored import Stored
+from distenc.stored import Stored, Table
 
 #: The name under which a backend offers each row's fold, as if it were a column.
 FOLD = "\0fold"
@@ -47,14 +47,14 @@ class CellRules:
 
     @classmethod
     def of(cls, fitting: Fitting, folds: Statistics | None = None) -> CellRules:
-        if folds is not None and np.count_nonzero(folds.counts) < 2:
+        if folds is not None and np.count_nonzero(folds.counts) == 1:
             errors.warn("All labelled rows fall in one fold, so they see no label. Make the folds from more values.")
         if folds is None or fitting.recipe.prior != "visible":
             return cls(fitting, None)
         others = kernels.sum_others(np.zeros(len(folds), np.int32), folds.sums, 1)
         return cls(fitting, Lookup((FOLD,), folds.categories, visible_prior(others[:, 0], others[:, 1]), math.nan))
 
-    def lookup_of(self, model: Model, position: int, cells: Statistics | Stored) -> Lookup | StoredLookup:
+    def lookup_of(self, model: Model, position: int, cells: Table) -> Lookup | StoredLookup:
         """A key's training values. Each file of stored cells must have all the cells of its categories."""
         build = partial(self.lookup, model.recipe.keys[position], self.fitting.rule(model.fitted[position]))
         return StoredLookup(cells, build) if isinstance(cells, Stored) else build(cells)
@@ -97,6 +97,14 @@ def totals_and_seen(recipe: Recipe, cells: Statistics) -> tuple[Statistics, Floa
 def scanned_keys(recipe: Recipe) -> list[Key]:
     """The keys of an ordered scan. A "visible" prior adds one without columns, which all rows share."""
     return [*recipe.keys, ()] if recipe.prior == "visible" else list(recipe.keys)
+
+
+def scanned_tables(model: Model) -> list[Table]:
+    """The fitted statistics of the `scanned_keys`, from which the scan of a later batch starts."""
+    moments = model.fitting.moments
+    return [*model.tables, Statistics((), np.array([[moments.count, moments.total]]))][
+        : len(scanned_keys(model.recipe))
+    ]
 
 
 @dataclass(frozen=True)

@@ -51,7 +51,7 @@ def test_jobs_scans_and_shuffles_do_not_multiply_with_the_keys(spark_engine):
             plan = plan_of(encoder.fit_transform(frame))
         with work_done(spark_engine) as scoring:
             encoder.transform(frame)
-        assert (fit.runs, scoring.runs) == (2, 0)  # the aggregation's map side, and its reduce side
+        assert (fit.runs, scoring.runs) == (4, 0)  # the map and reduce sides of the sums, and of the order's span
         assert ("MapInArrow" in "".join(plan)) == (spark_engine.plan == "arrow")
         seen.append((training.runs, plan.count("Scan"), plan.count("Exchange")))
     assert seen[0] == seen[1]

@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 
 import distenc
-from distenc import CatBoostEncoder, MeanEncoder, storage, stored
+from distenc import CatBoostEncoder, MeanEncoder, manifests, stored
 from tests import oracle, samples
 from tests.engines import Pandas
 from tests.oracle import assert_close
@@ -95,16 +95,25 @@ def test_a_damaged_model_is_refused(tmp_path, pattern, content):
         distenc.load(tmp_path)
 
 
+def test_a_changed_number_in_a_manifest_is_refused(tmp_path):
+    fitted(1).save(tmp_path)
+    manifest = next(tmp_path.glob("manifest-*"))
+    manifest.write_text(manifest.read_text().replace('"count": 1', '"count": 9'))
+    with pytest.raises(distenc.DistencError, match="does not match its checksum"):
+        distenc.load(tmp_path)
+
+
 def test_a_newer_format_is_refused(tmp_path):
-    (tmp_path / "manifest-000001.json").write_text(json.dumps({"format_version": storage.FORMAT_VERSION + 1}))
+    (tmp_path / "manifest-000001.json").write_text(json.dumps({"format_version": manifests.FORMAT_VERSION + 1}))
     with pytest.raises(distenc.DistencError, match="Upgrade distenc"):
         distenc.load(tmp_path)
 
 
-@pytest.mark.parametrize("version", range(1, storage.FORMAT_VERSION + 1))
+@pytest.mark.parametrize("version", range(1, manifests.FORMAT_VERSION + 1))
 def test_a_model_of_every_format_opens(version):
-    """Each was fitted on k = a a a b, n = 1 1 null 2 and y = yes no yes no."""
+    """Each was fitted on k = a a a b, n = 1 1 null 2 and y = yes no yes no, the last two rows as a batch."""
     encoder = distenc.load(SAVED / f"format-{version}")
     assert repr(encoder) == repr(CatBoostEncoder(["k", ("k", "n")], "y", order_by="t", min_count=1))
+    assert encoder.batches_ == ["second"]
     scored = Pandas().score(encoder, {"k": ["a", "b", "c"], "n": [None, 2, 1]})
     assert_close(scored, [[0.625, 0.25, 0.5], [0.75, 0.25, 0.5]])

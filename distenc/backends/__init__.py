@@ -15,7 +15,9 @@ from typing import Any, ClassVar
 
 import pyarrow as pa
 
+from distenc import files
 from distenc.errors import InvalidTypeError
+from distenc.files import Place
 from distenc.model import Model
 from distenc.recipe import Recipe
 
@@ -48,6 +50,10 @@ class Backend(ABC):
     def check(self, recipe: Recipe, *, training_values: bool) -> None:  # noqa: B027
         """Refuse, without any work, a fit that this engine cannot do."""
 
+    def work_folder(self) -> Place:
+        """A new folder that this engine's workers can reach."""
+        return files.work_folder(on_this_machine=True)
+
     @abstractmethod
     def classes(self, target: str) -> list[str]:
         """The distinct values of a text column, or any three of them. Nothing if it is not text."""
@@ -57,8 +63,8 @@ class Backend(ABC):
         """Fit, in one pass for all keys."""
 
     @abstractmethod
-    def scan(self, recipe: Recipe) -> tuple[Model, Any]:
-        """Fit, and give ordered training values."""
+    def scan(self, recipe: Recipe, history: Model | None) -> tuple[Model, Any]:
+        """Fit, and give ordered training values. Both continue from a history, which must be earlier."""
 
     @abstractmethod
     def look_up_cells(self, recipe: Recipe) -> tuple[Model, Any]:

@@ -9,14 +9,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from distenc import errors, options
+from distenc import errors, options, spans
 from distenc.backends.dask.graph import Graph, Task
 from distenc.backends.dask.large import LargeKeys, within
 from distenc.backends.local.aggregate import aggregate as aggregate_rows
 from distenc.backends.local.frames import rows_of
+from distenc.backends.local.order import span_of
 from distenc.errors import InvalidValueError
 from distenc.keys import Key
 from distenc.recipe import Recipe
+from distenc.spans import Span
 from distenc.statistics import Moments, Statistics, merge
 from distenc.stored import Stored
 from distenc.training import cell_keys, totals_and_seen
@@ -38,6 +40,7 @@ class Summary:
 class Totals(Summary):
     #: One for each partition, if the statistics are by cell.
     fingerprints: list[tuple[int, int]]
+    span: Span
     #: By position, the statistics by category of the keys that are stored.
     totals: dict[int, Stored] = field(default_factory=dict)
 
@@ -93,7 +96,8 @@ def _summarize(frame: pd.DataFrame, job: _Job, offset: int) -> Totals:
     if job.by_cell:
         rows = rows.with_folds(job.recipe.scheme)
     statistics = [key and aggregate_rows(rows.key(key), labels)[1] for key in job.keys]
-    return Totals(Moments.of(labels), statistics, [rows.fingerprint(job.recipe)] if job.by_cell else [])
+    fingerprints = [rows.fingerprint(job.recipe)] if job.by_cell else []
+    return Totals(Moments.of(labels), statistics, fingerprints, span_of(rows, job.recipe.scheme))
 
 
 def _merge(parts: list[Totals], job: _Job) -> Totals:
@@ -101,7 +105,8 @@ def _merge(parts: list[Totals], job: _Job) -> Totals:
     merged = [merge(key, tables) if key and all(tables) else None for key, tables in by_key]
     merged = within(job.budget, merged, len(job.recipe.keys))
     fingerprints = [fingerprint for part in parts for fingerprint in part.fingerprints]
-    return Totals(sum((part.moments for part in parts), Moments()), merged, fingerprints)
+    span = spans.covering(job.recipe.scheme, [part.span for part in parts])
+    return Totals(sum((part.moments for part in parts), Moments()), merged, fingerprints, span)
 
 
 def _store(letters: list[dict[int, Statistics]], bucket: int, large: LargeKeys, job: _Job) -> float:

@@ -9,8 +9,9 @@ import pyarrow as pa
 from distenc import keys
 from distenc.backends import Backend
 from distenc.backends.dask import aggregate, lookup, scan
-from distenc.backends.dask.graph import Graph, meta_of, warn_of_conversion
+from distenc.backends.dask.graph import Graph, meta_of, warn_of_conversion, work_folder
 from distenc.backends.local import frames
+from distenc.files import Place
 from distenc.model import Fitting, Model
 from distenc.recipe import Recipe
 
@@ -29,6 +30,9 @@ class DaskBackend(Backend):
     def check(self, recipe: Recipe, *, training_values: bool) -> None:
         frames.check_ordered_categoricals(self._meta, recipe.scheme)
 
+    def work_folder(self) -> Place:
+        return work_folder()
+
     def classes(self, target: str) -> list[str]:
         if keys.kind(self.type_of(target)) not in ("text", "nulls"):
             return []
@@ -42,10 +46,10 @@ class DaskBackend(Backend):
     def aggregate(self, recipe: Recipe) -> Model:
         graph = Graph()
         summary = aggregate.aggregate(graph, graph.partitions(self.frame[recipe.inputs]), recipe)
-        return Fitting(recipe, summary.moments).model(summary.statistics)
+        return Fitting(recipe, summary.moments, summary.span).model(summary.statistics)
 
-    def scan(self, recipe: Recipe) -> tuple[Model, dd.DataFrame]:
-        return scan.scan(self.frame, recipe)
+    def scan(self, recipe: Recipe, history: Model | None) -> tuple[Model, dd.DataFrame]:
+        return scan.scan(self.frame, recipe, history and history.for_broadcast(work_folder))
 
     def look_up_cells(self, recipe: Recipe) -> tuple[Model, dd.DataFrame]:
         return lookup.look_up_cells(self.frame, recipe)

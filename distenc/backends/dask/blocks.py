@@ -11,12 +11,13 @@ import pandas as pd
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from distenc import keys
+from distenc import keys, spans
 from distenc.backends.dask.graph import Graph, Task, untouched_objects, warn_of_conversion
 from distenc.backends.local.frames import rows_of
 from distenc.backends.local.order import Order, order_table, sortable
 from distenc.backends.local.rows import Rows
 from distenc.schemes import Scheme
+from distenc.spans import Span
 
 _SAMPLED_ROWS = 64
 _BLOCK, _PLACE, _INDEX = "__distenc_block", "__distenc_place", "__distenc_index"
@@ -55,13 +56,21 @@ def as_blocks(samples: Sequence[Sample]) -> list[Block] | None:
         return [Block(partition) for partition in partitions]
     values, sizes = _pooled(samples)
     ranks, stops = sortable(values), np.cumsum(sizes)
-    spans = sorted((ranks[stops[at] - sizes[at]], ranks[stops[at] - 1], at) for at in partitions)
-    blocks = [Block(spans[0][2])]
-    for (_, previous, _), (first, last, partition) in pairwise(spans):
+    ends = sorted((ranks[stops[at] - sizes[at]], ranks[stops[at] - 1], at) for at in partitions)
+    blocks = [Block(ends[0][2])]
+    for (_, previous, _), (first, last, partition) in pairwise(ends):
         if first < previous:
             return None
         blocks.append(Block(partition, bool(first == previous), bool(last > previous)))
     return blocks
+
+
+def span_of(samples: Sequence[Sample], scheme: Scheme) -> Span:
+    """Each sample has its partition's first and last values."""
+    if not (scheme.has_clock and any(sample.rows for sample in samples)):
+        return ()
+    columns = zip(scheme.columns, _pooled(samples)[0].columns, strict=True)
+    return spans.covering(scheme, [[keys.canonical(*named).combine_chunks() for named in columns]])
 
 
 def warn_of_numbers_as_text(samples: Sequence[Sample], scheme: Scheme) -> None:

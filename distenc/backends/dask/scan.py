@@ -8,6 +8,7 @@
 
 Leaves and the upward pass run at fit and stay with the workers. The rest is lazy. A key that
 outgrows `broadcast_rows` on the way up leaves the tree: each of its buckets runs through all blocks.
+A fitted history takes part as the first leaves, which have no rows to scan.
 """
 
 from __future__ import annotations
@@ -25,6 +26,7 @@ from distenc.backends.dask import blocks
 from distenc.backends.dask.aggregate import Summary
 from distenc.backends.dask.exchange import exchange
 from distenc.backends.dask.graph import Graph, Reads, Task, groups, meta_of
+from distenc.backends.dask.history import history_leaves
 from distenc.backends.dask.large import LargeKeys, within
 from distenc.backends.local import frames, results
 from distenc.backends.local.order import Order
@@ -65,7 +67,7 @@ class _Node:
         return [child.task for child in self.children], [child.advances for child in self.children]
 
 
-def scan(frame: dd.DataFrame, recipe: Recipe) -> tuple[Model, dd.DataFrame]:
+def scan(frame: dd.DataFrame, recipe: Recipe, history: Model | None) -> tuple[Model, dd.DataFrame]:
     graph, meta = Graph(), meta_of(frame)
     shared = graph.constant(recipe)
     reads = Reads.of(graph, frame, recipe.inputs)
@@ -81,17 +83,20 @@ def scan(frame: dd.DataFrame, recipe: Recipe) -> tuple[Model, dd.DataFrame]:
         leaves, samples = _survey(graph, reads.narrow, shared)
         sequence = blocks.as_blocks(samples)
         assert sequence is not None  # boundaries keep blocks apart
-    sequence = sequence or [blocks.Block(0)]
+    past = history_leaves(graph, history) if history else []
+    nodes = [_Node(leaf, advances=True) for leaf in past]
+    nodes += [_Node(leaves[block.partition], block.advances, block) for block in sequence or [blocks.Block(0)]]
 
-    root = _upward(graph, leaves, sequence, shared)
+    root = _upward(graph, nodes, shared)
     found: Summary = graph.compute([graph.add(_totals, root.task)])[0]
-    fitting, statistics = Fitting(recipe, found.moments), found.statistics
+    fitting = Fitting(recipe, found.moments, blocks.span_of(samples, recipe.scheme)).after(history)
+    statistics = found.statistics
     large = {at: key for at, key in enumerate(recipe.keys) if statistics[at] is None}
     carries = _downward(graph, root, None, [at for at, table in enumerate(statistics) if table is not None])
     dealt: dict[int, Task] = {}
     if large:
-        plan = LargeKeys.of(graph, leaves, large)
-        dealt = _by_bucket(graph, leaves, sequence, plan)
+        plan = LargeKeys.of(graph, [node.task for node in nodes], large)
+        dealt = _by_bucket(graph, nodes, plan)
         statistics = [plan.written("totals", at) if at in large else table for at, table in enumerate(statistics)]
     model = fitting.model(statistics[: len(recipe.keys)])
 
@@ -109,8 +114,7 @@ def _survey(graph: Graph, parts: Sequence[Task], recipe: Task) -> tuple[list[Tas
     return leaves, graph.compute([graph.add(_sample, leaf) for leaf in leaves])
 
 
-def _upward(graph: Graph, leaves: Sequence[Task], sequence: Sequence[blocks.Block], recipe: Task) -> _Node:
-    nodes = [_Node(leaves[block.partition], block.advances, block) for block in sequence]
+def _upward(graph: Graph, nodes: Sequence[_Node], recipe: Task) -> _Node:
     branches: list[Task] = []
     while len(nodes) > 1 or not branches:
         parents = []
@@ -125,8 +129,8 @@ def _upward(graph: Graph, leaves: Sequence[Task], sequence: Sequence[blocks.Bloc
 
 def _downward(graph: Graph, node: _Node, carry: Task, positions: list[int]) -> dict[int, Task]:
     """Each partition's carry."""
-    if node.block is not None:
-        return {node.block.partition: carry}
+    if not node.children:
+        return {node.block.partition: carry} if node.block else {}
     carries = graph.add(_carries, node.task, carry, *node.arguments, positions)
     found = {}
     for at, child in enumerate(node.children):
@@ -134,17 +138,15 @@ def _downward(graph: Graph, node: _Node, carry: Task, positions: list[int]) -> d
     return found
 
 
-def _by_bucket(
-    graph: Graph, leaves: Sequence[Task], sequence: Sequence[blocks.Block], large: LargeKeys
-) -> dict[int, Task]:
+def _by_bucket(graph: Graph, leaves: Sequence[_Node], large: LargeKeys) -> dict[int, Task]:
     """Write the large keys' totals now. Each partition's carry comes later, a part from each bucket."""
-    buckets = large.deal(graph, [leaves[block.partition] for block in sequence])
-    shared, advances = graph.constant(large), graph.constant(np.array([block.advances for block in sequence]))
-    walked = [graph.add(_walk_bucket, letters, at, shared, advances) for at, letters in enumerate(buckets)]
+    buckets = large.deal(graph, [leaf.task for leaf in leaves])
+    partitions = [leaf.block.partition for leaf in leaves if leaf.block]
+    shared, advances = graph.constant(large), graph.constant(np.array([leaf.advances for leaf in leaves]))
+    walked = [graph.add(_walk_bucket, own, at, shared, advances, len(partitions)) for at, own in enumerate(buckets)]
     graph.persist(walked)
     graph.compute([graph.add(len, task) for task in walked])
-    received = exchange(graph, walked, len(sequence))
-    return {block.partition: task for block, task in zip(sequence, received, strict=True)}
+    return dict(zip(partitions, exchange(graph, walked, len(partitions)), strict=True))
 
 
 def _select(frame: pd.DataFrame, recipe: Recipe) -> pd.DataFrame:
@@ -201,7 +203,10 @@ def _carries(
     return [{at: carries[child] for at, carries in by_key.items()} for child in range(len(children))]
 
 
-def _walk_bucket(blocks: list[Parts], bucket: int, large: LargeKeys, advances: Sequence[bool]) -> list[Parts]:
+def _walk_bucket(
+    blocks: list[Parts], bucket: int, large: LargeKeys, advances: Sequence[bool], scanned: int
+) -> list[Parts]:
+    """The carries of the last blocks, which are `scanned`."""
     answers = [Parts() for _ in blocks]
     for position, key in large.keys.items():
         parts = [block[position] for block in blocks]
@@ -209,7 +214,7 @@ def _walk_bucket(blocks: list[Parts], bucket: int, large: LargeKeys, advances: S
         large.write("totals", position, bucket, settled(totals).labelled())
         for answer, part, carry in zip(answers, parts, carries, strict=True):
             answer[position] = Statistics(part.categories, carry)
-    return answers
+    return answers[-scanned:]
 
 
 def _encode(

@@ -15,15 +15,16 @@ from distenc.backends import Backend
 from distenc.backends.local import frames, results
 from distenc.backends.local.aggregate import aggregate
 from distenc.backends.local.lookup import look_up
-from distenc.backends.local.order import Order
+from distenc.backends.local.order import Order, span_of
 from distenc.backends.local.rows import Rows
-from distenc.backends.local.scan import Scan, Start
+from distenc.backends.local.scan import Scan, Start, carry_from
 from distenc.backends.local.tiles import fit_tiles
+from distenc.merging import merged_table
 from distenc.model import FittedKey, Fitting, Model
 from distenc.recipe import Recipe
 from distenc.smoothing import Rule
-from distenc.statistics import Floats, Moments
-from distenc.training import CellRules, cell_keys, scanned_keys, totals_and_seen
+from distenc.statistics import Floats, Moments, Statistics
+from distenc.training import CellRules, cell_keys, scanned_keys, scanned_tables, totals_and_seen
 
 
 class LocalBackend(Backend):
@@ -48,19 +49,25 @@ class LocalBackend(Backend):
 
         return _fit(self._rows, fitting, fit, fit_tiles(self.frame, fitting, labels, None, self._rows.threads))
 
-    def scan(self, recipe: Recipe) -> tuple[Model, pd.DataFrame]:
+    def scan(self, recipe: Recipe, history: Model | None) -> tuple[Model, pd.DataFrame]:
         rows = self._rows
         labels, fitting = self._labels(recipe)
+        fitting, past = fitting.after(history), scanned_tables(history) if history else []
         scan = Scan(recipe, Order.of(rows, recipe.scheme), labels, fitting.prior)
         if () in scanned_keys(recipe):
-            scan.set_visible_prior(Start(np.zeros(rows.size, np.int32), np.empty((1, 0))))
+            carry = carry_from(past[-1], (), Statistics((), np.zeros((1, 2)))) if past else np.empty((1, 0))
+            scan.set_visible_prior(Start(np.zeros(rows.size, np.int32), carry))
         outputs = results.new_outputs(recipe, rows.size)
 
         def encode(rows: Rows, position: int) -> FittedKey:
-            columns = rows.key(recipe.keys[position])
+            key, columns = recipe.keys[position], rows.key(recipe.keys[position])
             codes, statistics = aggregate(columns, labels)
-            fitted = fitting.fit(statistics)
-            scan.write(columns, Start(codes, np.empty((len(statistics), 0))), Rule(fitted.smoothing), outputs[position])
+            if past:
+                fitted = fitting.fit(merged_table(key, past[position], statistics.labelled(), self.work_folder))
+                carry = carry_from(past[position], key, statistics)
+            else:
+                fitted, carry = fitting.fit(statistics), np.empty((len(statistics), 0))
+            scan.write(columns, Start(codes, carry), Rule(fitted.smoothing), outputs[position])
             return fitted
 
         return _fit(rows, fitting, encode, {}), self._attach(recipe, outputs)
@@ -87,7 +94,7 @@ class LocalBackend(Backend):
     def _labels(self, recipe: Recipe) -> tuple[Floats, Fitting]:
         labels = self._rows.labels(recipe)
         self._rows.check(recipe)
-        return labels, Fitting(recipe, Moments.of(labels))
+        return labels, Fitting(recipe, Moments.of(labels), span_of(self._rows, recipe.scheme))
 
     def _attach(self, recipe: Recipe, outputs: Any) -> pd.DataFrame:
         return results.attach(self.frame, recipe.outputs, outputs, self._rows.threads)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,6 +14,7 @@ from numpy.typing import NDArray
 from distenc import keys
 from distenc.backends.local.rows import Rows
 from distenc.schemes import Scheme
+from distenc.spans import Span
 
 
 @dataclass(frozen=True)
@@ -47,6 +49,22 @@ class Order:
     def stored_rows(self, positions: slice | NDArray[np.int64]) -> Any:
         """Where the rows at these positions of the order are stored."""
         return positions if self.permutation is None else self.permutation[positions]
+
+
+def span_of(rows: Rows, scheme: Scheme) -> Span:
+    if not (scheme.has_clock and rows.size):
+        return ()
+    table = order_table(rows, scheme)
+    ends = pa.concat_tables(_end(table, extreme) for extreme in (pc.min, pc.max)).columns
+    return tuple(keys.canonical(*named).combine_chunks() for named in zip(scheme.columns, ends, strict=True))
+
+
+def _end(table: pa.Table, extreme: Callable[[pa.ChunkedArray], pa.Scalar]) -> pa.Table:
+    """The first row in the order, or the last, without a sort."""
+    *leading, last = table.column_names
+    for name in leading:
+        table = table.filter(pc.equal(table[name], extreme(table[name])))
+    return table[:1].set_column(len(leading), last, pa.repeat(extreme(table[last]), 1))
 
 
 def order_table(rows: Rows, scheme: Scheme) -> pa.Table:

@@ -10,13 +10,15 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from distenc import errors, kernels, keys
+from distenc import errors, kernels, keys, stored
 from distenc.backends.local.order import Order
 from distenc.backends.local.rows import Rows
 from distenc.errors import InvalidValueError
+from distenc.keys import Key
 from distenc.recipe import Recipe, label
 from distenc.smoothing import Rule, visible_prior
 from distenc.statistics import Codes, Floats, Statistics
+from distenc.stored import Table
 from distenc.training import OrderedRules, overrides_missing, scanned_keys, training_value
 
 _TILE = 1 << 15  # rows smoothed at a time, so that the formula's temporaries stay in the cache
@@ -70,6 +72,18 @@ class Scan:
                 seen = np.empty((2, min(_TILE, end - row)))
                 kernels.scan(codes, self._labels, visible, row, running, seen)
                 yield slice(row, row + seen.shape[1]), seen
+
+
+def carry_from(history: Table, key: Key, batch: Statistics) -> Floats:
+    """What a fitted table holds of each of a batch's categories."""
+    categories = [keys.untyped_if_null(member) for member in batch.categories]
+    types = [member.type for member in categories]
+    index = kernels.Index(types)
+    codes = index.add(categories, len(batch))
+    sums = np.zeros((len(index) + 1, 2))  # the last row is for code -1
+    for part in (part.converted(key, types) for part in stored.parts_of(history)):
+        sums[index.find(part.categories, len(part))] = part.sums
+    return sums[codes]
 
 
 def scan_block(rows: Rows, rules: OrderedRules, carries: Sequence[Statistics], *, complete: bool) -> NDArray[Any]:

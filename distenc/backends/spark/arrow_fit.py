@@ -7,7 +7,7 @@ keep    if there is a work folder, each share's carries are written to a file in
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
@@ -23,6 +23,7 @@ from distenc.backends.local.aggregate import aggregate
 from distenc.backends.spark import letters, transfer
 from distenc.backends.spark.aggregate import Aggregation, Counted
 from distenc.backends.spark.blocks import PART_BITS
+from distenc.backends.spark.history import EARLIEST_SHARE
 from distenc.backends.spark.letters import DRIVER, Letter
 from distenc.backends.spark.slots import Slots, sums_of
 from distenc.files import Place
@@ -42,7 +43,8 @@ class Fit:
     carries: DataFrame | Place
 
 
-def fit(aggregation: Aggregation, tasks: int, rows_per_task: int, folder: Place | None) -> Fit:
+def fit(aggregation: Aggregation, past: DataFrame | None, tasks: int, rows_per_task: int, folder: Place | None) -> Fit:
+    """The cells of the `past` count toward the carries, and not toward the model."""
     recipe, slots = aggregation.recipe, aggregation.slots
     sent = {id(member): member for key in aggregation.keys for member in key}
     positions = {identity: at for at, identity in enumerate(sent)}
@@ -51,7 +53,10 @@ def fit(aggregation: Aggregation, tasks: int, rows_per_task: int, folder: Place 
     keys = [[positions[id(member)] for member in key] for key in aggregation.keys]
     task = _Task(slots, keys, len(recipe.keys), tasks, rows_per_task, options.current.broadcast_rows, folder)
 
-    walked = letters.answer(letters.send(rows, task.count, tasks), task.walk, tasks)
+    cells = letters.send(rows, task.count, tasks)
+    if past is not None:
+        cells = cells.union(letters.send(past, task.recall, tasks))
+    walked = letters.answer(cells, task.walk, tasks)
     done = walked.where(F.col("address") < 0) if folder is None else letters.answer(walked, task.keep, tasks)
     received = transfer.collect(done.select("letter"))["letter"].to_pylist()
     totals = letters.from_bytes(received or [letters.to_bytes(task.empty())])
@@ -78,14 +83,18 @@ class _Task:
     folder: Place | None
 
     def count(self, batches: Iterator[pa.RecordBatch]) -> Iterator[Letter]:
+        for rows in self._gathered(batches):
+            yield from self._count(rows)
+
+    def _gathered(self, batches: Iterator[pa.RecordBatch]) -> Iterator[pa.Table]:
         waiting, size = [], 0
         for batch in batches:
             waiting.append(batch)
             if (size := size + len(batch)) >= self.rows_per_task:
-                yield from self._count(pa.Table.from_batches(waiting))
+                yield pa.Table.from_batches(waiting)
                 waiting, size = [], 0
         if size:
-            yield from self._count(pa.Table.from_batches(waiting))
+            yield pa.Table.from_batches(waiting)
 
     def _count(self, rows: pa.Table) -> Iterator[Letter]:
         audit, tally = len(self.keys) - 2, len(self.keys) - 1
@@ -101,11 +110,10 @@ class _Task:
         starts = [0, *np.flatnonzero(np.diff(shares.to_numpy())) + 1, len(rows)]
         crossed = len(starts) > _MOST_RUNS
         pieces = [rows] if crossed else [rows[start:stop] for start, stop in pairwise(starts)]
-        tables, hashes = zip(*(found for piece in pieces for found in self._cells(piece, crossed)), strict=True)
-        yield from letters.addressed(pa.concat_tables(tables).combine_chunks(), np.concatenate(hashes) % self.tasks)
+        yield from self._to_buckets([cells for piece in pieces for cells in self._cells(piece, crossed)])
 
-    def _cells(self, rows: pa.Table, crossed: bool) -> Iterator[tuple[pa.Table, NDArray[np.int64]]]:
-        """Each key's cells, and the hashes of their categories."""
+    def _cells(self, rows: pa.Table, crossed: bool) -> Iterator[pa.Table]:
+        """Each key's cells."""
         audit, tally = len(self.keys) - 2, len(self.keys) - 1
         labels, (shares,) = np.array(rows["label"]), self._key(rows, tally)
         for number in (*range(audit), tally):
@@ -113,14 +121,28 @@ class _Task:
             codes, cells = aggregate([*members, *[shares] * crossed], added)
             cells = cells.take(slice(0 if codes.min() == 0 else 1, None))  # code 0 exists even if no row has it
             share = cells.categories[-1] if crossed else pa.repeat(shares[0], len(cells))
-            hashes = hash_columns(cells.categories[: len(members)] or [pa.nulls(len(cells))], number)
-            yield self.slots.stacked(number, cells).append_column("share", share), hashes
+            yield self.slots.stacked(number, cells).append_column("share", share)
+
+    def _to_buckets(self, tables: Sequence[pa.Table]) -> Iterator[Letter]:
+        """Each table has cells of one key."""
+        hashes = []
+        for cells in tables:
+            number = cells["key"][0].as_py()
+            hashes.append(hash_columns(cells.select(self.slots.names(number) or ["key"]).columns, number))
+        return letters.addressed(pa.concat_tables(tables).combine_chunks(), np.concatenate(hashes) % self.tasks)
+
+    def recall(self, batches: Iterator[pa.RecordBatch]) -> Iterator[Letter]:
+        schema = self.empty().schema.append(pa.field("share", pa.int64()))
+        for table in self._gathered(batches):
+            cells = table.cast(schema)
+            yield from self._to_buckets([cells.filter(pc.equal(cells["key"], key)) for key in cells["key"].unique()])
 
     def walk(self, bucket: int, cells: pa.Table) -> Iterator[Letter]:
         cells = cells.combine_chunks().take(np.argsort(cells["share"].to_numpy(), kind="stable"))
         blocks = pa.array(cells["share"].to_numpy() >> PART_BITS)
+        is_new = cells["share"].to_numpy() != EARLIEST_SHARE
         sums, slots = sums_of(cells), [cells[name] for name in self.slots.types]
-        categories, totals = group([*slots, cells["key"].cast(pa.int64())], sums)
+        categories, totals = group([*slots, cells["key"].cast(pa.int64())], sums * is_new[:, None])
         # Codes are given in the sequence of the rows, so those of one category rise with the block.
         steps, by_block = group([pa.array(categories.astype(np.int64)), blocks], sums)
         owners = by_block.categories[0].fill_null(0).to_numpy().astype(np.int32)

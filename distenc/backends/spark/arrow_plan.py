@@ -14,11 +14,12 @@ from pyspark.sql import types as T
 from distenc import errors
 from distenc.backends.local.rows import Rows
 from distenc.backends.local.scan import scan_block
-from distenc.backends.spark import arrow_fit, letters
+from distenc.backends.spark import arrow_fit, history, letters
 from distenc.backends.spark.aggregate import Aggregation, Counted
-from distenc.backends.spark.blocks import COMMON, Dealt, Source
+from distenc.backends.spark.blocks import COMMON, Dealt
 from distenc.backends.spark.columns import output_type
 from distenc.backends.spark.slots import Slots
+from distenc.backends.spark.source import Source
 from distenc.backends.spark.splits import blocks_in_place
 from distenc.errors import InvalidValueError
 from distenc.files import Place
@@ -30,7 +31,11 @@ def scan(source: Source, folder: Place | None) -> tuple[Model, DataFrame]:
     # Only files can bring carries to rows that do not move.
     recipe, blocks = source.recipe, (folder and blocks_in_place(source)) or Dealt.of(source)
     aggregation = Aggregation(blocks.rows, source.columns, recipe, scanned_keys(recipe), shares=True)
-    fit = arrow_fit.fit(aggregation, source.tasks_for(blocks.size), source.rows_per_task, folder)
+    past, size = None, blocks.size
+    if source.history:
+        past, size = history.cells(aggregation, source.history), size + history.size(source.history)
+    fit = arrow_fit.fit(aggregation, past, source.tasks_for(size), source.rows_per_task, folder)
+    model = source.fitted(fit.model, blocks.span)
 
     rows, kept = blocks.rows.drop(*source.order), fit.carries if isinstance(fit.carries, Place) else None
     if isinstance(blocks, Dealt):
@@ -42,8 +47,8 @@ def scan(source: Source, folder: Place | None) -> tuple[Model, DataFrame]:
     outputs = [T.StructField(f"output_{position}", output_type(recipe)) for position in range(len(recipe.keys))]
     positions = {name: source.frame.columns.index(name) for name in recipe.inputs}
     changed = errors.CHANGED_BLOCK if isinstance(blocks, Dealt) else errors.CHANGED_SPLIT
-    task = _Task(OrderedRules.of(fit.model), fit.counted, aggregation.slots, positions, kept, changed)
-    return fit.model, rows.mapInArrow(task.run, T.StructType([*passed, *outputs]))
+    task = _Task(OrderedRules.of(model), fit.counted, aggregation.slots, positions, kept, changed)
+    return model, rows.mapInArrow(task.run, T.StructType([*passed, *outputs]))
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,9 @@ from distenc.backends.spark.aggregate import Aggregation
 from distenc.backends.spark.columns import Columns
 from distenc.backends.spark.gather import cells_of, gather
 from distenc.backends.spark.join import Joined
+from distenc.backends.spark.source import Source
 from distenc.errors import InvalidValueError
+from distenc.files import Place
 from distenc.lookup import Lookup, StoredLookup
 from distenc.model import Model
 from distenc.recipe import Recipe
@@ -46,16 +48,22 @@ class SparkBackend(Backend):
                 "(fold_by='id'), or a column of folds (fold_column='fold')."
             )
 
+    def work_folder(self) -> Place:
+        return files.work_folder(self.frame.sparkSession)
+
     def classes(self, target: str) -> list[str]:
         member = self._columns.member(target)
         return aggregate.classes(self.frame, member) if member.type == keys.TEXT else []
 
     def aggregate(self, recipe: Recipe) -> Model:
         aggregation = Aggregation(self.frame, self._columns, recipe, recipe.keys)
-        return self._within_budget(gather(aggregation, aggregation.cells()).model())
+        model = gather(aggregation, aggregation.cells()).model()
+        if recipe.scheme.has_clock:  # among the sums, the least and greatest text would make Spark sort them all
+            model = model.over(Source(self.frame, recipe).survey().span)
+        return self._within_budget(model)
 
-    def scan(self, recipe: Recipe) -> tuple[Model, DataFrame]:
-        model, scanned = scan.scan(self.frame, recipe)
+    def scan(self, recipe: Recipe, history: Model | None) -> tuple[Model, DataFrame]:
+        model, scanned = scan.scan(self.frame, recipe, history and self._within_budget(history))
         return self._within_budget(model), scanned
 
     def look_up_cells(self, recipe: Recipe) -> tuple[Model, DataFrame]:
@@ -82,7 +90,7 @@ class SparkBackend(Backend):
         return lookup.look_up(self.frame, self._columns, model.recipe, lookups)
 
     def _within_budget(self, model: Model) -> Model:
-        return model.for_broadcast(lambda: files.work_folder(self.frame.sparkSession))
+        return model.for_broadcast(self.work_folder)
 
 
 BACKEND = SparkBackend

@@ -14,9 +14,7 @@ carries.
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
@@ -25,85 +23,15 @@ from pyspark.sql import functions as F
 
 from distenc.backends.local.order import sortable
 from distenc.backends.spark import transfer
-from distenc.backends.spark.columns import Columns, Member, flagged
-from distenc.backends.spark.literals import literal, struct_of, structs_of
+from distenc.backends.spark.literals import literal
 from distenc.backends.spark.routes import route
-from distenc.recipe import Recipe
+from distenc.backends.spark.source import MOST_TASKS, Source
+from distenc.spans import Span
 
 PART_BITS = 46
 #: The part of the common rows.
 COMMON = (1 << PART_BITS) - 1
-_MOST_TASKS = 4096
-_MOST_ROWS_PER_TASK = 1_000_000
-_MOST_VALUES_PER_TASK = 32_000_000
 _SAMPLES_PER_TASK = 250
-
-
-@dataclass(frozen=True)
-class Source:
-    """A frame to be scanned. Its own columns travel under new names, as theirs may repeat or hold dots."""
-
-    frame: DataFrame
-    recipe: Recipe
-
-    @cached_property
-    def passed(self) -> list[str]:
-        return [f"passed_{position}" for position in range(len(self.frame.columns))]
-
-    @cached_property
-    def columns(self) -> Columns:
-        return self.columns_in("")
-
-    def columns_in(self, prefix: str) -> Columns:
-        """With a prefix such as "row.", the passed columns are read from that struct."""
-        renamed = dict(zip(self.frame.columns, self.passed, strict=True))
-        return Columns(self.frame, lambda name: F.col(prefix + renamed[name]))
-
-    @cached_property
-    def order(self) -> list[str]:
-        return [f"order_{at}" for at in range(len(self._order))]
-
-    @cached_property
-    def rows(self) -> DataFrame:
-        """The passed columns, the `order` columns, and a `digest` of all that the fit reads of a row.
-
-        A digest has 24 bits, so that a share's add up exactly in a double.
-        """
-        order = [member.plain for member in self._order]
-        read = [self.columns.label(self.recipe), *order, *(m.plain for m in self.columns.key(self.recipe.members))]
-        hashed = F.xxhash64(*flagged(read))
-        named = (value.alias(name) for value, name in zip(order, self.order, strict=True))
-        return self.frame.toDF(*self.passed).select(
-            "*", *named, F.shiftright(hashed, 40).cast("double").alias("digest")
-        )
-
-    @property
-    def rows_per_task(self) -> int:
-        return min(_MOST_ROWS_PER_TASK, _MOST_VALUES_PER_TASK // (len(self.passed) + len(self.recipe.keys)))
-
-    def tasks_for(self, rows: int) -> int:
-        return min(max(math.ceil(rows / self.rows_per_task), 1), _MOST_TASKS)
-
-    def with_blocks(self, starts: pa.Table, after: Sequence[bool]) -> DataFrame:
-        """Add each row's `block`. From the second on, each starts at an order value, or just `after` it.
-
-        The starts are constants of the plan, so every read agrees on them.
-        """
-        rows, steps = self.rows.withColumn("block", F.lit(0)), len(starts).bit_length()
-        cuts = structs_of([*(column.combine_chunks() for column in starts.columns), pa.array(after, pa.bool_())])
-        place, block = struct_of([*map(F.col, self.order), F.lit(0).cast("long")]), F.col("block")
-        for step in reversed(range(steps)):  # a binary search, each step of which has only the cuts that it may meet
-            met = cuts.take(np.minimum(np.arange(1 << step, 1 << steps, 2 << step), len(cuts)) - 1)
-            rows = rows.withColumn("block", block * 2 + (place >= literal(met)[block]).cast("int"))
-        return rows.withColumn("block", F.least(block, F.lit(len(cuts))))
-
-    def restore(self, scanned: DataFrame) -> DataFrame:
-        """Give the passed columns their names back, and the outputs after them theirs."""
-        return scanned.toDF(*self.frame.columns, *self.recipe.outputs)
-
-    @cached_property
-    def _order(self) -> list[Member]:
-        return self.columns.order(self.recipe)
 
 
 @dataclass(frozen=True)
@@ -112,6 +40,7 @@ class Blocks:
     rows: DataFrame
     #: How many there are.
     size: int
+    span: Span
 
 
 @dataclass(frozen=True)
@@ -124,12 +53,11 @@ class Dealt(Blocks):
     @classmethod
     def of(cls, source: Source) -> Dealt:
         """Aim at as many tasks as the frame has partitions, or at more if those are too large."""
-        order = source.rows.select(*source.order)
-        sizes = order.groupBy(F.spark_partition_id()).count()
-        partitions, count = sizes.agg(F.count("count"), F.sum("count")).collect()[0]
-        wanted = max(min(partitions, _MOST_TASKS), source.tasks_for(count or 0))
+        order, found = source.rows.select(*source.order), source.survey()
+        count = int(found.sizes.sum())
+        wanted = max(min(len(found.sizes), MOST_TASKS), source.tasks_for(count))
         if wanted <= 1:
-            return cls(with_shares(source.rows.withColumn("block", F.lit(0)), F.lit(0)), count or 0, [1])
+            return cls(with_shares(source.rows.withColumn("block", F.lit(0)), F.lit(0)), count, found.span, [1])
         fraction = min(1.0, wanted * _SAMPLES_PER_TASK / count)
         sample, fair = transfer.collect(order.sample(fraction=fraction, seed=0)).drop_null(), count * fraction / wanted
         starts, after, widths = _cut(sample, math.ceil(fair))
@@ -139,7 +67,7 @@ class Dealt(Blocks):
             common = [row[0] for row in sampled.where(F.col("count") > max(fair / 8, 1)).collect()]
             width, digest = literal(pa.array(widths))[F.col("block")], F.col("digest")
             part = F.when(digest.isin(common) & (width > 1), COMMON).otherwise(F.pmod(digest.cast("long"), width))
-        return cls(with_shares(rows, part), count, widths)
+        return cls(with_shares(rows, part), count, found.span, widths)
 
     @property
     def tasks(self) -> int:

@@ -6,6 +6,7 @@ not depend on the session's time zone, on ANSI mode or on a collation.
 
 from __future__ import annotations
 
+import math
 import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -164,6 +165,10 @@ def flagged(columns: Sequence[Column]) -> list[Column]:
 
 def any_null(columns: Sequence[Column]) -> Column:
     return reduce(operator.or_, (column.isNull() for column in columns))
+
+
+def number_or_null(number: float) -> Column:
+    return F.lit(None if math.isnan(number) else number).cast("double")
 
 
 def output_type(recipe: Recipe) -> T.DataType:

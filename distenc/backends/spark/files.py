@@ -5,12 +5,16 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 
+import pyarrow as pa
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import types as T
 
-from distenc import files
+from distenc import files, stored
+from distenc.backends.spark.columns import plain_type
 from distenc.backends.spark.transfer import is_connect
 from distenc.files import Place
+from distenc.keys import Key
+from distenc.stored import Stored
 
 
 def on_this_machine(session: SparkSession) -> bool:
@@ -26,9 +30,24 @@ def optional_work_folder(session: SparkSession) -> Place | None:
     return work_folder(session) if files.has_work_folder(on_this_machine=on_this_machine(session)) else None
 
 
+def literal(place: Place) -> str:
+    """Spark takes the path that it reads for a pattern."""
+    return re.sub(r"[][{}*?\\]", r"\\\g<0>", place.url)
+
+
 def read(session: SparkSession, places: Sequence[Place], schema: T.StructType | str) -> DataFrame:
-    patterns = (re.sub(r"[][{}*?\\]", r"\\\g<0>", place.url) for place in places)
+    patterns = map(literal, places)
     return session.read.schema(schema).options(ignoreMissingFiles=False, ignoreCorruptFiles=False).parquet(*patterns)
+
+
+def read_table(session: SparkSession, key: Key, table: Stored, types: Sequence[pa.DataType]) -> DataFrame:
+    """The categories that columns of these types can hold, in the plain form of those types."""
+    types = tuple(types)
+    if types != table.types and types not in table.converted:
+        parts = (part.converted(key, types) for part in table.parts())
+        table.converted[types] = Stored.written(parts, work_folder(session))
+    columns = zip(stored.column_names(len(types)), [*map(plain_type, types), "long", "double"], strict=True)
+    return read(session, table.converted.get(types, table).files, ", ".join(map(" ".join, columns)))
 
 
 def written(frame: DataFrame, folder: Place) -> DataFrame:

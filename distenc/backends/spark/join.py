@@ -11,17 +11,15 @@ import pyarrow as pa
 from pyspark.sql import Column, DataFrame, SparkSession, Window
 from pyspark.sql import functions as F
 
-from distenc import keys, stored
+from distenc import stored
 from distenc.backends.spark import files, transfer
-from distenc.backends.spark.columns import SPARK, any_null, plain_type
+from distenc.backends.spark.columns import SPARK, any_null
 from distenc.backends.spark.literals import struct_of
 from distenc.backends.spark.routes import route
 from distenc.lookup import Lookup, StoredLookup
 from distenc.model import Fitting
 from distenc.schemes import Folded
 from distenc.smoothing import Rule
-from distenc.statistics import Statistics
-from distenc.stored import Stored
 from distenc.training import CellRules, training_value
 
 
@@ -38,14 +36,7 @@ class Joined:
     def to_score(
         cls, session: SparkSession, fitting: Fitting, rule: Rule, lookup: StoredLookup, types: Sequence[pa.DataType]
     ) -> Joined:
-        tables, types = lookup.empty.prepared, tuple(types)
-        if types != lookup.table.types and types not in tables:
-            converted = (_converted(lookup, part, types) for part in lookup.table.parts())
-            tables[types] = Stored.written(converted, files.work_folder(session))
-        columns = zip(stored.column_names(len(types)), [*map(plain_type, types), "long", "double"], strict=True)
-        rows = files.read(
-            session, tables.get(types, lookup.table).files, ", ".join(f"{name} {type_}" for name, type_ in columns)
-        )
+        rows = files.read_table(session, lookup.key, lookup.table, types)
         value = rule.value(F.col("count"), F.col("sum"), F.lit(fitting.prior), SPARK)
         return cls(lookup.empty, rows.withColumn("value", value), fitting.moments.count)
 
@@ -95,11 +86,6 @@ class Joined:
         matches = [F.col(hash_) == F.col(cold_hash), F.col(wanted) == F.col(cold_key)]
         frame = frame.join(tail.hint("merge"), matches, "left").withColumn(name, F.coalesce(hot, cold))
         return frame.drop(hot, cold, hash_, wanted, hot_key, cold_key, cold_hash)
-
-
-def _converted(lookup: StoredLookup, part: Statistics, types: Sequence[pa.DataType]) -> Statistics:
-    members, kept = keys.convert_key(lookup.key, part.categories, types)
-    return Statistics(tuple(members), part.sums[kept])
 
 
 def _all_null(members: Sequence[Column]) -> Column:

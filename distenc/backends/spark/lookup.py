@@ -12,7 +12,7 @@ from pyspark.sql import functions as F
 
 from distenc import errors, keys, stored
 from distenc.backends.spark import transfer
-from distenc.backends.spark.columns import Columns, output_type
+from distenc.backends.spark.columns import Columns, number_or_null, output_type
 from distenc.backends.spark.join import Joined
 from distenc.backends.spark.literals import literal, struct_of, structs_of
 from distenc.hashing import hash_columns
@@ -106,4 +106,4 @@ def _overridden(columns: Columns, lookup: Lookup, value: Column) -> Column:
 def _fallback(fallback: float | Refusal) -> Column:
     if isinstance(fallback, Refusal):
         return F.raise_error(F.lit(fallback.message)).cast("double")
-    return F.lit(None if math.isnan(fallback) else fallback).cast("double")
+    return number_or_null(fallback)

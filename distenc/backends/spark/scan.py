@@ -16,12 +16,12 @@ from __future__ import annotations
 from pyspark.sql import DataFrame
 
 from distenc.backends.spark import arrow_plan, files, plans, sql_plan
-from distenc.backends.spark.blocks import Source
+from distenc.backends.spark.source import Source
 from distenc.model import Model
 from distenc.recipe import Recipe
 
 
-def scan(frame: DataFrame, recipe: Recipe) -> tuple[Model, DataFrame]:
-    plan, source = arrow_plan if plans.takes_arrow_plan(frame) else sql_plan, Source(frame, recipe)
+def scan(frame: DataFrame, recipe: Recipe, history: Model | None) -> tuple[Model, DataFrame]:
+    plan, source = arrow_plan if plans.takes_arrow_plan(frame) else sql_plan, Source(frame, recipe, history)
     model, scanned = plan.scan(source, files.optional_work_folder(frame.sparkSession))
     return model, source.restore(scanned)

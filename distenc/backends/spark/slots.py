@@ -51,11 +51,18 @@ class Slots:
     def names(self, number: int) -> list[str]:
         return [name for name, _ in self.members[number]]
 
+    def entry(self, number: int, members: Sequence[Member]) -> dict[str, Column]:
+        """The `category` of a Spark row for one key."""
+        nulls = {
+            name: F.lit(None).cast(plain_type(type_))
+            for name, type_ in self.types.items()
+            if name not in self.names(number)
+        }
+        columns = nulls | dict(zip(self.names(number), (member.plain for member in members), strict=True))
+        return {"key": F.lit(number)} | {name: columns[name] for name in self.types}
+
     def entries(self, keys: Sequence[Sequence[Member]]) -> list[dict[str, Column]]:
-        """For each of the first keys, the `category` of a Spark row."""
-        nulls = {name: F.lit(None).cast(plain_type(type_)) for name, type_ in self.types.items()}
-        filled = (dict(zip(self.names(at), (m.plain for m in key), strict=True)) for at, key in enumerate(keys))
-        return [{"key": F.lit(number)} | nulls | own for number, own in enumerate(filled)]
+        return [self.entry(number, members) for number, members in enumerate(keys)]
 
     def stacked(self, number: int, statistics: Statistics) -> pa.Table:
         """One key's rows, with the columns of the `category`, count and sum. Further members are left out."""

@@ -17,12 +17,12 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from distenc.backends.local.order import sortable
-from distenc.backends.spark import files, transfer
-from distenc.backends.spark.blocks import PART_BITS, Blocks, Source, with_shares
+from distenc.backends.spark import files
+from distenc.backends.spark.blocks import PART_BITS, Blocks, with_shares
 from distenc.backends.spark.literals import literal
+from distenc.backends.spark.source import Source
 
 _MOST_SPLITS = 50_000
-_ENDS = ("first", "last")
 _ROW_BY_ROW = {"Scan parquet", "Scan orc", "ColumnarToRow", "Project", "Filter"}
 _PINNING_SETTINGS = ("spark.sql.files.minPartitionNum", "spark.sql.leafNodeDefaultParallelism")
 
@@ -32,22 +32,17 @@ def blocks_in_place(source: Source) -> Blocks | None:
     if source.recipe.scheme.seed is not None or not _has_steady_splits(source.frame):
         return None
     split = F.shiftrightunsigned(F.xxhash64(F.input_file_name(), F.input_file_block_start()), 64 - PART_BITS)
-    names = source.order
-    place = F.struct(*names) if len(names) > 1 else F.col(names[0])  # Spark sorts the rows to find the least struct
-    splits = source.rows.select(split.alias("split"), F.spark_partition_id().alias("task"), place.alias("place"))
-    ends = splits.groupBy("split", "task").agg(
-        F.count("split").alias("rows"), F.min("place").alias("first"), F.max("place").alias("last")
-    )
-    flat = (F.col(f"{end}.{name}" if len(names) > 1 else end).alias(f"{end}_{name}") for end in _ENDS for name in names)
-    found = transfer.collect(ends.select("split", "rows", *flat).limit(_MOST_SPLITS + 1))
-    sizes = found["rows"].to_numpy()
-    if not 0 < len(found) == len(found.drop_null()) <= _MOST_SPLITS or sizes.max() > 2 * source.rows_per_task:
+    found = source.survey(split, most=_MOST_SPLITS + 1)
+    sizes, both = found.sizes, found.ends
+    if (
+        not 0 < len(sizes) <= _MOST_SPLITS
+        or len(both.drop_null()) < len(both)
+        or sizes.max() > 2 * source.rows_per_task
+    ):
+        return None
+    if len(np.unique(found.groups)) < len(sizes):  # a file is listed twice
         return None
 
-    if len(found["split"].unique()) < len(found):  # a file is listed twice
-        return None
-
-    both = pa.concat_tables(found.select([f"{end}_{name}" for name in names]).rename_columns(names) for end in _ENDS)
     firsts, lasts = np.split(sortable(both), 2)
     cuts: dict[tuple[object, bool], int] = {}
     for earlier, later in pairwise(np.lexsort((lasts, firsts))):
@@ -59,7 +54,7 @@ def blocks_in_place(source: Source) -> Blocks | None:
     if any(afters):  # a block that ends just after a value holds only that value
         part = F.when(literal(pa.array([*afters, False]).cast(pa.int64()))[F.col("block")] > 0, split).otherwise(0)
     rows = with_shares(source.with_blocks(both.take(pa.array(cuts.values(), pa.int64())), afters), part)
-    return Blocks(rows, int(sizes.sum()))
+    return Blocks(rows, int(sizes.sum()), found.span)
 
 
 def _has_steady_splits(frame: DataFrame) -> bool:

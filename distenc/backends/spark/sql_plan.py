@@ -19,13 +19,14 @@ from pyspark.sql import Column, DataFrame, Window, WindowSpec
 from pyspark.sql import functions as F
 
 from distenc import errors
-from distenc.backends.spark import files
+from distenc.backends.spark import files, history
 from distenc.backends.spark.aggregate import Aggregation, label_sum
-from distenc.backends.spark.blocks import COMMON, Dealt, Source, block_of_share
-from distenc.backends.spark.columns import SPARK, Columns, any_null, flagged, output_type, struct
+from distenc.backends.spark.blocks import COMMON, Dealt, block_of_share
+from distenc.backends.spark.columns import SPARK, Columns, any_null, flagged, number_or_null, output_type, struct
 from distenc.backends.spark.gather import gather
 from distenc.backends.spark.literals import literal
 from distenc.backends.spark.slots import Slots
+from distenc.backends.spark.source import Source
 from distenc.files import Place
 from distenc.model import Model
 from distenc.smoothing import Rule, visible_prior
@@ -42,7 +43,9 @@ def scan(source: Source, folder: Place | None) -> tuple[Model, DataFrame]:
     if folder is not None:
         cells = files.written(cells, folder / "cells")
     found = gather(aggregation, aggregation.cells() if folder is None else aggregation.totals(cells))
-    model, counted = found.model(), aggregation.counted(found.table)
+    model, counted = source.fitted(found.model(), blocks.span), aggregation.counted(found.table)
+    if source.history:
+        cells = cells.unionByName(history.cells(aggregation, source.history), allowMissingColumns=True)
 
     # As one struct, the frame's columns are copied at each sort, not rewritten.
     own = F.struct(*source.passed).alias("row"), aggregation.label.alias("label")
@@ -76,7 +79,7 @@ def _carries(aggregation: Aggregation, cells: DataFrame) -> DataFrame:
     earlier = _earlier([F.xxhash64(*category), *category], block_of_share())  # a sort is fast on its first column
     before = {name: F.sum(name).over(earlier) for name in ("count", "sum")} | _hashes(category)
     carries = cells.where(F.col("key") < aggregation.audit).select("share", "key", *_named(before))
-    return carries.where(F.col("count") > 0)
+    return carries.where(F.col("count") > 0)  # which the earliest block never has
 
 
 def _ranked(source: Source, rows: DataFrame, counted: list[tuple[float, float]]) -> DataFrame:
@@ -154,7 +157,7 @@ class _Walk:
     def _with_value(self, rows: DataFrame, name: str, rule: Rule, missing: Column) -> DataFrame:
         recipe, names = self.rules.recipe, ("seen_count", "seen_sum")
         seen = self._seen(["long_hash", "short_hash", "route"], F.col("count"), F.col("sum"))
-        prior = F.col("prior") if recipe.prior == "visible" else F.lit(self.rules.prior)
+        prior = F.col("prior") if recipe.prior == "visible" else number_or_null(self.rules.prior)
         value = training_value(recipe, rule, list(map(F.col, names)), prior, missing, SPARK)
         return rows.withColumns(dict(zip(names, seen, strict=True))).withColumn(name, value).drop(*names)
 
