@@ -1,24 +1,20 @@
 """Workers that are killed in the middle of a job, on clusters of real processes."""
 
-import contextlib
 import os
 import signal
-import subprocess
 import sys
 import time
-from pathlib import Path
 
 import pandas as pd
 import psutil
-import pyspark
 import pytest
 from distributed import Client, LocalCluster
 
 import distenc
 from tests import oracle, samples
-from tests.conftest import free_port
 from tests.engines import Dask, Pandas
 from tests.oracle import assert_close
+from tests.processes import Standalone, kill, processes
 
 pytestmark = pytest.mark.cluster
 
@@ -86,66 +82,26 @@ with distenc.set_options(broadcast_rows=8):
 """
 
 
-@contextlib.contextmanager
-def processes(folder):
-    """Gives a function that starts a process. All are killed at the end."""
-    environment = {name: value for name, value in os.environ.items() if not name.startswith("SPARK_")}
-    environment |= {
-        "SPARK_HOME": str(Path(pyspark.__file__).parent),
-        "SPARK_LOCAL_IP": "127.0.0.1",
-        "SPARK_LOCAL_DIRS": str(folder),
-        "PYSPARK_PYTHON": sys.executable,
-        "JAVA_TOOL_OPTIONS": "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC",
-    }
-    started = []
-
-    def start(*command):
-        with open(folder / f"{len(started)}.log", "w") as log:
-            started.append(psutil.Popen(command, cwd=folder, env=environment, stdout=log, stderr=subprocess.STDOUT))
-        return started[-1]
-
-    try:
-        yield start
-    finally:
-        for process in started:
-            kill(process)
-
-
-def kill(process):
-    if process.poll() is None:
-        for member in [process, *process.children(recursive=True)]:
-            with contextlib.suppress(psutil.NoSuchProcess):
-                member.kill()
-        process.wait()
-
-
 def test_a_spark_worker_dies_under_each_plan(java, tmp_path):
-    train, stalled, port = samples.table(0), tmp_path / "stalled", str(free_port())
+    train, stalled = samples.table(0), tmp_path / "stalled"
     Pandas().frame(train).assign(part=lambda rows: rows["row"] % 4).to_parquet(
         tmp_path / "rows", partition_cols=["part"]
     )
-    master, spark_class = f"spark://127.0.0.1:{port}", Path(pyspark.__file__).parent / "bin" / "spark-class"
-    (tmp_path / "daemon.conf").write_text("spark.master.rest.enabled false")
-    shared = "--host", "127.0.0.1", "--webui-port", "0", "--properties-file", "daemon.conf"
-
     with processes(tmp_path) as start:
-
-        def worker(name):
-            own = "--cores", "1", "--memory", "1g", "--work-dir", name
-            return start(spark_class, "org.apache.spark.deploy.worker.Worker", *shared, *own, master)
-
-        job = start(sys.executable, "-c", SPARK_JOB, master)
-        start(spark_class, "org.apache.spark.deploy.master.Master", *shared, "--port", port)
-        workers, kills, deadline = [worker("first"), worker("second")], 0, time.monotonic() + 420
+        cluster, kills, deadline = Standalone(start, tmp_path), 0, time.monotonic() + 420
+        job = start(sys.executable, "-c", SPARK_JOB, cluster.url)
+        cluster.add_worker()
+        cluster.add_worker()
         while job.poll() is None and time.monotonic() < deadline:
             if stalled.exists():
                 parents = psutil.Process(int(stalled.read_text())).parents()
                 stalled.unlink()
-                kill(next(process for process in workers if process in parents))
+                kill(next(process for process in cluster.workers if process in parents))
                 kills += 1
-                workers += [worker("third")] if kills == 1 else []
+                if kills == 1:
+                    cluster.add_worker()
             time.sleep(0.1)
-        printed = (tmp_path / "0.log").read_text()
+        printed = job.log.read_text()
         assert (job.poll(), kills) == (0, 2), printed[-5000:]
 
     encoder = distenc.CatBoostEncoder(["city", "user"], "y", order_by="t")

@@ -1,0 +1,73 @@
+"""What a command says on standard error: progress, warnings and errors, a line each."""
+
+from __future__ import annotations
+
+import re
+import sys
+import threading
+import time
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import click
+
+from distenc.errors import DistencError
+
+#: Seconds before a step is first mentioned, and then between mentions in a log.
+_PATIENCE, _LOG_INTERVAL = 2.0, 30.0
+#: In the text of a Spark error, the cause: ours from an executor or from SQL, then Python's, then Java's.
+_CAUSES = (
+    r"distenc\.errors\.\w+: (.+)",
+    r"\[USER_RAISED_EXCEPTION\] (.+?) SQLSTATE",
+    r"(?m)^\w+Error: (.+)",
+    r"(?m)^(?:Caused by)?: [\w.$]+: (.+)",
+)
+
+
+@contextmanager
+def step(doing: str, *, quiet: bool) -> Iterator[None]:
+    """Say what is going on, if it takes long."""
+    done, start, live = threading.Event(), time.monotonic(), sys.stderr.isatty()
+
+    def mention() -> None:
+        wait = _PATIENCE
+        while not done.wait(wait):
+            click.echo(f"{doing}: {time.monotonic() - start:.0f} s" + "\r" * live, err=True, nl=not live)
+            wait = 1.0 if live else _LOG_INTERVAL
+        if live:
+            click.echo("\x1b[K", err=True, nl=False)
+
+    thread = threading.Thread(target=mention if not quiet else None, daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        done.set()
+        thread.join()
+
+
+@contextmanager
+def short_warnings() -> Iterator[None]:
+    def show(message: Warning | str, *_: Any, **__: Any) -> None:
+        click.echo(f"Warning: {' '.join(str(message).split())}", err=True)
+
+    with warnings.catch_warnings():
+        warnings.showwarning = show
+        warnings.filterwarnings("always", module="distenc", category=UserWarning)
+        warnings.filterwarnings("ignore", "PySpark does not yet fully support pandas")
+        yield
+
+
+def one_line(error: BaseException) -> str:
+    if isinstance(error, click.Abort):
+        return "Interrupted."
+    if isinstance(error, click.ClickException):
+        text = error.format_message()
+    elif isinstance(error, DistencError):
+        text = str(error).replace("Call distenc.set_options(work_dir=...)", "Pass --work-dir")
+    else:
+        causes = (found[-1] for found in (re.findall(pattern, str(error)) for pattern in _CAUSES) if found)
+        text = next(causes, None) or f"{type(error).__name__}: {(str(error).strip().splitlines() or [''])[0]}"
+    return " ".join(map(str.strip, text.splitlines()))

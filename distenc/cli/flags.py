@@ -1,0 +1,182 @@
+"""The flags that commands share, and the config file that may hold them."""
+
+from __future__ import annotations
+
+import difflib
+import sys
+from collections.abc import Callable
+from functools import partial, reduce
+from typing import Any
+
+import click
+
+Flag = Callable[[Any], Any]
+
+
+class _Parsed(click.ParamType):  # type: ignore[type-arg]  # not generic in older releases
+    """Text from the command line, or a list from the config."""
+
+    def __init__(self, name: str, parse: Callable[[list[Any]], Any]) -> None:
+        self.name, self._parse = name, parse
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        return self._parse([item.strip() for item in value.split(",")] if isinstance(value, str) else list(value))
+
+
+def _keys(items: list[Any]) -> list[tuple[str, ...]]:
+    return [tuple(map(str.strip, item.split("+")) if isinstance(item, str) else item) for item in items]
+
+
+def _pairs(_: click.Context, __: click.Parameter, items: Any) -> dict[str, str]:
+    if unpaired := [item for item in items or () if "=" not in item]:
+        raise click.BadParameter(f"write NAME=VALUE, not {unpaired[0]!r}.")
+    return dict(item.split("=", 1) for item in items or ())
+
+
+def _read_config(context: click.Context, _: click.Parameter, path: str | None) -> None:
+    """A setting of another command is passed over, so that one file serves a model's whole schedule."""
+    if path is None:
+        return
+    from distenc.files import Place
+
+    if sys.version_info >= (3, 11):
+        import tomllib
+    else:
+        import tomli as tomllib
+    try:
+        read = tomllib.loads(Place.of(path).read().decode("utf-8-sig"))
+    except (ValueError, OSError) as error:
+        raise click.UsageError(f"The config {path!r} cannot be read as TOML: {error}") from error
+    commands = getattr(context.find_root().command, "commands", {}).values()
+    known = {str(flag.name): flag for command in commands for flag in command.params if flag.expose_value}
+    context.default_map = {}
+    for written, value in read.items():
+        if (name := written.replace("-", "_")) not in known:
+            nearest = difflib.get_close_matches(name.lower(), known, n=1, cutoff=0)[0]
+            raise click.UsageError(f"{path!r} has the unknown setting {written!r}. Did you mean {nearest!r}?")
+        listed = isinstance(value, list | dict)
+        if listed and not (known[name].multiple or isinstance(known[name].type, _Parsed)):
+            raise click.UsageError(f"In {path!r}, {written!r} must be a single value, not {value!r}.")
+        context.default_map[name] = [_as_text(value)] if known[name].multiple and not listed else _as_text(value)
+
+
+def _as_text(value: Any) -> Any:
+    """As if it were typed, so that it gets the same checks. A table is a list of NAME=VALUE."""
+    if isinstance(value, dict):
+        pairs = ((f"{name}{'.' if isinstance(own, dict) else '='}", own) for name, own in value.items())
+        return [head + text for head, own in pairs for text in _as_text(own if isinstance(own, dict) else [own])]
+    return list(map(_as_text, value)) if isinstance(value, list) else str(value)
+
+
+def applied(*flags: Flag) -> Flag:
+    return lambda function: reduce(lambda wrapped, flag: flag(wrapped), reversed(flags), function)
+
+
+def _choice(*choices: str) -> click.Choice[str]:
+    return click.Choice(choices, case_sensitive=False)
+
+
+_NAMES = _Parsed("A,B", list)
+_pairs_option = partial(click.option, multiple=True, callback=_pairs, metavar="NAME=VALUE")
+
+JOB = (
+    click.argument("input"),
+    click.option("--model", required=True, metavar="DIR", help="The model's folder: a path or a URL."),
+)
+MODEL_VERSION = click.option("--model-version", type=int, help="Which version to read. By default the newest.")
+KEEP_VERSIONS = click.option(
+    "--keep-versions",
+    type=click.IntRange(min=2),
+    default=14,
+    show_default=True,
+    help="Older versions of the model are deleted. A rollback needs the one before its batch.",
+)
+MAX_UNSEEN = click.option(
+    "--max-unseen",
+    type=click.FloatRange(0, 1),
+    metavar="SHARE",
+    help="Fail, and publish nothing, if any key's categories are new in a larger share of the rows.",
+)
+SHARED = (
+    click.option(
+        "--config",
+        metavar="FILE",
+        is_eager=True,
+        expose_value=False,
+        callback=_read_config,
+        help="A TOML file of these settings. Flags take precedence.",
+    ),
+    click.option("--traceback", is_flag=True, expose_value=False, help="On an error, show all of it."),
+)
+
+
+def output(*, required: bool = False) -> Flag:
+    return applied(
+        click.option("--output", required=required, metavar="OUT", help="A folder, or a .csv or .parquet name."),
+        click.option("--output-format", metavar="NAME", help="parquet, csv or, on Spark, another file format."),
+        click.option("--partition-by", type=_NAMES, help="Write a folder for each value of these columns."),
+        click.option("--overwrite", is_flag=True, help="Replace an existing output and, under fit, an existing model."),
+        click.option("--report", metavar="FILE", help="Write JSON: rows, time, categories, unseen and missing shares."),
+    )
+
+
+def encoder(*, fitting: bool) -> list[Flag]:
+    """Other commands than `fit` take these too, from a shared config, and check them against the model."""
+    flag = partial(click.option, hidden=not fitting)
+    return [
+        flag("--columns", type=_Parsed("A,B,A+B", _keys), required=fitting, help="The keys. A+B is a cross."),
+        flag("--target", required=fitting, metavar="NAME", help="Numbers, booleans, or text with two classes."),
+        flag("--encoder", type=_choice("catboost", "target"), help="Ordered values (the default), or out-of-fold."),
+        flag("--order-by", type=_NAMES, help="catboost: a row sees only rows that are earlier in these columns."),
+        flag("--shuffle-by", type=_NAMES, help="catboost: a random order, from a hash of these columns."),
+        flag("--folds", type=int, help="target: how many folds.  [default: 5]"),
+        flag("--fold-by", type=_NAMES, help="target: hash these columns into folds."),
+        flag("--fold-column", metavar="NAME", help="target: the column that holds each row's fold."),
+        flag("--seed", type=int, help="For --shuffle-by and the folds.  [default: 0]"),
+        flag(
+            "--smoothing", metavar="M", help="A number, auto, or sigmoid(MIDPOINT,WIDTH).  [default: 1; target: auto]"
+        ),
+        flag("--prior", metavar="P", help="A number, mean or visible.  [default: mean; target: visible]"),
+        flag("--min-count", type=int, help="A rarer category gets the prior.  [default: 2; target: 1]"),
+        flag("--unseen", type=_choice("prior", "null", "error"), help="What a new category gets.  [default: prior]"),
+        flag(
+            "--missing",
+            type=_choice("category", "prior", "null", "error"),
+            help="What a null key gets.  [default: category]",
+        ),
+        flag("--positive", metavar="CLASS", help="The class of a text target that counts as 1."),
+        flag("--prefix", help="Put before every output's name."),
+        flag("--dtype", type=_choice("float64", "float32"), help="The outputs' type.  [default: float64]"),
+    ]
+
+
+RUNNING = (
+    click.option("--format", metavar="NAME", help="Of INPUT: parquet, csv or, on Spark, table or any data source."),
+    click.option(
+        "--key-types",
+        type=_Parsed("A=TYPE,B=TYPE", list),
+        callback=_pairs,
+        help="CSV: text, int, float, bool, date or timestamp. Keys are otherwise text, or as in the model.",
+    ),
+    click.option("--null-values", type=_NAMES, help="CSV: what stands for null, besides an empty field."),
+    click.option("--delimiter", metavar="CHAR", help="CSV: the separator, or tab. By default as in the header."),
+    click.option("--decimal", type=_choice(".", ","), default=".", help="CSV: the decimal mark.  [default: .]"),
+    click.option("--date-format", metavar="FORMAT", help="CSV: how dates are written, such as %d/%m/%Y."),
+    click.option("--encoding", default="utf-8", metavar="NAME", help="CSV: such as cp1252.  [default: utf-8]"),
+    click.option("--header", type=_NAMES, help="CSV: the names of all columns, for a file that has no header."),
+    click.option("--engine", type=_choice("pandas", "dask", "spark"), help="[default: pandas]"),
+    click.option(
+        "--scheduler", metavar="ADDRESS", help="Dask: a running cluster. By default, threads in this process."
+    ),
+    click.option("--master", metavar="URL", help="Spark: the master. By default spark-submit's, or local[*]."),
+    click.option("--remote", metavar="URL", help="Spark: a Connect server, such as sc://host."),
+    _pairs_option("--spark-conf", help="Spark: a setting for a new session. May be repeated."),
+    _pairs_option("--read-option", help="Spark: an option of the reader, such as versionAsOf=12. May be repeated."),
+    click.option("--where", metavar="SQL", help="Spark: read only the rows that meet this condition."),
+    click.option(
+        "--spark-plan", type=_choice("auto", "sql", "arrow"), help="Spark: for ordered values.  [default: auto]"
+    ),
+    click.option("--broadcast-rows", type=int, help="Categories that the driver may hold.  [default: 2000000]"),
+    click.option("--work-dir", metavar="DIR", help="A folder that a cluster shares, for large keys and CSV input."),
+    click.option("--quiet", is_flag=True, help="Show no progress."),
+)

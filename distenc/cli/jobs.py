@@ -1,0 +1,174 @@
+"""`fit`, `transform` and `update`: check, read, encode, publish the output, and save the model last."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
+from functools import partial
+from itertools import combinations
+from typing import Any
+
+from distenc import errors, journal, schema
+from distenc.base import Encoder
+from distenc.cli import console, engines, inputs
+from distenc.cli.needs import Needs
+from distenc.cli.outputs import Claim, Output
+from distenc.cli.report import Report
+from distenc.cli.settings import Settings, check_agreement, flag, new_encoder
+from distenc.encoders import CatBoostEncoder, load
+from distenc.errors import InvalidValueError
+from distenc.files import Place, own_work_folders
+from distenc.options import set_options
+from distenc.storage import Folder
+
+
+def run(command: str, settings: Settings) -> str:
+    """Returns what was done, in a line."""
+    _check_apart(settings)
+    with set_options(**settings.options), own_work_folders():
+        job = _Job(command, settings)
+        job.report.check()
+        try:
+            done = {"fit": job.fit, "transform": job.transform, "update": job.update}[command]()
+        except Exception as error:
+            with suppress(OSError):
+                job.report.write("failed", None, console.one_line(error))
+            raise
+    return done
+
+
+class _Job:
+    engine: engines.Engine
+
+    def __init__(self, command: str, settings: Settings) -> None:
+        self.settings, self.folder, self.report = settings, Folder.of(settings.model), Report(command, settings)
+        #: A rerun has the same.
+        self.identity = json.dumps([command, settings.input, self.folder.place.url, settings.batch_id])
+        self.output = Output(settings, self.identity) if settings.output else None
+
+    def fit(self) -> str:
+        encoder, newest = new_encoder(self.settings.parameters), self.folder.newest()
+        claim = Claim(self.folder.place / ".claim")
+        self._check_model_is_free(newest, retried=claim.is_held_by(f"{self.identity} {newest}"))
+        with self._reading(Needs(encoder._recipe(), None, fitting=True)) as frame:
+            with self._step("Fitting"):
+                encoded = encoder.fit_transform(frame) if self.output else encoder.fit(frame)
+            self._measure(encoder, frame)
+            self._publish(encoded, newest)
+            claim.take(f"{self.identity} {newest + 1}")
+            version = self._save(encoder, newest)
+        done = self._done(encoder, version, f"Fitted version {version} of {self.settings.model!r}")
+        claim.release()
+        return done
+
+    def transform(self) -> str:
+        version = self.folder.choose(self.settings.model_version)[0]
+        encoder = self._load(version)
+        with self._reading(Needs(encoder._recipe(), encoder._fitted(), fitting=False)) as frame:
+            self._measure(encoder, frame)
+            self._publish(encoder.transform(frame), None)
+        return self._done(encoder, version, f"Scored with version {version} of {self.settings.model!r}")
+
+    def update(self) -> str:
+        batch, newest = journal.checked_id(self.settings.batch_id), self.folder.choose(None)[0]
+        if self.folder.journal(newest).find(batch):
+            self.folder.prune(self.settings.keep_versions)  # the run that added it may have died before this
+            self._finish("skipped", newest)
+            if self.settings.output and not Place.of(self.settings.output).exists():
+                errors.warn(f"{self.settings.output!r} is not written. For its values, roll back and replay.")
+            return f"The model holds batch {batch!r} already, and is unchanged."
+        encoder = self._load(newest)
+        if self.output and not encoder._recipe().scheme.has_clock:
+            raise InvalidValueError(
+                "Only a catboost model that was fitted with --order-by can give a new batch training values. "
+                "Drop --output, or fit again."
+            )
+        with self._reading(Needs(encoder._recipe(), encoder._fitted(), fitting=True)) as frame:
+            self._measure(encoder, frame)
+            with self._step("Adding the batch"):
+                continues = self.output and isinstance(encoder, CatBoostEncoder)
+                encoded = (
+                    encoder.partial_fit_transform(frame, batch) if continues else encoder.partial_fit(frame, batch)
+                )
+            self._publish(encoded, newest)
+            version = self._save(encoder, newest)
+        return self._done(encoder, version, f"Added batch {batch!r} as version {version}")
+
+    def _step(self, doing: str) -> AbstractContextManager[None]:
+        return console.step(doing, quiet=self.settings.quiet)
+
+    def _load(self, version: int) -> Any:
+        with self._step("Loading the model"):
+            encoder = load(self.settings.model, version=version)
+        check_agreement(self.settings.parameters, encoder)
+        return encoder
+
+    def _check_model_is_free(self, newest: int, *, retried: bool) -> None:
+        shown = self.settings.model
+        self.folder.check_is_folder()
+        if newest and not (self.settings.overwrite or retried):
+            raise InvalidValueError(
+                f"{shown!r} holds a model. Pass --overwrite to replace it, or add to it with update."
+            )
+        foreign = [name for name in self.folder.place.names() if name != "tables" and not name.startswith(".")]
+        if foreign and not newest:
+            raise InvalidValueError(f"{shown!r} holds {foreign[0]!r} and no model. Give --model a folder of its own.")
+
+    @contextmanager
+    def _reading(self, needs: Needs) -> Iterator[Any]:
+        with ExitStack() as stack:
+            if self.output:
+                self.output.check()
+                stack.callback(self.output.discard_draft)
+            source = inputs.locate(self.settings)
+            with self._step(f"Starting {self.settings.engine}"):
+                self.engine = stack.enter_context(engines.started(self.settings))
+            with self._step("Reading"):
+                frame = self.engine.read(source, needs.carrying(self.output.format if self.output else None))
+            if self.output:
+                present = [*frame.columns, *needs.recipe.outputs]
+                schema.check_present(present, self.settings.partition_by or [], ignore_case=False)
+            yield frame
+
+    def _measure(self, encoder: Encoder, frame: Any) -> None:
+        if self.settings.report or self.settings.max_unseen is not None:
+            with self._step("Counting unseen and missing rows"):
+                self.report.measure(encoder, frame, self.engine)
+
+    def _publish(self, encoded: Any, newest: int | None) -> None:
+        if self.output:
+            with self._step("Writing the output"):
+                self.output.write_draft(partial(self.engine.write, encoded))
+                if newest is not None:
+                    self.folder.check_newest(newest)
+                self.output.publish()
+
+    def _save(self, encoder: Encoder, newest: int) -> int:
+        with self._step("Saving the model"):
+            version = self.folder.save(encoder._fitted(), newest)
+            self.folder.prune(self.settings.keep_versions)
+        return version
+
+    def _done(self, encoder: Encoder, version: int, done: str) -> str:
+        self.report.describe(encoder._fitted())
+        self._finish("done", version)
+        return f"{done}, and wrote {self.settings.output!r}." if self.output else f"{done}."
+
+    def _finish(self, status: str, version: int) -> None:
+        self.report.write(status, version)
+        if self.output:
+            self.output.clean_up(others_too=status == "done")
+
+
+def _check_apart(settings: Settings) -> None:
+    """No path may lie in another, apart from a report beside the model's versions."""
+    paths = {name: getattr(settings, name) for name in ("output", "model", "report")}
+    paths["input"] = settings.input if inputs.is_path(settings) else None
+    places = {name: Place.of(path).resolved() for name, path in paths.items() if path}
+    for (first, one), (second, other) in combinations(places.items(), 2):
+        if (one.holds(other) and (first, second) != ("model", "report")) or other.holds(one):
+            raise InvalidValueError(
+                f"{flag(first)} {paths[first]!r} and {flag(second)} {paths[second]!r} overlap. "
+                "Give each a place of its own."
+            )

@@ -1,0 +1,48 @@
+"""Which columns a job reads."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+
+import pyarrow as pa
+
+from distenc.model import Model
+from distenc.recipe import Recipe
+
+
+@dataclass(frozen=True)
+class Needs:
+    """Which columns a job reads, and what for."""
+
+    recipe: Recipe
+    model: Model | None
+    fitting: bool
+    #: The format in which the other columns are written out. None if they are not.
+    output_format: str | None = None
+
+    @property
+    def names(self) -> list[str]:
+        return self.recipe.inputs if self.fitting else self.recipe.members
+
+    @property
+    def order(self) -> tuple[str, ...]:
+        return self.recipe.scheme.columns if self.fitting and self.recipe.scheme.has_clock else ()
+
+    def carrying(self, output_format: str | None) -> Needs:
+        return replace(self, output_format=output_format)
+
+    def read_of(self, present: Iterable[str]) -> list[str]:
+        """All columns, if one is missing: the error will then suggest another."""
+        names = list(present)
+        narrow = not self.output_format and set(self.names) <= set(names)
+        return [name for name in names if name in self.names or not narrow]
+
+    def fitted_type(self, name: str) -> pa.DataType | None:
+        if self.model is None:
+            return None
+        pairs = [zip(self.order, (ends.type for ends in self.model.fitting.span), strict=False)]
+        pairs += (
+            zip(key, table.types, strict=True) for key, table in zip(self.recipe.keys, self.model.tables, strict=True)
+        )
+        return next((type_ for own in pairs for column, type_ in own if column == name and type_ != pa.null()), None)

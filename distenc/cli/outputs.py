@@ -1,0 +1,146 @@
+"""Publishing an output, so that a crash or a second run loses nothing.
+
+Beside an output `out`, until the job has finished:
+
+    .out.distenc/<run>/alive    gone if another run has begun to delete this one's files
+    .out.distenc/<run>/new      the draft
+    .out.distenc/<run>/old      what it replaced, on a local disk
+    .out.distenc/claim          the job that has published, and whose rerun may do so again
+"""
+
+from __future__ import annotations
+
+import json
+import os
+import uuid
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import dataclass
+
+from distenc.cli import csv_files, parquet
+from distenc.cli.inputs import LISTING, SUCCESS, format_of, in_sequence
+from distenc.cli.settings import Settings
+from distenc.errors import ConcurrentSaveError, InvalidValueError
+from distenc.files import Place
+
+#: Writes the rows to a new folder, in a format and partitioned by some columns.
+Writer = Callable[[Place, str, Sequence[str]], None]
+
+
+@dataclass(frozen=True)
+class Claim:
+    """Tells a job's rerun that what it finds is its own unfinished work."""
+
+    file: Place
+
+    def is_held_by(self, job: str) -> bool:
+        return self.file.exists() and self.file.read() == job.encode()
+
+    def take(self, job: str) -> None:
+        if not self.is_held_by(job):
+            self.file.write(job.encode())
+
+    def release(self) -> None:
+        self.file.unlink()
+
+
+class Output:
+    def __init__(self, settings: Settings, job: str) -> None:
+        self._settings, self._job, self._shown = settings, job, settings.output or ""
+        self._place = Place.of(self._shown).resolved()
+        self.format = settings.output_format or format_of(self._place.name)
+        if self.format == "table" or (self.format not in ("parquet", "csv") and settings.engine != "spark"):
+            raise InvalidValueError(f"--output-format is parquet, csv or, on Spark, a file format, not {self.format}.")
+        if not (parents := self._place.parents()):
+            raise InvalidValueError(f"--output {self._shown!r} is the top of a store. Name a folder in it.")
+        self._beside = parents[0] / f".{self._place.name}.distenc"
+        self._claim, self._run = Claim(self._beside / "claim"), self._beside / uuid.uuid4().hex
+        self._draft = self._run / "new"
+
+    def check(self) -> list[str]:
+        """Refuse a place that this job may not replace. Returns the files of the folder there."""
+        names = self._place.files()
+        ours = {LISTING}
+        if LISTING in names:
+            with suppress(ValueError):
+                ours.update(json.loads((self._place / LISTING).read()))
+        if foreign := [name for name in names if name not in ours]:
+            raise InvalidValueError(
+                f"{self._shown!r} holds {foreign[0]!r}, which distenc did not write there, so it is never replaced. "
+                "Choose another --output, or empty it yourself."
+            )
+        if (names or self._place.is_file()) and not (self._settings.overwrite or self._claim.is_held_by(self._job)):
+            raise InvalidValueError(f"{self._shown!r} exists already. Pass --overwrite to replace it.")
+        return names
+
+    def write_draft(self, write: Writer) -> None:
+        (self._run / "alive").write(b"")
+        partition_by, name = self._settings.partition_by or [], self._place.name
+        if self.format == "csv":  # one writer, so that every engine gives the same text
+            parts = self._run / "parts"
+            write(parts, "parquet", [])
+            files = [parts / name for name in in_sequence(parts.files()) if name.endswith(".parquet")]
+            csv_files.write(parquet.tables_in(files), self._draft, name, partition_by)
+        else:
+            write(self._draft, self.format, partition_by)
+            if self._settings.engine == "pandas" and name.lower().endswith(".parquet") and not partition_by:
+                self._draft /= self._draft.files()[0]
+        if not self._draft.is_file():
+            (self._draft / SUCCESS).write(b"")
+            (self._draft / LISTING).write(json.dumps(self._draft.files()).encode())
+
+    def publish(self) -> None:
+        if not (self._run / "alive").exists():
+            raise ConcurrentSaveError(f"Another run published {self._shown!r} first, and this one did not.")
+        old = self.check()
+        self._claim.take(self._job)
+        if self._place.is_local:
+            self._rename()
+        else:
+            self._copy(old)
+
+    def discard_draft(self) -> None:
+        if (self._run / "old").exists() and not self._place.exists():
+            return  # it could not be put back, and stays until a rerun has published
+        self._run.remove()
+        with suppress(OSError):  # it holds a claim or another run's draft
+            self._beside.fs.rmdir(self._beside.path)
+
+    def clean_up(self, *, others_too: bool) -> None:
+        """Once the job is done, delete its claim and what dead runs have left."""
+        if others_too or self._claim.is_held_by(self._job):
+            for name in self._beside.names():
+                if name != "claim":
+                    (self._beside / name / "alive").unlink()
+                    (self._beside / name).remove()
+            self._beside.remove()
+
+    def _rename(self) -> None:
+        place, old = self._place.path, (self._run / "old").path
+        if os.path.isdir(place) or (os.path.exists(place) and not self._draft.is_file()):
+            os.rename(place, old)
+        try:
+            os.replace(self._draft.path, place)
+        except BaseException:
+            with suppress(OSError):
+                os.rename(old, place)
+            raise
+
+    def _copy(self, old: list[str]) -> None:
+        """A store cannot rename a folder. While old and new files mix, `SUCCESS` is absent and all are listed."""
+        draft, place = self._draft, self._place
+        if draft.is_file():
+            place.remove()
+            draft.copy_to(place)
+            return
+        new = draft.files()
+        if place.is_file():
+            place.unlink()
+        (place / SUCCESS).unlink()
+        (place / LISTING).write(json.dumps([*old, *new]).encode())
+        with ThreadPoolExecutor() as pool:
+            list(pool.map(lambda name: (draft / name).copy_to(place / name), set(new) - {LISTING, SUCCESS}))
+            list(pool.map(lambda name: (place / name).unlink(), set(old) - set(new)))
+        for name in (LISTING, SUCCESS):
+            (draft / name).copy_to(place / name)

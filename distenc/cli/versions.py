@@ -1,0 +1,93 @@
+"""`rollback` and `inspect`, which need only the model's folder."""
+
+from __future__ import annotations
+
+import json
+import math
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any
+
+from distenc import errors, spans
+from distenc.cli.report import categories
+from distenc.cli.settings import parameters_of
+from distenc.encoders import load
+from distenc.errors import InvalidValueError
+from distenc.journal import Journal
+from distenc.storage import Folder
+
+
+def roll_back(path: str, batch_id: str) -> str:
+    """The old state is saved as a new version, so that no reader loses its files."""
+    folder = Folder.of(path)
+    newest = folder.choose(None)[0]
+    journal = folder.journal(newest)
+    if not (batch := journal.find(batch_id)):
+        if any(earlier.is_related(journal) and earlier.find(batch_id) for _, earlier in _journals(folder)):
+            return f"Batch {batch_id!r} has been taken out already, and the model is unchanged."
+        raise InvalidValueError(f"The model holds no batch {batch_id!r}. Its batches: {_ids(journal)}.")
+    version = next((version for version, earlier in _journals(folder) if earlier.state == batch.after), None)
+    if version is None:
+        raise InvalidValueError(
+            f"No version from just before batch {batch_id!r} is kept. Fit again on the corrected rows, and raise "
+            "--keep-versions to reach further back."
+        )
+    model = folder.load(version)
+    if (model.journal.roots, model.journal.unnamed) != (journal.roots, journal.unnamed):
+        errors.warn("Rows that were merged in, or added without a batch id, are taken out too. Add them again.")
+    saved = folder.save(model, newest)
+    later = ", ".join(str(later.id) for later in journal.batches[journal.batches.index(batch) :])
+    return f"Version {saved} is a copy of version {version}. Replay these batches, in order: {later}"
+
+
+def described(path: str, version: int | None, *, as_json: bool) -> str:
+    folder = Folder.of(path)
+    version = folder.choose(version)[0]
+    encoder = load(path, version=version)
+    model, span = encoder._fitted(), encoder._fitted().fitting.span
+    by_key = zip(categories(model).items(), model.fitted, model.recipe.outputs, strict=True)
+    facts: dict[str, Any] = {
+        "version": version,
+        "versions": folder.versions(),
+        "settings": parameters_of(encoder),
+        "labelled_rows": int(model.fitting.moments.count),
+        "prior": None if math.isnan(encoder.prior_) else encoder.prior_,
+        "latest": spans.shown(model.recipe.scheme, span, 1) if span else None,
+        "batches": encoder.batches_,
+        "keys": {
+            name: {
+                "categories": count,
+                "types": list(map(str, fitted.statistics.types)),
+                "smoothing": fitted.smoothing,
+                "output": output,
+            }
+            for (name, count), fitted, output in by_key
+        },
+    }
+    if as_json:
+        return json.dumps(facts, indent=1, default=lambda sigmoid: f"sigmoid({sigmoid.midpoint},{sigmoid.width})")
+    lines = {
+        "Version": f"{version} (kept: {', '.join(map(str, facts['versions']))})",
+        "Encoder": repr(encoder),
+        "Labelled rows": f"{facts['labelled_rows']:,}",
+        "Prior": facts["prior"],
+        "Latest row": facts["latest"],
+        "Batches": _ids(model.journal),
+        **{
+            f"Key {name}": f"{key['categories']:,} categories, to {key['output']}"
+            for name, key in facts["keys"].items()
+        },
+    }
+    return "\n".join(f"{name}: {value}" for name, value in lines.items() if value is not None)
+
+
+def _journals(folder: Folder) -> Iterator[tuple[int, Journal]]:
+    """Of the versions that can be read, newest first."""
+    for version in reversed(folder.versions()):
+        with suppress(InvalidValueError):
+            yield version, folder.journal(version)
+
+
+def _ids(journal: Journal) -> str:
+    ids = [str(batch.id) for batch in journal.batches]
+    return ", ".join(ids if len(ids) <= 6 else [ids[0], f"({len(ids) - 5:,} more)", *ids[-4:]]) or "none"

@@ -1,0 +1,101 @@
+"""An S3-compatible server, SeaweedFS, on loopback."""
+
+import itertools
+import shutil
+
+import fsspec
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+import s3fs
+
+import distenc
+from distenc.errors import ConcurrentSaveError
+from distenc.files import Place
+from distenc.storage import Folder
+from tests.cli.commands import STRICT, day, read
+from tests.conftest import free_port
+from tests.processes import processes, wait_for
+
+pytestmark = pytest.mark.cluster
+
+
+@pytest.fixture(scope="module")
+def store(tmp_path_factory):
+    assert shutil.which("weed"), "These tests need SeaweedFS: micromamba create -p DIR -c conda-forge seaweedfs"
+    folder = tmp_path_factory.mktemp("s3")
+    names = [f"{part}.port{kind}" for part in ("master", "volume", "filer", "s3") for kind in ("", ".grpc")]
+    ports = {name: free_port() for name in names}
+    flags = ["-dir=.", "-ip=127.0.0.1", "-ip.bind=127.0.0.1", "-s3", "-volume.max=50", "-master.volumeSizeLimitMB=8"]
+    flags += ["-s3.port.iceberg=0", "-master.telemetry=false"]
+    access = {"AWS_ACCESS_KEY_ID": "tests", "AWS_SECRET_ACCESS_KEY": "tests", "AWS_EC2_METADATA_DISABLED": "true"}
+    with processes(folder) as start, pytest.MonkeyPatch.context() as patch:
+        start("weed", "server", *flags, *(f"-{name}={port}" for name, port in ports.items()), **access)
+        wait_for(ports["s3.port"])
+        for name, value in (access | {"AWS_ENDPOINT_URL": f"http://127.0.0.1:{ports['s3.port']}"}).items():
+            patch.setenv(name, value)
+        fs = fsspec.filesystem("s3")
+        fs.mkdir("lake")
+        for number in range(3):
+            pq.write_table(pa.table(day(number)), f"lake/in/t={number}/part.parquet", filesystem=fs)
+        yield fs
+        fs.clear_instance_cache()
+
+
+def values(store, path):
+    store.invalidate_cache()
+    return read(path, filesystem=store, partitioning=None)["k_te"].to_pylist()
+
+
+@pytest.mark.parametrize("engine", ["pandas", "dask"])
+def test_a_schedule_in_a_store(cli, store, engine):
+    cli.engine, root = engine, f"lake/{engine} [1]"
+    model = f"--model 's3://{root}/m' --broadcast-rows 0 --work-dir s3://lake/work"
+    cli(f"fit s3://lake/in/t=0 {model} {STRICT}")
+    for number in (1, 1, 2):
+        output = f"--output 's3://{root}/out' --overwrite --report 's3://{root}/report'"
+        cli(f"update s3://lake/in/t={number} {model} --batch-id {number} {output} --keep-versions 2")
+    assert values(store, f"{root}/out") == [0.25] * 4
+    cli(f"rollback 's3://{root}/m' --before-batch 2")
+    store.pipe_file(f"{root}/new.csv", b"k\na\n")
+    cli(f"transform 's3://{root}/new.csv' {model} --output 's3://{root}/scored.csv'")
+    assert store.cat_file(f"{root}/scored.csv") == b'"k","k_te"\n"a",0.25\n'
+    assert not [name for name in store.find(root) if "/." in name] + Place.of("s3://lake/work").files()
+    assert "never replaced" in cli.fails(f"transform 's3://{root}/new.csv' {model} --output s3://lake/in --overwrite")
+
+
+def test_the_store_lets_one_of_two_writers_win(cli, store, monkeypatch):
+    cli(f"fit s3://lake/in --model s3://lake/race {STRICT}")
+    monkeypatch.setattr(Folder, "check_newest", lambda *_: None)  # as if both had looked at the same moment
+    with pytest.raises(ConcurrentSaveError):
+        Folder.of("s3://lake/race").save(distenc.load("s3://lake/race")._fitted(), after=0)
+
+
+def test_a_job_that_dies_at_each_request(cli, store, monkeypatch):
+    """It replaces an output of other file names."""
+    call, budget = s3fs.S3FileSystem._call_s3, [float("inf")]
+
+    async def mortal(self, method, *arguments, **options):
+        if not method.startswith(("get", "head", "list")):
+            budget[0] -= 1
+        if budget[0] < 0:
+            raise ConnectionAbortedError
+        return await call(self, method, *arguments, **options)
+
+    monkeypatch.setattr(s3fs.S3FileSystem, "_call_s3", mortal)
+    for step in itertools.count():
+        places = f"--model s3://lake/{step}/m --output s3://lake/{step}/out"
+        cli(f"fit s3://lake/in/t=0 {places} {STRICT} --partition-by y")
+        line, budget[0] = f"update s3://lake/in/t=1 {places} --batch-id 1 --overwrite", step
+        try:
+            cli(line)
+            break
+        except SystemExit:
+            budget[0] = float("inf")
+        store.invalidate_cache()
+        whole = store.exists(f"lake/{step}/out/_SUCCESS") and values(store, f"lake/{step}/out")
+        assert whole in ([[0.5, 0.5]] if distenc.load(f"s3://lake/{step}/m").batches_ else [False, [1], [0.5, 0.5]])
+        cli(line)
+        assert values(store, f"lake/{step}/out") == [0.5, 0.5]
+        assert distenc.load(f"s3://lake/{step}/m").table("k")["count"].tolist() == [3]
+    assert step > 10

@@ -1,0 +1,99 @@
+"""Crashes, rival runs and other people's files."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import distenc
+from distenc.cli import outputs
+from distenc.storage import Folder
+from tests.cli.commands import STRICT, day, read, tree, write
+
+
+@pytest.fixture
+def fitted(cli):
+    for number in range(3):
+        write(f"{number}.parquet", day(number))
+    cli(f"fit 0.parquet --model m {STRICT}")
+    return cli
+
+
+def before_first_call(monkeypatch, owner, name, action):
+    original = getattr(owner, name)
+
+    def interrupted(*arguments):
+        monkeypatch.setattr(owner, name, original)
+        action()
+        return original(*arguments)
+
+    monkeypatch.setattr(owner, name, interrupted)
+
+
+@pytest.mark.parametrize("crash", ["kill", "full disk"])
+def test_a_crash_at_each_step(tmp_path, crash):
+    environment = os.environ | {"PYTHONPATH": str(Path(__file__).parents[2])}
+    command = [sys.executable, "-m", "tests.cli.crashes", crash]
+    result = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True)
+    assert result.returncode == 0, result.stderr[-3000:]
+
+
+@pytest.mark.parametrize(("owner", "name"), [(outputs.Output, "write_draft"), (Folder, "save")])
+def test_of_two_updates_one_wins(fitted, monkeypatch, owner, name):
+    before_first_call(monkeypatch, owner, name, lambda: fitted("update 1.parquet --model m --batch-id 1 --output 1"))
+    line = "update 2.parquet --model m --batch-id 2 --output 2"
+    assert "Another writer saved version 2" in fitted.fails(line)
+    assert distenc.load("m").batches_ == ["1"]
+    fitted(line)
+    assert read("2")["k_te"].to_pylist() == [0.25] * 4
+
+
+def test_a_run_whose_draft_was_swept_publishes_nothing(fitted, monkeypatch):
+    rival = "transform 1.parquet --model m --output out"
+    before_first_call(monkeypatch, outputs.Output, "publish", lambda: fitted(rival))
+    assert "Another run published 'out' first" in fitted.fails("transform 2.parquet --model m --output out --overwrite")
+    assert len(read("out")) == 2
+
+
+def test_scoring_finishes_while_an_update_lands(fitted, monkeypatch):
+    """With a large key, the scoring job reads the model's files only when it writes."""
+    fitted("update 0.parquet --model m --batch-id 0")
+    update = "update 1.parquet --model m --batch-id 1 --keep-versions 2"
+    before_first_call(monkeypatch, outputs.Output, "write_draft", lambda: fitted(update))
+    fitted("transform 0.parquet --model m --output out --engine dask --broadcast-rows 0")
+    assert (read("out")["k_te"].to_pylist(), Folder.of("m").versions()) == ([1 / 3], [2, 3])
+
+
+@pytest.mark.parametrize("output", ["out", "out.parquet", "out.csv"])
+def test_an_output_is_replaced_only_when_told(fitted, output):
+    fitted(f"transform 0.parquet --model m --output {output}")
+    before = tree()
+    assert "exists already. Pass --overwrite" in fitted.fails(f"transform 0.parquet --model m --output {output}")
+    write("bad.parquet", {"k": [1]})
+    fitted.fails(f"transform bad.parquet --model m --output {output} --overwrite --engine dask")
+    Path("bad.parquet").unlink()
+    assert tree() == before
+    fitted(f"transform 1.parquet --model m --output {output} --overwrite --engine dask")
+    fitted(f"fit {output} --model n --columns k --target y")
+    assert distenc.load("n").table("k")["count"].tolist() == [2]
+    assert not list(Path().glob(".*"))
+
+
+def test_a_folder_with_other_files_is_never_emptied(fitted):
+    fitted("transform 0.parquet --model m --output ours")
+    write("theirs/part-000000.parquet", day(0))
+    Path("ours/notes.txt").write_text("kept")
+    before = tree()
+    for output in ("ours", "theirs"):
+        assert "never replaced" in fitted.fails(f"transform 1.parquet --model m --output {output} --overwrite")
+    assert tree() == before
+
+
+def test_a_damaged_model(fitted):
+    next(Path("m/tables").glob("*/0/*")).write_bytes(b"")
+    for line in ("inspect m", "update 1.parquet --model m --batch-id 1", "transform 1.parquet --model m --output out"):
+        assert "Version 1 of the model in 'm' is damaged" in fitted.fails(line)
+    fitted(f"fit 1.parquet --model m {STRICT} --overwrite")
+    assert distenc.load("m").table("k")["count"].tolist() == [2]
