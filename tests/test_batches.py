@@ -50,7 +50,7 @@ def test_batches_get_the_values_of_one_backfill(engine, small_files, tmp_path, b
     encoder = CatBoostEncoder(samples.KEYS[1:4], "y", order_by=["day", "t"], **settings)
     expected = oracle.training_values(encoder, train)
     encoder.fit(Pandas().frame(first)).save(tmp_path / "model")
-    with distenc.set_options(broadcast_rows=budget):
+    with distenc.set_options(broadcast_rows=budget, work_dir=tmp_path / "work"):
         encoder = distenc.load(tmp_path / "model")
         results = [encoder.partial_fit_transform(engine.frame(batch), day) for day, batch in enumerate(later)]
     for batch, result in zip(later, results, strict=True):
@@ -60,9 +60,9 @@ def test_batches_get_the_values_of_one_backfill(engine, small_files, tmp_path, b
 
 
 @pytest.mark.parametrize("budget", [ALL_IN_MEMORY, SOME_IN_FILES])
-def test_partial_fit_equals_one_fit(library, small_files, budget):
+def test_partial_fit_equals_one_fit(library, small_files, tmp_path, budget):
     train, encoder = samples.table(2), TargetEncoder(samples.KEYS[2:4], "y")
-    with distenc.set_options(broadcast_rows=budget):
+    with distenc.set_options(broadcast_rows=budget, work_dir=tmp_path / "work"):
         for batch in (train[:30], train[30:]):
             encoder.partial_fit(library.frame(batch))
     assert_close(Pandas().score(encoder, train), oracle.scoring_values(encoder, train, train))
@@ -131,9 +131,9 @@ def test_the_latest_order_value_is_saved_exactly(tmp_path, times):
 
 
 @pytest.mark.parametrize("budget", [ALL_IN_MEMORY, 0])
-def test_categories_that_the_batch_cannot_hold_stay(distributed_engine, budget):
+def test_categories_that_the_batch_cannot_hold_stay(distributed_engine, tmp_path, budget):
     encoder = strict().fit(pd.DataFrame({"k": [7.0, 0.5], "y": 1, "t": 0}))
-    with distenc.set_options(broadcast_rows=budget):
+    with distenc.set_options(broadcast_rows=budget, work_dir=tmp_path / "work"):
         encoded = encoder.partial_fit_transform(distributed_engine.frame({"k": [7], "y": [0], "t": [1]}, []))
     assert_close(distributed_engine.values(encoder, encoded), [0.75])
     assert_close(Pandas().score(encoder, {"k": [7.0, 0.5]}), [0.5, 0.75])

@@ -1,5 +1,6 @@
 import pytest
 
+import distenc
 from tests.cli.commands import Commands
 
 
@@ -11,9 +12,10 @@ def cli(tmp_path, monkeypatch, capsys):
 
 
 @pytest.fixture(params=["pandas", "dask", pytest.param("spark", marks=pytest.mark.spark)])
-def each_cli(request, cli):
-    """The same on each engine. Spark's commands find the tests' session."""
+def each_cli(request, cli, tmp_path_factory):
+    """The same on each engine. Spark's commands find the tests' session, which counts as a cluster if it is Connect."""
     if request.param == "spark":
         request.getfixturevalue("spark")
     cli.engine = request.param
-    return cli
+    with distenc.set_options(work_dir=tmp_path_factory.mktemp("work") if request.config.option.connect else None):
+        yield cli

@@ -75,9 +75,9 @@ class SparkEngine(Engine):
         names = [name for name in text.column_names if name not in stored]
         schema = T.StructType([T.StructField(f.name, T.StringType()) if f.name in names else f for f in inferred])
         frame = self.session.read.options(**options).schema(schema).parquet(path)
-        return frame.withColumns(
-            {name: _converted(name, text[name], typed[name], name in inferred.names) for name in names}
-        )
+        for name in names:
+            frame = frame.withColumn(name, _converted(name, text[name], typed[name], name in inferred.names))
+        return frame
 
 
 def _for_subfolders(source: Source, place: Place) -> dict[str, str]:
