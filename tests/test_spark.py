@@ -18,7 +18,7 @@ from pyspark.sql import functions as F
 
 import distenc
 from distenc import CatBoostEncoder, MeanEncoder, TargetEncoder
-from distenc.backends.spark import arrow_fit, blocks, files, gather, lookup, sql_plan
+from distenc.backends.spark import arrow_fit, files, gather, lookup, source, sql_plan
 from distenc.backends.spark.routes import routes
 from tests import oracle, samples
 from tests.engines import Pandas, Spark
@@ -202,7 +202,7 @@ def test_files_that_are_split_anew_are_refused(spark, tmp_path):
 @pytest.mark.parametrize("has_folder", [False, True])
 def test_carries_come_from_a_work_folder_or_are_computed_again(spark_engine, tmp_path, monkeypatch, has_folder):
     monkeypatch.setattr(files, "on_this_machine", lambda _: False)
-    monkeypatch.setattr(blocks, "_MOST_ROWS_PER_TASK", 20)
+    monkeypatch.setattr(source, "_MOST_ROWS_PER_TASK", 20)
     monkeypatch.setattr(arrow_fit, "_MOST_RUNS", 16 * has_folder)
     train, encoder = samples.table(5), CatBoostEncoder(["size"], "y", order_by="day", prior="visible", smoothing="auto")
     with distenc.set_options(work_dir=tmp_path / "work" if has_folder else None):

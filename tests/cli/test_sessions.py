@@ -3,6 +3,7 @@
 import sys
 from pathlib import Path
 
+import pyarrow.parquet as pq
 import pytest
 
 from tests.cli.commands import STRICT, day, read, write
@@ -28,5 +29,6 @@ def test_a_flag_says_where_spark_runs(java, tmp_path, flag):
     with processes(tmp_path) as start:
         address = connect_server(start) if flag == "--remote" else "local[1]"
         job = f"fit in --model m --output out {STRICT} --spark-plan sql {flag} {address}".split()
-        assert "Starting spark" in finish(start(Path(sys.executable).with_name("distenc"), *job))
+        finish(start(Path(sys.executable).with_name("distenc"), *job))
+    assert b"org.apache.spark.version" in pq.read_metadata(next(tmp_path.glob("out/*.parquet"))).metadata
     assert read(tmp_path / "out")["k_te"].to_pylist() == [1, 0.5, 0.5]
