@@ -2,13 +2,16 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
 
-.PHONY: demo test lint bench
+.PHONY: demo test test-rest lint bench
 
 demo: $(VENV)/.demo
 	$(BIN)/python jobs/flights_demo.py
 
 test: $(VENV)/.test
 	$(BIN)/python -m pytest -n 2 --dist worksteal $(ARGS)
+
+test-rest: $(VENV)/.peers
+	$(MAKE) test ARGS="-m 'slow or cluster' $(ARGS)"
 
 lint: $(VENV)/.lint $(VENV)/.demo
 	$(BIN)/ruff check .

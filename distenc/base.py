@@ -4,31 +4,27 @@ from __future__ import annotations
 
 import copy
 import inspect
-import math
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
 from datetime import date
-from typing import TYPE_CHECKING, Any, TypeVar, cast
+from typing import Any, TypeVar, cast
 
-from distenc import files, journal, merging, parameters, schema, storage
+from distenc import files, journal, merging, schema, storage
 from distenc.backends import Backend, backend_for
-from distenc.errors import InvalidTypeError, InvalidValueError, MissingColumnError, NotFittedError
+from distenc.errors import InvalidTypeError, InvalidValueError
 from distenc.model import Model
 from distenc.partitions import dask_is_inferring_meta, pinned_by_dask, refuse_partition, shape_of_result
-from distenc.recipe import Recipe, label
+from distenc.reading import ReadsFit
+from distenc.recipe import Recipe
 from distenc.schemes import Ordered, Scheme
-from distenc.smoothing import Sigmoid
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 Frame = TypeVar("Frame")
 Self = TypeVar("Self", bound="Encoder")
 
 
-class Encoder(ABC):
+class Encoder(ReadsFit, ABC):
     """A constructor only stores its arguments. They are checked when the encoder is fitted."""
 
     def __init__(
@@ -57,7 +53,7 @@ class Encoder(ABC):
 
         Parameters
         ----------
-        frame : pandas, Dask or Spark DataFrame
+        frame : pandas, Polars, Dask or Spark DataFrame, or Arrow table
             Holds the keys, the target, and any order or fold columns.
 
         Returns
@@ -73,7 +69,7 @@ class Encoder(ABC):
 
         Parameters
         ----------
-        frame : pandas, Dask or Spark DataFrame
+        frame : pandas, Polars, Dask or Spark DataFrame, or Arrow table
             As for `fit`. It may have no rows, or no labels.
         batch_id : str, int or date, optional
             Is added to `batches_`. If it is there already, nothing is read and nothing changes.
@@ -117,7 +113,7 @@ class Encoder(ABC):
 
         Parameters
         ----------
-        frame : pandas, Dask or Spark DataFrame
+        frame : pandas, Polars, Dask or Spark DataFrame, or Arrow table
             Holds the keys, the target, and any order or fold columns.
         partition_info
             Not for callers. Dask's ``map_partitions`` passes it, and is refused.
@@ -145,7 +141,7 @@ class Encoder(ABC):
 
         Parameters
         ----------
-        frame : pandas, Dask or Spark DataFrame
+        frame : pandas, Polars, Dask or Spark DataFrame, or Arrow table
             Holds the keys. A Spark frame may be streaming.
         partition_info
             Not for callers. Dask's ``map_partitions`` passes it, and the work then stays in one thread.
@@ -160,31 +156,9 @@ class Encoder(ABC):
         schema.check_free(backend.names, model.recipe.outputs, ignore_case=backend.ignores_case)
         if dask_is_inferring_meta():
             return shape_of_result(frame, model.recipe)
-        if math.isnan(model.fitting.prior):
-            raise NotFittedError("No batch so far had a label, so there is no prior. Add one that has, then score.")
+        model.fitting.check_scores()
         schema.check_scored_types(model, backend.type_of)
         return cast(Frame, backend.look_up(model))
-
-    def table(self, key: str | Sequence[str]) -> pd.DataFrame:
-        """One key's fitted table, sorted by category.
-
-        Parameters
-        ----------
-        key : str or tuple of str
-            As it is listed in ``columns``.
-
-        Returns
-        -------
-        pandas.DataFrame
-            The key's columns, ``count`` (labelled rows), ``sum``, and the value that `transform` gives.
-        """
-        from distenc.table import fitted_table
-
-        model = self._fitted()
-        members = parameters.names("key", key)
-        if members not in model.recipe.keys:
-            raise MissingColumnError(f"The encoder has no key {key!r}. It has {list(map(label, model.recipe.keys))!r}.")
-        return fitted_table(model, model.recipe.keys.index(members))
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the fitted encoder to a folder, as its next version. `distenc.load` reads it.
@@ -208,22 +182,6 @@ class Encoder(ABC):
         """The names of the columns that the encoder adds."""
         return list((self._model.recipe if self._model else self._recipe()).outputs)
 
-    @property
-    def batches_(self) -> list[str | int]:
-        """The ids of the batches that were added since `fit`, oldest first. A date is its ISO text."""
-        return [batch.id for batch in self._fitted().journal.batches]
-
-    @property
-    def prior_(self) -> float:
-        """The prior at scoring."""
-        return self._fitted().fitting.prior
-
-    @property
-    def smoothing_(self) -> dict[str | tuple[str, ...], float | Sigmoid]:
-        """Each key's smoothing. With ``smoothing="auto"``, the m that was chosen."""
-        model = self._fitted()
-        return {label(key): fitted.smoothing for key, fitted in zip(model.recipe.keys, model.fitted, strict=True)}
-
     def __repr__(self) -> str:
         defaults = inspect.signature(type(self)).parameters
         given = ((name, repr(getattr(self, name))) for name in defaults)
@@ -239,11 +197,6 @@ class Encoder(ABC):
 
     def _recipe(self) -> Recipe:
         return Recipe.of(vars(self), self._scheme())
-
-    def _fitted(self) -> Model:
-        if self._model is None:
-            raise NotFittedError(f"This {type(self).__name__} is not fitted. Call fit or fit_transform first.")
-        return self._model
 
     def _start_from(self, model: Model) -> None:
         model.fitting.check_labelled()

@@ -10,12 +10,13 @@ from functools import cached_property, partial
 from typing import Any
 
 from distenc import errors, keys, options, spans, stored
-from distenc.errors import InvalidValueError
+from distenc.errors import InvalidValueError, NotFittedError
 from distenc.files import Place
 from distenc.journal import Journal
 from distenc.keys import Key
 from distenc.lookup import Lookup, Refusal, StoredLookup
 from distenc.recipe import Recipe, label
+from distenc.serving import RowScorer
 from distenc.smoothing import Rule, Sigmoid, choose_smoothing
 from distenc.spans import Span
 from distenc.statistics import Floats, Moments, Statistics
@@ -68,6 +69,10 @@ class Fitting:
             raise InvalidValueError(
                 f"No row has a label in the target {self.recipe.target!r}, so there is nothing to fit."
             )
+
+    def check_scores(self) -> None:
+        if math.isnan(self.prior):
+            raise NotFittedError("No batch so far had a label, so there is no prior. Add one that has, then score.")
 
     @property
     def prior(self) -> float:
@@ -153,6 +158,27 @@ class Model:
             build, table = partial(self.fitting.lookup, key, self.fitting.rule(fitted)), fitted.statistics
             lookups.append(StoredLookup(table, build) if isinstance(table, Stored) else build(table))
         return lookups
+
+    @cached_property
+    def row_scorers(self) -> list[tuple[str, RowScorer]]:
+        """Each output's name, and what gives its value for one row."""
+        outputs = enumerate(self.recipe.outputs)
+        return [(output, RowScorer(self.lookup_in_memory(at), self.recipe.dtype)) for at, output in outputs]
+
+    def table_in_memory(self, position: int) -> Statistics:
+        table = self.fitted[position].statistics
+        if isinstance(table, Stored):
+            raise InvalidValueError(
+                f"Key {label(self.recipe.keys[position])!r} has more categories than broadcast_rows admits, so its "
+                f"table is not in memory. Read its Parquet files in {table.folder.url!r}, or raise broadcast_rows "
+                "before fit or load."
+            )
+        return table
+
+    def lookup_in_memory(self, position: int) -> Lookup:
+        self.fitting.check_scores()
+        rule = self.fitting.rule(self.fitted[position])
+        return self.fitting.lookup(self.recipe.keys[position], rule, self.table_in_memory(position))
 
     def over(self, span: Span) -> Model:
         return replace(self, fitting=replace(self.fitting, span=span))

@@ -60,7 +60,10 @@ class Recipe:
 
     @cached_property
     def outputs(self) -> list[str]:
-        return [f"{self.prefix}{'__'.join(key)}_te" for key in self.keys]
+        return list(map(self.output, self.keys))
+
+    def output(self, key: Key) -> str:
+        return f"{self.prefix}{'__'.join(key)}_te"
 
     @cached_property
     def members(self) -> list[str]:

@@ -5,14 +5,17 @@ from __future__ import annotations
 import difflib
 from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
+from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
 from distenc import keys, stored
 from distenc.errors import InvalidTypeError, InvalidValueError, MissingColumnError
-from distenc.model import Model
 from distenc.recipe import Recipe
 from distenc.schemes import Ordered, Scheme
+
+if TYPE_CHECKING:
+    from distenc.model import Model
 
 #: Gives a column's type, or the null type if only its values can tell.
 TypeOf = Callable[[str], pa.DataType]
@@ -20,7 +23,9 @@ TypeOf = Callable[[str], pa.DataType]
 _CASE = " (this engine ignores letter case)"
 
 
-def check_present(present: Sequence[Hashable], needed: Sequence[str], *, ignore_case: bool) -> None:
+def check_present(
+    present: Sequence[Hashable], needed: Sequence[str], *, ignore_case: bool, holder: str = "frame"
+) -> None:
     exact = Counter(present)
     counts = Counter(str(name).lower() for name in present) if ignore_case else exact
     for name in needed:
@@ -34,9 +39,9 @@ def check_present(present: Sequence[Hashable], needed: Sequence[str], *, ignore_
             hint = (
                 f"Did you mean {spellings[nearest[0]]!r}?"
                 if nearest
-                else f"It has {list(present[:20])!r}, and an index does not count."
+                else f"It has {list(present[:20])!r}{', and an index does not count' * (holder == 'frame')}."
             )
-            raise MissingColumnError(f"The frame has no column {name!r}. {hint}")
+            raise MissingColumnError(f"The {holder} has no column {name!r}. {hint}")
 
 
 def check_free(present: Sequence[Hashable], outputs: Sequence[str], *, ignore_case: bool) -> None:

@@ -6,22 +6,14 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from distenc.errors import InvalidValueError
 from distenc.model import Model
-from distenc.recipe import label
-from distenc.stored import Stored
 
 _NULLABLE = {pa.int64(): pd.Int64Dtype(), pa.uint64(): pd.UInt64Dtype(), pa.bool_(): pd.BooleanDtype()}
 
 
 def fitted_table(model: Model, position: int) -> pd.DataFrame:
     key, fitted = model.recipe.keys[position], model.fitted[position]
-    if isinstance(fitted.statistics, Stored):
-        raise InvalidValueError(
-            f"Key {label(key)!r} has more categories than broadcast_rows admits, so its table is not in memory. "
-            f"Read its Parquet files in {fitted.statistics.folder.url!r}, or raise broadcast_rows before fit or load."
-        )
-    statistics, values = model.fitting.scored(model.fitting.rule(fitted), fitted.statistics)
+    statistics, values = model.fitting.scored(model.fitting.rule(fitted), model.table_in_memory(position))
     columns = {
         # NumPy's integers hold no null, and floats would round them.
         name: member.to_pandas(types_mapper=_NULLABLE.get if member.null_count else None)

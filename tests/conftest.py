@@ -9,8 +9,9 @@ import pytest
 from distributed import Client, LocalCluster
 from pyspark.sql import SparkSession
 
-from tests.engines import Dask, Pandas, Spark
+from tests.engines import Arrow, Dask, Pandas, Polars, Spark
 
+LOCAL = {"pandas": Pandas, "polars": Polars, "arrow": Arrow}
 DASK = ["dask-threads", "dask-processes"]
 SPARK = ["spark-sql", "spark-arrow"]
 COSTLY = [*SPARK, "dask-processes"]
@@ -99,7 +100,7 @@ def _engine(request):
     elif request.param in DASK:
         engine = Dask("threads" if request.param == "dask-threads" else request.getfixturevalue("client"))
     else:
-        engine = Pandas()
+        engine = LOCAL[request.param]()
     with engine.active():
         yield engine
 
@@ -108,10 +109,10 @@ def _engines(name, params):
     return pytest.fixture(_engine, name=name, params=params)
 
 
-engine = _engines("engine", ["pandas", *DASK, *SPARK])
+engine = _engines("engine", [*LOCAL, *DASK, *SPARK])
 #: For behaviour in which neither the scheduler nor the plan has a part.
-library = _engines("library", ["pandas", "dask-threads", "spark-sql"])
-row_ordered_engine = _engines("row_ordered_engine", ["pandas", *DASK])
+library = _engines("library", [*LOCAL, "dask-threads", "spark-sql"])
+row_ordered_engine = _engines("row_ordered_engine", [*LOCAL, *DASK])
 distributed_engine = _engines("distributed_engine", ["dask-threads", *SPARK])
 dask_engine = _engines("dask_engine", DASK)
 spark_engine = _engines("spark_engine", SPARK)

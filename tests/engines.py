@@ -12,6 +12,7 @@ import dask
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
+import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 from distributed import Client
@@ -55,6 +56,13 @@ class Pandas:
     def collect(self, frame):
         return frame.sort_values("row", ignore_index=True)
 
+    def types(self, frame):
+        """Each column's name, and that of its type."""
+        return {name: str(type_) for name, type_ in dict(frame.dtypes).items()}
+
+    def only(self, frame, row):
+        return frame[frame["row"] == row]
+
     def train(self, encoder, data, cuts=None):
         return self.values(encoder, encoder.fit_transform(self.frame(data, cuts)))
 
@@ -64,6 +72,34 @@ class Pandas:
     def values(self, encoder, frame):
         """A row of values for each output, with NaN for null."""
         return self.collect(frame)[encoder.output_columns].to_numpy(float).T
+
+
+class Arrow(Pandas):
+    def frame(self, data, cuts=None):
+        table = numbered(data)
+        return pa.concat_tables(table[start:stop] for start, stop in spans(len(table), cuts))
+
+    def types(self, frame):
+        return {field.name: str(field.type) for field in frame.schema}
+
+    def only(self, frame, row):
+        return frame[row : row + 1]
+
+    def collect(self, frame):
+        for name in frame.column_names:
+            assert not (name.endswith("_te") and np.isnan(frame[name].drop_null()).any()), "Arrow's null is not NaN"
+        return super().collect(to_pandas(frame))
+
+
+class Polars(Arrow):
+    def frame(self, data, cuts=None):
+        return pl.from_arrow(super().frame(data, cuts), rechunk=False)
+
+    def collect(self, frame):
+        return super().collect(frame.to_arrow())
+
+    def types(self, frame):
+        return super().types(frame.to_arrow())
 
 
 class Dask(Pandas):

@@ -191,7 +191,7 @@ def test_names_may_hold_anything(engine):
     data = {name: [0, 0, 1, 0] for name in names} | {"y.`": [1, 0, 1, 0], "t t": [1, 2, 3, 4], "label": list("wxyz")}
     encoder = CatBoostEncoder([*names, ("a.b", "`e`")], "y.`", order_by="t t", prefix="p.")
     encoded = encoder.fit_transform(engine.frame(data))
-    assert list(encoded.columns) == [*data, "row", *(f"p.{name}_te" for name in names), "p.a.b__`e`_te"]
+    assert list(engine.types(encoded)) == [*data, "row", *(f"p.{name}_te" for name in names), "p.a.b__`e`_te"]
     assert_close(engine.values(encoder, encoded), oracle.training_values(encoder, data))
     assert_close(engine.score(encoder, data), oracle.scoring_values(encoder, data, data))
 

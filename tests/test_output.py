@@ -25,10 +25,10 @@ def test_outputs_follow_the_untouched_input(engine, scheme):
     frame = engine.frame(train)
     for encoded in (encoder.fit_transform(frame), encoder.transform(frame)):
         assert type(encoded) is type(frame)
-        assert list(encoded.columns) == [*train.column_names, *names]
-        assert {str(dict(encoded.dtypes)[name]) for name in names} in ({"float32"}, {"float"})
+        assert list(engine.types(encoded)) == [*train.column_names, *names]
+        assert {engine.types(encoded)[name] for name in names} in ({"float32"}, {"float"})
         pd.testing.assert_frame_equal(engine.collect(encoded)[train.column_names], engine.collect(frame))
-    assert list(frame.columns) == train.column_names
+    assert list(engine.types(frame)) == train.column_names
 
 
 def test_float32_outputs_come_from_64_bit_sums(library):

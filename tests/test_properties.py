@@ -96,7 +96,7 @@ def test_many_labels_far_from_zero_keep_their_precision(engine, scheme):
     encoder = samples.SCHEMES[scheme](smoothing=0.0, prior="visible")
     encoder.columns = ["k"]
     frame = encoder.fit_transform(engine.frame(data, cuts=[]))
-    last = engine.values(encoder, frame[frame["row"] == rows - 2])
+    last = engine.values(encoder, engine.only(frame, rows - 2))
     assert_close([last.item(), encoder.table("k")["k_te"].item(), encoder.prior_], [1e9 + 0.6] * 3)
 
 

@@ -22,10 +22,13 @@ from distenc.model import Model
 from distenc.recipe import Recipe
 
 _ENGINES = [
-    ("pandas", "DataFrame", "local"),
-    ("dask.dataframe", "DataFrame", "dask"),
-    ("pyspark.sql", "DataFrame", "spark"),
-    ("pyspark.sql.connect.dataframe", "DataFrame", "spark"),
+    ("pandas", "DataFrame", "local.on_pandas"),
+    ("pyarrow", "Table", "local.on_arrow"),
+    ("pyarrow", "RecordBatch", "local.on_arrow"),
+    ("polars", "DataFrame", "local.on_polars"),
+    ("dask.dataframe", "DataFrame", "dask.backend"),
+    ("pyspark.sql", "DataFrame", "spark.backend"),
+    ("pyspark.sql.connect.dataframe", "DataFrame", "spark.backend"),
 ]
 
 
@@ -79,7 +82,8 @@ def backend_for(frame: Any, *, in_task: bool = False) -> Backend:
     """Recognise a frame's engine without importing one: whoever made the frame already has."""
     for module, class_name, engine in _ENGINES:
         if isinstance(frame, getattr(sys.modules.get(module), class_name, ())):
-            backend: Backend = import_module(f"{__name__}.{engine}.backend").BACKEND(frame, in_task=in_task)
+            backend: Backend = import_module(f"{__name__}.{engine}").BACKEND(frame, in_task=in_task)
             return backend
     found = f"{type(frame).__module__}.{type(frame).__name__}"
-    raise InvalidTypeError(f"Expected a pandas, Dask or Spark DataFrame, not {found}.")
+    hint = " Call its collect() first." if type(frame).__name__ == "LazyFrame" else ""
+    raise InvalidTypeError(f"Expected a pandas, Polars, Dask or Spark DataFrame, or an Arrow table, not {found}.{hint}")

@@ -28,7 +28,7 @@ class DaskBackend(Backend):
         return frames.to_arrow(name, series).type
 
     def check(self, recipe: Recipe, *, training_values: bool) -> None:
-        frames.check_ordered_categoricals(self._meta, recipe.scheme)
+        frames.rows_of(self._meta).check_declared_order(recipe.scheme)
 
     def work_folder(self) -> Place:
         return work_folder()

@@ -158,7 +158,6 @@ def _sample(leaf: _Leaf) -> blocks.Sample:
 
 
 def _leaf(frame: pd.DataFrame, recipe: Recipe) -> _Leaf:
-    frames.check_ordered_categoricals(frame, recipe.scheme)  # `meta` may not know the categories
     rows = frames.rows_of(frame)
     labels = rows.labels(recipe)
     rows.check(recipe)

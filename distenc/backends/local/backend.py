@@ -1,18 +1,18 @@
-"""pandas. Each key is fitted and encoded in one go, so that its column is hashed once."""
+"""Frames in memory. Each key is fitted and encoded in one go, so that its column is hashed once."""
 
 from __future__ import annotations
 
+from abc import abstractmethod
 from collections.abc import Callable
 from functools import cached_property
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from distenc import kernels
 from distenc.backends import Backend
-from distenc.backends.local import frames, results
 from distenc.backends.local.aggregate import aggregate
 from distenc.backends.local.lookup import look_up
 from distenc.backends.local.order import Order, span_of
@@ -28,18 +28,23 @@ from distenc.training import CellRules, cell_keys, scanned_keys, scanned_tables,
 
 
 class LocalBackend(Backend):
+    @abstractmethod
+    def _read(self, threads: int) -> Rows:
+        """The frame's columns."""
+
+    @abstractmethod
+    def _attach(self, recipe: Recipe, outputs: NDArray[Any]) -> Any:
+        """A new frame, with each row of `outputs` as a column. NaN stands for null."""
+
     @cached_property
-    def _rows(self) -> Rows:
-        return frames.rows_of(self.frame, threads=1 if self.in_task else pa.cpu_count())
+    def rows(self) -> Rows:
+        return self._read(1 if self.in_task else pa.cpu_count())
 
     def type_of(self, name: str) -> pa.DataType:
         return pa.null()
 
-    def check(self, recipe: Recipe, *, training_values: bool) -> None:
-        frames.check_ordered_categoricals(self.frame, recipe.scheme)
-
     def classes(self, target: str) -> list[str]:
-        return self._rows.classes(target)
+        return self.rows.classes(target)
 
     def aggregate(self, recipe: Recipe) -> Model:
         labels, fitting = self._labels(recipe)
@@ -47,17 +52,17 @@ class LocalBackend(Backend):
         def fit(rows: Rows, position: int) -> FittedKey:
             return fitting.fit(aggregate(rows.key(recipe.keys[position]), labels)[1])
 
-        return _fit(self._rows, fitting, fit, fit_tiles(self.frame, fitting, labels, None, self._rows.threads))
+        return _fit(self.rows, fitting, fit, fit_tiles(self.rows, fitting, labels, None))
 
-    def scan(self, recipe: Recipe, history: Model | None) -> tuple[Model, pd.DataFrame]:
-        rows = self._rows
+    def scan(self, recipe: Recipe, history: Model | None) -> tuple[Model, Any]:
+        rows = self.rows
         labels, fitting = self._labels(recipe)
         fitting, past = fitting.after(history), scanned_tables(history) if history else []
         scan = Scan(recipe, Order.of(rows, recipe.scheme), labels, fitting.prior)
         if () in scanned_keys(recipe):
             carry = carry_from(past[-1], (), Statistics((), np.zeros((1, 2)))) if past else np.empty((1, 0))
             scan.set_visible_prior(Start(np.zeros(rows.size, np.int32), carry))
-        outputs = results.new_outputs(recipe, rows.size)
+        outputs = rows.new_outputs(recipe)
 
         def encode(rows: Rows, position: int) -> FittedKey:
             key, columns = recipe.keys[position], rows.key(recipe.keys[position])
@@ -72,10 +77,10 @@ class LocalBackend(Backend):
 
         return _fit(rows, fitting, encode, {}), self._attach(recipe, outputs)
 
-    def look_up_cells(self, recipe: Recipe) -> tuple[Model, pd.DataFrame]:
+    def look_up_cells(self, recipe: Recipe) -> tuple[Model, Any]:
         labels, fitting = self._labels(recipe)
-        rows = self._rows.with_folds(recipe.scheme)
-        outputs, keys = results.new_outputs(recipe, rows.size), cell_keys(recipe)
+        rows = self.rows.with_folds(recipe.scheme)
+        outputs, keys = rows.new_outputs(recipe), cell_keys(recipe)
         rules = CellRules.of(fitting, *(aggregate(rows.key(key), labels)[1] for key in keys[len(outputs) :]))
 
         def encode(rows: Rows, position: int) -> FittedKey:
@@ -85,19 +90,16 @@ class LocalBackend(Backend):
             kernels.gather(rules.values(fitting.rule(fitted), cells, seen), codes, outputs[position])
             return fitted
 
-        tiled = fit_tiles(self.frame, fitting, labels, outputs, rows.threads) if rows.folds is None else {}
+        tiled = fit_tiles(rows, fitting, labels, outputs) if rows.folds is None else {}
         return _fit(rows, fitting, encode, tiled), self._attach(recipe, outputs)
 
-    def look_up(self, model: Model) -> pd.DataFrame:
-        return self._attach(model.recipe, look_up(self._rows, model.lookups, model.recipe.dtype))
+    def look_up(self, model: Model) -> Any:
+        return self._attach(model.recipe, look_up(self.rows, model.lookups, model.recipe.dtype))
 
     def _labels(self, recipe: Recipe) -> tuple[Floats, Fitting]:
-        labels = self._rows.labels(recipe)
-        self._rows.check(recipe)
-        return labels, Fitting(recipe, Moments.of(labels), span_of(self._rows, recipe.scheme))
-
-    def _attach(self, recipe: Recipe, outputs: Any) -> pd.DataFrame:
-        return results.attach(self.frame, recipe.outputs, outputs, self._rows.threads)
+        labels = self.rows.labels(recipe)
+        self.rows.check(recipe)
+        return labels, Fitting(recipe, Moments.of(labels), span_of(self.rows, recipe.scheme))
 
 
 def _fit(rows: Rows, fitting: Fitting, fit_key: Callable[[Rows, int], FittedKey], done: dict[int, FittedKey]) -> Model:
@@ -108,6 +110,3 @@ def _fit(rows: Rows, fitting: Fitting, fit_key: Callable[[Rows, int], FittedKey]
         zip(left, rows.each(lambda rows, at: fit_key(rows, left[at]), [keys[at] for at in left]), strict=True)
     )
     return Model(fitting, tuple(fitted[at] for at in range(len(keys))))
-
-
-BACKEND = LocalBackend

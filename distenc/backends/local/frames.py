@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from datetime import datetime
 from typing import Any
 
@@ -11,10 +10,8 @@ import pandas as pd
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from distenc import kernels
 from distenc.backends.local.rows import Rows
 from distenc.errors import InvalidTypeError
-from distenc.schemes import Ordered, Scheme
 
 _ONE_KIND = {"string", "bytes", "integer", "floating", "mixed-integer-float", "decimal", "boolean", "empty"}
 
@@ -31,13 +28,11 @@ def rows_of(frame: pd.DataFrame, *, threads: int = 1, offset: int = 0) -> Rows:
             converted[name] = column
         return column
 
-    def read_together(names: Sequence[str]) -> dict[str, pa.ChunkedArray]:
-        series = {name: frame[name] for name in names}
-        arrays = {name: column.to_numpy() for name, column in series.items() if holds_numpy_numbers(column)}
-        columns = kernels.contiguous(list(arrays.values()))
-        return {name: pa.chunked_array([pa.array(column)]) for name, column in zip(arrays, columns, strict=True)}
+    def numbers(name: str) -> NDArray[Any] | None:
+        series = frame[name]
+        return series.values if holds_numpy_numbers(series) else None
 
-    return Rows(len(frame), read, threads, offset, read_together)
+    return Rows(len(frame), read, threads, offset, numbers)
 
 
 def holds_numpy_numbers(series: pd.Series) -> bool:
@@ -81,14 +76,3 @@ def _describe(value: object) -> str:
     if pd.api.types.is_integer(value) or pd.api.types.is_float(value):
         return "numbers"
     return type(value.item() if isinstance(value, np.generic) else value).__name__
-
-
-def check_ordered_categoricals(frame: pd.DataFrame, scheme: Scheme) -> None:
-    """Rows are ordered by value, so refuse a categorical that declares another order."""
-    for name in scheme.required if isinstance(scheme, Ordered) else ():
-        dtype = frame[name].dtype
-        if isinstance(dtype, pd.CategoricalDtype) and dtype.ordered and not dtype.categories.is_monotonic_increasing:
-            raise InvalidTypeError(
-                f"The order column {name!r} is a categorical whose order is not that of its values. "
-                "Order by its codes (`.cat.codes`) instead."
-            )

@@ -18,11 +18,6 @@ _MANY_VALUES = 1_000_000
 _COLUMNS_AT_A_TIME = 16
 
 
-def new_outputs(recipe: Recipe, rows: int) -> NDArray[Any]:
-    """Room for the outputs, one after the other, which pandas can adopt without a copy."""
-    return np.empty((len(recipe.keys), rows), recipe.dtype)
-
-
 def attach(frame: pd.DataFrame, names: Sequence[str], outputs: NDArray[Any], threads: int = 1) -> pd.DataFrame:
     """A new frame. Writing to it never changes `frame`."""
     added = pd.DataFrame(outputs.T, frame.index, pd.Index(names, name=frame.columns.name), copy=False)
@@ -36,7 +31,7 @@ def attach(frame: pd.DataFrame, names: Sequence[str], outputs: NDArray[Any], thr
 
 def with_empty_outputs(frame: pd.DataFrame, recipe: Recipe) -> pd.DataFrame:
     """A frame with the columns and types of the result, for Dask's `meta`."""
-    return attach(frame, recipe.outputs, np.full_like(new_outputs(recipe, len(frame)), np.nan))
+    return attach(frame, recipe.outputs, np.full((len(recipe.outputs), len(frame)), np.nan, recipe.dtype))
 
 
 def _copies_on_write() -> bool:

@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from distenc import errors, keys, schema
+from distenc import errors, kernels, keys, schema
 from distenc.errors import InvalidValueError
 from distenc.hashing import hash_columns
 from distenc.keys import Key
@@ -36,9 +36,13 @@ class Rows:
     threads: int = 1
     #: The position of the first row in the whole frame.
     offset: int = 0
-    #: Reads those of some columns that are cheaper to read together.
-    read_together: Callable[[Sequence[str]], dict[str, pa.ChunkedArray]] | None = None
+    #: Gives a column as a NumPy array of numbers, if that needs no copy.
+    numbers: Callable[[str], NDArray[Any] | None] = lambda name: None
     folds: pa.ChunkedArray | None = None
+
+    def new_outputs(self, recipe: Recipe) -> NDArray[Any]:
+        """Room for the outputs, one after the other, which a frame can adopt without a copy."""
+        return np.empty((len(recipe.keys), self.size), recipe.dtype)
 
     def each(self, work: Callable[[Rows, int], Result], keys: Sequence[Key]) -> list[Result]:
         """Do each key's work, given the rows and the key's position. It runs in threads if that pays."""
@@ -48,7 +52,7 @@ class Rows:
 
         def run(start: int) -> list[Result]:
             batch = keys[start : start + step]
-            ready = self.read_together([key[0] for key in batch]) if self.read_together and step > 1 else {}
+            ready = self.read_together([key[0] for key in batch]) if step > 1 else {}
             rows = replace(self, read=lambda name: ready[name] if name in ready else self.read(name))
             return [work(rows, start + position) for position in range(len(batch))]
 
@@ -60,6 +64,12 @@ class Rows:
         with ThreadPoolExecutor(self.threads) as pool:
             batches = dict(zip(starts, (pool.map if self.threads > 1 else map)(run, starts), strict=True))
             return [result for start in sorted(batches) for result in batches[start]]
+
+    def read_together(self, names: Sequence[str]) -> dict[str, pa.ChunkedArray]:
+        """Those of some columns that may lie side by side in a matrix, and are then cheaper to read together."""
+        views = {name: view for name in names if (view := self.numbers(name)) is not None}
+        columns = kernels.contiguous(list(views.values())) if views else []
+        return {name: pa.chunked_array([pa.array(column)]) for name, column in zip(views, columns, strict=True)}
 
     def _variety(self, key: Key) -> int:
         """The categories among the first rows, or in a dictionary."""
@@ -92,12 +102,24 @@ class Rows:
     def check(self, recipe: Recipe) -> None:
         """Refuse types and nulls that training rows may not have."""
         schema.check_scheme(recipe.scheme, lambda name: self.read(name).type)
+        self.check_declared_order(recipe.scheme)
         for name in recipe.scheme.required:
             if keys.is_missing(self.read(name)).any():
                 raise InvalidValueError(errors.null_in(name, recipe.scheme.role))
         for name in recipe.members if recipe.missing == "error" else ():
             if keys.is_missing(self.read(name)).any():
                 raise InvalidValueError(errors.missing_value(name))
+
+    def check_declared_order(self, scheme: Scheme) -> None:
+        """Rows are ordered by value, so refuse a categorical that declares another order."""
+        for name in scheme.required if isinstance(scheme, Ordered) else ():
+            column = self.read(name)
+            for chunk in column.chunks if getattr(column.type, "ordered", False) else ():
+                if pc.any(pc.less(chunk.dictionary[1:], chunk.dictionary[:-1])).as_py():
+                    raise errors.InvalidTypeError(
+                        f"The order column {name!r} is a categorical whose order is not that of its values. "
+                        "Order by its codes instead (`.cat.codes` in pandas, `.to_physical()` in Polars)."
+                    )
 
     def with_folds(self, scheme: Scheme) -> Rows:
         """The same rows, with `FOLD` as a column if the scheme has folds."""

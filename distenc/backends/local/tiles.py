@@ -10,12 +10,11 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 from numpy.typing import NDArray
 
 from distenc import kernels, keys
-from distenc.backends.local.frames import holds_numpy_numbers
+from distenc.backends.local.rows import Rows
 from distenc.model import FittedKey, Fitting
 from distenc.smoothing import Rule
 from distenc.statistics import Floats, Statistics
@@ -26,19 +25,16 @@ _FEWEST_VALUES = 200_000
 _TYPES = (np.dtype(np.float64), np.dtype(np.float32), np.dtype(np.int64), np.dtype(np.int32))
 
 
-def fit_tiles(
-    frame: pd.DataFrame, fitting: Fitting, labels: Floats, outputs: NDArray[Any] | None, threads: int
-) -> dict[int, FittedKey]:
+def fit_tiles(rows: Rows, fitting: Fitting, labels: Floats, outputs: NDArray[Any] | None) -> dict[int, FittedKey]:
     """Fit the keys that lie in tiles, by position, and write their in-sample values to any `outputs`."""
     listed = fitting.recipe.keys
-    if len(frame) * len(listed) < _FEWEST_VALUES:
+    if rows.size * len(listed) < _FEWEST_VALUES:
         return {}
 
     def fit_some(start: int) -> dict[int, FittedKey]:
-        series = {at: frame[key[0]] for at, key in enumerate(listed[start : start + _WIDTH], start) if len(key) == 1}
-        columns = {
-            at: column.values for at, column in series.items() if holds_numpy_numbers(column) and column.dtype in _TYPES
-        }
+        own = enumerate(listed[start : start + _WIDTH], start)
+        views = {at: rows.numbers(key[0]) for at, key in own if len(key) == 1}
+        columns = {at: view for at, view in views.items() if view is not None and view.dtype in _TYPES}
         fitted: dict[int, FittedKey] = {}
         for positions, codes in kernels.narrowed_tiles(columns):
             fitted.update(zip(positions, fit_tile(positions, codes, columns[positions[0]].dtype), strict=True))
@@ -56,5 +52,5 @@ def fit_tiles(
             kernels.gather_tile(values, codes, np.array(positions), outputs)
         return fitted
 
-    with ThreadPoolExecutor(threads) as pool:
+    with ThreadPoolExecutor(rows.threads) as pool:
         return {at: key for some in pool.map(fit_some, range(0, len(listed), _WIDTH)) for at, key in some.items()}

@@ -1,0 +1,64 @@
+"""What is particular to Arrow tables and Polars frames."""
+
+import subprocess
+import sys
+
+import polars as pl
+import pyarrow as pa
+import pytest
+
+from distenc import CatBoostEncoder, MeanEncoder
+
+
+def test_a_record_batch_keeps_its_kind_and_its_schema():
+    schema = pa.schema([pa.field("k", pa.string(), False, {"a": "b"}), ("y", pa.int8())], {"c": "d"})
+    encoded = MeanEncoder(["k"], "y").fit_transform(pa.record_batch([["a", "a"], [1, 2]], schema=schema))
+    expected = pa.record_batch([["a", "a"], [1, 2], [1.5, 1.5]], schema=schema.append(pa.field("k_te", pa.float64())))
+    assert encoded.equals(expected, check_metadata=True)
+
+
+@pytest.mark.parametrize("type_", [pl.String, pl.Categorical, pl.Enum(["a", "b", "no", "yes", "z" * 20])])
+def test_the_text_types_of_polars_and_their_views_in_arrow(type_):
+    columns = {"k": ["z" * 20, None, "z" * 20, None], "y": ["yes", "no", "no", "yes"], "t": ["a", "a", "b", "b"]}
+    frames = [pl.DataFrame(columns).cast(type_)]
+    if int(pa.__version__.split(".")[0]) >= 18:  # the first release that can cast a view
+        frames.append(frames[0].to_arrow(compat_level=pl.CompatLevel.newest()))
+    for frame in frames:
+        encoded = CatBoostEncoder(["k"], "y", order_by="t").fit_transform(frame)
+        assert encoded["k_te"].to_numpy().tolist() == [0.5, 0.5, 0.75, 0.25]
+
+
+@pytest.mark.parametrize(
+    ("column", "message"),
+    [
+        (pl.Series([object(), object()]), "holds Object"),
+        (pl.Series([1, 2], dtype=pl.Int128), "holds Int128"),
+        (pl.Series([[1], [2]]), "cannot compare"),
+        (pl.Series(["jan", "feb"], dtype=pl.Enum(["jan", "feb"])), "categorical whose order"),
+    ],
+)
+def test_columns_that_cannot_be_compared_only_pass_through(column, message):
+    frame = pl.DataFrame({"k": 1, "y": [1, 0], "other": column})
+    assert CatBoostEncoder(["k"], "y").fit_transform(frame)["other"].to_list() == column.to_list()
+    with pytest.raises(TypeError, match=f"'other'.*{message}"):
+        CatBoostEncoder(["k"], "y", order_by="other").fit_transform(frame)
+
+
+def test_a_lazy_frame_is_refused():
+    with pytest.raises(TypeError, match=r"LazyFrame. Call its collect\(\)"):
+        MeanEncoder(["k"], "y").fit(pl.LazyFrame({"k": [1], "y": [1]}))
+
+
+def test_neither_needs_pandas():
+    code = """if True:
+        import polars, sys
+        class NoPandas:
+            def find_spec(name, *_):
+                if name == "pandas":
+                    raise ImportError
+        sys.meta_path.insert(0, NoPandas)
+        import distenc
+        frame, encoder = polars.DataFrame({"k": ["a", "a"], "y": [1, 0]}), distenc.CatBoostEncoder(["k"], "y")
+        print(encoder.fit_transform(frame)["k_te"].to_list(), encoder.transform(frame.to_arrow())["k_te"].to_pylist())
+    """
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "[0.5, 0.75] [0.5, 0.5]\n"
