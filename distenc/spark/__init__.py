@@ -1,0 +1,108 @@
+"""The encoders as `pyspark.ml` stages.
+
+Within `Pipeline.fit` the next stage gets training values. The fitted pipeline scores by lookup.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from pyspark import keyword_only
+
+from distenc.encoders import Columns, Dtype, Missing, Prior, Smoothing, Unseen
+from distenc.schemes import Shuffled
+from distenc.spark._params import CatBoostParams, TargetParams, setter
+from distenc.spark._stages import EncoderEstimator, EncoderModel
+
+__all__ = ["CatBoostEncoder", "CatBoostEncoderModel", "TargetEncoder", "TargetEncoderModel"]
+
+
+class CatBoostEncoderModel(CatBoostParams, EncoderModel):
+    """What `CatBoostEncoder` fits."""
+
+
+class CatBoostEncoder(CatBoostParams, EncoderEstimator):
+    """Ordered target encoding: a training row sees only the rows that are strictly earlier.
+
+    Parameters
+    ----------
+    inputCols : list
+        The keys: a column's name, or a tuple of names for their cross.
+    outputCols : list of str, optional
+        By default ``city_te``, and ``city__shop_te`` for a cross.
+    labelCol : str
+        The target.
+    orderCol : str, list of str or Shuffled
+        As ``order_by`` in `distenc.CatBoostEncoder`. Training values need it.
+    smoothing, prior, minCount, unseen, missing, positive, dtype
+        As in `distenc.CatBoostEncoder`.
+    """
+
+    _MODEL = CatBoostEncoderModel
+
+    setOrderCol = setter("orderCol")
+
+    @keyword_only
+    def __init__(
+        self,
+        *,
+        inputCols: Columns | None = None,
+        outputCols: Sequence[str] | None = None,
+        labelCol: str = "label",
+        orderCol: str | Sequence[str] | Shuffled | None = None,
+        smoothing: Smoothing = 1.0,
+        prior: Prior = "mean",
+        minCount: int = 2,
+        unseen: Unseen = "prior",
+        missing: Missing = "category",
+        positive: str | None = None,
+        dtype: Dtype = "float64",
+    ) -> None:
+        super().__init__()
+        self._set(**self._input_kwargs)
+
+
+class TargetEncoderModel(TargetParams, EncoderModel):
+    """What `TargetEncoder` fits."""
+
+
+class TargetEncoder(TargetParams, EncoderEstimator):
+    """Out-of-fold target encoding: a training row sees only the rows of the other folds.
+
+    Parameters
+    ----------
+    inputCols, outputCols, labelCol
+        As in `CatBoostEncoder`.
+    numFolds, foldBy, foldCol, seed
+        As ``folds``, ``fold_by``, ``fold_column`` and ``seed`` in `distenc.TargetEncoder`. Training
+        values need `foldBy` or `foldCol`.
+    smoothing, prior, minCount, unseen, missing, positive, dtype
+        As in `distenc.TargetEncoder`.
+    """
+
+    _MODEL = TargetEncoderModel
+
+    setNumFolds, setFoldBy = setter("numFolds"), setter("foldBy")
+    setFoldCol, setSeed = setter("foldCol"), setter("seed")
+
+    @keyword_only
+    def __init__(
+        self,
+        *,
+        inputCols: Columns | None = None,
+        outputCols: Sequence[str] | None = None,
+        labelCol: str = "label",
+        numFolds: int = 5,
+        foldBy: str | Sequence[str] | None = None,
+        foldCol: str | None = None,
+        seed: int = 0,
+        smoothing: Smoothing = "auto",
+        prior: Prior = "visible",
+        minCount: int = 1,
+        unseen: Unseen = "prior",
+        missing: Missing = "category",
+        positive: str | None = None,
+        dtype: Dtype = "float64",
+    ) -> None:
+        super().__init__()
+        self._set(**self._input_kwargs)

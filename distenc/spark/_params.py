@@ -1,0 +1,119 @@
+"""The params of the Spark ML stages, and the core encoder that they stand for.
+
+Spark saves a param as JSON, also within a grid, so a `Sigmoid` or a `Shuffled` is held as a dict.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import asdict
+from typing import Any, ClassVar, TypeVar
+
+import numpy as np
+from pyspark.ml.param import Param, Params
+
+from distenc import encoders, parameters
+from distenc.base import Encoder
+from distenc.errors import InvalidValueError
+from distenc.schemes import Shuffled
+from distenc.smoothing import Sigmoid
+
+Stage = TypeVar("Stage", bound=Params)
+
+#: The core's name for each param that has another.
+_CORE_NAMES = {
+    "inputCols": "columns", "labelCol": "target", "minCount": "min_count",
+    "orderCol": "order_by", "numFolds": "folds", "foldBy": "fold_by", "foldCol": "fold_column",
+}  # fmt: skip
+
+
+def _held(value: Any) -> Any:
+    if isinstance(value, Sigmoid | Shuffled):
+        return {name: _held(field) for name, field in asdict(value).items()}
+    if parameters.is_listing(value):
+        return list(map(_held, value))
+    return value.item() if isinstance(value, np.generic) else value
+
+
+def _given(held: Any) -> Any:
+    return (Sigmoid if "width" in held else Shuffled)(**held) if isinstance(held, dict) else held
+
+
+def _param(name: str, doc: str) -> Param[Any]:
+    return Param(Params._dummy(), name, doc, _held)
+
+
+def getter(name: str) -> Callable[[Params], Any]:
+    def get(self: Params) -> Any:
+        return _given(self.getOrDefault(name)) if self.isDefined(name) else None
+
+    get.__doc__ = f"The value of {name}, or its default."
+    return get
+
+
+def setter(name: str) -> Callable[[Stage, Any], Stage]:
+    def set_(self: Stage, value: Any) -> Stage:
+        return self._set(**{name: value})
+
+    set_.__doc__ = f"Set {name}, and return the stage."
+    return set_
+
+
+class EncoderParams(Params):
+    _CORE: ClassVar[Any]
+    #: What to set so that training values are possible.
+    _REMEDY: ClassVar[str]
+
+    inputCols = _param("inputCols", "The keys: a column's name, or a tuple of names for their cross.")
+    outputCols = _param("outputCols", "A name for each key's output. By default city_te, and city__shop_te.")
+    labelCol = _param("labelCol", "The target: numbers, booleans, or text with two classes.")
+    smoothing = _param("smoothing", "The prior's weight in rows, a distenc.Sigmoid, or 'auto'.")
+    prior = _param("prior", "A number, 'mean' or 'visible'.")
+    minCount = _param("minCount", "A category with fewer labelled rows gets the prior.")
+    unseen = _param("unseen", "What a new category gets: 'prior', 'null' or 'error'.")
+    missing = _param("missing", "What a null gets: 'category', 'prior', 'null' or 'error'.")
+    positive = _param("positive", "The class of a text target that counts as 1.")
+    dtype = _param("dtype", "The outputs' type: 'float64' or 'float32'.")
+
+    getInputCols, getOutputCols, getLabelCol = getter("inputCols"), getter("outputCols"), getter("labelCol")
+    getSmoothing, getPrior, getMinCount = getter("smoothing"), getter("prior"), getter("minCount")
+    getUnseen, getMissing = getter("unseen"), getter("missing")
+    getPositive, getDtype = getter("positive"), getter("dtype")
+    setOutputCols = setter("outputCols")
+
+    def __init__(self) -> None:
+        super().__init__()
+        defaults = vars(self._CORE(None, "label"))
+        self._setDefault(**{name: defaults[core] for name, core in self._core_names() if defaults[core] is not None})
+
+    def _core_names(self) -> list[tuple[str, str]]:
+        own = (param.name for param in self.params if param.name != "outputCols")
+        return [(name, _CORE_NAMES.get(name, name)) for name in own]
+
+    def _new_encoder(self) -> Encoder:
+        if getter("inputCols")(self) is None:
+            raise InvalidValueError("inputCols is not set. List the columns to encode.")
+        encoder: Encoder = self._CORE(**{core: getter(name)(self) for name, core in self._core_names()})
+        return encoder
+
+
+class CatBoostParams(EncoderParams):
+    _CORE = encoders.CatBoostEncoder
+    _REMEDY = "a time column (orderCol='time') or a random order from an id (orderCol=distenc.Shuffled('id'))"
+
+    orderCol = _param("orderCol", "The order: a column, a list of them, or a distenc.Shuffled.")
+
+    getOrderCol = getter("orderCol")
+
+
+class TargetParams(EncoderParams):
+    _CORE = encoders.TargetEncoder
+    _REMEDY = "an id to hash (foldBy='id') or a column of folds (foldCol='fold')"
+
+    numFolds = _param("numFolds", "How many folds the hash of foldBy makes.")
+    foldBy = _param("foldBy", "The column, or the list of them, to hash into folds.")
+    foldCol = _param("foldCol", "A column that holds each row's fold, in place of foldBy.")
+    seed = _param("seed", "Another seed gives other folds.")
+
+    getNumFolds, getFoldBy = getter("numFolds"), getter("foldBy")
+    getFoldCol, getSeed = getter("foldCol"), getter("seed")

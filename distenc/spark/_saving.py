@@ -1,0 +1,82 @@
+"""Saving a stage through Spark, so that it lands where the pipeline's other stages do.
+
+The driver's Python may not reach that place: it can be HDFS, or the disk of a Connect server. So
+the files of a saved core model travel as the rows of a Parquet table, `data`, beside `metadata`.
+"""
+
+from __future__ import annotations
+
+import tempfile
+from collections.abc import Iterator
+from typing import Any
+
+import pyarrow as pa
+from pyspark.ml.util import DefaultParamsReader, DefaultParamsWriter
+from pyspark.sql import SparkSession
+
+from distenc import encoders, files
+from distenc.backends.spark import transfer
+from distenc.backends.spark.files import on_this_machine
+from distenc.base import Encoder
+from distenc.errors import InvalidValueError
+from distenc.files import Place
+
+_BYTES_AT_A_TIME = 16 << 20
+
+
+class Writer(DefaultParamsWriter):
+    def __init__(self, stage: Any, encoder: Encoder | None = None) -> None:
+        super().__init__(stage)
+        self._encoder = encoder
+
+    def saveImpl(self, path: str) -> None:
+        super().saveImpl(path)
+        for batch in _batches(self._encoder) if self._encoder else ():
+            columns = [pa.array(list(batch)), pa.array(list(batch.values()), pa.binary())]
+            rows = transfer.send(self.sparkSession.range(0), ["file", "content"], columns)
+            rows.write.mode("append").parquet(f"{path}/data")
+
+    def _handleOverwrite(self, path: str) -> None:
+        """PySpark's own needs a JVM in this process."""
+        if transfer.is_connect(self.sparkSession):
+            from pyspark.ml.connect.readwrite import RemoteMLWriter
+
+            RemoteMLWriter.handleOverwrite(path, True)
+        else:
+            super()._handleOverwrite(path)
+
+
+def _batches(encoder: Encoder) -> Iterator[dict[str, bytes]]:
+    with tempfile.TemporaryDirectory() as scratch:
+        encoder.save(scratch)
+        folder, batch, size = Place.of(scratch), {}, 0
+        for name in folder.files():
+            if size > _BYTES_AT_A_TIME:
+                yield batch
+                batch, size = {}, 0
+            batch[name] = (folder / name).read()
+            size += len(batch[name])
+        yield batch
+
+
+class ModelReader(DefaultParamsReader[Any]):
+    def load(self, path: str) -> Any:
+        model = super().load(path)
+        if not isinstance(model, self.cls):
+            raise InvalidValueError(f"{path!r} holds a {type(model).__name__}, not a {self.cls.__name__}.")
+        model._encoder = _read_encoder(self.sparkSession, path)  # type: ignore[attr-defined]
+        return model
+
+
+def _read_encoder(session: SparkSession, path: str) -> Encoder:
+    folder = files.work_folder(on_this_machine=True)
+    for name, content in session.read.parquet(f"{path}/data").toLocalIterator():
+        if ".." in name:
+            raise InvalidValueError(f"The model in {path!r} is damaged: it lists the file {name!r}.")
+        (folder / name).write(bytes(content))
+    encoder = encoders.load(folder.url)
+    if not encoder._fitted().has_stored_keys:
+        folder.remove()
+    elif not files.has_work_folder(on_this_machine=on_this_machine(session)):
+        raise files.no_work_dir()  # the executors read those keys from the folder
+    return encoder
