@@ -13,6 +13,7 @@ import distenc
 from benchmarks import workloads
 from benchmarks.harness import Side, compare, watching
 from benchmarks.workloads import CLICKS_KEYS
+from distenc.compat.blazing import TargetEncoder_f64 as Ours
 
 
 def wide_small() -> None:
@@ -48,6 +49,7 @@ def _wide(size: int) -> None:
     compare(
         [
             Side("distenc", lambda: encoder.fit_transform(frame), values),
+            Side("distenc.compat.blazing", lambda: Ours.fit(matrix, target).transform(matrix), lambda out: out),
             Side("blazing_encoders", lambda: TargetEncoder_f64.fit(matrix, target).transform(matrix), lambda out: out),
             Side("distenc, copy-on-write off", copying, values),
             Side("floor: copy the matrix", matrix.copy, None),

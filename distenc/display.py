@@ -36,7 +36,7 @@ def summary(title: str, model: Model) -> str:
 def _figures(fitted: FittedKey) -> tuple[str, str, str]:
     categories = rare = 0
     for part in stored.parts_of(fitted.statistics):
-        categories, rare = categories + len(part), rare + np.count_nonzero(part.counts < _RARE)
+        categories, rare = categories + len(part), rare + int((part.counts < _RARE).sum())
     return f"{categories:,}", f"{rare / max(categories, 1):.1%}", _smoothing(fitted.smoothing)
 
 

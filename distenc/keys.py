@@ -90,14 +90,14 @@ def key_type(name: str, type_: pa.DataType) -> pa.DataType:
 
 
 def canonical(name: str, column: pa.ChunkedArray) -> pa.ChunkedArray:
-    """A column in its category type. Dictionaries and 32-bit offsets stay, as the kernels read them."""
+    """A column in its category type. Dictionaries, views and 32-bit offsets stay, as the kernels read them."""
     target = key_type(name, column.type)
-    if column.type in (target, pa.string(), pa.binary()):
+    if column.type in (target, pa.string(), pa.binary()) or is_view(column.type):
         return column
     if pa.types.is_dictionary(column.type) and column.type.value_type == target:
         return column
     if pa.types.is_dictionary(column.type) and column.num_chunks:
-        dictionaries = (canonical(name, pa.chunked_array([chunk.dictionary])) for chunk in column.chunks)
+        dictionaries = (decoded(canonical(name, pa.chunked_array([chunk.dictionary]))) for chunk in column.chunks)
         return pa.chunked_array(
             pa.DictionaryArray.from_arrays(chunk.indices, dictionary.combine_chunks(), safe=False)
             for chunk, dictionary in zip(column.chunks, dictionaries, strict=True)
@@ -109,8 +109,14 @@ def canonical(name: str, column: pa.ChunkedArray) -> pa.ChunkedArray:
 
 
 def decoded(column: pa.ChunkedArray) -> pa.ChunkedArray:
-    """A column's values, also if it is a dictionary."""
+    """A column's values, also if it is a dictionary, in a layout that all of Arrow's functions take."""
+    if is_view(column.type):
+        return column.cast(category_type(column.type))
     return column.cast(column.type.value_type) if pa.types.is_dictionary(column.type) else column
+
+
+def is_view(type_: pa.DataType) -> bool:
+    return str(type_) in ("string_view", "binary_view")
 
 
 def floats(column: pa.ChunkedArray) -> pa.ChunkedArray:
@@ -120,7 +126,7 @@ def floats(column: pa.ChunkedArray) -> pa.ChunkedArray:
 
 def is_missing(column: pa.ChunkedArray | pa.Array) -> np.typing.NDArray[np.bool_]:
     """Which values are null or NaN."""
-    return np.asarray(pc.is_null(decoded(column), nan_is_null=True), bool)
+    return np.asarray(pc.is_null(column if is_view(column.type) else decoded(column), nan_is_null=True), bool)
 
 
 def float_bits(fitted: pa.DataType, scored: pa.DataType) -> int | None:

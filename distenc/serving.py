@@ -48,7 +48,7 @@ class RowScorer:
         for name, fitted in zip(key, self._fitted, strict=True):
             if name not in row:
                 schema.check_present(list(row), [name], ignore_case=False, holder="row")
-            type_, value = _reader(type(row[name]), name)(row[name])
+            type_, value = _reader(row[name].__class__, name)(row[name])
             # Python compares decimals by value, so the fitted scale serves for all.
             types.append(fitted if type_ is None or (type_ == _DECIMAL and fitted.startswith("decimal")) else type_)
             category.append(value)
@@ -87,7 +87,7 @@ def _listed(values: pa.Array) -> Sequence[Any]:
 
 
 @cache
-def _reader(class_: type, name: str) -> Callable[[Any], Read]:
+def _reader(class_: Any, name: str) -> Callable[[Any], Read]:
     if class_.__name__ in ("NoneType", "NAType", "NaTType"):  # by name, since pandas may not be loaded
         return lambda _: _MISSING
     readers: list[tuple[Any, Callable[[Any], Read] | None]] = [

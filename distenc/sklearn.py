@@ -74,7 +74,7 @@ class _Transformer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
 
     def _prepare(self, X: Any, y: Any) -> tuple[Encoder, dict[str, pa.ChunkedArray]]:
         """An encoder that is not fitted yet, and those of its columns that X and y hold."""
-        vars(self).pop("encoder_", None)  # the names that it goes with are about to be replaced
+        self.__dict__.pop("encoder_", None)  # the names that it goes with are about to be replaced
         if y is None:
             raise InvalidValueError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
         X, target = self._checked(X, reset=True), self._free("y")
@@ -260,8 +260,9 @@ class TargetEncoder(_Transformer):
         return self._encodings(encoded)
 
     def _core(self, target: str, shared: dict[str, Any]) -> Encoder:
-        folds = {"folds": parameters.integer("cv", self.cv, least=2)} if isinstance(self.cv, Integral) else {}
-        return encoders.TargetEncoder(self._keys(), target, seed=self.seed, **folds, **shared)
+        if isinstance(self.cv, Integral):
+            shared["folds"] = parameters.integer("cv", self.cv, least=2)
+        return encoders.TargetEncoder(self._keys(), target, seed=self.seed, **shared)
 
 
 def _folds(splits: Any, rows: int) -> NDArray[np.int64]:

@@ -7,6 +7,7 @@ import os
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 from urllib.parse import quote
 
 import numpy as np
@@ -101,7 +102,7 @@ def export(model: Model, source: str | Sequence[str], dialect: str, name: str | 
     return SqlExport("\n".join([selected, f"FROM {spoken.name(*_parts('source', source))} AS s", *joins]), tables)
 
 
-def _parts(parameter: str, name: str | Sequence[str]) -> list[str]:
+def _parts(parameter: str, name: Any) -> list[str]:
     expected = "a table's name, or a tuple such as (schema, name)"
     parts = list(name) if parameters.is_listing(name) else []
     return [parameters.text(parameter, part, expected) for part in parts or [name]]

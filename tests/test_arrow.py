@@ -3,11 +3,14 @@
 import subprocess
 import sys
 
+import numpy as np
 import polars as pl
 import pyarrow as pa
 import pytest
 
 from distenc import CatBoostEncoder, MeanEncoder
+
+HAS_VIEWS = pa.cpp_version_info.major >= 18
 
 
 def test_a_record_batch_keeps_its_kind_and_its_schema():
@@ -17,11 +20,25 @@ def test_a_record_batch_keeps_its_kind_and_its_schema():
     assert encoded.equals(expected, check_metadata=True)
 
 
+@pytest.mark.skipif(not HAS_VIEWS, reason="this Arrow has no views")
+def test_views_into_many_buffers_and_a_null_that_points_nowhere():
+    text = [f"{number % 5000}-" * (number % 7) for number in range(60_000)]
+    views = pa.array(text, pa.string_view())
+    _, own, *data = views.buffers()
+    assert len(data) > 2
+    numbers, valid = np.frombuffer(own, np.int32).copy(), np.arange(len(text)) != 9
+    numbers[36:40] = 2**31 - 1
+    buffers = [pa.py_buffer(np.packbits(valid, bitorder="little")), pa.py_buffer(numbers), *data]
+    views = pa.Array.from_buffers(views.type, len(text), buffers)
+    tables = [pa.table({"k": k, "y": np.arange(len(text))})[3:] for k in (views, pa.array(text, mask=~valid))]
+    assert np.array_equal(*(MeanEncoder(["k"], "y").fit_transform(table)["k_te"] for table in tables))
+
+
 @pytest.mark.parametrize("type_", [pl.String, pl.Categorical, pl.Enum(["a", "b", "no", "yes", "z" * 20])])
 def test_the_text_types_of_polars_and_their_views_in_arrow(type_):
     columns = {"k": ["z" * 20, None, "z" * 20, None], "y": ["yes", "no", "no", "yes"], "t": ["a", "a", "b", "b"]}
     frames = [pl.DataFrame(columns).cast(type_)]
-    if int(pa.__version__.split(".")[0]) >= 18:  # the first release that can cast a view
+    if HAS_VIEWS:
         frames.append(frames[0].to_arrow(compat_level=pl.CompatLevel.newest()))
     for frame in frames:
         encoded = CatBoostEncoder(["k"], "y", order_by="t").fit_transform(frame)

@@ -10,11 +10,10 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from distenc.kernels.index import Index
-    from distenc.kernels.matrix import contiguous, narrowed_tiles
+    from distenc.kernels.matrix import contiguous, tiles_of
     from distenc.kernels.sums import (
         add_sums,
         gather,
-        gather_tile,
         new_running,
         pass_block,
         scan,
@@ -22,16 +21,24 @@ if TYPE_CHECKING:
         sum_earlier,
         sum_labels,
         sum_others,
-        sum_tile,
     )  # fmt: skip
+    from distenc.kernels.tiles import gather_tile, look_up_tile, sum_tile
     from distenc.kernels.xxhash import hash_rows
 
 __all__ = [
-    "Index", "add_sums", "contiguous", "gather", "gather_tile", "hash_rows", "narrowed_tiles", "new_running",
-    "pass_block", "scan", "settle", "sum_earlier", "sum_labels", "sum_others", "sum_tile",
+    "Index", "add_sums", "contiguous", "gather", "gather_tile", "hash_rows", "look_up_tile", "new_running",
+    "pass_block", "scan", "settle", "sum_earlier", "sum_labels", "sum_others", "sum_tile", "tiles_of",
 ]  # fmt: skip
 
-_MODULES = {"Index": "index", "contiguous": "matrix", "narrowed_tiles": "matrix", "hash_rows": "xxhash"}
+_MODULES = {
+    "Index": "index",
+    "contiguous": "matrix",
+    "tiles_of": "matrix",
+    "hash_rows": "xxhash",
+    "gather_tile": "tiles",
+    "look_up_tile": "tiles",
+    "sum_tile": "tiles",
+}
 
 
 def __getattr__(name: str) -> Any:

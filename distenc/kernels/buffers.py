@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+from numpy.lib.stride_tricks import as_strided
 from numpy.typing import DTypeLike, NDArray
 
 
@@ -42,3 +43,20 @@ def byte_strings(array: pa.Array) -> tuple[NDArray[Any], NDArray[np.uint8]]:
         large = array.type in (pa.large_string(), pa.large_binary())
         offsets = _view(buffers[1], np.int64 if large else np.int32, array.offset, len(array) + 1)
     return offsets, _view(buffers[-1], np.uint8)
+
+
+def located(array: pa.Array) -> tuple[NDArray[Any], NDArray[np.int64], NDArray[np.uint8]]:
+    """As `byte_strings`, and also for views, which have four numbers a row in place of an offset.
+
+    Views point into several buffers. The bytes are then all the memory from the first to the last, and the
+    *extents* between give the start and the size of each: that of the views, then the others.
+    """
+    if not str(array.type).endswith("_view"):
+        offsets, data = byte_strings(array)
+        return offsets, np.empty((0, 2), np.int64), data
+    own, *others = array.buffers()[1:]
+    views = _view(own, np.int32, 4 * array.offset, 4 * len(array))
+    parts = [views.view(np.uint8), *(_view(buffer, np.uint8) for buffer in others)]
+    lowest = min((part for part in parts if len(part)), key=lambda part: part.ctypes.data)
+    extents = np.array([(part.ctypes.data - lowest.ctypes.data if len(part) else 0, len(part)) for part in parts])
+    return views.reshape(-1, 4), extents, as_strided(lowest, (extents.sum(axis=1).max(),), (1,), writeable=False)

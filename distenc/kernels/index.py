@@ -159,8 +159,8 @@ class _Bytes(_Table):
         self.ends = np.array([0, 16 * pa.types.is_decimal(type_)], np.int64)
 
     def _encode_chunk(self, chunk: pa.Array, insert: bool, codes: Codes) -> None:
-        offsets, data = buffers.byte_strings(chunk)
-        source = offsets, data, buffers.validity(chunk), chunk.offset
+        places, extents, data = buffers.located(chunk)
+        source = places, extents, data, buffers.validity(chunk), chunk.offset
         row = 0
         while True:
             table = self.slots, self.ends, self.stored, self.size
@@ -170,7 +170,7 @@ class _Bytes(_Table):
             if self.size == self.room:
                 self._grow(len(codes) - row)
                 self.ends = _extended(self.ends, self.room + 1)
-            needed = int(self.ends[self.size]) + int(offsets[row + 1] - offsets[row])
+            needed = int(self.ends[self.size]) + int(probing.length_of(places, extents, row))
             if needed > len(self.stored):
                 self.stored = _extended(self.stored, max(2 * needed, 8 * self.room))
 

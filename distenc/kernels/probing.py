@@ -14,7 +14,7 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
-from numpy import int64, uint64
+from numpy import int64, uint32, uint64
 from numpy.typing import NDArray
 
 from distenc.kernels.compiler import inline, kernel, load_word, prefetch
@@ -28,6 +28,7 @@ INTEGERS, FLOATS, PAIRS = range(3)
 
 _WORDS_IN_CACHE = 1 << 17
 _AHEAD = 24  # in a larger table, how many rows early a slot is fetched
+_INLINE = 12  # a view holds up to this many bytes itself
 _ONE, _TWO, _HALF = uint64(1), uint64(2), uint64(32)
 _LOW = uint64(0xFFFFFFFF)
 _MAGNITUDE = uint64(0x7FFFFFFFFFFFFFFF)
@@ -49,6 +50,20 @@ def _home(word: uint64, mask: uint64) -> uint64:
 @inline
 def _is_null(valid: Bytes, bit: int) -> bool:
     return len(valid) > 0 and not (valid[uint64(bit >> 3)] >> (bit & 7)) & 1
+
+
+@inline
+def _span(places: NDArray[Any], extents: NDArray[np.int64], row: uint64) -> tuple[Any, Any]:
+    """The start and the length of a row's bytes, from what `buffers.located` gives."""
+    if places.ndim == 1:
+        return int64(places[row]), int64(places[row + _ONE] - places[row])
+    length = int64(uint32(places[row, 0]))
+    if length <= _INLINE:
+        return extents[0, 0] + int64(row) * 16 + 4, length
+    buffer, offset = uint64(uint32(places[row, 2])) + _ONE, int64(uint32(places[row, 3]))
+    if buffer < uint64(len(extents)) and offset + length <= extents[buffer, 1]:
+        return extents[buffer, 0] + offset, length
+    return int64(0), int64(0)  # the view of a null may hold anything
 
 
 @inline
@@ -138,16 +153,18 @@ def encode_words(
 
 
 @kernel
-def _skip_known_bytes(offsets: NDArray[Any], data: Bytes, slots: Words, row: uint64, codes: Codes) -> uint64:
+def _skip_known_bytes(
+    places: NDArray[Any], extents: NDArray[np.int64], data: Bytes, slots: Words, row: uint64, codes: Codes
+) -> uint64:
     """Code rows until one is empty, longer than a word, or not in the table."""
     mask, stop, last = uint64(len(slots) - 2), uint64(len(codes)), len(data) - 8
     ahead = uint64(_AHEAD if len(slots) > _WORDS_IN_CACHE else len(codes))
     while row < stop:
         if row + ahead < stop:
-            start = offsets[row + ahead]
-            prefetch(slots, _home(_word_of(data, start, offsets[row + ahead + _ONE] - start), mask))
-        start = offsets[row]
-        length = uint64(offsets[row + _ONE] - start)
+            start, size = _span(places, extents, row + ahead)
+            prefetch(slots, _home(_word_of(data, start, size), mask))
+        start, size = _span(places, extents, row)
+        length = uint64(size)
         if length - _ONE > uint64(7) or start > last:
             break
         word = _first_bytes(data, start, length)
@@ -161,16 +178,16 @@ def _skip_known_bytes(offsets: NDArray[Any], data: Bytes, slots: Words, row: uin
 
 @kernel
 def encode_bytes(
-    offsets: NDArray[Any], data: Bytes, valid: Bytes, first_bit: int,
+    places: NDArray[Any], extents: NDArray[np.int64], data: Bytes, valid: Bytes, first_bit: int,
     slots: Words, ends: NDArray[np.int64], stored: Bytes, size: int, insert: bool, row: int, codes: Codes,
 ) -> tuple[int, int]:  # fmt: skip
     """Code byte strings. `stored[ends[code]:ends[code + 1]]` is the value of a code."""
     mask, first = uint64(len(slots) - 2), row
     while True:
-        row = int(int64(_skip_known_bytes(offsets, data, slots, uint64(row), codes)))
+        row = int(int64(_skip_known_bytes(places, extents, data, slots, uint64(row), codes)))
         if row == len(codes):
             break
-        start, length = offsets[row], offsets[row + 1] - offsets[row]
+        start, length = _span(places, extents, uint64(row))
         word = _word_of(data, start, length)
         slot = _probe(slots, mask, word, _home(word, mask))
         tag = slots[slot + _ONE]
@@ -197,6 +214,11 @@ def encode_bytes(
         if _is_null(valid, first_bit + passed):
             codes[passed] = 0
     return row, size
+
+
+@kernel
+def length_of(places: NDArray[Any], extents: NDArray[np.int64], row: int) -> int64:
+    return _span(places, extents, uint64(row))[1]
 
 
 @kernel

@@ -37,25 +37,12 @@ def sum_labels(codes: Codes, labels: Floats, size: int) -> Floats:
     """The sums of each of `size` codes."""
     running = new_running(size)
     _add_labels(codes, labels, running)
-    return _sums(running)
+    return sums_of(running)
 
 
-def sum_tile(codes: NDArray[np.uint16], labels: Floats, size: int) -> Floats:
-    """`sum_labels` for each row of `codes`."""
-    running = new_running(len(codes) * size)
-    _add_tile(codes, labels, running.reshape(len(codes), size, 4))
-    return _sums(running).reshape(len(codes), size, 2)
-
-
-def _sums(running: Floats) -> Floats:
+def sums_of(running: Floats) -> Floats:
     running[:, 1] += running[:, 2]
     return running[:, :2].copy()
-
-
-@kernel
-def _add_tile(codes: NDArray[np.uint16], labels: Floats, running: Floats) -> None:
-    for key in range(len(codes)):
-        _add_labels(codes[key], labels, running[key])
 
 
 @kernel
@@ -155,10 +142,3 @@ def gather(values: Floats, codes: Codes, out: NDArray[Any]) -> None:
     """Write each row's value. The code -1 takes the last one."""
     for row in range(len(codes)):
         out[row] = values[codes[row]]
-
-
-@kernel
-def gather_tile(values: Floats, codes: NDArray[np.uint16], positions: NDArray[np.int64], out: NDArray[Any]) -> None:
-    """`gather` for each row of `values` and `codes`, into these rows of `out`."""
-    for key in range(len(codes)):
-        gather(values[key], codes[key], out[positions[key]])

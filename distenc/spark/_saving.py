@@ -49,7 +49,7 @@ class Writer(DefaultParamsWriter):
 def _batches(encoder: Encoder) -> Iterator[dict[str, bytes]]:
     with tempfile.TemporaryDirectory() as scratch:
         encoder.save(scratch)
-        folder, batch, size = Place.of(scratch), {}, 0
+        folder, batch, size = Place.of(scratch), dict[str, bytes](), 0
         for name in folder.files():
             if size > _BYTES_AT_A_TIME:
                 yield batch

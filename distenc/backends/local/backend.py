@@ -33,8 +33,8 @@ class LocalBackend(Backend):
         """The frame's columns."""
 
     @abstractmethod
-    def _attach(self, recipe: Recipe, outputs: NDArray[Any]) -> Any:
-        """A new frame, with each row of `outputs` as a column. NaN stands for null."""
+    def _attach(self, recipe: Recipe, outputs: NDArray[Any], *, nulls: bool = True) -> Any:
+        """A new frame, with each row of `outputs` as a column. If they may have `nulls`, NaN stands for those."""
 
     @cached_property
     def rows(self) -> Rows:
@@ -94,7 +94,9 @@ class LocalBackend(Backend):
         return _fit(rows, fitting, encode, tiled), self._attach(recipe, outputs)
 
     def look_up(self, model: Model) -> Any:
-        return self._attach(model.recipe, look_up(self.rows, model.lookups, model.recipe.dtype))
+        recipe = model.recipe
+        outputs = look_up(self.rows, model.lookups, recipe.dtype)
+        return self._attach(recipe, outputs, nulls="null" in (recipe.unseen, recipe.missing))
 
     def _labels(self, recipe: Recipe) -> tuple[Floats, Fitting]:
         labels = self.rows.labels(recipe)

@@ -17,7 +17,7 @@ class PandasBackend(LocalBackend):
     def _read(self, threads: int) -> Rows:
         return frames.rows_of(self.frame, threads=threads)
 
-    def _attach(self, recipe: Recipe, outputs: NDArray[Any]) -> pd.DataFrame:
+    def _attach(self, recipe: Recipe, outputs: NDArray[Any], *, nulls: bool = True) -> pd.DataFrame:
         return results.attach(self.frame, recipe.outputs, outputs, self.rows.threads)
 
 

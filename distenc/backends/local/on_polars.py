@@ -9,10 +9,12 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from distenc.backends.local.backend import LocalBackend
-from distenc.backends.local.on_arrow import rows_of, with_nulls
+from distenc.backends.local.on_arrow import output_of
 from distenc.backends.local.rows import Rows
 from distenc.errors import InvalidTypeError
 from distenc.recipe import Recipe
+
+_ARROW_HAS_VIEWS = pa.cpp_version_info.major >= 18
 
 
 class PolarsBackend(LocalBackend):
@@ -22,13 +24,15 @@ class PolarsBackend(LocalBackend):
             # Arrow has no 128-bit integers, and would get the addresses of objects.
             if str(series.dtype) in ("Object", "Int128", "UInt128"):
                 raise InvalidTypeError(f"Column {name!r} holds {series.dtype} values. Cast it to text or to Int64.")
-            return pa.chunked_array([chunk.to_arrow() for chunk in series.get_chunks()])
+            as_views = _ARROW_HAS_VIEWS and series.dtype in (pl.String, pl.Binary)  # as Polars holds them
+            level = pl.CompatLevel.newest() if as_views else pl.CompatLevel.oldest()
+            return pa.chunked_array([chunk.to_arrow(compat_level=level) for chunk in series.get_chunks()])
 
-        return rows_of(self.frame.height, read, threads)
+        return Rows(self.frame.height, read, threads)
 
-    def _attach(self, recipe: Recipe, outputs: NDArray[Any]) -> pl.DataFrame:
+    def _attach(self, recipe: Recipe, outputs: NDArray[Any], *, nulls: bool = True) -> pl.DataFrame:
         named = zip(recipe.outputs, outputs, strict=True)
-        return self.frame.hstack([pl.Series(name, with_nulls(values)) for name, values in named])
+        return self.frame.hstack([pl.Series(name, output_of(values, nulls)) for name, values in named])
 
 
 BACKEND = PolarsBackend

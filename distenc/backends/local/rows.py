@@ -74,7 +74,9 @@ class Rows:
     def _variety(self, key: Key) -> int:
         """The categories among the first rows, or in a dictionary."""
         columns = [keys.canonical(name, self.read(name)[:_SAMPLED_ROWS]) for name in key if name != FOLD]
-        return sum(len(c.chunk(0).dictionary) if pa.types.is_dictionary(c.type) else len(c.unique()) for c in columns)
+        return sum(
+            len(c.chunk(0).dictionary if pa.types.is_dictionary(c.type) else keys.decoded(c).unique()) for c in columns
+        )
 
     def key(self, key: Key) -> list[pa.ChunkedArray]:
         return [self.folds if name == FOLD else keys.canonical(name, self.read(name)) for name in key]

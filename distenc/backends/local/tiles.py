@@ -15,11 +15,13 @@ from numpy.typing import NDArray
 
 from distenc import kernels, keys
 from distenc.backends.local.rows import Rows
+from distenc.keys import Key
 from distenc.model import FittedKey, Fitting
 from distenc.smoothing import Rule
 from distenc.statistics import Floats, Statistics
 
-_WIDTH = 25
+#: A multiple of the 16 values that are coded at once. The sums of more keys would not stay in the cache.
+WIDTH = 32
 _FEWEST_VALUES = 200_000
 #: The types that matrices have. Each further one would cost a compilation.
 _TYPES = (np.dtype(np.float64), np.dtype(np.float32), np.dtype(np.int64), np.dtype(np.int32))
@@ -31,26 +33,30 @@ def fit_tiles(rows: Rows, fitting: Fitting, labels: Floats, outputs: NDArray[Any
     if rows.size * len(listed) < _FEWEST_VALUES:
         return {}
 
+    def numbers(key: Key) -> NDArray[Any]:
+        view = rows.numbers(key[0]) if len(key) == 1 else None
+        return view if view is not None and view.dtype in _TYPES else np.empty(0)
+
     def fit_some(start: int) -> dict[int, FittedKey]:
-        own = enumerate(listed[start : start + _WIDTH], start)
-        views = {at: rows.numbers(key[0]) for at, key in own if len(key) == 1}
-        columns = {at: view for at, view in views.items() if view is not None and view.dtype in _TYPES}
         fitted: dict[int, FittedKey] = {}
-        for positions, codes in kernels.narrowed_tiles(columns):
-            fitted.update(zip(positions, fit_tile(positions, codes, columns[positions[0]].dtype), strict=True))
+        for first, tile in kernels.tiles_of(list(map(numbers, listed[start : start + WIDTH]))):
+            fitted.update(enumerate(fit_tile(start + first, tile), start + first))
         return fitted
 
-    def fit_tile(positions: list[int], codes: NDArray[np.uint16], dtype: Any) -> list[FittedKey]:
-        numbers = pa.array(np.arange(int(codes.max()) + 1).astype(dtype))
-        categories, sums = numbers.cast(keys.category_type(numbers.type)), kernels.sum_tile(codes, labels, len(numbers))
+    def fit_tile(first: int, tile: NDArray[Any]) -> list[FittedKey]:
+        codes = None if outputs is None else np.empty(tile.shape, np.uint16)
+        if (sums := kernels.sum_tile(tile, labels, codes)) is None:
+            return []
+        numbered = pa.array(np.arange(sums.shape[1]).astype(tile.dtype))
+        categories = numbered.cast(keys.category_type(numbered.type))
         fitted = [fitting.fit(Statistics((categories,), own)) for own in sums]
-        if outputs is not None:
+        if outputs is not None and codes is not None:
             rule = fitting.rule(fitted[0])
             if fitting.recipe.smoothing == "auto":
                 rule = Rule(np.array([[key.smoothing] for key in fitted]), rule.min_count)
             values = rule.value(sums[:, :, 0], sums[:, :, 1], fitting.prior)
-            kernels.gather_tile(values, codes, np.array(positions), outputs)
+            kernels.gather_tile(values, codes, outputs[first : first + len(fitted)])
         return fitted
 
     with ThreadPoolExecutor(rows.threads) as pool:
-        return {at: key for some in pool.map(fit_some, range(0, len(listed), _WIDTH)) for at, key in some.items()}
+        return {at: key for some in pool.map(fit_some, range(0, len(listed), WIDTH)) for at, key in some.items()}
