@@ -1,6 +1,7 @@
-"""Leak-free target encoding, with the same values on pandas, Dask and Spark.
+"""Leak-free target encoding, with the same values on Spark, Dask, pandas, Polars and Arrow.
 
-The names in `__all__` are the public interface, with `distenc.cli.main`. The submodules are private.
+The names in `__all__` are the public interface, with `distenc.cli.main` and the fronts
+`distenc.spark`, `distenc.sklearn` and `distenc.compat`. The other submodules are private.
 """
 
 from importlib import import_module

@@ -35,7 +35,7 @@ class CatBoostEncoder(Encoder):
         A column of numbers, booleans, or text with two classes. Nulls are rows without a label.
     order_by : str, list of str or Shuffled, optional
         Columns of numbers, dates, timestamps or text. Rows that tie do not see each other.
-        Without it pandas and Dask use the row order, and Spark's `fit_transform` refuses.
+        Without it the row order is used. Spark has none, and its `fit_transform` refuses.
     smoothing : float, Sigmoid or "auto"
         A number m gives ``(sum + m * prior) / (count + m)``. "auto" chooses an m for each key.
     prior : float, "mean" or "visible"
@@ -157,7 +157,7 @@ class TargetEncoder(Encoder):
         The columns to hash. Rows that agree in them share a fold.
     fold_column : str, optional
         A column that holds each row's fold, in place of the hash. With neither this nor `fold_by`,
-        pandas and Dask hash the row's position, and Spark's `fit_transform` refuses.
+        the row's position is hashed. Spark has none, and its `fit_transform` refuses.
     seed : int
         Another seed gives other folds.
     min_count : int

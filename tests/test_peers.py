@@ -9,6 +9,8 @@ from sklearn import preprocessing
 from sklearn.model_selection import KFold
 
 import distenc
+import distenc.sklearn
+import distenc.spark
 from tests.oracle import assert_close
 
 pytestmark = pytest.mark.filterwarnings("ignore:::category_encoders", "ignore:::sklearn")
@@ -38,8 +40,12 @@ def keys_of(data):
             distenc.MeanEncoder(KEYS, "y", smoothing=distenc.Sigmoid(20, 10)),
         ),
         (lambda: category_encoders.MEstimateEncoder(cols=KEYS, m=3), distenc.MeanEncoder(KEYS, "y", smoothing=3)),
+        (
+            lambda: category_encoders.MEstimateEncoder(cols=KEYS, handle_unknown="return_nan"),
+            distenc.MeanEncoder(KEYS, "y", smoothing=1, unseen="null"),
+        ),
     ],
-    ids=["CatBoostEncoder", "TargetEncoder", "MEstimateEncoder"],
+    ids=["CatBoostEncoder", "TargetEncoder", "MEstimateEncoder", "handle_unknown"],
 )
 def test_category_encoders(library, peer, ours):
     train, test, peer = rows(0), rows(1), peer()
@@ -52,15 +58,35 @@ def test_scikit_learn_on_given_folds(library):
     folds = np.empty(len(train["y"]), int)
     for fold, (_, held_out) in enumerate(KFold(4).split(folds)):
         folds[held_out] = fold
-    splitting = {"cv": KFold(4)} if sklearn_takes_splitters() else {"cv": 4, "shuffle": False}
-    peer = preprocessing.TargetEncoder(smooth=3.0, target_type="continuous", **splitting)
+    peer = scikit_learn()
     ours = distenc.TargetEncoder(KEYS, "y", fold_column="fold", smoothing=3.0)
     assert_close(library.train(ours, train | {"fold": folds}), peer.fit_transform(keys_of(train), train["y"]).T)
     assert_close(library.score(ours, test), peer.transform(keys_of(test)).T)
 
 
-def sklearn_takes_splitters():
-    return preprocessing.TargetEncoder().shuffle == "deprecated"
+def scikit_learn():
+    takes_splitters = preprocessing.TargetEncoder().shuffle == "deprecated"
+    splitting = {"cv": KFold(4)} if takes_splitters else {"cv": 4, "shuffle": False}
+    return preprocessing.TargetEncoder(smooth=3.0, target_type="continuous", **splitting)
+
+
+@pytest.mark.parametrize(
+    ("peer", "ours"),
+    [
+        (scikit_learn, distenc.sklearn.TargetEncoder(smoothing=3.0, cv=KFold(4))),
+        (lambda: category_encoders.CatBoostEncoder(cols=KEYS), distenc.sklearn.CatBoostEncoder()),
+    ],
+)
+def test_transformers(peer, ours):
+    train, test, peer = rows(0), keys_of(rows(1)), peer()
+    assert_close(*(encoder.fit_transform(keys_of(train), train["y"]) for encoder in (ours, peer)))
+    assert_close(ours.transform(test), peer.transform(test))
+
+
+def test_scikit_learn_guesses_classes_and_does_not_shrink_labels_that_agree():
+    X, y = [["a"], ["a"], ["b"], ["b"]], [5, 5, 5, 7]
+    assert_close(preprocessing.TargetEncoder().fit(X, y).transform([["a"]]), [0])
+    assert 5 < distenc.sklearn.TargetEncoder().fit(X, y).transform([["a"]]).item() < 5.5
 
 
 def test_mllib(spark_engine):
@@ -76,4 +102,6 @@ def test_mllib(spark_engine):
         smoothing=3.0,
         handleInvalid="keep",
     ).fit(train)
-    assert_close(spark_engine.values(ours, ours.transform(test)), spark_engine.values(ours, peer.transform(test)))
+    stage = distenc.spark.TargetEncoder(inputCols=KEYS, labelCol="y", smoothing=3.0).fit(train)
+    for model in (ours, stage):
+        assert_close(*(spark_engine.values(ours, scorer.transform(test)) for scorer in (model, peer)))
