@@ -68,6 +68,7 @@ def plot(model: Model, position: int, axes: Any) -> Any:
     shrunk = f"shrunk, {_smoothing(fitted.smoothing)}"
     axes.scatter(counts, values[points], size, color="tab:blue", alpha=0.8, linewidths=0, label=shrunk)
     axes.axhline(fitting.prior, color="tab:orange", linewidth=1, label=f"prior, {fitting.prior:.4g}")
+    axes.set_xlim(0.8, 1.25 * counts.max(initial=2))
     axes.set_xscale("log")
     axes.xaxis.set_major_formatter(ticker.StrMethodFormatter("{x:,.10g}"))
     axes.xaxis.set_minor_formatter(ticker.LogFormatter(labelOnlyBase=False))
@@ -76,7 +77,7 @@ def plot(model: Model, position: int, axes: Any) -> Any:
     axes.set_title(f"{key}: {len(statistics):,} categories{sample}", parse_math=False)
     axes.set_xlabel("labelled rows in the category")
     axes.set_ylabel(f"mean of {model.recipe.target}", parse_math=False)
-    axes.legend(loc="upper right")
+    axes.legend(loc="upper center", bbox_to_anchor=(0.5, -0.14), ncols=3, frameon=False)
     return axes
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from abc import abstractmethod
 from collections.abc import Sequence
+from dataclasses import replace
 from numbers import Integral
 from typing import Any
 
@@ -56,8 +57,8 @@ class _Transformer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         """``city_te`` for a key, and ``city__shop_te`` for a cross. The columns of an array are x0, x1 and so on."""
         check_is_fitted(self)
         recipe, given = self.encoder_._fitted().recipe, _check_feature_names_in(self, input_features)
-        renamed = dict(zip(self._names(), given, strict=True))
-        return np.array([recipe.output(tuple(renamed[name] for name in key)) for key in recipe.keys], object)
+        renamed, unprefixed = dict(zip(self._names(), given, strict=True)), replace(recipe, prefix="")
+        return np.array([unprefixed.output(tuple(renamed[name] for name in key)) for key in recipe.keys], object)
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "encoder_")
@@ -78,14 +79,17 @@ class _Transformer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         if y is None:
             raise InvalidValueError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
         X, target = self._checked(X, reset=True), self._free("y")
+        self._labels = list(X.columns) if isinstance(X, pd.DataFrame) else []
         shared = ("smoothing", "prior", "min_count", "unseen", "missing", "positive", "dtype")
         encoder = self._core(target, {name: getattr(self, name) for name in shared})
+        while not set(encoder.output_columns).isdisjoint(self._names()):
+            encoder.prefix += "_"  # the core's result has the columns of X too, though this one's has not
         table = _table(X, self._names(), [name for name in encoder._recipe().inputs if name != target])
         return encoder, table | {target: column_of("y", y, len(X))}
 
     def _checked(self, X: Any, *, reset: bool) -> Any:
         if not hasattr(X, "columns"):
-            X = as_array(X) if isinstance(X, list | tuple) else X
+            X = as_array(X) if isinstance(X, list | tuple | np.ma.MaskedArray) else X
             X = check_array(X, dtype=None, ensure_all_finite=False, ensure_min_samples=int(reset), estimator=self)
         elif not isinstance(backend_for(X), LocalBackend):
             raise InvalidTypeError("scikit-learn needs rows in memory. On Dask and Spark, use distenc's own encoders.")
@@ -106,6 +110,11 @@ class _Transformer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
             return (tuple if isinstance(given, tuple) else list)(map(self._named, given))
         if not isinstance(given, Integral) or isinstance(given, bool):
             return given
+        if given in self._labels and (position := self._labels.index(given)) != given:
+            raise InvalidValueError(
+                f"{given} could mean a position, or the column of that name, which is at position {position}. "
+                "Give the columns text names, as by X.rename(columns=str)."
+            )
         if not -self.n_features_in_ <= int(given) < self.n_features_in_:
             raise InvalidValueError(f"There is no column at position {given}: X has {self.n_features_in_}.")
         return self._names()[int(given)]

@@ -60,6 +60,12 @@ _WITHOUT_NAN = {
     **dict.fromkeys(["integers", "floats"], "NULLIF({0}, CAST('NaN' AS DOUBLE))"),
     "nulls": "CASE WHEN lower(typeof({0}) || CAST({0} AS STRING)) NOT IN ('floatnan', 'doublenan') THEN {0} END",
 }
+#: DuckDB's own cast does not round down.
+_DUCKDB_MICROSECONDS = (
+    "CASE WHEN typeof({0}) = 'TIMESTAMP_NS'"
+    " THEN make_timestamp(epoch_ns({0}) // 1000 - (epoch_ns({0}) % 1000 < 0)::INT)"
+    " ELSE CAST({0} AS TIMESTAMP) END"
+)
 _DIALECTS = {
     "ansi": _Dialect('"', "DOUBLE PRECISION"),
     "duckdb": _Dialect(
@@ -72,7 +78,7 @@ _DIALECTS = {
             keys.ZONED: "TIMESTAMP WITH TIME ZONE", keys.NAIVE: "TIMESTAMP(_[MN]?S)?",
             pa.null(): '"?NULL"?',
         },
-        {**_WITHOUT_NAN, "text": 'CAST({} AS VARCHAR) COLLATE "binary"'},
+        {**_WITHOUT_NAN, "text": 'CAST({} AS VARCHAR) COLLATE "binary"', "naive timestamps": _DUCKDB_MICROSECONDS},
     ),
     "spark": _Dialect(
         "`",

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from matplotlib import pyplot
+from matplotlib.figure import Figure
 
 import distenc
 from distenc import MeanEncoder
@@ -59,3 +60,10 @@ def test_the_plot_of_many_categories_keeps_the_largest():
     assert MeanEncoder(["k"], "y").fit(frame).plot("k", ax=given) is given
     assert given.get_title() == "k: 50,000 categories, of which 20,000 are drawn"
     assert given.collections[0].get_offsets()[:, 0].max() == 2
+
+
+def test_a_plot_of_a_key_without_categories():
+    encoder = MeanEncoder(["k"], "y", missing="prior").fit(pd.DataFrame({"k": [None, None], "y": [0, 1]}))
+    axes = encoder.plot("k", ax=Figure().subplots())
+    axes.figure.savefig(io.BytesIO())
+    assert axes.get_title() == "k: 0 categories"

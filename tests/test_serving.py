@@ -90,6 +90,11 @@ def test_types_that_match_by_value(score):
     assert_close(score(encoder, {name: pair[1] for name, pair in pairs.items()}), [[1, 2, np.nan]] * len(pairs))
 
 
+def test_nanoseconds_are_rounded_down():
+    data = {"k": pa.array([-1999, -1, 999, 1500], pa.timestamp("ns")), "y": [1, 2, 3, 4]}
+    assert_close(on_duckdb(fitted(data), data), data["y"])
+
+
 def test_sql_refuses_decimals_of_another_scale(on_spark):
     known, scored = MATCHES["scales"]
     with pytest.raises(Exception, match=r"must hold decimals \(decimal128\(38, 1\)\)"):

@@ -100,6 +100,36 @@ def test_folds(cv):
     assert_close(TargetEncoder(cv=cv, seed=1).fit_transform(X, y, groups).T, oracle.training_values(core, data))
 
 
+@pytest.mark.parametrize(
+    "y",
+    [
+        pa.chunked_array([pa.array(["y", None, "y", "n"]).dictionary_encode()]),
+        pa.table({"y": pa.array(["y", None, "y", "n"]).dictionary_encode()}),
+        pl.Series(["y", None, "y", "n"], dtype=pl.Categorical),
+        pd.array([True, None, True, False]),
+        np.ma.array([1, -999, 1, 0], mask=[0, 1, 0, 0]),
+    ],
+    ids=["arrow", "table", "polars", "extension", "masked"],
+)
+def test_a_null_in_y_is_no_label(y):
+    assert_close(CatBoostEncoder(prior=0.5).fit_transform(np.c_[[7, 7, 7, 8]], y), [0.5, 0.75, 0.75, 0.5])
+
+
+def test_the_values_of_a_list_or_a_masked_array_keep_their_types():
+    encoder = CatBoostEncoder(min_count=1, smoothing=0).fit([[2**60, True, 0.5], [2**60 + 1, False, None]], [0, 1])
+    assert encoder.transform([[2**60 + 1, True, 0.5]]).tolist() == [[1, 0, 0]]
+    masked = np.ma.array([[7], [7]], mask=[[0], [1]])
+    assert encoder.fit(masked, [0, 1]).transform([[7], [None]]).tolist() == [[0], [1]]
+
+
+def test_column_names_that_are_numbers_or_outputs():
+    with pytest.raises(ValueError, match="1 could mean a position"):
+        CatBoostEncoder([1]).fit(pd.DataFrame({1: ["a"], 2: ["b"]}), [1])
+    X = pd.DataFrame({"k": list("aaab"), "k_te": list("aaab")})
+    encoded = CatBoostEncoder().set_output(transform="pandas").fit_transform(X, [1, 0, 1, 0])
+    assert encoded.to_dict("list") == dict.fromkeys(["k_te", "k_te_te"], [0.5, 0.75, 0.5, 0.5])  # noqa: RUF024
+
+
 def test_groups_are_routed():
     X, y, groups = to_pandas(TRAIN.select(NAMES)), TRAIN["day"].to_numpy(), TRAIN["user"].to_pylist()
     with sklearn.config_context(enable_metadata_routing=True):

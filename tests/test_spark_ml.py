@@ -200,6 +200,8 @@ def test_save_and_load_within_a_pipeline(on, tmp_path, pair):
 def test_overwriting_and_large_keys(on, tmp_path):
     path = str(tmp_path / "model")
     STAGE().save(path)
+    with pytest.raises(ValueError, match="holds a TargetEncoder,"):
+        CatBoostEncoder.load(path)
     with distenc.set_options(broadcast_rows=8, work_dir=tmp_path / "work"):
         STAGE().fit(on.frame(DATA)).write().overwrite().save(path)
         model = TargetEncoderModel.load(path)
@@ -227,3 +229,5 @@ def test_params(class_):
         assert get() == "other"
     with pytest.raises(ValueError, match="inputCols is not set"):
         class_().fit(None)
+    with pytest.raises(ValueError, match=r"^minCount must be at least 0"):
+        class_(inputCols=["k"], minCount=-1).fit(None)

@@ -5,6 +5,7 @@ Spark saves a param as JSON, also within a grid, so a `Sigmoid` or a `Shuffled` 
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable
 from dataclasses import asdict
 from typing import Any, ClassVar, TypeVar
@@ -14,7 +15,7 @@ from pyspark.ml.param import Param, Params
 
 from distenc import encoders, parameters
 from distenc.base import Encoder
-from distenc.errors import InvalidValueError
+from distenc.errors import DistencError, InvalidValueError
 from distenc.schemes import Shuffled
 from distenc.smoothing import Sigmoid
 
@@ -94,6 +95,13 @@ class EncoderParams(Params):
         if getter("inputCols")(self) is None:
             raise InvalidValueError("inputCols is not set. List the columns to encode.")
         encoder: Encoder = self._CORE(**{core: getter(name)(self) for name, core in self._core_names()})
+        try:
+            encoder._recipe()
+        except DistencError as error:
+            own = {core: name for name, core in self._core_names()}
+            # A bare "target" or "columns" is a word, unless it starts the message.
+            message = re.sub(r"^\w+|\b\w+_\w+\b(?!')", lambda word: own.get(word[0], word[0]), str(error))
+            raise type(error)(message) from None
         return encoder
 
 

@@ -59,12 +59,18 @@ def _batches(encoder: Encoder) -> Iterator[dict[str, bytes]]:
         yield batch
 
 
-class ModelReader(DefaultParamsReader[Any]):
+class Reader(DefaultParamsReader[Any]):
+    def load(self, path: str) -> Any:
+        stage = super().load(path)
+        if not isinstance(stage, self.cls):
+            raise InvalidValueError(f"{path!r} holds a {type(stage).__name__}, not a {self.cls.__name__}.")
+        return stage
+
+
+class ModelReader(Reader):
     def load(self, path: str) -> Any:
         model = super().load(path)
-        if not isinstance(model, self.cls):
-            raise InvalidValueError(f"{path!r} holds a {type(model).__name__}, not a {self.cls.__name__}.")
-        model._encoder = _read_encoder(self.sparkSession, path)  # type: ignore[attr-defined]
+        model._encoder = _read_encoder(self.sparkSession, path)
         return model
 
 

@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 from weakref import WeakKeyDictionary
 
 from pyspark.ml import Estimator, Model
-from pyspark.ml.util import DefaultParamsReadable, MLReadable, MLWritable, MLWriter
+from pyspark.ml.util import MLReadable, MLWritable, MLWriter
 from pyspark.sql import DataFrame
 
 from distenc import parameters, schema
@@ -16,7 +16,7 @@ from distenc.base import Encoder
 from distenc.errors import InvalidValueError, NotFittedError
 from distenc.spark._params import EncoderParams, setter
 from distenc.spark._pipelines import FittingPipelines
-from distenc.spark._saving import ModelReader, Writer
+from distenc.spark._saving import ModelReader, Reader, Writer
 
 #: The training values that came with a fit within a pipeline, by encoder and frame, until the pipeline asks.
 _TRAINING_VALUES: WeakKeyDictionary[Any, WeakKeyDictionary[DataFrame, DataFrame]] = WeakKeyDictionary()
@@ -77,7 +77,7 @@ class EncoderModel(_Stage, Model, MLReadable[Any], MLWritable):
         return self._train(encoder, dataset) if values is None else values
 
 
-class EncoderEstimator(_Stage, Estimator[Any], DefaultParamsReadable[Any], MLWritable):
+class EncoderEstimator(_Stage, Estimator[Any], MLReadable[Any], MLWritable):
     _MODEL: ClassVar[type[EncoderModel]]
     _input_kwargs: dict[str, Any]
 
@@ -97,6 +97,10 @@ class EncoderEstimator(_Stage, Estimator[Any], DefaultParamsReadable[Any], MLWri
 
     def write(self) -> MLWriter:
         return Writer(self)
+
+    @classmethod
+    def read(cls) -> Reader:
+        return Reader(cls)  # type: ignore[arg-type]
 
     def _fit(self, dataset: DataFrame) -> EncoderModel:
         encoder, pipelines = self._new_encoder(), FittingPipelines.now()

@@ -8,24 +8,40 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from distenc.backends import backend_for
 from distenc.backends.local import frames
 from distenc.errors import InvalidValueError
 
 
 def as_array(values: Any) -> np.typing.NDArray[Any]:
-    """Left to itself, NumPy makes text of the numbers and NaNs in a list that has any text."""
-    array = np.asarray(values)
-    return np.asarray(values, object) if array.dtype.kind in "US" and isinstance(values, list | tuple) else array
+    """Left to itself, NumPy drops a mask, and gives all values of a list one type, which can round ids."""
+    if np.ma.is_masked(values):
+        return np.where(values.mask, np.array(None), values.data)
+    array = np.asarray(values)  # which refuses rows of unequal length
+    return np.asarray(values, object) if isinstance(values, list | tuple) else array
 
 
 def column_of(name: str, values: Any, rows: int | None = None) -> pa.ChunkedArray:
     """Values that are flat or of shape (n, 1), by position."""
-    if not isinstance(values, pd.Series):
-        array = as_array(values)
-        if not array.ndim or array.shape[1:] not in ((), (1,)):
-            raise InvalidValueError(f"{name} must be one column, flat or of shape (n, 1), not of shape {array.shape}.")
-        # pandas would look at every object to choose a type, as Arrow does again.
-        values = pd.Series(array.reshape(-1), dtype=object if array.dtype.kind in "OUST" else None, copy=False)
-    if rows is not None and len(values) != rows:
-        raise InvalidValueError(f"{name} has {len(values):,} values, but there are {rows:,} rows. Give one for each.")
-    return frames.to_arrow(name, values)
+    column = _column(name, values)
+    if rows is not None and len(column) != rows:
+        raise InvalidValueError(f"{name} has {len(column):,} values, but there are {rows:,} rows. Give one for each.")
+    return column
+
+
+def _column(name: str, values: Any) -> pa.ChunkedArray:
+    """What has types and nulls of its own does not go through NumPy."""
+    if isinstance(values, pa.Array | pa.ChunkedArray):
+        values = pa.table({name: values})
+    elif isinstance(values, pd.api.extensions.ExtensionArray):
+        values = pd.Series(values)
+    values = values.to_frame() if hasattr(values, "to_frame") else values
+    if hasattr(values, "columns") and len(values.columns) == 1:
+        backend: Any = backend_for(values)
+        return backend.rows.read(backend.names[0])
+    array = as_array(values)
+    if not array.ndim or array.shape[1:] not in ((), (1,)):
+        raise InvalidValueError(f"{name} must be one column, flat or of shape (n, 1), not of shape {array.shape}.")
+    # pandas would look at every object to choose a type, as Arrow does again.
+    series = pd.Series(array.reshape(-1), dtype=object if array.dtype.kind in "OUST" else None, copy=False)
+    return frames.to_arrow(name, series)
