@@ -8,6 +8,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from distenc.bins import Binned
+    from distenc.crosses import suggest_crosses
     from distenc.encoders import CatBoostEncoder, MeanEncoder, TargetEncoder, load
     from distenc.errors import DistencError
     from distenc.options import set_options
@@ -17,6 +19,7 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 
 __all__ = [
+    "Binned",
     "CatBoostEncoder",
     "DistencError",
     "MeanEncoder",
@@ -25,9 +28,17 @@ __all__ = [
     "TargetEncoder",
     "load",
     "set_options",
+    "suggest_crosses",
 ]
 
-_MODULES = {"DistencError": "errors", "Shuffled": "schemes", "Sigmoid": "smoothing", "set_options": "options"}
+_MODULES = {
+    "Binned": "bins",
+    "DistencError": "errors",
+    "Shuffled": "schemes",
+    "Sigmoid": "smoothing",
+    "set_options": "options",
+    "suggest_crosses": "crosses",
+}
 
 if not TYPE_CHECKING:
 

@@ -13,7 +13,7 @@ from typing import Any, TypeVar, cast
 
 from distenc import files, journal, merging, schema, storage
 from distenc.backends import Backend, backend_for
-from distenc.errors import InvalidTypeError, InvalidValueError
+from distenc.errors import InvalidTypeError, InvalidValueError, NotFittedError
 from distenc.model import Model
 from distenc.partitions import dask_is_inferring_meta, pinned_by_dask, refuse_partition, shape_of_result
 from distenc.reading import ReadsFit
@@ -27,20 +27,15 @@ Self = TypeVar("Self", bound="Encoder")
 class Encoder(ReadsFit, ABC):
     """A constructor only stores its arguments. They are checked when the encoder is fitted."""
 
-    def __init__(
-        self, columns: Any, target: str, smoothing: Any, prior: Any, min_count: int,
-        unseen: str, missing: str, positive: str | None, prefix: str, dtype: str,
-    ) -> None:  # fmt: skip
-        self.columns = list(columns) if isinstance(columns, Iterator) else columns
-        self.target = target
-        self.smoothing = smoothing
-        self.prior = prior
-        self.min_count = min_count
-        self.unseen = unseen
-        self.missing = missing
-        self.positive = positive
-        self.prefix = prefix
-        self.dtype = dtype
+    columns: Any
+    target: Any
+    target_type: Any
+
+    def __init__(self, arguments: dict[str, Any]) -> None:
+        """`arguments` are the `locals()` of a subclass's constructor. Each becomes an attribute."""
+        for name, value in arguments.items():
+            if name not in ("self", "__class__"):
+                setattr(self, name, list(value) if isinstance(value, Iterator) else value)
         self._model: Model | None = None
         #: For each folder that the fit was loaded from or saved to, the newest version there at that time.
         self._seen: dict[str, int] = {}
@@ -179,8 +174,12 @@ class Encoder(ReadsFit, ABC):
 
     @property
     def output_columns(self) -> list[str]:
-        """The names of the columns that the encoder adds."""
-        return list((self._model.recipe if self._model else self._recipe()).outputs)
+        """The names of the columns that the encoder adds. With a multiclass target, it needs `classes` or a fit."""
+        recipe = self._model.recipe if self._model else self._recipe()
+        for target in recipe.targets:
+            if not target.counted:
+                raise NotFittedError(f"The outputs depend on the classes of {target.name!r}. Fit, or give classes.")
+        return list(recipe.outputs)
 
     def __repr__(self) -> str:
         defaults = inspect.signature(type(self)).parameters
@@ -207,7 +206,7 @@ class Encoder(ReadsFit, ABC):
         self._is_incremental = True
 
     def _prepare(self, backend: Backend, *, training_values: bool, partial: bool = False) -> Recipe:
-        """Make every check that needs no rows. Only then read a text target's classes."""
+        """Make every check that needs no rows. Only then read the targets' classes."""
         recipe, history = self._recipe(), self._model if partial else None
         if history and (difference := history.recipe.difference(recipe)):
             raise InvalidValueError(
@@ -220,5 +219,11 @@ class Encoder(ReadsFit, ABC):
         if history:
             schema.check_scored_types(history, backend.type_of)
         backend.check(recipe, training_values=training_values)
-        found = backend.classes(recipe.target)
-        return (history.recipe if history and found else recipe).with_classes(found, earlier=partial)
+        found = list(map(backend.classes, recipe.targets))
+        if history:  # without any class here, a text target may have turned into numbers, which the merge will refuse
+            sides = zip(history.recipe.targets, recipe.targets, found, strict=True)
+            recipe = replace(recipe, targets=tuple(old if own or old.is_multiclass else new for old, new, own in sides))
+        recipe = recipe.with_classes(found, earlier=partial)
+        if training_values and any(target.is_multiclass for target in recipe.targets):
+            schema.check_free(backend.names, recipe.outputs, ignore_case=backend.ignores_case)
+        return recipe

@@ -1,7 +1,7 @@
 """A running total over blocks of the order, which gives each block its *carry*: the sums before it.
 
-Rows that tie may lie in several blocks and must not see each other. So sums have four columns
-here: count and sum of the *settled* rows, then of the *pending* ones, which have the latest order
+Rows that tie may lie in several blocks and must not see each other. So sums have each channel
+twice here: for the *settled* rows, then for the *pending* ones, which have the latest order
 value so far. A block *advances* if its last rows are later than that, which settles them.
 """
 
@@ -14,6 +14,7 @@ import numpy as np
 import pyarrow as pa
 
 from distenc import kernels
+from distenc.formulas import pooled
 from distenc.keys import Key
 from distenc.statistics import Codes, Floats, Statistics, factorize, unite
 
@@ -37,10 +38,11 @@ class Run:
         self, blocks: Sequence[Statistics], advances: Sequence[bool], start: Floats | None = None
     ) -> tuple[Statistics, list[Floats]]:
         """The sums after the last block, and each block's carry."""
-        sums, epochs = np.zeros((self.size, 4)) if start is None else start.copy(), np.zeros(self.size, np.int32)
+        sums = np.zeros((self.size, *blocks[0].sums.shape[1:])) if start is None else start.copy()
+        epochs = np.zeros(self.size, np.int32)
         carries, epoch = [], 0
         for block, codes, advancing in zip(blocks, self.codes, advances, strict=True):
-            carries.append(np.empty((len(block), 4)))
+            carries.append(np.empty(block.sums.shape))
             kernels.pass_block(codes, block.sums, epoch, bool(advancing), epochs, sums, carries[-1])
             epoch += int(advancing)
         kernels.settle(epoch, epochs, sums)
@@ -49,4 +51,4 @@ class Run:
 
 def settled(statistics: Statistics) -> Statistics:
     """What a later row sees."""
-    return Statistics(statistics.categories, statistics.sums[:, :2] + statistics.sums[:, 2:])
+    return Statistics(statistics.categories, pooled(*np.split(statistics.sums, 2, axis=1)))

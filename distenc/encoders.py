@@ -3,24 +3,31 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import date
 from typing import Any, Literal, cast
 
 from distenc import errors, journal, parameters, storage
 from distenc.backends import backend_for
 from distenc.base import Encoder, Frame
+from distenc.bins import Member
 from distenc.errors import InvalidValueError
+from distenc.keys import Key
 from distenc.partitions import dask_is_inferring_meta, refuse_partition, shape_of_result
-from distenc.recipe import SHARED_PARAMETERS, label
 from distenc.schemes import Folded, InSample, Ordered, Scheme, Shuffled
 from distenc.smoothing import Sigmoid
 
-Columns = Iterable[str | tuple[str, ...]]
+Columns = Iterable[Member | Key]
 Smoothing = float | Sigmoid | Literal["auto"]
 Prior = float | Literal["mean", "visible"]
 Unseen = Literal["prior", "null", "error"]
 Missing = Literal["category", "prior", "null", "error"]
+Output = Literal["mean", "count", "share", "variance", "woe"]
+Outputs = Output | Sequence[Output]
+Parents = Mapping[Any, Member | Key] | None
+TargetType = Literal["auto", "multiclass"] | Mapping[str, Literal["auto", "multiclass"]]
+Positive = str | Mapping[str, str] | None
+Classes = Sequence[str | int] | Mapping[str, Sequence[str | int]] | None
 Dtype = Literal["float64", "float32"]
 
 
@@ -30,9 +37,9 @@ class CatBoostEncoder(Encoder):
     Parameters
     ----------
     columns : list
-        The keys: a column's name, or a tuple of names for their cross.
-    target : str
-        A column of numbers, booleans, or text with two classes. Nulls are rows without a label.
+        The keys: a column's name, a `Binned` column, or a tuple of those for their cross.
+    target : str or list of str
+        Columns of numbers, booleans, or text with two classes. Nulls are rows without a label.
     order_by : str, list of str or Shuffled, optional
         Columns of numbers, dates, timestamps or text. Rows that tie do not see each other.
         Without it the row order is used. Spark has none, and its `fit_transform` refuses.
@@ -47,8 +54,18 @@ class CatBoostEncoder(Encoder):
         What `transform` does with a category that had no labelled row.
     missing : {"category", "prior", "null", "error"}
         What a row gets if a column of the key is null.
+    weight : str, optional
+        A column of weights, from 0 up. `min_count`, "count" and "share" still count rows.
+    outputs : str or list of str
+        Any of "mean", "count", "share", "variance" and "woe".
+    parents : dict, optional
+        For a key, another one whose value in the same row is its prior.
+    target_type : {"auto", "multiclass"}
+        "multiclass" gives an output for each class. Like the next two, it may be a dict by target.
     positive : str, optional
         The class of a text target that counts as 1. By default the last in sort order.
+    classes : list, optional
+        All classes of the target. By default those of the first fit.
     prefix : str
         Put before every output's name.
     dtype : {"float64", "float32"}
@@ -68,7 +85,7 @@ class CatBoostEncoder(Encoder):
     def __init__(
         self,
         columns: Columns,
-        target: str,
+        target: str | Sequence[str],
         *,
         order_by: str | Sequence[str] | Shuffled | None = None,
         smoothing: Smoothing = 1.0,
@@ -76,11 +93,16 @@ class CatBoostEncoder(Encoder):
         min_count: int = 2,
         unseen: Unseen = "prior",
         missing: Missing = "category",
-        positive: str | None = None,
+        weight: str | None = None,
+        outputs: Outputs = "mean",
+        parents: Parents = None,
+        target_type: TargetType = "auto",
+        positive: Positive = None,
+        classes: Classes = None,
         prefix: str = "",
         dtype: Dtype = "float64",
     ) -> None:
-        super().__init__(columns, target, smoothing, prior, min_count, unseen, missing, positive, prefix, dtype)
+        super().__init__(locals())
         self.order_by = order_by
 
     def partial_fit_transform(
@@ -149,8 +171,10 @@ class TargetEncoder(Encoder):
 
     Parameters
     ----------
-    columns, target, smoothing, prior, unseen, missing, positive, prefix, dtype
+    columns, target, smoothing, prior, unseen, missing, weight, outputs, parents, prefix, dtype
         As in `CatBoostEncoder`.
+    target_type, positive, classes
+        Likewise.
     folds : int
         How many folds the hash makes.
     fold_by : str or list of str, optional
@@ -175,7 +199,7 @@ class TargetEncoder(Encoder):
     def __init__(
         self,
         columns: Columns,
-        target: str,
+        target: str | Sequence[str],
         *,
         folds: int = 5,
         fold_by: str | Sequence[str] | None = None,
@@ -186,11 +210,16 @@ class TargetEncoder(Encoder):
         min_count: int = 1,
         unseen: Unseen = "prior",
         missing: Missing = "category",
-        positive: str | None = None,
+        weight: str | None = None,
+        outputs: Outputs = "mean",
+        parents: Parents = None,
+        target_type: TargetType = "auto",
+        positive: Positive = None,
+        classes: Classes = None,
         prefix: str = "",
         dtype: Dtype = "float64",
     ) -> None:
-        super().__init__(columns, target, smoothing, prior, min_count, unseen, missing, positive, prefix, dtype)
+        super().__init__(locals())
         self.folds = folds
         self.fold_by = fold_by
         self.fold_column = fold_column
@@ -212,8 +241,10 @@ class MeanEncoder(Encoder):
 
     Parameters
     ----------
-    columns, target, smoothing, prior, unseen, missing, positive, prefix, dtype
+    columns, target, smoothing, prior, unseen, missing, weight, outputs, parents, prefix, dtype
         As in `CatBoostEncoder`.
+    target_type, positive, classes
+        Likewise.
     min_count : int
         A category with fewer labelled rows gets the prior.
 
@@ -228,18 +259,23 @@ class MeanEncoder(Encoder):
     def __init__(
         self,
         columns: Columns,
-        target: str,
+        target: str | Sequence[str],
         *,
         smoothing: Smoothing = 0.0,
         prior: Prior = "mean",
         min_count: int = 1,
         unseen: Unseen = "prior",
         missing: Missing = "category",
-        positive: str | None = None,
+        weight: str | None = None,
+        outputs: Outputs = "mean",
+        parents: Parents = None,
+        target_type: TargetType = "auto",
+        positive: Positive = None,
+        classes: Classes = None,
         prefix: str = "",
         dtype: Dtype = "float64",
     ) -> None:
-        super().__init__(columns, target, smoothing, prior, min_count, unseen, missing, positive, prefix, dtype)
+        super().__init__(locals())
 
     def _scheme(self) -> Scheme:
         return InSample()
@@ -266,9 +302,7 @@ def load(path: str | os.PathLike[str], *, version: int | None = None) -> CatBoos
     folder = storage.Folder.of(path)
     version, newest = folder.choose(version)
     model = folder.load(version)
-    recipe, scheme = model.recipe, model.recipe.scheme
-    shared: dict[str, Any] = {name: getattr(recipe, name) for name in SHARED_PARAMETERS}
-    shared["columns"] = [label(key) for key in recipe.keys]
+    shared, scheme = model.recipe.parameters, model.recipe.scheme
     by = scheme.columns[0] if len(scheme.columns) == 1 else list(scheme.columns) or None
     encoder: CatBoostEncoder | TargetEncoder | MeanEncoder
     if isinstance(scheme, Ordered):

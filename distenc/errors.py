@@ -52,11 +52,23 @@ def infinite_target(column: str) -> str:
     return f"The target {column!r} holds an infinite value. Clip it, or set it to null to leave the row unlabelled."
 
 
-def missing_value(column: str) -> str:
+def not_two_classes(column: str) -> str:
+    return f"The output 'woe' is for two classes, but the target {column!r} holds numbers other than 0 and 1."
+
+
+def not_text(column: str) -> str:
+    return f"The target {column!r} mixes text and numbers, or has classes and is not text. Cast it to one type."
+
+
+def bad_weight(column: str) -> str:
+    return f"The weight column {column!r} holds a null, a negative or an infinite value in a labelled row. Correct it."
+
+
+def missing_value(column: object) -> str:
     return f"Column {column!r} holds a missing value and missing='error'. Fill it in, or choose another policy."
 
 
-def inexact_floats(column: str, bits: int) -> str:
+def inexact_floats(column: object, bits: int) -> str:
     return (
         f"Column {column!r} matches integers against floats of 2**{bits} or more, which have lost digits. "
         "Read it as integers everywhere (in pandas, as 'Int64' if it has nulls)."

@@ -19,10 +19,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from distenc import errors
+from distenc.bins import Member
 from distenc.errors import InexactKeyError, InvalidTypeError
 
-#: The names of a key's columns, its *members*.
-Key = tuple[str, ...]
+#: A key's columns, its *members*.
+Key = tuple[Member, ...]
 
 TEXT, BYTES = pa.large_string(), pa.large_binary()
 ZONED, NAIVE = pa.timestamp("us", "UTC"), pa.timestamp("us")
@@ -78,7 +79,7 @@ def kind(type_: pa.DataType) -> str:
     )
 
 
-def key_type(name: str, type_: pa.DataType) -> pa.DataType:
+def key_type(name: Member, type_: pa.DataType) -> pa.DataType:
     """The category type of a column that must have one."""
     category = category_type(type_)
     if category is None:
@@ -89,7 +90,7 @@ def key_type(name: str, type_: pa.DataType) -> pa.DataType:
     return category
 
 
-def canonical(name: str, column: pa.ChunkedArray) -> pa.ChunkedArray:
+def canonical(name: Member, column: pa.ChunkedArray) -> pa.ChunkedArray:
     """A column in its category type. Dictionaries, views and 32-bit offsets stay, as the kernels read them."""
     target = key_type(name, column.type)
     if column.type in (target, pa.string(), pa.binary()) or is_view(column.type):
@@ -134,7 +135,7 @@ def float_bits(fitted: pa.DataType, scored: pa.DataType) -> int | None:
     return _FLOAT_BITS.get(scored) if pa.types.is_integer(fitted) else None
 
 
-def check_exact(name: str, floats: pa.ChunkedArray | pa.Array, bits: int) -> None:
+def check_exact(name: Member, floats: pa.ChunkedArray | pa.Array, bits: int) -> None:
     """Refuse floats so large that several integers round to them."""
     if (np.abs(np.asarray(decoded(floats))) >= 2.0**bits).any():
         raise InexactKeyError(errors.inexact_floats(name, bits))
@@ -145,7 +146,7 @@ def comparable(first: pa.DataType, second: pa.DataType) -> bool:
     return len(kinds) == 1 or "nulls" in kinds or kinds == {"integers", "floats"}
 
 
-def convert(name: str, categories: pa.Array, target: pa.DataType) -> pa.Array:
+def convert(name: Member, categories: pa.Array, target: pa.DataType) -> pa.Array:
     """Fitted categories in a scored column's type. Those that it cannot hold become null."""
     if categories.type == target:
         return categories
@@ -198,7 +199,7 @@ def _fit_decimals(categories: pa.Array, target: pa.DataType) -> pa.Array:
     return pc.and_(pc.equal(rounded, wide), pc.less_equal(pc.abs(wide), largest))
 
 
-def _fit_numbers(name: str, categories: pa.Array, target: pa.DataType) -> pa.Array:
+def _fit_numbers(name: Member, categories: pa.Array, target: pa.DataType) -> pa.Array:
     values = categories.fill_null(0).to_numpy()
     if pa.types.is_integer(categories.type):
         if target in _FLOAT_BITS:
@@ -221,7 +222,7 @@ def untyped_if_null(categories: pa.Array) -> pa.Array:
     return pa.nulls(len(categories)) if categories.null_count == len(categories) else categories
 
 
-def concatenate(name: str, parts: Sequence[pa.Array], target: pa.DataType | None = None) -> pa.Array:
+def concatenate(name: Member, parts: Sequence[pa.Array], target: pa.DataType | None = None) -> pa.Array:
     """Join the categories of several partitions, in a type that holds them all: `target`, if that is given."""
     parts = [untyped_if_null(part) for part in parts]
     types = list(dict.fromkeys(part.type for part in parts if part.type != pa.null())) or [pa.null()]
@@ -232,7 +233,7 @@ def concatenate(name: str, parts: Sequence[pa.Array], target: pa.DataType | None
     raise _mixed_partitions(name, types if target is None else [*types, target])
 
 
-def widest(name: str, types: Sequence[pa.DataType]) -> pa.DataType:
+def widest(name: Member, types: Sequence[pa.DataType]) -> pa.DataType:
     """Of the types that a column has in its partitions, the likeliest to hold the values of all."""
     if not _all_comparable(types):
         raise _mixed_partitions(name, types)
@@ -244,6 +245,6 @@ def _all_comparable(types: Sequence[pa.DataType]) -> bool:
     return all(comparable(*pair) for pair in combinations(set(types), 2))
 
 
-def _mixed_partitions(name: str, types: Sequence[pa.DataType]) -> InvalidTypeError:
+def _mixed_partitions(name: Member, types: Sequence[pa.DataType]) -> InvalidTypeError:
     found = " and ".join(f"{kind(type_)} ({type_})" for type_ in dict.fromkeys(types) if type_ != pa.null())
     return InvalidTypeError(f"The partitions of column {name!r} hold {found}. Cast it to one type.")

@@ -12,6 +12,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from distenc import keys
+from distenc.bins import Member
 from distenc.keys import Key
 from distenc.statistics import Floats, Statistics
 from distenc.stored import Stored
@@ -24,17 +25,22 @@ class Refusal:
     message: str
 
 
+#: A value for each term.
+Fallback = tuple[float, ...] | Refusal
+
+
 @dataclass(frozen=True)
 class Lookup:
     """Values by category. NaN stands for null."""
 
     key: Key
     categories: tuple[pa.Array, ...]
+    #: A column for each of the key's terms.
     values: Floats
     #: For a row whose category is not in the table.
-    unseen: float | Refusal
+    unseen: Fallback
     #: For each member, what such a row gets instead if that member is null. Empty if nulls are not special.
-    missing: tuple[float | Refusal, ...] = ()
+    missing: tuple[Fallback, ...] = ()
     #: If this is only a part of a table, categories that stand for the rest when types are checked.
     sample: tuple[pa.Array, ...] = ()
     #: What a backend derives from the table to search it, by the types of the scored columns.
@@ -48,6 +54,11 @@ class Lookup:
 
     def __sizeof__(self) -> int:
         return int(self.values.nbytes + sum(member.nbytes for member in self.categories))
+
+    @property
+    def padding(self) -> tuple[float, ...]:
+        """What a search may give for an unseen category, before any refusal."""
+        return (np.nan,) * self.values.shape[1] if isinstance(self.unseen, Refusal) else self.unseen
 
     def take(self, rows: NDArray[Any]) -> Lookup:
         return replace(self, categories=tuple(m.take(rows) for m in self.categories), values=self.values[rows])
@@ -65,7 +76,7 @@ class Lookup:
         members, kept = keys.convert_key(self.key, self.categories, types)
         return members, self.values[kept]
 
-    def float_bits(self, types: Sequence[pa.DataType]) -> list[tuple[str, int]]:
+    def float_bits(self, types: Sequence[pa.DataType]) -> list[tuple[Member, int]]:
         """The scored columns that hold floats against fitted integers, each with its limit."""
         limits = (keys.float_bits(member.type, type_) for member, type_ in zip(self.categories, types, strict=True))
         return [(name, bits) for name, bits in zip(self.key, limits, strict=True) if bits]

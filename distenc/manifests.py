@@ -7,19 +7,23 @@ import json
 from dataclasses import asdict, replace
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from distenc import keys, options, plain, stored
+from distenc.bins import Binned
 from distenc.files import Place
 from distenc.journal import Batch, Journal
+from distenc.kernels.pooling import FIELDS
+from distenc.labels import Moments
 from distenc.model import FittedKey, Fitting, Model
-from distenc.recipe import SHARED_PARAMETERS, Recipe
+from distenc.recipe import Recipe
 from distenc.schemes import Folded, InSample, Ordered
 from distenc.smoothing import Sigmoid
-from distenc.statistics import Moments, Statistics
+from distenc.statistics import Statistics
 from distenc.stored import Stored
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 _SCHEMES = {"ordered": Ordered, "folded": Folded, "in-sample": InSample}
 
@@ -31,30 +35,27 @@ def write(model: Model, tables: Place) -> dict[str, Any]:
     return {
         "format_version": FORMAT_VERSION,
         "scheme": {"name": scheme, **asdict(recipe.scheme)},
-        "parameters": {name: _written(getattr(recipe, name)) for name in SHARED_PARAMETERS},
-        "classes": recipe.classes,
-        # Only "auto" needs the squares, so not every engine has measured them otherwise.
-        "labels": {"count": moments.count, "sum": moments.total}
-        | ({"squares": moments.squares} if recipe.smoothing == "auto" else {}),
+        "parameters": {
+            name: _written(v) for name, v in recipe.parameters.items() if name not in ("columns", "parents")
+        },
+        "classes": [target.known for target in recipe.targets],
+        "labels": dict(zip(FIELDS, moments.sums.T.tolist(), strict=False)),
         "span": [
             {"type": str(ends.type), "values": plain.to_plain(ends).cast(pa.string()).to_pylist()}
             for ends in model.fitting.span
         ],
         **asdict(model.journal),
         "keys": [
-            {"columns": key, **_write_key(fitted, tables / str(position))}
-            for position, (key, fitted) in enumerate(zip(recipe.keys, model.fitted, strict=True))
+            {"columns": list(map(_written, key)), "parent": parent, **_write_key(model.fitted[at], tables / str(at))}
+            for at, (key, parent) in enumerate(zip(recipe.keys, recipe.parents, strict=True))
         ],
     }
 
 
 def read(manifest: dict[str, Any], tables: Place) -> Model:
-    scheme = {**manifest["scheme"], "columns": tuple(manifest["scheme"]["columns"])}
-    given = {**manifest["parameters"], "columns": [key["columns"] for key in manifest["keys"]]}
-    given["smoothing"] = _smoothing(given["smoothing"])
-    recipe = replace(Recipe.of(given, _SCHEMES[scheme.pop("name")](**scheme)), classes=tuple(manifest["classes"]))
-    labels, span = manifest["labels"], tuple(map(_read_ends, manifest["span"]))
-    fitting = Fitting(recipe, Moments(labels["count"], labels["sum"], labels.get("squares", 0.0)), span)
+    manifest = _from_format_1(manifest) if manifest["format_version"] == 1 else manifest
+    moments = Moments(np.column_stack([manifest["labels"][field] for field in FIELDS if field in manifest["labels"]]))
+    fitting = Fitting(_read_recipe(manifest), moments, tuple(map(_read_ends, manifest["span"])))
     fits = stored.admitted([key["weight"] for key in manifest["keys"]], options.current.broadcast_rows)
     fitted = (_read_key(key, tables / str(at), in_memory=fits[at]) for at, key in enumerate(manifest["keys"]))
     return Model(fitting, tuple(fitted), read_journal(manifest))
@@ -70,6 +71,28 @@ def checksum(manifest: dict[str, Any]) -> str:
     return hashlib.sha256(json.dumps(rest, sort_keys=True).encode()).hexdigest()
 
 
+def _from_format_1(manifest: dict[str, Any]) -> dict[str, Any]:
+    """It had one target, one output and no weights, and so single values where there are lists now."""
+    labels = manifest["labels"] | ({"weight": manifest["labels"]["count"]} if "squares" in manifest["labels"] else {})
+    added = {"weight": None, "outputs": "mean", "target_type": "auto", "classes": None}
+    return manifest | {
+        "parameters": manifest["parameters"] | added,
+        "classes": [manifest["classes"]],
+        "labels": {field: [value] for field, value in labels.items()},
+        "keys": [key | {"parent": None, "smoothing": [key["smoothing"]]} for key in manifest["keys"]],
+    }
+
+
+def _read_recipe(manifest: dict[str, Any]) -> Recipe:
+    scheme = {**manifest["scheme"], "columns": tuple(manifest["scheme"]["columns"])}
+    columns = [[Binned(**m) if isinstance(m, dict) else m for m in key["columns"]] for key in manifest["keys"]]
+    given = {**manifest["parameters"], "columns": columns, "parents": None}
+    given["smoothing"] = _smoothing(given["smoothing"])
+    recipe = Recipe.of(given, _SCHEMES[scheme.pop("name")](**scheme))
+    targets = (replace(t, known=tuple(known)) for t, known in zip(recipe.targets, manifest["classes"], strict=True))
+    return replace(recipe, targets=tuple(targets), parents=tuple(key["parent"] for key in manifest["keys"]))
+
+
 def _write_key(fitted: FittedKey, folder: Place) -> dict[str, Any]:
     checksums, weight = [], 0
     for number, part in enumerate(stored.parts_of(fitted.statistics)):
@@ -78,7 +101,7 @@ def _write_key(fitted: FittedKey, folder: Place) -> dict[str, Any]:
         checksums.append(hashlib.sha256(content).hexdigest())
         weight += stored.weight(part)
     types = [str(type_) for type_ in fitted.statistics.types]
-    return {"types": types, "smoothing": _written(fitted.smoothing), "weight": weight, "sha256": checksums}
+    return {"types": types, "smoothing": list(map(_written, fitted.smoothing)), "weight": weight, "sha256": checksums}
 
 
 def _read_key(described: dict[str, Any], folder: Place, *, in_memory: bool) -> FittedKey:
@@ -90,7 +113,7 @@ def _read_key(described: dict[str, Any], folder: Place, *, in_memory: bool) -> F
         if in_memory:
             parts.append(stored.from_parquet(content, types))
     statistics = Statistics.join(parts) if in_memory else Stored.of(folder, types, len(checksums))
-    return FittedKey(statistics, _smoothing(described["smoothing"]))
+    return FittedKey(statistics, tuple(map(_smoothing, described["smoothing"])))
 
 
 def _read_ends(described: dict[str, Any]) -> pa.Array:
@@ -99,7 +122,7 @@ def _read_ends(described: dict[str, Any]) -> pa.Array:
 
 
 def _written(value: Any) -> Any:
-    return asdict(value) if isinstance(value, Sigmoid) else value
+    return asdict(value) if isinstance(value, Sigmoid | Binned) else value
 
 
 def _smoothing(saved: Any) -> Any:

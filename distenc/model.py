@@ -6,29 +6,37 @@ import math
 import uuid
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
-from typing import Any
+from functools import cached_property
+from typing import Any, cast
+
+import numpy as np
 
 from distenc import errors, keys, options, spans, stored
+from distenc.auto import choose_smoothing
 from distenc.errors import InvalidValueError, NotFittedError
 from distenc.files import Place
+from distenc.formulas import Sums
 from distenc.journal import Journal
-from distenc.keys import Key
-from distenc.lookup import Lookup, Refusal, StoredLookup
+from distenc.labels import Moments
+from distenc.layout import Term
+from distenc.lookup import Lookup, StoredLookup
+from distenc.outputs import Rule, fitted_baseline
 from distenc.recipe import Recipe, label
+from distenc.scoring import Scoring
 from distenc.serving import RowScorer
-from distenc.smoothing import Rule, Sigmoid, choose_smoothing
+from distenc.smoothing import Sigmoid
 from distenc.spans import Span
-from distenc.statistics import Floats, Moments, Statistics
+from distenc.statistics import Statistics
 from distenc.stored import Stored, Table
+from distenc.targets import Target, merged
 
 
 @dataclass(frozen=True)
 class FittedKey:
-    """A key's categories that have a label, and the smoothing that holds for it."""
+    """A key's categories that have a label, and the smoothing that holds for each channel."""
 
     statistics: Table
-    smoothing: float | Sigmoid
+    smoothing: tuple[float | Sigmoid, ...]
 
 
 @dataclass(frozen=True)
@@ -40,22 +48,21 @@ class Fitting:
     span: Span = ()
 
     def __post_init__(self) -> None:
-        target, moments = self.recipe.target, self.moments
-        if moments.count:
-            self.recipe.with_classes(list(self.recipe.classes))  # a batch's may have been left open
-        if not math.isfinite(moments.total + (moments.squares if self.recipe.smoothing == "auto" else 0.0)):
-            raise InvalidValueError(f"The labels in the target {target!r} are too large to add up. Scale them down.")
+        for (target, _), sums in zip(self.recipe.layout.channels, self.moments.channels, strict=True):
+            if sums.count:
+                target.with_classes(target.known)  # a batch's may have been left open
+            if not all(map(math.isfinite, (sums.total, sums.weight, sums.squares))):
+                raise InvalidValueError(
+                    f"The labels in the target {target.name!r} are too large to add up. Scale them down."
+                )
 
     def __add__(self, other: Fitting) -> Fitting:
         """For the rows of both, whose parameters must be the same."""
-        labelled = [side.recipe for side in (self, other) if side.moments.count] or [self.recipe]
-        if len({(bool(recipe.classes), recipe.positive_class) for recipe in labelled}) > 1:
-            held = (f"the classes {list(recipe.classes)}" if recipe.classes else "numbers" for recipe in labelled)
-            raise InvalidValueError(
-                f"The target {self.recipe.target!r} has held {' and then '.join(held)}. Give it the same in all rows."
-            )
-        recipe = labelled[0].with_classes([name for recipe in labelled for name in recipe.classes], earlier=True)
-        return Fitting(recipe, self.moments + other.moments, spans.covering(recipe.scheme, [self.span, other.span]))
+        sides = zip(self._targets(), other._targets(), strict=True)
+        targets = (merged([target for target, sums in both if sums.count] or [both[0][0]]) for both in sides)
+        recipe = replace(self.recipe, targets=tuple(targets))
+        moments = Moments.together([self.moments, other.moments], recipe)
+        return Fitting(recipe, moments, spans.covering(recipe.scheme, [self.span, other.span]))
 
     def after(self, history: Model | None) -> Fitting:
         """For the rows of any history and then these, which must be later."""
@@ -65,62 +72,52 @@ class Fitting:
         return history.fitting + self
 
     def check_labelled(self) -> None:
-        if not self.moments.count:
-            raise InvalidValueError(
-                f"No row has a label in the target {self.recipe.target!r}, so there is nothing to fit."
-            )
+        for target, sums in self._targets():
+            if not sums.weight:
+                lack = f" and a weight above zero in {self.recipe.weight!r}" if sums.count else ""
+                raise InvalidValueError(
+                    f"No row has a label in the target {target.name!r}{lack}, so there is nothing to fit."
+                )
 
     def check_scores(self) -> None:
-        if math.isnan(self.prior):
+        if any(map(math.isnan, self.priors)):
             raise NotFittedError("No batch so far had a label, so there is no prior. Add one that has, then score.")
 
+    @cached_property
+    def baseline(self) -> dict[Term, float]:
+        """At scoring, and in training apart from its `visible_parts`."""
+        return fitted_baseline(self.recipe, self.moments.channels)
+
     @property
-    def prior(self) -> float:
-        """The prior at scoring, and in training unless it is "visible". NaN if it needs labels, and there are none."""
-        return self.moments.mean if isinstance(self.recipe.prior, str) else self.recipe.prior
+    def priors(self) -> list[float]:
+        """By channel."""
+        return [value for term, value in self.baseline.items() if term.kind == "mean"]
 
     def fit(self, statistics: Table) -> FittedKey:
         """Stored statistics must have no category without a label."""
         if isinstance(statistics, Statistics):
             labelled = statistics.labelled()
             statistics = Statistics(tuple(map(keys.untyped_if_null, labelled.categories)), labelled.sums)
-        smoothing = self.recipe.smoothing
-        if isinstance(smoothing, str):
-            smoothing = choose_smoothing(stored.parts_of(statistics), self.moments)
-        return FittedKey(statistics, smoothing)
+        given, smoothing = self.recipe.smoothing, list[float | Sigmoid]()
+        for own in self.recipe.layout.by_target:
+            chosen = choose_smoothing(stored.parts_of(statistics), self.moments, own) if given == "auto" else given
+            smoothing += [cast(float | Sigmoid, chosen)] * len(own)
+        return FittedKey(statistics, tuple(smoothing))
 
     def model(self, statistics: Sequence[Table]) -> Model:
         """From the statistics of all labelled rows. Any that went through files must have arrived whole."""
         for key, table in zip(self.recipe.keys, statistics, strict=True):
-            if sum(part.counts.sum() for part in stored.parts_of(table)) != self.moments.count:
+            if np.any(sum(part.counts.sum(axis=0) for part in stored.parts_of(table)) != self.moments.counts):
                 raise errors.lost_file(f"The statistics of key {label(key)!r}")
         return Model(self, tuple(map(self.fit, stored.gathered(statistics, options.current.broadcast_rows))))
 
-    def rule(self, fitted: FittedKey) -> Rule:
-        """How a key's sums become values by lookup."""
-        return Rule(fitted.smoothing, self.recipe.min_count)
+    def rule(self, position: int, fitted: FittedKey, *, ordered: bool = False) -> Rule:
+        """How a key's sums become its terms: by lookup, or in an `ordered` scan."""
+        return Rule(self.recipe.layout.terms[position], fitted.smoothing, 1 if ordered else self.recipe.min_count)
 
-    def scored(self, rule: Rule, statistics: Statistics) -> tuple[Statistics, Floats]:
-        """The categories that have a value of their own, and those values."""
-        if self.recipe.missing != "category":
-            statistics = statistics.select(~statistics.is_missing(len(statistics.categories)))
-        return statistics, rule.value(statistics.counts, statistics.totals, self.prior)
-
-    def lookup(self, key: Key, rule: Rule, statistics: Statistics) -> Lookup:
-        statistics, values = self.scored(rule, statistics)
-        unseen = self._fallback(
-            self.recipe.unseen,
-            f"Key {label(key)!r} holds a category that had no labelled row at fit, and unseen='error'. "
-            "Fit on rows that have it, or choose another policy.",
-        )
-        members = () if self.recipe.missing == "category" else key
-        missing = tuple(self._fallback(self.recipe.missing, errors.missing_value(name)) for name in members)
-        return Lookup(key, statistics.categories, values, unseen, missing)
-
-    def _fallback(self, policy: str, message: str) -> float | Refusal:
-        if policy == "error":
-            return Refusal(message)
-        return self.prior if policy == "prior" else math.nan
+    def _targets(self) -> list[tuple[Target, Sums]]:
+        channels = self.moments.channels
+        return [(t, channels[own[0]]) for t, own in zip(self.recipe.targets, self.recipe.layout.by_target, strict=True)]
 
 
 @dataclass(frozen=True)
@@ -154,16 +151,17 @@ class Model:
     def lookups(self) -> list[Lookup | StoredLookup]:
         """What scores each key."""
         lookups: list[Lookup | StoredLookup] = []
-        for key, fitted in zip(self.recipe.keys, self.fitted, strict=True):
-            build, table = partial(self.fitting.lookup, key, self.fitting.rule(fitted)), fitted.statistics
+        for position, table in enumerate(self.tables):
+            build = self.scoring(position).lookup
             lookups.append(StoredLookup(table, build) if isinstance(table, Stored) else build(table))
         return lookups
 
     @cached_property
-    def row_scorers(self) -> list[tuple[str, RowScorer]]:
-        """Each output's name, and what gives its value for one row."""
-        outputs = enumerate(self.recipe.outputs)
-        return [(output, RowScorer(self.lookup_in_memory(at), self.recipe.dtype)) for at, output in outputs]
+    def row_scorer(self) -> RowScorer:
+        return RowScorer(self.recipe, [self.lookup_in_memory(at) for at in range(len(self.fitted))])
+
+    def scoring(self, position: int) -> Scoring:
+        return Scoring(self.recipe, position, self.fitting.rule(position, self.fitted[position]), self.fitting.baseline)
 
     def table_in_memory(self, position: int) -> Statistics:
         table = self.fitted[position].statistics
@@ -177,8 +175,7 @@ class Model:
 
     def lookup_in_memory(self, position: int) -> Lookup:
         self.fitting.check_scores()
-        rule = self.fitting.rule(self.fitted[position])
-        return self.fitting.lookup(self.recipe.keys[position], rule, self.table_in_memory(position))
+        return self.scoring(position).lookup(self.table_in_memory(position))
 
     def over(self, span: Span) -> Model:
         return replace(self, fitting=replace(self.fitting, span=span))

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from distenc import display, parameters
+from distenc import display
+from distenc.bins import Member
 from distenc.errors import InvalidTypeError, MissingColumnError, NotFittedError
 from distenc.model import Model
-from distenc.recipe import label
-from distenc.smoothing import Sigmoid
+from distenc.recipe import key_of, label
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -44,7 +44,7 @@ class ReadsFit:
         """
         if not isinstance(row, Mapping):
             raise InvalidTypeError(f"transform_row takes a dict of one row's values, not a {type(row).__name__}.")
-        return {output: scorer.value(row) for output, scorer in self._fitted().row_scorers}
+        return self._fitted().row_scorer.outputs(row)
 
     def to_sql(
         self, source: str | Sequence[str], *, dialect: str = "ansi", name: str | Sequence[str] = "lookup"
@@ -76,7 +76,7 @@ class ReadsFit:
 
         return export(self._fitted(), source, dialect, name)
 
-    def table(self, key: str | Sequence[str]) -> pd.DataFrame:
+    def table(self, key: Member | Sequence[Member]) -> pd.DataFrame:
         """One key's fitted table, sorted by category.
 
         Parameters
@@ -87,19 +87,22 @@ class ReadsFit:
         Returns
         -------
         pandas.DataFrame
-            The key's columns, ``count`` (labelled rows), ``sum``, and the value that `transform` gives.
+            The key's columns, ``count`` (labelled rows), ``sum``, and the outputs that `transform` gives.
+            A key with a parent has no outputs here, since they depend on each row's parent.
         """
         from distenc.table import fitted_table
 
         return fitted_table(self._fitted(), self._position(key))
 
-    def plot(self, key: str | Sequence[str], *, ax: Any = None) -> Any:
+    def plot(self, key: Member | Sequence[Member], *, target: Any = None, ax: Any = None) -> Any:
         """Draw the raw and the shrunk mean of a key's categories against their counts. It needs matplotlib.
 
         Parameters
         ----------
         key : str or tuple of str
             As it is listed in ``columns``.
+        target : str or tuple, optional
+            Which of several, or ``(target, class)``, as in `prior_`. By default the first.
         ax : matplotlib Axes, optional
             By default those of a new figure.
 
@@ -107,7 +110,10 @@ class ReadsFit:
         -------
         matplotlib Axes
         """
-        return display.plot(self._fitted(), self._position(key), ax)
+        labels = [channel.label for channel in self._fitted().recipe.layout.channels]
+        if target is not None and target not in labels:
+            raise MissingColumnError(f"The encoder has no target {target!r}. It has {labels!r}.")
+        return display.plot(self._fitted(), self._position(key), 0 if target is None else labels.index(target), ax)
 
     @property
     def batches_(self) -> list[str | int]:
@@ -115,15 +121,20 @@ class ReadsFit:
         return [batch.id for batch in self._fitted().journal.batches]
 
     @property
-    def prior_(self) -> float:
-        """The prior at scoring."""
-        return self._fitted().fitting.prior
+    def prior_(self) -> Any:
+        """The prior at scoring. With several targets or classes, a dict by target or by ``(target, class)``."""
+        fitting = self._fitted().fitting
+        return _one_or_all(
+            zip((channel.label for channel in fitting.recipe.layout.channels), fitting.priors, strict=True)
+        )
 
     @property
-    def smoothing_(self) -> dict[str | tuple[str, ...], float | Sigmoid]:
-        """Each key's smoothing. With ``smoothing="auto"``, the m that was chosen."""
+    def smoothing_(self) -> dict[Any, Any]:
+        """Each key's smoothing. With "auto", the m that was chosen. With several targets, a dict by target."""
         model = self._fitted()
-        return {label(key): fitted.smoothing for key, fitted in zip(model.recipe.keys, model.fitted, strict=True)}
+        names = [channel.target.name for channel in model.recipe.layout.channels]
+        by_key = zip(model.recipe.keys, model.fitted, strict=True)
+        return {label(key): _one_or_all(zip(names, fitted.smoothing, strict=True)) for key, fitted in by_key}
 
     def _repr_html_(self) -> str | None:
         """Before a fit there is none, and a notebook shows the `repr`."""
@@ -134,8 +145,13 @@ class ReadsFit:
             raise NotFittedError(f"This {type(self).__name__} is not fitted. Call fit or fit_transform first.")
         return self._model
 
-    def _position(self, key: str | Sequence[str]) -> int:
-        listed, members = self._fitted().recipe.keys, parameters.names("key", key)
+    def _position(self, key: Member | Sequence[Member]) -> int:
+        listed, members = self._fitted().recipe.keys, key_of("key", key)
         if members not in listed:
             raise MissingColumnError(f"The encoder has no key {key!r}. It has {list(map(label, listed))!r}.")
         return listed.index(members)
+
+
+def _one_or_all(pairs: Iterable[tuple[Any, Any]]) -> Any:
+    values = dict(pairs)
+    return values if len(values) > 1 else values.popitem()[1]

@@ -3,136 +3,172 @@
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from distenc import parameters
+from distenc import bins, parameters, targets
+from distenc.bins import Binned, Member
 from distenc.errors import InvalidTypeError, InvalidValueError
 from distenc.keys import Key
+from distenc.layout import SUFFIXES, Layout
 from distenc.schemes import Scheme
 from distenc.smoothing import Sigmoid
+from distenc.targets import Target
 
-SHARED_PARAMETERS = ("target", "smoothing", "prior", "min_count", "unseen", "missing", "positive", "prefix", "dtype")
+_PLAIN_PARAMETERS = ("smoothing", "prior", "min_count", "unseen", "missing", "weight", "prefix", "dtype")
 
 
 @dataclass(frozen=True)
 class Recipe:
     keys: tuple[Key, ...]
-    target: str
+    targets: tuple[Target, ...]
     scheme: Scheme
     smoothing: float | Sigmoid | str
     prior: float | str
     min_count: int
     unseen: str
     missing: str
-    positive: str | None
+    weight: str | None
+    #: The parameter `outputs`.
+    kinds: tuple[str, ...]
+    #: For each key, the position of its parent.
+    parents: tuple[int | None, ...]
     prefix: str
     dtype: str
-    #: A text target's classes in sort order, once they are known.
-    classes: tuple[str, ...] = ()
 
     @classmethod
-    def of(cls, given: dict[str, Any], scheme: Scheme) -> Recipe:
+    def of(cls, given: Mapping[str, Any], scheme: Scheme) -> Recipe:
         """Check the parameters that all encoders share."""
-        smoothing, prior, positive = given["smoothing"], given["prior"], given["positive"]
+        smoothing, prior, keys = given["smoothing"], given["prior"], keys_of(given["columns"])
         if not isinstance(smoothing, Sigmoid) and smoothing != "auto":
             smoothing = parameters.number("smoothing", smoothing, least=0, expected="a number, a Sigmoid or 'auto'")
         if prior not in ("mean", "visible"):
             prior = parameters.number("prior", prior, expected="a number, 'mean' or 'visible'")
         recipe = cls(
-            keys=_keys(given["columns"]),
-            target=parameters.text("target", given["target"]),
+            keys=keys,
+            targets=targets.targets_of(given),
             scheme=scheme,
             smoothing=smoothing,
             prior=prior,
             min_count=parameters.integer("min_count", given["min_count"], least=0),
             unseen=parameters.choice("unseen", given["unseen"], "prior", "null", "error"),
             missing=parameters.choice("missing", given["missing"], "category", "prior", "null", "error"),
-            positive=None if positive is None else parameters.text("positive", positive, "a class of a text target"),
+            weight=None if given["weight"] is None else parameters.text("weight", given["weight"]),
+            kinds=_kinds(given["outputs"]),
+            parents=_parents(given["parents"], keys),
             prefix=parameters.text("prefix", given["prefix"], "text"),
             dtype=_dtype(given["dtype"]),
         )
+        recipe._check_targets()
         recipe._check_names()
         return recipe
 
+    @property
+    def parameters(self) -> dict[str, Any]:
+        """What `of` would make it from."""
+        children = ((key, at) for key, at in zip(self.keys, self.parents, strict=True) if at is not None)
+        return {
+            "columns": list(map(label, self.keys)),
+            **targets.parameters_of(self.targets),
+            **{name: getattr(self, name) for name in _PLAIN_PARAMETERS},
+            "outputs": self.kinds[0] if len(self.kinds) == 1 else list(self.kinds),
+            "parents": {label(key): label(self.keys[at]) for key, at in children} or None,
+        }
+
+    @cached_property
+    def layout(self) -> Layout:
+        return Layout(self.targets, self.kinds, self.parents)
+
     @cached_property
     def outputs(self) -> list[str]:
-        return list(map(self.output, self.keys))
+        return [name for key in self.keys for name in self.outputs_of(key)]
 
-    def output(self, key: Key) -> str:
-        return f"{self.prefix}{'__'.join(key)}_te"
+    def outputs_of(self, key: Key) -> list[str]:
+        stem = self.prefix + "__".join(map(bins.title, key))
+        return [stem + ending for ending in self.layout.endings]
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """The channels and the fields of its sums."""
+        return len(self.layout.channels), 4 if "variance" in self.kinds else 2 if self.weight is None else 3
+
+    @property
+    def overall_shape(self) -> tuple[int, int]:
+        """That of the sums of all labels together, of which "auto" needs the squares."""
+        return (self.shape[0], 4) if self.smoothing == "auto" else self.shape
 
     @cached_property
     def members(self) -> list[str]:
         """The columns that scoring reads."""
-        return list(dict.fromkeys(name for key in self.keys for name in key))
+        return list(dict.fromkeys(bins.source(member) for key in self.keys for member in key))
 
     @property
     def inputs(self) -> list[str]:
         """The columns that fitting reads."""
-        return list(dict.fromkeys([*self.members, self.target, *self.scheme.columns]))
+        weight = [] if self.weight is None else [self.weight]
+        return list(dict.fromkeys([*self.members, *(t.name for t in self.targets), *weight, *self.scheme.columns]))
 
-    @property
-    def positive_class(self) -> str | None:
-        """The class that counts as 1, if the target is text."""
-        return self.classes[-1] if self.classes and self.positive is None else self.positive
-
-    def with_classes(self, found: list[str], *, earlier: bool = False) -> Recipe:
-        """Take in the classes of the target: none unless it is text, and any three if it has more.
-
-        With `earlier`, the classes so far stay, and rows without a label may have none.
-        """
-        classes = tuple(sorted({*found, *(self.classes if earlier else ())}))
-        shown = ", ".join(map(repr, classes))
-        if len(classes) > 2:
-            raise InvalidValueError(
-                f"The target {self.target!r} is text with more than two classes ({shown}, ...). "
-                "Cast it to numbers, or encode a boolean column for each class."
-            )
-        if self.positive is not None and self.positive not in classes and (classes or not earlier):
-            has = f"has the classes {shown}" if classes else "holds no text"
-            raise InvalidValueError(f"positive is {self.positive!r}, but the target {self.target!r} {has}.")
-        if len(classes) == 1 and self.positive is None:
-            raise InvalidValueError(
-                f"The target {self.target!r} is text with the one class {shown}. Fit on rows of both classes, "
-                "or pass it as positive."
-            )
-        return replace(self, classes=classes)
+    def with_classes(self, found: Sequence[Iterable[str]], *, earlier: bool = False) -> Recipe:
+        """Take in each target's classes. See `Target.with_classes`."""
+        taken = (target.with_classes(own, earlier=earlier) for target, own in zip(self.targets, found, strict=True))
+        recipe = replace(self, targets=tuple(taken))
+        if any(target.is_multiclass for target in self.targets):
+            recipe._check_names()
+        return recipe
 
     def difference(self, other: Recipe) -> str | None:
         """In words, a parameter in which the two differ."""
-        for name in (field.name for field in fields(self) if field.name != "classes"):
-            if (own := getattr(self, name)) != (others := getattr(other, name)):
-                called = {"keys": "columns", "scheme": "their order or folds"}.get(name, name)
-                return f"{called} ({own!r} and {others!r})"
-        return None
+        if all(getattr(self, field.name) == getattr(other, field.name) for field in fields(self)):
+            return None
+        sides = ({**recipe.parameters, "their order or folds": recipe.scheme}.items() for recipe in (self, other))
+        return next(f"{name} ({a!r} and {b!r})" for (name, a), (_, b) in zip(*sides, strict=True) if a != b)
+
+    def _check_targets(self) -> None:
+        for target in self.targets:
+            if target.name in self.members:
+                raise InvalidValueError(
+                    f"The target {target.name!r} is also a key, which leaks it. Take it out of columns."
+                )
+            if target.name in self.scheme.columns:
+                raise InvalidValueError(
+                    f"The {self.scheme.role} comes from the target {target.name!r}, which leaks it. "
+                    "Use a time or an id."
+                )
+            if target.is_multiclass and not isinstance(self.prior, str):
+                raise InvalidValueError(
+                    f"One number cannot be the prior of every class of {target.name!r}. Take 'mean' or 'visible'."
+                )
+            if target.is_multiclass and "woe" in self.kinds:
+                raise InvalidValueError(f"The output 'woe' is for two classes, and {target.name!r} is multiclass.")
+        if "woe" in self.kinds and not isinstance(self.prior, str) and not 0 <= self.prior <= 1:
+            raise InvalidValueError(f"The output 'woe' needs a prior from 0 to 1, not {self.prior!r}.")
 
     def _check_names(self) -> None:
-        if self.target in self.members:
-            raise InvalidValueError(
-                f"The target {self.target!r} is also a key, which leaks it. Take it out of columns."
-            )
-        if self.target in self.scheme.columns:
-            raise InvalidValueError(
-                f"The {self.scheme.role} comes from the target {self.target!r}, which leaks it. Use a time or an id."
-            )
-        output, uses = Counter(self.outputs).most_common(1)[0]
-        if uses > 1:
-            rivals = " and ".join(
-                repr(label(key)) for key, name in zip(self.keys, self.outputs, strict=True) if name == output
-            )
-            raise InvalidValueError(f"The keys {rivals} would both write {output!r}. Drop or rename one.")
+        for output, uses in Counter(self.outputs).most_common(1):
+            rivals = [repr(label(key)) for key in self.keys if output in self.outputs_of(key)] if uses > 1 else []
+            if rivals:
+                who = f"The keys {' and '.join(rivals)}" if len(rivals) > 1 else "Two targets or classes"
+                raise InvalidValueError(f"{who} would both write {output!r}. Drop or rename one.")
 
 
-def label(key: Key) -> str | Key:
+def label(key: Key) -> Member | Key:
     """A key as the user writes it."""
     return key[0] if len(key) == 1 else key
 
 
-def _keys(columns: Any) -> tuple[Key, ...]:
+def key_of(parameter: str, given: Any) -> Key:
+    listed = given if parameters.is_listing(given) else [given]
+    key = tuple(member if isinstance(member, Binned) else parameters.text(parameter, member) for member in listed)
+    if not key or len(set(key)) < len(key):
+        raise InvalidValueError(f"{parameter} must name at least one column and none twice, not {given!r}.")
+    return key
+
+
+def keys_of(columns: Any) -> tuple[Key, ...]:
     if isinstance(columns, tuple):
         raise InvalidTypeError(
             f"columns={columns!r} is ambiguous. "
@@ -140,10 +176,35 @@ def _keys(columns: Any) -> tuple[Key, ...]:
         )
     if not parameters.is_listing(columns):
         raise InvalidTypeError(f"columns must be a list, such as ['city', ('city', 'shop')], not {columns!r}.")
-    keys = tuple(parameters.names("Each key in columns", key) for key in columns)
+    keys = tuple(key_of("Each key in columns", key) for key in columns)
     if not keys:
         raise InvalidValueError("columns is empty. List at least one key.")
     return keys
+
+
+def _kinds(outputs: Any) -> tuple[str, ...]:
+    listed = outputs if parameters.is_listing(outputs) else [outputs]
+    kinds = tuple(parameters.choice("Each of outputs", kind, *SUFFIXES) for kind in listed)
+    if not kinds or len(set(kinds)) < len(kinds):
+        raise InvalidValueError(f"outputs must list at least one output and none twice, not {outputs!r}.")
+    return kinds
+
+
+def _parents(given: Any, keys: Sequence[Key]) -> tuple[int | None, ...]:
+    if not isinstance(given, Mapping | None):
+        raise InvalidTypeError(f"parents must be a dict, such as {{'city': 'region'}}, not {given!r}.")
+    parents: list[int | None] = [None] * len(keys)
+    for pair in given.items() if given else ():
+        child, parent = (key_of("Each key in parents", key) for key in pair)
+        for key in {child, parent}.difference(keys):
+            raise InvalidValueError(f"parents names {label(key)!r}, which is not a key. List it in columns too.")
+        parents[keys.index(child)], path = keys.index(parent), [keys.index(child)]
+        while (next_ := parents[path[-1]]) is not None:
+            path.append(next_)
+            if next_ == path[0]:
+                cycle = " -> ".join(repr(label(keys[at])) for at in path)
+                raise InvalidValueError(f"parents has a cycle: {cycle}. One of these keys must have no parent.")
+    return tuple(parents)
 
 
 def _dtype(dtype: Any) -> str:

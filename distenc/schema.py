@@ -10,9 +10,11 @@ from typing import TYPE_CHECKING
 import pyarrow as pa
 
 from distenc import keys, stored
+from distenc.bins import Binned, Member
 from distenc.errors import InvalidTypeError, InvalidValueError, MissingColumnError
 from distenc.recipe import Recipe
 from distenc.schemes import Ordered, Scheme
+from distenc.targets import Target
 
 if TYPE_CHECKING:
     from distenc.model import Model
@@ -21,6 +23,7 @@ if TYPE_CHECKING:
 TypeOf = Callable[[str], pa.DataType]
 
 _CASE = " (this engine ignores letter case)"
+_NUMBERS = ("integers", "floats", "decimals", "nulls")
 
 
 def check_present(
@@ -56,11 +59,24 @@ def check_free(present: Sequence[Hashable], outputs: Sequence[str], *, ignore_ca
         taken.add(name)
 
 
-def check_target(name: str, type_: pa.DataType) -> None:
-    if keys.kind(type_) not in ("integers", "floats", "decimals", "booleans", "text", "nulls"):
-        raise InvalidTypeError(
-            f"The target {name!r} holds {keys.kind(type_)}. Cast it to numbers, booleans or text with two classes."
-        )
+def check_target(target: Target, type_: pa.DataType) -> None:
+    kind = keys.kind(type_)
+    if kind not in (*_NUMBERS, "booleans", "text") or (kind == "decimals" and target.is_multiclass):
+        allowed = "text or integers" if target.is_multiclass else "numbers, booleans or text with two classes"
+        raise InvalidTypeError(f"The target {target.name!r} holds {kind}. Cast it to {allowed}.")
+
+
+def check_numbers(role: str, name: str, type_: pa.DataType) -> None:
+    if keys.kind(type_) not in _NUMBERS:
+        raise InvalidTypeError(f"The {role} column {name!r} holds {keys.kind(type_)}. Cast it to numbers.")
+
+
+def member_type(member: Member, type_of: TypeOf) -> pa.DataType:
+    """Its category type, or the null type if only its values can tell."""
+    if not isinstance(member, Binned):
+        return keys.key_type(member, type_of(member))
+    check_numbers("binned", member.name, type_of(member.name))
+    return pa.int64()
 
 
 def check_scheme(scheme: Scheme, type_of: TypeOf) -> None:
@@ -73,14 +89,17 @@ def check_scheme(scheme: Scheme, type_of: TypeOf) -> None:
 
 
 def check_fitted_types(recipe: Recipe, type_of: TypeOf) -> None:
-    check_target(recipe.target, type_of(recipe.target))
+    for target in recipe.targets:
+        check_target(target, type_of(target.name))
+    if recipe.weight is not None:
+        check_numbers("weight", recipe.weight, type_of(recipe.weight))
     check_scheme(recipe.scheme, type_of)
-    for name in recipe.members:
-        keys.key_type(name, type_of(name))
+    for member in dict.fromkeys(member for key in recipe.keys for member in key):
+        member_type(member, type_of)
 
 
 def check_scored_types(model: Model, type_of: TypeOf) -> None:
     for key, table in zip(model.recipe.keys, model.tables, strict=True):
         for name, categories in zip(key, stored.sample_of(table).categories, strict=True):
-            if (type_ := type_of(name)) != pa.null():
-                keys.convert(name, categories, keys.key_type(name, type_))
+            if (type_ := member_type(name, type_of)) != pa.null():
+                keys.convert(name, categories, type_)

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import math
 import threading
+from bisect import bisect_right
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from datetime import date, datetime, timedelta, timezone
 from decimal import Decimal
 from functools import cache
@@ -13,9 +15,13 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from distenc import errors, keys, plain, schema
+from distenc import bins, errors, keys, plain, schema
+from distenc.bins import Binned, Member
 from distenc.errors import InexactKeyError, InvalidTypeError, InvalidValueError
 from distenc.lookup import Lookup, Refusal
+from distenc.outputs import finish
+from distenc.recipe import Recipe
+from distenc.statistics import Floats
 
 #: The name of a value's category type, and the value in its plain form. A missing value has neither.
 Read = tuple[str | None, Any]
@@ -33,50 +39,71 @@ _TEXT, _BYTES, _ZONED, _NAIVE, _DATE, _BOOLEAN, _SIGNED, _UNSIGNED, _FLOAT32, _F
 
 
 class RowScorer:
-    """One key's values. Threads can share it."""
+    """Threads can share it."""
 
-    def __init__(self, lookup: Lookup, dtype: str) -> None:
-        self._lookup, self._dtype = lookup, dtype
-        self._unseen, *self._missing = map(self._rounded, (lookup.unseen, *lookup.missing))
-        self._fitted = [str(member.type) for member in lookup.categories]
-        #: By the scored types: the values by category, and the members that are floats against fitted integers.
-        self._tables: dict[tuple[str, ...], tuple[dict[Any, float], list[tuple[str, int]]]] = {}
+    def __init__(self, recipe: Recipe, lookups: Sequence[Lookup]) -> None:
+        self._recipe, self._keys = recipe, list(map(_KeyScorer, lookups))
+
+    def outputs(self, row: Mapping[str, Any]) -> dict[str, float]:
+        recipe, values = self._recipe, [term for key in self._keys for term in key.terms(row)]
+        if recipe.layout.has_parents or recipe.dtype != "float64":
+            values = np.array(finish(recipe.layout, values), recipe.dtype).tolist()
+        return dict(zip(recipe.outputs, values, strict=True))
+
+
+@dataclass(frozen=True)
+class _Table:
+    """A lookup for scored values of given types."""
+
+    rows: dict[Any, int]
+    values: Floats
+    #: The members that are floats against fitted integers.
+    float_bits: list[tuple[Member, int]]
+
+
+class _KeyScorer:
+    def __init__(self, lookup: Lookup) -> None:
+        self._lookup = lookup
+        fitted = (str(member.type) for member in lookup.categories)
+        self._members = list(zip(lookup.key, map(bins.source, lookup.key), fitted, strict=True))
+        self._tables: dict[tuple[str, ...], _Table] = {}
         self._building = threading.Lock()
 
-    def value(self, row: Mapping[str, Any]) -> float:
-        key, types, category = self._lookup.key, [], []
-        for name, fitted in zip(key, self._fitted, strict=True):
+    def terms(self, row: Mapping[str, Any]) -> Sequence[float]:
+        lookup, types, category = self._lookup, [], []
+        for member, name, fitted in self._members:
             if name not in row:
                 schema.check_present(list(row), [name], ignore_case=False, holder="row")
             type_, value = _reader(row[name].__class__, name)(row[name])
+            if type_ and isinstance(member, Binned):
+                schema.check_numbers("binned", name, keys.named(type_))
+                type_, value = _SIGNED, bisect_right(member.edges, float(value))
             # Python compares decimals by value, so the fitted scale serves for all.
             types.append(fitted if type_ is None or (type_ == _DECIMAL and fitted.startswith("decimal")) else type_)
             category.append(value)
-        table, float_bits = self._tables.get(tuple(types)) or self._build(tuple(types))
-        for name, bits in float_bits:
-            if abs(category[key.index(name)] or 0) >= 2.0**bits:
-                raise InexactKeyError(errors.inexact_floats(name, bits))
-        if self._missing and None in category:
-            found = self._missing[category.index(None)]
+        table = self._tables.get(tuple(types)) or self._build(tuple(types))
+        for member, bits in table.float_bits:
+            if abs(category[lookup.key.index(member)] or 0) >= 2.0**bits:
+                raise InexactKeyError(errors.inexact_floats(member, bits))
+        if lookup.missing and None in category:
+            found = lookup.missing[category.index(None)]
         else:
-            found = table.get(category[0] if len(key) == 1 else tuple(category), self._unseen)
+            at = table.rows.get(category[0] if len(category) == 1 else tuple(category))
+            found = lookup.unseen if at is None else table.values[at].tolist()
         if isinstance(found, Refusal):
             raise InvalidValueError(found.message)
         return found
 
-    def _build(self, names: tuple[str, ...]) -> tuple[dict[Any, float], list[tuple[str, int]]]:
+    def _build(self, names: tuple[str, ...]) -> _Table:
         with self._building:
             if names not in self._tables:
                 types = list(map(keys.named, names))
                 categories, values = self._lookup.matched(types)
                 members = [_listed(plain.to_plain(member)) for member in categories]
                 listed = members[0] if len(members) == 1 else zip(*members, strict=True)
-                table = dict(zip(listed, values.astype(self._dtype).tolist(), strict=True))
-                self._tables[names] = table, self._lookup.float_bits(types)
+                rows = dict(zip(listed, range(len(values)), strict=True))
+                self._tables[names] = _Table(rows, values, self._lookup.float_bits(types))
             return self._tables[names]
-
-    def _rounded(self, fallback: float | Refusal) -> float | Refusal:
-        return fallback if isinstance(fallback, Refusal) else float(np.dtype(self._dtype).type(fallback))
 
 
 def _listed(values: pa.Array) -> Sequence[Any]:

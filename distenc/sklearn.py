@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from numbers import Integral
 from typing import Any
@@ -18,34 +18,45 @@ from sklearn.utils.validation import _check_feature_names_in, check_array, check
 
 from distenc import encoders, parameters, schema
 from distenc.backends import backend_for
-from distenc.backends.local.arrays import as_array, column_of
+from distenc.backends.local.arrays import as_array, column_of, columns_of
 from distenc.backends.local.backend import LocalBackend
 from distenc.base import Encoder
-from distenc.encoders import Dtype, Missing, Prior, Smoothing, Unseen
+from distenc.bins import Binned, Member
+from distenc.encoders import Classes, Dtype, Missing, Outputs, Positive, Prior, Smoothing, TargetType, Unseen
 from distenc.errors import InvalidTypeError, InvalidValueError
 from distenc.schemes import Shuffled
 
 __all__ = ["CatBoostEncoder", "TargetEncoder"]
 
 #: A column is given by its name or its position.
-Columns = Sequence[str | int | tuple[str | int, ...]] | None
+Key = Member | int | tuple[Member | int, ...]
+Columns = Sequence[Key] | None
+Parents = Mapping[Any, Key] | None
+
+_SHARED = (
+    "smoothing",
+    "prior",
+    "min_count",
+    "unseen",
+    "missing",
+    "outputs",
+    "target_type",
+    "positive",
+    "classes",
+    "dtype",
+)
 
 
 class _Transformer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     """X becomes an Arrow table of the columns that are needed, which a core encoder does the rest with."""
 
-    def __init__(
-        self, columns: Columns, smoothing: Smoothing, prior: Prior, min_count: int,
-        unseen: Unseen, missing: Missing, positive: str | None, dtype: Dtype,
-    ) -> None:  # fmt: skip
-        self.columns = columns
-        self.smoothing = smoothing
-        self.prior = prior
-        self.min_count = min_count
-        self.unseen = unseen
-        self.missing = missing
-        self.positive = positive
-        self.dtype = dtype
+    columns: Columns
+    parents: Parents
+
+    def __init__(self, arguments: dict[str, Any]) -> None:
+        """`arguments` are the `locals()` of a subclass's constructor."""
+        for name in self._get_param_names():
+            setattr(self, name, arguments[name])
 
     def transform(self, X: Any) -> NDArray[Any]:
         """Encode new rows by lookup. On the training rows, each would see its own label."""
@@ -58,34 +69,46 @@ class _Transformer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         check_is_fitted(self)
         recipe, given = self.encoder_._fitted().recipe, _check_feature_names_in(self, input_features)
         renamed, unprefixed = dict(zip(self._names(), given, strict=True)), replace(recipe, prefix="")
-        return np.array([unprefixed.output(tuple(renamed[name] for name in key)) for key in recipe.keys], object)
+
+        def member(own: Member) -> Member:
+            return Binned(renamed[own.name], own.edges) if isinstance(own, Binned) else renamed[own]
+
+        return np.array(
+            [name for key in recipe.keys for name in unprefixed.outputs_of(tuple(map(member, key)))], object
+        )
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "encoder_")
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.target_tags.required = True
+        tags.target_tags.required = tags.target_tags.multi_output = True
         tags.input_tags.allow_nan = tags.input_tags.categorical = tags.input_tags.string = True
         return tags
 
     @abstractmethod
-    def _core(self, target: str, shared: dict[str, Any]) -> Encoder:
+    def _core(self, target: list[str], shared: dict[str, Any]) -> Encoder:
         """The core encoder, given the parameters that both classes have."""
 
-    def _prepare(self, X: Any, y: Any) -> tuple[Encoder, dict[str, pa.ChunkedArray]]:
-        """An encoder that is not fitted yet, and those of its columns that X and y hold."""
+    def _prepare(self, X: Any, y: Any, sample_weight: Any) -> tuple[Encoder, dict[str, pa.ChunkedArray]]:
+        """An encoder that is not fitted yet, and those of its columns that the arguments hold."""
         self.__dict__.pop("encoder_", None)  # the names that it goes with are about to be replaced
         if y is None:
             raise InvalidValueError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
-        X, target = self._checked(X, reset=True), self._free("y")
+        X = self._checked(X, reset=True)
         self._labels = list(X.columns) if isinstance(X, pd.DataFrame) else []
-        shared = ("smoothing", "prior", "min_count", "unseen", "missing", "positive", "dtype")
-        encoder = self._core(target, {name: getattr(self, name) for name in shared})
-        while not set(encoder.output_columns).isdisjoint(self._names()):
-            encoder.prefix += "_"  # the core's result has the columns of X too, though this one's has not
-        table = _table(X, self._names(), [name for name in encoder._recipe().inputs if name != target])
-        return encoder, table | {target: column_of("y", y, len(X))}
+        added = {self._free(name): column for name, column in columns_of("y", y, len(X)).items()}
+        shared = {name: getattr(self, name) for name in _SHARED} | {"parents": self._named(self.parents)}
+        encoder: Any = self._core(list(added), shared)
+        if sample_weight is not None:
+            encoder.weight = self._free("sample_weight")
+            added[encoder.weight] = column_of("sample_weight", sample_weight, len(X))
+        # The core's result has the columns of X too, though this one's has not.
+        while not set(encoder._recipe().outputs).isdisjoint(self._names()):
+            encoder.prefix += "_"
+        return encoder, _table(
+            X, self._names(), [name for name in encoder._recipe().inputs if name not in added]
+        ) | added
 
     def _checked(self, X: Any, *, reset: bool) -> Any:
         if not hasattr(X, "columns"):
@@ -105,7 +128,9 @@ class _Transformer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         return self._free(f"{name}_") if name in self._names() else name
 
     def _named(self, given: Any) -> Any:
-        """The same column, or tuple or list of them, with names in place of positions."""
+        """The same column, or tuple, list or dict of them, with names in place of positions."""
+        if isinstance(given, Mapping):
+            return dict(map(self._named, given.items()))
         if parameters.is_listing(given):
             return (tuple if isinstance(given, tuple) else list)(map(self._named, given))
         if not isinstance(given, Integral) or isinstance(given, bool):
@@ -150,7 +175,7 @@ class CatBoostEncoder(_Transformer):
         The keys, by name or position, with a tuple for a cross. By default every column but those of `order_by`.
     order_by : str, int, list or Shuffled, optional
         Columns of X. By default the order of the rows, which must then not be sorted by y.
-    smoothing, prior, min_count, unseen, missing, positive, dtype
+    smoothing, prior, min_count, unseen, missing, outputs, parents, target_type, positive, classes, dtype
         As in `distenc.CatBoostEncoder`.
 
     Attributes
@@ -175,25 +200,29 @@ class CatBoostEncoder(_Transformer):
         min_count: int = 2,
         unseen: Unseen = "prior",
         missing: Missing = "category",
-        positive: str | None = None,
+        outputs: Outputs = "mean",
+        parents: Parents = None,
+        target_type: TargetType = "auto",
+        positive: Positive = None,
+        classes: Classes = None,
         dtype: Dtype = "float64",
     ) -> None:
-        super().__init__(columns, smoothing, prior, min_count, unseen, missing, positive, dtype)
+        super().__init__(locals())
         self.order_by = order_by
 
-    def fit(self, X: Any, y: Any) -> CatBoostEncoder:
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> CatBoostEncoder:
         """Learn from X, and from y by position. To encode these rows for training, call `fit_transform` instead."""
-        encoder, table = self._prepare(X, y)
+        encoder, table = self._prepare(X, y, sample_weight)
         self.encoder_ = encoder.fit(pa.table(table))
         return self
 
-    def fit_transform(self, X: Any, y: Any) -> NDArray[Any]:
+    def fit_transform(self, X: Any, y: Any, sample_weight: Any = None) -> NDArray[Any]:
         """Fit, and encode the same rows for training."""
-        encoder, table = self._prepare(X, y)
+        encoder, table = self._prepare(X, y, sample_weight)
         encoded, self.encoder_ = encoder.fit_transform(pa.table(table)), encoder
         return self._encodings(encoded)
 
-    def _core(self, target: str, shared: dict[str, Any]) -> Encoder:
+    def _core(self, target: list[str], shared: dict[str, Any]) -> Encoder:
         encoder = encoders.CatBoostEncoder([], target, order_by=self._named(self.order_by), **shared)
         encoder.columns = self._keys(but=encoder._scheme().columns)
         return encoder
@@ -211,7 +240,7 @@ class TargetEncoder(_Transformer):
         must test each row once, and train on all the others.
     seed : int
         For the hash.
-    smoothing, prior, min_count, unseen, missing, positive, dtype
+    smoothing, prior, min_count, unseen, missing, outputs, parents, target_type, positive, classes, dtype
         As in `distenc.TargetEncoder`.
 
     Attributes
@@ -238,27 +267,31 @@ class TargetEncoder(_Transformer):
         min_count: int = 1,
         unseen: Unseen = "prior",
         missing: Missing = "category",
-        positive: str | None = None,
+        outputs: Outputs = "mean",
+        parents: Parents = None,
+        target_type: TargetType = "auto",
+        positive: Positive = None,
+        classes: Classes = None,
         dtype: Dtype = "float64",
     ) -> None:
-        super().__init__(columns, smoothing, prior, min_count, unseen, missing, positive, dtype)
+        super().__init__(locals())
         self.cv = cv
         self.seed = seed
 
-    def fit(self, X: Any, y: Any, groups: Any = None) -> TargetEncoder:
+    def fit(self, X: Any, y: Any, groups: Any = None, sample_weight: Any = None) -> TargetEncoder:
         """Learn from X, and from y by position. To encode these rows for training, call `fit_transform` instead.
 
         `groups` is only for that, but scikit-learn routes to both what this one takes.
         """
-        encoder, table = self._prepare(X, y)
+        encoder, table = self._prepare(X, y, sample_weight)
         self.encoder_ = encoder.fit(pa.table(table))
         return self
 
-    def fit_transform(self, X: Any, y: Any, groups: Any = None) -> NDArray[Any]:
+    def fit_transform(self, X: Any, y: Any, groups: Any = None, sample_weight: Any = None) -> NDArray[Any]:
         """Fit, and encode the same rows for training. `groups` has a value for each row."""
         encoder: Any
-        encoder, table = self._prepare(X, y)
-        rows = len(table[encoder.target])
+        encoder, table = self._prepare(X, y, sample_weight)
+        rows = len(table[encoder.target[0]])
         if not isinstance(self.cv, Integral):
             encoder.fold_column = self._free("fold")
             table[encoder.fold_column] = pa.array(_folds(check_cv(self.cv).split(X, y, groups), rows))
@@ -268,7 +301,7 @@ class TargetEncoder(_Transformer):
         encoded, self.encoder_ = encoder.fit_transform(pa.table(table)), encoder
         return self._encodings(encoded)
 
-    def _core(self, target: str, shared: dict[str, Any]) -> Encoder:
+    def _core(self, target: list[str], shared: dict[str, Any]) -> Encoder:
         if isinstance(self.cv, Integral):
             shared["folds"] = parameters.integer("cv", self.cv, least=2)
         return encoders.TargetEncoder(self._keys(), target, seed=self.seed, **shared)

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import math
 import os
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import quote
@@ -14,11 +13,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from distenc import keys, parameters
+from distenc import bins, keys, parameters
+from distenc.bins import Binned, Member
 from distenc.errors import InvalidTypeError, InvalidValueError
 from distenc.files import Place
-from distenc.lookup import Lookup, Refusal
+from distenc.lookup import Fallback, Lookup, Refusal
 from distenc.model import Model
+from distenc.outputs import finish
+from distenc.sql_text import SQL, Sql, number
 
 
 @dataclass(frozen=True)
@@ -97,13 +99,16 @@ _DIALECTS = {
 def export(model: Model, source: str | Sequence[str], dialect: str, name: str | Sequence[str]) -> SqlExport:
     spoken = _DIALECTS[parameters.choice("dialect", dialect, *_DIALECTS)]
     *schema, stem = _parts("name", name)
-    outputs, joins, tables = [], [], {}
-    for at, output in enumerate(model.recipe.outputs):
-        key = _Key(model.lookup_in_memory(at), spoken, f"l{at}", model.recipe.dtype)
+    recipe, terms, joins, tables = model.recipe, list[Sql](), [], {}
+    for at in range(len(recipe.keys)):
+        key = _Key(model.lookup_in_memory(at), spoken, f"l{at}")
         if len(key.table):
             tables[f"{stem}_{at}"] = key.table
             joins.append(f"LEFT JOIN {spoken.name(*schema, f'{stem}_{at}')} AS l{at} ON {key.condition()}")
-        outputs.append(f"  {key.value()} AS {spoken.name(output)}")
+        terms += key.terms()
+    type_ = "REAL" if recipe.dtype == "float32" else spoken.double
+    values = zip(finish(recipe.layout, terms, SQL), recipe.outputs, strict=True)
+    outputs = [f"  CAST({value} AS {type_}) AS {spoken.name(output)}" for value, output in values]
     selected = ",\n".join(["SELECT\n  s.*", *outputs])
     return SqlExport("\n".join([selected, f"FROM {spoken.name(*_parts('source', source))} AS s", *joins]), tables)
 
@@ -117,20 +122,26 @@ def _parts(parameter: str, name: Any) -> list[str]:
 class _Key:
     """One key's table and expressions."""
 
-    def __init__(self, lookup: Lookup, dialect: _Dialect, alias: str, dtype: str) -> None:
-        self._dialect, self._alias, self._dtype = dialect, alias, dtype
-        self._columns = [f"s.{dialect.name(name)}" for name in lookup.key]
-        self._compared = [
-            dialect.compared.get(keys.kind(member.type), "{}").format(column)
-            for column, member in zip(self._columns, lookup.categories, strict=True)
-        ]
+    def __init__(self, lookup: Lookup, dialect: _Dialect, alias: str) -> None:
+        self._dialect, self._alias = dialect, alias
+        self._columns = [f"s.{dialect.name(bins.source(member))}" for member in lookup.key]
+        self._compared = list(map(self._as_compared, lookup.key, self._columns, lookup.categories))
         self._missing = lookup.missing
         if len(lookup.key) == 1 and (nulls := keys.is_missing(lookup.categories[0])).any():
             # Some warehouses can only run a null-safe join as a nested loop.
-            self._missing, lookup = tuple(lookup.values[nulls]), lookup.take(np.flatnonzero(~nulls))
+            self._missing, lookup = tuple(map(tuple, lookup.values[nulls])), lookup.take(np.flatnonzero(~nulls))
         self._lookup = lookup
         members = {f"key_{at}": member for at, member in enumerate(lookup.categories) if member.type != pa.null()}
-        self.table = pa.table({**members, "encoding": lookup.values})
+        self._names = [f"encoding_{at}" if at else "encoding" for at in range(len(lookup.padding))]
+        values = (pa.array(column, from_pandas=True) for column in lookup.values.T)
+        self.table = pa.table(members | dict(zip(self._names, values, strict=True)))
+
+    def _as_compared(self, member: Member, column: str, fitted: pa.Array) -> str:
+        if not isinstance(member, Binned):
+            return self._dialect.compared.get(keys.kind(fitted.type), "{}").format(column)
+        value = self._dialect.compared.get("floats", "{}").format(f"CAST({column} AS {self._dialect.double})")
+        before = (f"WHEN {value} < {number(edge)} THEN {at}" for at, edge in enumerate(member.edges))
+        return f"(CASE {' '.join(before)} WHEN {value} IS NOT NULL THEN {len(member.edges)} END)"
 
     def condition(self) -> str:
         return " AND ".join(
@@ -140,22 +151,22 @@ class _Key:
             for at, (column, member) in enumerate(zip(self._compared, self._lookup.categories, strict=True))
         )
 
-    def value(self) -> str:
-        cases = [case for at in range(len(self._columns)) for case in self._type_guard(at)]
-        cases += [
-            (f"{c} IS NULL", self._literal(value)) for c, value in zip(self._compared, self._missing, strict=False)
-        ]
-        if len(self.table):
-            cases.append((f"{self._alias}.encoding IS NOT NULL", f"{self._alias}.encoding"))
-        value = self._literal(self._lookup.unseen)
-        if cases:
+    def terms(self) -> Iterator[Sql]:
+        guards = [case for at in range(len(self._columns)) for case in self._type_guard(at)]
+        for at, name in enumerate(self._names):
+            missing = zip(self._compared, self._missing, strict=False)
+            cases = [*guards, *((f"{column} IS NULL", self._literal(value, at)) for column, value in missing)]
+            if len(self.table):  # a term is null only where that of an unseen category is
+                cases.append((f"{self._alias}.{name} IS NOT NULL", f"{self._alias}.{name}"))
+            value = self._literal(self._lookup.unseen, at)
             lines = ["CASE", *(f"WHEN {test} THEN {then}" for test, then in cases), f"ELSE {value} END"]
-            value = "\n    ".join(lines)
-        return f"CAST({value} AS {'REAL' if self._dtype == 'float32' else self._dialect.double})"
+            yield Sql("\n    ".join(lines) if cases else value)
 
     def _type_guard(self, at: int) -> list[tuple[str, str]]:
         """A warehouse would cast a column of another type by itself, and match 7 to both '7' and '007'."""
         name, fitted = self._lookup.key[at], self._lookup.categories[at]
+        if isinstance(name, Binned):  # any number will do, and the cast refuses most else
+            return []
         if not self._dialect.types or fitted.null_count == len(fitted):
             return []
         accepted = "|".join(pattern for type_, pattern in self._dialect.types.items() if _matches(name, fitted, type_))
@@ -163,11 +174,11 @@ class _Key:
             accepted += f"|(decimal|DECIMAL)[(][0-9]+,{fitted.type.scale}[)]"
         message = f"Column {name!r} must hold {keys.kind(fitted.type)} ({fitted.type}), as it did at fit. Cast it."
         test = f"regexp_extract(typeof({self._columns[at]}), '^({accepted})$', 0) = ''"
-        return [(test, self._literal(Refusal(message)))]
+        return [(test, self._literal(Refusal(message), 0))]
 
-    def _literal(self, value: float | Refusal) -> str:
+    def _literal(self, value: Fallback, term: int) -> str:
         if not isinstance(value, Refusal):
-            return "NULL" if math.isnan(value) else np.format_float_scientific(value, trim="0")
+            return number(value[term])
         if self._dialect.failure is None:
             raise InvalidValueError(
                 "Standard SQL cannot raise an error, as unseen='error' and missing='error' need. "

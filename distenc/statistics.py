@@ -1,8 +1,7 @@
-"""The fitted state: sums that merge by addition. Division comes last, in `smoothing`."""
+"""The fitted state: sums that merge by addition. Division comes last, in `outputs`."""
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -12,6 +11,8 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from distenc import kernels, keys
+from distenc.formulas import Sums
+from distenc.kernels.pooling import COUNT
 from distenc.keys import Key
 
 Floats = NDArray[np.float64]
@@ -19,37 +20,8 @@ Codes = NDArray[np.int32]
 
 
 @dataclass(frozen=True)
-class Moments:
-    """The count, the sum and the squared deviations from the mean of all labels."""
-
-    count: float = 0.0
-    total: float = 0.0
-    squares: float = 0.0
-
-    @classmethod
-    def of(cls, labels: Floats) -> Moments:
-        unlabelled = np.isnan(labels)
-        labels = labels[~unlabelled] if unlabelled.any() else labels
-        if not len(labels):
-            return cls()
-        with np.errstate(all="ignore"):
-            return cls(float(len(labels)), float(labels.sum()), float(labels.var()) * len(labels))
-
-    @property
-    def mean(self) -> float:
-        return self.total / self.count if self.count else math.nan
-
-    def __add__(self, other: Moments) -> Moments:
-        if not (self.count and other.count):
-            return self if self.count else other
-        count, gap = self.count + other.count, self.mean - other.mean
-        squares = self.squares + other.squares + gap * gap * self.count * other.count / count
-        return Moments(count, self.total + other.total, squares)
-
-
-@dataclass(frozen=True)
 class Statistics:
-    """One key's sums, with a row for each category and the columns count and sum."""
+    """One key's sums, by category, channel and field. `kernels.pooling` has the layout."""
 
     categories: tuple[pa.Array, ...]
     sums: Floats
@@ -72,11 +44,13 @@ class Statistics:
 
     @property
     def counts(self) -> Floats:
-        return self.sums[:, 0]
+        """By category and channel."""
+        return self.sums[:, :, COUNT]
 
     @property
-    def totals(self) -> Floats:
-        return self.sums[:, 1]
+    def most(self) -> Floats:
+        """Each category's labelled rows, for the target of which it has the most."""
+        return self.counts[:, 0] if self.sums.shape[1] == 1 else self.counts.max(axis=1)
 
     def take(self, rows: slice | NDArray[Any]) -> Statistics:
         members = (member[rows] if isinstance(rows, slice) else member.take(rows) for member in self.categories)
@@ -93,7 +67,7 @@ class Statistics:
         return Statistics(tuple(members), self.sums[kept])
 
     def labelled(self) -> Statistics:
-        return self if self.counts.all() else self.select(self.counts > 0)
+        return self if self.counts.all() else self.select(self.most > 0)
 
     def is_missing(self, members: int) -> NDArray[np.bool_]:
         """Which categories have a null among their first members."""
@@ -101,6 +75,10 @@ class Statistics:
         for member in self.categories[:members]:
             missing |= keys.is_missing(member)
         return np.asarray(missing)
+
+
+def channels_of(sums: Floats) -> list[Sums]:
+    return [Sums.of(fields) for fields in sums.transpose(1, 2, 0)]
 
 
 def factorize(columns: Sequence[Any], rows: int) -> tuple[Codes, tuple[pa.Array, ...], int]:
@@ -112,7 +90,7 @@ def factorize(columns: Sequence[Any], rows: int) -> tuple[Codes, tuple[pa.Array,
 def group(columns: Sequence[pa.Array], sums: Floats) -> tuple[Codes, Statistics]:
     """Add up the rows of `sums` that have the same values in `columns`."""
     codes, categories, size = factorize(columns, len(sums))
-    grouped = np.zeros((size, sums.shape[1]))
+    grouped = np.zeros((size, *sums.shape[1:]))
     kernels.add_sums(codes, sums, grouped)
     return codes, Statistics(categories, grouped)
 

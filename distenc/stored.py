@@ -4,27 +4,29 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
 
 from distenc import errors, keys, plain
 from distenc.files import Place
-from distenc.statistics import Statistics
+from distenc.kernels.pooling import FIELDS
+from distenc.statistics import Floats, Statistics
 
 if TYPE_CHECKING:
     from distenc.lookup import Lookup
 
 #: A file is read whole, so it holds about this many categories.
 ROWS_PER_FILE = 500_000
-#: Against `broadcast_rows`, long categories count as one for each this many bytes.
+#: Against `broadcast_rows`, a category counts once for each this many bytes of its own, or numbers of its sums or terms.
 BYTES_PER_ROW = 48
+NUMBERS_PER_ROW = 8
 
 
 @dataclass(frozen=True)
 class Stored:
-    """One key's statistics. Each category is in one file, with the columns that `column_names` gives."""
+    """One key's statistics. Each category is in one file, whose columns are `member_names` and `sum_names`."""
 
     folder: Place
     files: tuple[Place, ...]
@@ -40,10 +42,11 @@ class Stored:
         files = (*listed, *(file_in(folder, number) for number in range(count or 0)))
         if not files:
             raise errors.lost_file(f"The table in {folder.url!r}")
-        sample = Statistics(tuple(pa.array([], type_) for type_ in types), np.empty((0, 2)))
+        kept: list[Statistics] = []
         for file in files:
-            both = Statistics.join([sample, _read(file, types)])
+            both = Statistics.join([*kept, _read(file, types)])
             sample = both.take(np.unique(np.concatenate([keys.telling(member) for member in both.categories])))
+            kept = [sample]
             if all(len(member.drop_null()) for member in sample.categories) and not any(
                 map(pa.types.is_floating, types)
             ):
@@ -93,7 +96,9 @@ def size(table: Table) -> int:
 
 def weight(table: Statistics | Lookup) -> int:
     """What a table counts against `broadcast_rows`."""
-    return max(len(table), sum(member.nbytes for member in table.categories) // BYTES_PER_ROW)
+    numbers = table.sums if isinstance(table, Statistics) else table.values
+    length = sum(member.nbytes for member in table.categories)
+    return max(len(table), length // BYTES_PER_ROW, numbers.size // NUMBERS_PER_ROW)
 
 
 def admitted(weights: Sequence[float], budget: float) -> list[bool]:
@@ -124,25 +129,46 @@ def file_in(folder: Place, name: int | str) -> Place:
     return folder / f"{name}.parquet"
 
 
-def column_names(members: int) -> list[str]:
-    return [*(f"key_{position}" for position in range(members)), "count", "sum"]
+def member_names(members: int) -> list[str]:
+    return [f"key_{position}" for position in range(members)]
+
+
+def sum_names(shape: Sequence[int]) -> list[list[str]]:
+    """The columns of sums with so many channels and fields."""
+    return [[f"{field}_{channel}" if channel else field for field in FIELDS[: shape[1]]] for channel in range(shape[0])]
+
+
+def sum_columns(sums: Floats) -> dict[str, Floats]:
+    by_channel = zip(sum_names(sums.shape[1:]), sums.transpose(1, 2, 0), strict=True)
+    return {name: column for names, fields in by_channel for name, column in zip(names, fields, strict=True)}
+
+
+def sums_in(table: pa.Table, shape: Sequence[int]) -> Floats:
+    columns = [table[name].to_numpy() for names in sum_names(shape) for name in names]
+    return np.column_stack(columns).astype(np.float64, copy=False).reshape(len(table), *shape)
+
+
+def is_count(name: str) -> bool:
+    """Files hold these columns as integers."""
+    return name.startswith("count")
 
 
 def to_parquet(statistics: Statistics) -> bytes:
     import pyarrow.parquet as pq
 
-    columns: list[Any] = [*map(plain.to_plain, statistics.categories), statistics.counts.astype(np.int64)]
-    table, sink = pa.table([*columns, statistics.totals], column_names(len(statistics.types))), pa.BufferOutputStream()
-    pq.write_table(table, sink, use_dictionary=["count", "sum"])
+    members = dict(zip(member_names(len(statistics.types)), map(plain.to_plain, statistics.categories), strict=True))
+    sums = {name: own.astype(np.int64) if is_count(name) else own for name, own in sum_columns(statistics.sums).items()}
+    sink = pa.BufferOutputStream()
+    pq.write_table(pa.table(members | sums), sink, use_dictionary=list(sums))
     return bytes(sink.getvalue())
 
 
 def from_parquet(content: bytes, types: Sequence[pa.DataType]) -> Statistics:
     import pyarrow.parquet as pq
 
-    *members, counts, totals = pq.ParquetFile(pa.BufferReader(content)).read().columns
-    categories = (plain.from_plain(member, type_) for member, type_ in zip(members, types, strict=True))
-    return Statistics(tuple(categories), np.column_stack([counts, totals]))
+    table = pq.ParquetFile(pa.BufferReader(content)).read()
+    categories, channels = tuple(map(plain.from_plain, table.columns, types)), sum(map(is_count, table.column_names))
+    return Statistics(categories, sums_in(table, (channels, (table.num_columns - len(types)) // channels)))
 
 
 def _rows_in(file: Place) -> int:

@@ -15,13 +15,16 @@ from typing import Any
 import numpy as np
 
 from distenc import errors, kernels
+from distenc.formulas import NUMPY, Operations, Sums
 from distenc.keys import Key
+from distenc.layout import Term
 from distenc.lookup import Lookup, Refusal, StoredLookup
 from distenc.model import Fitting, Model
+from distenc.outputs import Baseline, Rule, baseline_of, visible_parts
 from distenc.recipe import Recipe, label
 from distenc.schemes import Folded
-from distenc.smoothing import NUMPY, Operations, Rule, visible_prior
-from distenc.statistics import Floats, Statistics, group
+from distenc.scoring import as_columns
+from distenc.statistics import Floats, Statistics, channels_of, group
 from distenc.stored import Stored, Table
 
 #: The name under which a backend offers each row's fold, as if it were a column.
@@ -42,21 +45,22 @@ class CellRules:
     """How the statistics of cells become training values."""
 
     fitting: Fitting
-    #: Each fold's prior, if they differ.
-    priors: Lookup | None
+    #: Each fold's `visible_parts`, if the folds' baselines differ.
+    baselines: Lookup | None
 
     @classmethod
     def of(cls, fitting: Fitting, folds: Statistics | None = None) -> CellRules:
-        if folds is not None and np.count_nonzero(folds.counts) == 1:
+        if folds is not None and (np.count_nonzero(folds.counts, axis=0) == 1).any():
             errors.warn("All labelled rows fall in one fold, so they see no label. Make the folds from more values.")
-        if folds is None or fitting.recipe.prior != "visible":
+        if folds is None or not (parts := visible_parts(fitting.recipe)):
             return cls(fitting, None)
         others = kernels.sum_others(np.zeros(len(folds), np.int32), folds.sums, 1)
-        return cls(fitting, Lookup((FOLD,), folds.categories, visible_prior(others[:, 0], others[:, 1]), math.nan))
+        values = as_columns(list(baseline_of(parts, channels_of(others)).values()), len(folds))
+        return cls(fitting, Lookup((FOLD,), folds.categories, values, (math.nan,) * len(parts)))
 
     def lookup_of(self, model: Model, position: int, cells: Table) -> Lookup | StoredLookup:
         """A key's training values. Each file of stored cells must have all the cells of its categories."""
-        build = partial(self.lookup, model.recipe.keys[position], self.fitting.rule(model.fitted[position]))
+        build = partial(self.lookup, model.recipe.keys[position], self.fitting.rule(position, model.fitted[position]))
         return StoredLookup(cells, build) if isinstance(cells, Stored) else build(cells)
 
     def lookup(self, key: Key, rule: Rule, cells: Statistics) -> Lookup:
@@ -65,18 +69,17 @@ class CellRules:
         return Lookup(cell_key(recipe, key), cells.categories, values, Refusal(errors.new_category(label(key))))
 
     def values(self, rule: Rule, cells: Statistics, seen: Floats) -> Floats:
-        recipe = self.fitting.recipe
-        prior: Any = self.fitting.prior
-        if self.priors is not None:
-            folds, priors = self.priors.matched(cells.types[-1:])
+        recipe, baseline = self.fitting.recipe, dict[Term, Any](self.fitting.baseline)
+        if self.baselines is not None:
+            folds, values = self.baselines.matched(cells.types[-1:])
             index = kernels.Index(cells.types[-1:])
-            by_code = np.full(len(priors) + 2, np.nan)
-            by_code[index.add(folds, len(priors))] = priors
-            prior = by_code[index.find(cells.categories[-1:], len(cells))]
+            by_code = np.full((len(values) + 2, values.shape[1]), np.nan)
+            by_code[index.add(folds, len(values))] = values
+            codes = index.find(cells.categories[-1:], len(cells))
+            baseline.update(zip(visible_parts(recipe), (column.take(codes) for column in by_code.T), strict=True))
         members = len(cells.categories) - isinstance(recipe.scheme, Folded)
         missing = cells.is_missing(members) if overrides_missing(recipe) else None
-        values: Floats = training_value(recipe, rule, (seen[:, 0], seen[:, 1]), prior, missing)
-        return values
+        return as_columns(training_values(recipe, rule, channels_of(seen), baseline, missing), len(cells))
 
 
 def fit_cells(fitting: Fitting, cells: Sequence[Any], totals: dict[int, Stored]) -> tuple[Model, CellRules]:
@@ -95,16 +98,14 @@ def totals_and_seen(recipe: Recipe, cells: Statistics) -> tuple[Statistics, Floa
 
 
 def scanned_keys(recipe: Recipe) -> list[Key]:
-    """The keys of an ordered scan. A "visible" prior adds one without columns, which all rows share."""
-    return [*recipe.keys, ()] if recipe.prior == "visible" else list(recipe.keys)
+    """The keys of an ordered scan. Any `visible_parts` add one without columns, which all rows share."""
+    return [*recipe.keys, ()] if visible_parts(recipe) else list(recipe.keys)
 
 
 def scanned_tables(model: Model) -> list[Table]:
     """The fitted statistics of the `scanned_keys`, from which the scan of a later batch starts."""
-    moments = model.fitting.moments
-    return [*model.tables, Statistics((), np.array([[moments.count, moments.total]]))][
-        : len(scanned_keys(model.recipe))
-    ]
+    overall = Statistics((), model.fitting.moments.sums[None, :, : model.recipe.shape[1]].copy())
+    return [*model.tables, overall][: len(scanned_keys(model.recipe))]
 
 
 @dataclass(frozen=True)
@@ -112,22 +113,24 @@ class OrderedRules:
     """All that a scan needs to know of the model. It is small, so every task can have a copy."""
 
     recipe: Recipe
-    prior: float
+    baseline: dict[Term, float]
     rules: tuple[Rule, ...]
 
     @classmethod
     def of(cls, model: Model) -> OrderedRules:
-        return cls(model.recipe, model.fitting.prior, tuple(Rule(fitted.smoothing) for fitted in model.fitted))
+        rules = (model.fitting.rule(at, fitted, ordered=True) for at, fitted in enumerate(model.fitted))
+        return cls(model.recipe, model.fitting.baseline, tuple(rules))
 
 
-def training_value(
-    recipe: Recipe, rule: Rule, seen: Sequence[Any], prior: Any, missing: Any, operations: Operations = NUMPY
-) -> Any:
-    """The values of rows that see the count and sum `seen`. `missing` is read if it `overrides_missing`."""
-    values = rule.value(seen[0], seen[1], prior, operations)
+def training_values(
+    recipe: Recipe, rule: Rule, seen: Sequence[Sums], baseline: Baseline, missing: Any, operations: Operations = NUMPY
+) -> list[Any]:
+    """The terms of rows that see these sums. `missing` is read if it `overrides_missing`."""
+    values = rule.values(seen, baseline, operations)
     if not overrides_missing(recipe):
         return values
-    return operations.where(missing, prior if recipe.missing == "prior" else operations.null, values)
+    instead = rule.fallback(recipe.missing, baseline, operations)
+    return [operations.where(missing, *both) for both in zip(instead, values, strict=True)]
 
 
 def overrides_missing(recipe: Recipe) -> bool:

@@ -1,9 +1,11 @@
 """The encoders by their definition: for every row, look at every other row. Shares no code with distenc."""
 
 import datetime as dt
+import itertools
 import math
 import struct
-from statistics import fmean
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import xxhash
@@ -15,28 +17,15 @@ EPOCH = dt.datetime(1970, 1, 1)
 
 
 def training_values(encoder, data):
-    rows = _rows(data)
-    labelled = [row for row in rows if row[encoder.target] is not None]
-    may_see = _visibility(encoder)
+    rows, may_see = _rows(data), _visibility(encoder)
     min_count = 1 if isinstance(encoder, distenc.CatBoostEncoder) else encoder.min_count
-    visible = [[other for other in labelled if may_see(row, other)] for row in rows]
-    values = []
-    for key in _keys(encoder):
-        smoothing = _smoothing(encoder, key, labelled)
-        values.append([])
-        for row, seen in zip(rows, visible, strict=True):
-            prior = _prior(encoder, seen if encoder.prior == "visible" else labelled)
-            values[-1].append(_value(encoder, key, row, seen, prior, smoothing, min_count, "prior"))
-    return np.array(values)
+    return _outputs(encoder, rows, rows, may_see, min_count, "prior")
 
 
 def scoring_values(encoder, fitted_data, data):
-    labelled = [row for row in _rows(fitted_data) if row[encoder.target] is not None]
-    prior, values = _prior(encoder, labelled), []
-    for key in _keys(encoder):
-        settings = prior, _smoothing(encoder, key, labelled), encoder.min_count, encoder.unseen
-        values.append([_value(encoder, key, row, labelled, *settings) for row in _rows(data)])
-    return np.array(values)
+    return _outputs(
+        encoder, _rows(fitted_data), _rows(data), lambda row, other: True, encoder.min_count, encoder.unseen
+    )
 
 
 def spark_hash(seed, values):
@@ -72,15 +61,15 @@ def _rows(data):
 
 
 def _names(columns):
-    return [columns] if isinstance(columns, str) else list(columns or ["position"])
-
-
-def _keys(encoder):
-    return [_names(key) for key in encoder.columns]
+    return [columns] if isinstance(columns, str | distenc.Binned) else list(columns or ["position"])
 
 
 def _pick(row, names):
-    return [row[name] for name in names]
+    return [row[name] if isinstance(name, str) else _bin(row[name.name], name.edges) for name in names]
+
+
+def _bin(value, edges):
+    return None if value is None else sum(value >= edge for edge in edges)
 
 
 def _visibility(encoder):
@@ -102,38 +91,126 @@ def _visibility(encoder):
     return lambda row, other: place(other) < place(row)
 
 
-def _prior(encoder, rows):
-    if not isinstance(encoder.prior, str):
-        return encoder.prior
-    return fmean(row[encoder.target] for row in rows) if rows else math.nan
+class Label(NamedTuple):
+    row: dict
+    value: float
+    weight: float
 
 
-def _value(encoder, key, row, seen, prior, smoothing, min_count, unseen):
-    if None in _pick(row, key) and encoder.missing != "category":
-        return prior if encoder.missing == "prior" else math.nan
-    labels = [other[encoder.target] for other in seen if _pick(other, key) == _pick(row, key)]
-    if not labels:
-        return prior if unseen == "prior" else math.nan
-    if len(labels) < min_count:
-        return prior
-    if isinstance(smoothing, distenc.Sigmoid):
-        weight = 1 / (1 + math.exp((smoothing.midpoint - len(labels)) / smoothing.width))
-    else:
-        weight = len(labels) / (len(labels) + smoothing)
-    return weight * fmean(labels) + (1 - weight) * prior
+def _channels(encoder, target, rows):
+    """The target's labels as numbers: one list, or one for each class."""
+
+    def own(given):
+        return given.get(target) if isinstance(given, dict) else given
+
+    def labels(number):
+        weight = encoder.weight
+        return [Label(row, number(row[target]), row[weight] if weight else 1) for row in rows]
+
+    rows = [row for row in rows if row[target] is not None]
+    classes = own(encoder.classes) or sorted({row[target] for row in rows})
+    if own(encoder.target_type) != "multiclass":
+        if not any(isinstance(value, str) for value in classes):
+            return [labels(float)]
+        classes = [own(encoder.positive) or max(classes)]
+    return [labels(lambda value, counted=counted: float(value == counted)) for counted in classes]
 
 
-def _smoothing(encoder, key, rows):
+def _outputs(encoder, fitted, rows, may_see, min_count, unseen):
+    values = {}
+    for target in _names(encoder.target):
+        channels = _channels(encoder, target, fitted)
+        smoothing = {key: _smoothing(encoder, _names(key), channels) for key in encoder.columns}
+        for at, labels in enumerate(channels):
+            for row in rows:
+                seen = [label for label in labels if may_see(row, label.row)]
+                view = _View(encoder, row, seen, labels, smoothing, min_count, unseen)
+                for key in encoder.columns:
+                    for kind in _names(encoder.outputs):
+                        if not (at and kind in ("count", "share")):
+                            values.setdefault((key, target, kind), {}).setdefault(at, []).append(view.value(key, kind))
+    order = itertools.product(encoder.columns, _names(encoder.target), _names(encoder.outputs))
+    return np.array([column for output in order for column in values.get(output, {0: []}).values()])
+
+
+def _weight(labels):
+    return math.fsum(label.weight for label in labels)
+
+
+def _mean(labels):
+    return math.fsum(label.weight * label.value for label in labels) / _weight(labels) if _weight(labels) else math.nan
+
+
+def _variance(labels):
+    mean = _mean(labels)
+    return _mean([label._replace(value=(label.value - mean) ** 2) for label in labels])
+
+
+def _log_odds(share):
+    share = float(np.clip(share, 1e-6, 1 - 1e-6))
+    return math.log(share / (1 - share))
+
+
+@dataclass
+class _View:
+    """One channel, as one row sees it."""
+
+    encoder: object
+    row: dict
+    seen: list
+    all: list
+    smoothing: dict
+    min_count: int
+    unseen: str
+
+    def value(self, key, kind):
+        if kind in ("count", "share"):
+            return len(self.own(key)) / (max(len(self.seen), 1) if kind == "share" else 1)
+        if kind == "woe":
+            return _log_odds(self.value(key, "mean")) - _log_odds(self.prior("mean"))
+        parent, own = (self.encoder.parents or {}).get(key), self.own(key)
+        prior = self.prior(kind) if parent is None else self.value(parent, kind)
+        if self.is_missing(key):
+            return prior if self.encoder.missing == "prior" else math.nan
+        if not own and parent is None and self.unseen == "null":
+            return math.nan
+        if len(own) < self.min_count or not _weight(own):
+            return prior
+        smoothing = self.smoothing[key]
+        if isinstance(smoothing, distenc.Sigmoid):
+            trust = 1 / (1 + math.exp((smoothing.midpoint - _weight(own)) / smoothing.width))
+        else:
+            trust = _weight(own) / (_weight(own) + smoothing)
+        return trust * (_mean(own) if kind == "mean" else _variance(own)) + (1 - trust) * prior
+
+    def prior(self, kind):
+        prior = self.encoder.prior
+        if kind == "variance":
+            return _variance(self.all if prior == "mean" else self.seen)
+        return _mean(self.all if prior == "mean" else self.seen) if isinstance(prior, str) else prior
+
+    def is_missing(self, key):
+        return None in _pick(self.row, _names(key)) and self.encoder.missing != "category"
+
+    def own(self, key):
+        category = _pick(self.row, _names(key))
+        return [] if self.is_missing(key) else [one for one in self.seen if _pick(one.row, _names(key)) == category]
+
+
+def _smoothing(encoder, key, channels):
     if encoder.smoothing != "auto":
         return encoder.smoothing
-    groups = {}
-    for row in rows:
-        groups.setdefault(tuple(_pick(row, key)), []).append(row[encoder.target])
-    n, k, mean = len(rows), len(groups), fmean(row[encoder.target] for row in rows)
-    if k in (1, n):
-        return n
-    within = sum((label - fmean(group)) ** 2 for group in groups.values() for label in group) / (n - k)
-    between = sum(len(group) * (fmean(group) - mean) ** 2 for group in groups.values()) / (k - 1)
-    typical_size = (n - sum(len(group) ** 2 for group in groups.values()) / n) / (k - 1)
+    within = between = 0
+    for labels in channels:
+        groups = {}
+        for label in labels:
+            if label.weight:
+                groups.setdefault(tuple(_pick(label.row, key)), []).append(label)
+        n, k = _weight(labels), len(groups)
+        if k == 1 or k >= n:
+            return n
+        within += sum(_weight(group) * _variance(group) for group in groups.values()) / (n - k)
+        between += sum(_weight(group) * (_mean(group) - _mean(labels)) ** 2 for group in groups.values()) / (k - 1)
+    typical_size = (n - sum(_weight(group) ** 2 for group in groups.values()) / n) / (k - 1)
     signal = (between - within) / typical_size
     return min(max(within / signal, 1), n) if signal > 0 else n

@@ -26,6 +26,11 @@ def table(seed, rows=90):
             "t": random.integers(rows // 2, size=rows),
             "day": random.integers(3, size=rows),
             "row": np.arange(rows),
+            "w": random.choice([0, 0.3, 1, 4], rows),
+            "flag": holes(random.random(rows) < 0.2 + 0.3 * (city % 3), 0.3),
+            "answer": holes(random.choice(["yes", "no"], rows)),
+            "kind": holes(np.array(["bus", "car", "it's a van"])[(city + (random.random(rows) < 0.3)) % 3]),
+            "age": holes(random.integers(8, size=rows) * 9.0),
         }
     )
 
@@ -52,6 +57,42 @@ SCHEMES = {
     "fold-column": lambda **given: distenc.TargetEncoder(KEYS, "y", fold_column="day", **given),
     "in-sample": lambda **given: distenc.MeanEncoder(KEYS, "y", **given),
 }
+
+
+AGE = distenc.Binned("age", [18, 40.5])
+_CHAIN = {"user": ("city", AGE), ("city", AGE): "city"}
+
+#: Settings that between them have every output, kind of target and kind of key.
+FEATURES = {
+    "weighted": {"columns": ["user", AGE], "weight": "w", "outputs": ["variance", "mean", "share", "count"]},
+    "targets": {
+        "columns": ["user", "city"],
+        "target": ["flag", "y", "kind"],
+        "target_type": {"kind": "multiclass"},
+        "outputs": ["mean", "share"],
+    },
+    "parents": {
+        "columns": ["user", "city", ("city", AGE)],
+        "parents": _CHAIN,
+        "target": ["answer", "flag"],
+        "positive": {"answer": "no"},
+        "outputs": ["woe", "count", "variance"],
+    },
+    "together": {
+        "columns": ["city", ("city", AGE), "user"],
+        "parents": _CHAIN,
+        "target": "kind",
+        "target_type": "multiclass",
+        "weight": "w",
+    },
+}
+
+
+def featured(scheme, features, seed):
+    given = settings(seed) | (FEATURES[features] if features else {})
+    encoder = SCHEMES[scheme]()
+    vars(encoder).update(given | ({"prior": "visible"} if "target_type" in given and given["prior"] == 0.25 else {}))
+    return encoder
 
 
 def cuts(seed, rows, partitions):

@@ -35,7 +35,7 @@ def refused(type_, message, call, *arguments):
         ({"columns": ["key", "key"]}, ValueError, "both write 'key_te'"),
         ({"columns": ["a__b", ("a", "b")]}, ValueError, "both write 'a__b_te'"),
         ({"columns": [("key", "y")]}, ValueError, "target 'y' is also a key"),
-        ({"target": ["y"]}, TypeError, "target"),
+        ({"target": ["y", 1]}, TypeError, "target"),
         ({"smoothing": -1}, ValueError, "smoothing"),
         ({"smoothing": np.nan}, ValueError, "smoothing"),
         ({"smoothing": "Auto"}, ValueError, "smoothing"),

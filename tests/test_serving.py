@@ -71,10 +71,10 @@ def fitted(data, keys=("k",), **settings):
     return MeanEncoder(list(keys), "y", **settings).fit(Pandas().frame(data))
 
 
-@pytest.mark.parametrize("seed", range(6))
-def test_values_are_those_of_transform(score, seed):
+@pytest.mark.parametrize(("seed", "features"), list(enumerate([None] * 4 + [*samples.FEATURES] * 2)))
+def test_values_are_those_of_transform(score, seed, features):
     train, test = samples.table(seed, rows=40), samples.table(seed + 10, rows=40)
-    encoder = samples.SCHEMES["ordered"](**samples.settings(seed)).fit(Pandas().frame(train))
+    encoder = samples.featured("ordered", features, seed).fit(Pandas().frame(train))
     assert_close(score(encoder, test), oracle.scoring_values(encoder, train, test))
 
 

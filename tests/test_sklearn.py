@@ -25,6 +25,7 @@ NAMES = ["city", "shop", "size"]
 TRAIN, TEST = samples.table(0), samples.table(1)
 LEAK_FREE = "fit_transform gives training values, which must differ from those of transform"
 EXCEPTIONS = dict.fromkeys(["check_transformer_general", "check_transformer_data_not_an_array"], LEAK_FREE)
+ROWS_COUNT = {"check_sample_weight_equivalence_on_dense_data": "min_count counts rows, whatever they weigh"}
 CONTAINERS = {
     "pandas": lambda table: to_pandas(table).set_axis(np.arange(len(table))[::-1]),
     "unnamed": lambda table: to_pandas(table).set_axis(range(table.num_columns), axis=1),
@@ -36,7 +37,8 @@ CONTAINERS = {
 
 
 @estimator_checks.parametrize_with_checks(
-    [CatBoostEncoder(), TargetEncoder()], expected_failed_checks=lambda _: EXCEPTIONS
+    [CatBoostEncoder(), TargetEncoder()],
+    expected_failed_checks=lambda own: EXCEPTIONS | (ROWS_COUNT if own.min_count > 1 else {}),
 )
 def test_estimator_checks(estimator, check):
     check(estimator)
@@ -70,6 +72,16 @@ def test_values_are_those_of_the_core(container, class_, seed):
     assert_close(ours.fit_transform(wrap(TRAIN.select(NAMES)), y).T, oracle.training_values(core, TRAIN))
     for fitted in (pickle.loads(pickle.dumps(ours)), clone(ours).fit(wrap(TRAIN.select(NAMES)), y.to_frame())):
         assert_close(fitted.transform(wrap(TEST.select(NAMES))).T, oracle.scoring_values(core, TRAIN, TEST))
+
+
+def test_weights_targets_outputs_parents_and_bins():
+    given = {"outputs": ["mean", "share"], "target_type": {"kind": "multiclass"}}
+    ours = TargetEncoder([0, (0, samples.AGE)], parents={(0, samples.AGE): "city"}, **given)
+    keys = ["city", ("city", samples.AGE)]
+    core = distenc.TargetEncoder(keys, ["y", "kind"], parents={keys[1]: "city"}, weight="w", **given)
+    X, y = TRAIN.select(["city", "age"]), to_pandas(TRAIN.select(["y", "kind"]))
+    assert_close(ours.fit_transform(X, y, sample_weight=TRAIN["w"]).T, oracle.training_values(core, TRAIN))
+    assert list(clone(ours).fit(X, y).get_feature_names_out()) == core.fit(TRAIN).output_columns
 
 
 def test_columns_and_order():
@@ -159,7 +171,7 @@ def test_a_search_over_a_column_transformer_learns_the_signal_and_not_the_ids(cl
         (TargetEncoder(cv=[([4, 5], [0, 1, 2]), ([0, 1, 2], [3, 4, 5])]), range(6), "train on all the others"),
         (TargetEncoder(cv=1), range(6), "cv must be at least 2"),
         (TargetEncoder(), range(5), "y has 5 values, but there are 6 rows"),
-        (TargetEncoder(), np.ones((6, 2)), "y must be one column"),
+        (TargetEncoder(), np.ones((6, 2, 2)), "y0 must be one column"),
         (TargetEncoder([1]), range(6), "no column at position 1"),
         (TargetEncoder(["K"]), range(6), "Did you mean 'k'"),
         (TargetEncoder("k"), range(6), "columns must be a list"),

@@ -197,6 +197,26 @@ def test_save_and_load_within_a_pipeline(on, tmp_path, pair):
     assert_scored(on, PipelineModel.load(str(tmp_path / "model")).transform(frame), core)
 
 
+def test_weights_classes_outputs_parents_and_bins(on, tmp_path):
+    keys = ["city", ("city", samples.AGE)]
+    given = {"outputs": ["mean", "count"], "parents": {keys[1]: "city"}}
+    names = [f"f{at}" for at in range(8)]
+    stage = TargetEncoder(
+        inputCols=keys,
+        outputCols=names,
+        labelCol="kind",
+        foldBy="user",
+        weightCol="w",
+        targetType="multiclass",
+        **given,
+    )
+    core = distenc.TargetEncoder(keys, "kind", fold_by="user", weight="w", target_type="multiclass", **given)
+    stage.save(str(tmp_path / "stage"))
+    model, trained = TargetEncoder.load(str(tmp_path / "stage")).fit_transform(on.frame(DATA))
+    assert_close(on.collect(trained)[names].to_numpy(float).T, oracle.training_values(core, DATA))
+    assert model.getParents() == stage.getParents()
+
+
 def test_overwriting_and_large_keys(on, tmp_path):
     path = str(tmp_path / "model")
     STAGE().save(path)

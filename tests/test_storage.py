@@ -16,6 +16,15 @@ from tests.engines import Pandas
 from tests.oracle import assert_close
 
 SAVED = Path(__file__).parent / "models"
+SAVED_ROWS = {"k": list("aaab"), "n": [1, 1, None, 2], "y": ["yes", "no"] * 2, "t": [1, 2, 3, 4], "z": [5, 7, 7, 5]}
+CROSS = ("k", distenc.Binned("n", [1.5]))
+SAVED_ENCODERS = {
+    1: CatBoostEncoder(["k", ("k", "n")], "y", order_by="t", min_count=1),
+    2: CatBoostEncoder(
+        ["k", CROSS], ["y", "z"], order_by="t", smoothing="auto", weight="t", outputs=["mean", "variance", "share"],
+        parents={CROSS: "k"}, target_type={"z": "multiclass"},
+    ),
+}  # fmt: skip
 
 
 def fitted(label):
@@ -98,7 +107,7 @@ def test_a_damaged_model_is_refused(tmp_path, pattern, content):
 def test_a_changed_number_in_a_manifest_is_refused(tmp_path):
     fitted(1).save(tmp_path)
     manifest = next(tmp_path.glob("manifest-*"))
-    manifest.write_text(manifest.read_text().replace('"count": 1', '"count": 9'))
+    manifest.write_text(manifest.read_text().replace('"min_count": 1', '"min_count": 9'))
     with pytest.raises(distenc.DistencError, match="does not match its checksum"):
         distenc.load(tmp_path)
 
@@ -111,9 +120,11 @@ def test_a_newer_format_is_refused(tmp_path):
 
 @pytest.mark.parametrize("version", range(1, manifests.FORMAT_VERSION + 1))
 def test_a_model_of_every_format_opens(version):
-    """Each was fitted on k = a a a b, n = 1 1 null 2 and y = yes no yes no, the last two rows as a batch."""
-    encoder = distenc.load(SAVED / f"format-{version}")
-    assert repr(encoder) == repr(CatBoostEncoder(["k", ("k", "n")], "y", order_by="t", min_count=1))
+    """Each was fitted on `SAVED_ROWS`, the last two as a batch."""
+    encoder, new = distenc.load(SAVED / f"format-{version}"), {"k": ["a", "b", "c"], "n": [None, 2, 1]}
+    assert repr(encoder) == repr(SAVED_ENCODERS[version])
     assert encoder.batches_ == ["second"]
-    scored = Pandas().score(encoder, {"k": ["a", "b", "c"], "n": [None, 2, 1]})
-    assert_close(scored, [[0.625, 0.25, 0.5], [0.75, 0.25, 0.5]])
+    assert_close(Pandas().score(encoder, new), oracle.scoring_values(encoder, SAVED_ROWS, new))
+    encoder.partial_fit(pd.DataFrame(SAVED_ROWS))
+    twice = {name: values * 2 for name, values in SAVED_ROWS.items()}
+    assert_close(Pandas().score(encoder, new), oracle.scoring_values(encoder, twice, new))

@@ -1,8 +1,8 @@
 """The contract between the encoders and an engine.
 
 Each engine's folder has the same files: `aggregate` adds labels up by category, `scan` gives
-ordered training values, `lookup` gives values from a table, and `backend` puts them behind this
-contract.
+ordered training values, `lookup` gives values from a table, `sample` draws rows, and `backend`
+puts them behind this contract.
 """
 
 from __future__ import annotations
@@ -11,7 +11,7 @@ import sys
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Sequence
 from importlib import import_module
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import pyarrow as pa
 
@@ -20,6 +20,10 @@ from distenc.errors import InvalidTypeError
 from distenc.files import Place
 from distenc.model import Model
 from distenc.recipe import Recipe
+from distenc.targets import Target
+
+if TYPE_CHECKING:
+    from distenc.sampling import Sample
 
 _ENGINES = [
     ("pandas", "DataFrame", "local.on_pandas"),
@@ -58,8 +62,8 @@ class Backend(ABC):
         return files.work_folder(on_this_machine=True)
 
     @abstractmethod
-    def classes(self, target: str) -> list[str]:
-        """The distinct values of a text column, or any three of them. Nothing if it is not text."""
+    def classes(self, target: Target) -> list[str]:
+        """Its classes, or more than it may have. Nothing unless it is multiclass or text."""
 
     @abstractmethod
     def aggregate(self, recipe: Recipe) -> Model:
@@ -76,6 +80,10 @@ class Backend(ABC):
     @abstractmethod
     def look_up(self, model: Model) -> Any:
         """Score."""
+
+    @abstractmethod
+    def sample(self, recipe: Recipe, wanted: int) -> Sample:
+        """About so many of the labelled rows, or all if there are no more."""
 
 
 def backend_for(frame: Any, *, in_task: bool = False) -> Backend:

@@ -54,8 +54,7 @@ class _Column:
         self._name, self._settings, self._has_values = name, settings, False
         self._is_needed = name in needs.names or name in settings.key_types
         self._candidates, self._expected = _candidates(name, needs, settings)
-        #: The model's, if this is its target.
-        self._classes = needs.model.recipe.classes if needs.model and name == needs.recipe.target else ()
+        self._classes = target.known if (target := needs.target(name)) else ()
         self._is_key = name in needs.recipe.members
         self._may_be_dates = name in needs.order and name not in settings.key_types
 
@@ -137,14 +136,19 @@ def _candidates(name: str, needs: Needs, settings: Settings) -> tuple[dict[str, 
         if declared not in _TYPES:
             raise InvalidValueError(f"--key-types has {declared!r}. The types are {', '.join(_TYPES)} and timestamp.")
         return _parsers_for(_TYPES[declared], settings), keys.kind(_TYPES[declared])
+    if name in needs.numbers:
+        return numbers, "the numbers that bins and weights need"
     if fitted := needs.fitted_type(name):
         return _parsers_for(fitted, settings), f"{keys.kind(fitted)}, which the model has there"
     if name in needs.order:
         named = {kind: parse for kind, parse in times.items() if kind == settings.date_format}  # it may be all digits
         return named | numbers | times, "the numbers or dates that an order needs"
-    if name == needs.recipe.target and needs.fitting:
-        if needs.recipe.positive or (needs.model and needs.model.recipe.classes):
+    if (target := needs.target(name)) and needs.fitting:
+        if target.positive or (target.known and not target.is_multiclass):
             return {"classes": parsers.text}, "classes"
+        if target.is_multiclass:  # 1.0 is the class 1, but 01 is its own
+            whole = {kind: parsers.unless_a_code(parse) for kind, parse in numbers.items()}
+            return whole | {"classes": parsers.text}, "classes"
         return numbers | _parsers_for(pa.bool_(), settings) | {"classes": parsers.classes}, "a target's numbers"
     if name in needs.recipe.members or (name not in needs.names and needs.output_format == "csv"):
         return text, "text"

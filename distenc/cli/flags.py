@@ -23,8 +23,12 @@ class _Parsed(click.ParamType):  # type: ignore[type-arg]  # not generic in olde
         return self._parse([item.strip() for item in value.split(",")] if isinstance(value, str) else list(value))
 
 
+def key_of(item: Any) -> tuple[str, ...]:
+    return tuple(map(str.strip, item.split("+")) if isinstance(item, str) else item)
+
+
 def _keys(items: list[Any]) -> list[tuple[str, ...]]:
-    return [tuple(map(str.strip, item.split("+")) if isinstance(item, str) else item) for item in items]
+    return list(map(key_of, items))
 
 
 def _pairs(_: click.Context, __: click.Parameter, items: Any) -> dict[str, str]:
@@ -57,15 +61,22 @@ def _read_config(context: click.Context, _: click.Parameter, path: str | None) -
         listed = isinstance(value, list | dict)
         if listed and not (known[name].multiple or isinstance(known[name].type, _Parsed)):
             raise click.UsageError(f"In {path!r}, {written!r} must be a single value, not {value!r}.")
-        context.default_map[name] = [_as_text(value)] if known[name].multiple and not listed else _as_text(value)
+        single = known[name].multiple and (not listed or (name == "classes" and isinstance(value, list)))
+        context.default_map[name] = [_joined(value)] if single else _as_text(value)
 
 
 def _as_text(value: Any) -> Any:
     """As if it were typed, so that it gets the same checks. A table is a list of NAME=VALUE."""
     if isinstance(value, dict):
         pairs = ((f"{name}{'.' if isinstance(own, dict) else '='}", own) for name, own in value.items())
-        return [head + text for head, own in pairs for text in _as_text(own if isinstance(own, dict) else [own])]
+        return [
+            head + text for head, own in pairs for text in (_as_text(own) if isinstance(own, dict) else [_joined(own)])
+        ]
     return list(map(_as_text, value)) if isinstance(value, list) else str(value)
+
+
+def _joined(value: Any) -> str:
+    return ",".join(map(str, value)) if isinstance(value, list) else str(value)
 
 
 def applied(*flags: Flag) -> Flag:
@@ -123,9 +134,22 @@ def output(*, required: bool = False) -> Flag:
 def encoder(*, fitting: bool) -> list[Flag]:
     """Other commands than `fit` take these too, from a shared config, and check them against the model."""
     flag = partial(click.option, hidden=not fitting)
+    pairs = partial(_pairs_option, hidden=not fitting)
     return [
         flag("--columns", type=_Parsed("A,B,A+B", _keys), required=fitting, help="The keys. A+B is a cross."),
-        flag("--target", required=fitting, metavar="NAME", help="Numbers, booleans, or text with two classes."),
+        flag("--crosses", type=click.IntRange(min=0), metavar="N", help="Add up to N crosses that carry signal."),
+        pairs("--bins", metavar="NAME=EDGES", help="Make a key's column into ranges, as in age=18,65."),
+        pairs("--parents", metavar="KEY=PARENT", help="A key's prior is its parent's value, as in city=region."),
+        flag("--target", type=_NAMES, required=fitting, help="Numbers, booleans, or text with two classes."),
+        flag(
+            "--target-type", multiple=True, metavar="[TARGET=]TYPE", help="multiclass gives an output for each class."
+        ),
+        flag("--classes", multiple=True, metavar="[TARGET=]A,B", help="All classes. By default those of the fit."),
+        flag(
+            "--positive", multiple=True, metavar="[TARGET=]CLASS", help="The class of a text target that counts as 1."
+        ),
+        flag("--weight", metavar="NAME", help="A column of weights."),
+        flag("--outputs", type=_NAMES, help="Any of mean, count, share, variance and woe.  [default: mean]"),
         flag("--encoder", type=_choice("catboost", "target"), help="Ordered values (the default), or out-of-fold."),
         flag("--order-by", type=_NAMES, help="catboost: a row sees only rows that are earlier in these columns."),
         flag("--shuffle-by", type=_NAMES, help="catboost: a random order, from a hash of these columns."),
@@ -144,7 +168,6 @@ def encoder(*, fitting: bool) -> list[Flag]:
             type=_choice("category", "prior", "null", "error"),
             help="What a null key gets.  [default: category]",
         ),
-        flag("--positive", metavar="CLASS", help="The class of a text target that counts as 1."),
         flag("--prefix", help="Put before every output's name."),
         flag("--dtype", type=_choice("float64", "float32"), help="The outputs' type.  [default: float64]"),
     ]

@@ -12,10 +12,12 @@ from typing import Any
 from distenc import errors, journal, schema
 from distenc.base import Encoder
 from distenc.cli import console, engines, inputs
+from distenc.cli.encoder_flags import check_agreement, new_encoder
 from distenc.cli.needs import Needs
 from distenc.cli.outputs import Claim, Output
 from distenc.cli.report import Report
-from distenc.cli.settings import Settings, check_agreement, flag, new_encoder
+from distenc.cli.settings import Settings, flag
+from distenc.crosses import suggest_crosses
 from distenc.encoders import CatBoostEncoder, load
 from distenc.errors import InvalidValueError
 from distenc.files import Place, own_work_folders
@@ -52,6 +54,10 @@ class _Job:
         claim = Claim(self.folder.place / ".claim")
         self._check_model_is_free(newest, retried=claim.is_held_by(f"{self.identity} {newest}"))
         with self._reading(Needs(encoder._recipe(), None, fitting=True)) as frame:
+            if top := self.settings.parameters.get("crosses"):
+                with self._step("Choosing crosses"):
+                    given = {"top": top, "target_type": encoder.target_type}
+                    encoder.columns += suggest_crosses(frame, encoder.columns, encoder.target, **given)
             with self._step("Fitting"):
                 encoded = encoder.fit_transform(frame) if self.output else encoder.fit(frame)
             self._measure(encoder, frame)

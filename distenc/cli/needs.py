@@ -7,8 +7,10 @@ from dataclasses import dataclass, replace
 
 import pyarrow as pa
 
+from distenc.bins import Binned, Member
 from distenc.model import Model
 from distenc.recipe import Recipe
+from distenc.targets import Target
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,16 @@ class Needs:
     def order(self) -> tuple[str, ...]:
         return self.recipe.scheme.columns if self.fitting and self.recipe.scheme.has_clock else ()
 
+    @property
+    def numbers(self) -> list[str | None]:
+        """The columns that must hold numbers."""
+        binned = (member.name for key in self.recipe.keys for member in key if isinstance(member, Binned))
+        return [*binned, self.recipe.weight if self.fitting else None]
+
+    def target(self, name: str) -> Target | None:
+        """With the classes that any model knows."""
+        return next((own for own in (self.model or self).recipe.targets if own.name == name), None)
+
     def carrying(self, output_format: str | None) -> Needs:
         return replace(self, output_format=output_format)
 
@@ -41,7 +53,9 @@ class Needs:
     def fitted_type(self, name: str) -> pa.DataType | None:
         if self.model is None:
             return None
-        pairs = [zip(self.order, (ends.type for ends in self.model.fitting.span), strict=False)]
+        pairs: list[Iterable[tuple[Member, pa.DataType]]] = [
+            zip(self.order, (ends.type for ends in self.model.fitting.span), strict=False)
+        ]
         pairs += (
             zip(key, table.types, strict=True) for key, table in zip(self.recipe.keys, self.model.tables, strict=True)
         )

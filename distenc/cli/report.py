@@ -9,16 +9,15 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-from distenc import stored
+from distenc import bins, stored
 from distenc.base import Encoder
 from distenc.cli.engines import Engine
 from distenc.cli.settings import Settings
 from distenc.errors import InvalidValueError
 from distenc.files import Place
+from distenc.keys import Key
 from distenc.model import Model
 
-#: A value that no mean of labels will have.
-_MISSING = -1.234567e300
 _START = b'{\n "command":'
 
 
@@ -39,7 +38,10 @@ class Report:
 
     def measure(self, encoder: Encoder, frame: Any, engine: Engine) -> None:
         probe = _probe(encoder)
-        self._rows, counts = engine.count(probe.transform(frame), probe.output_columns, _MISSING)
+        recipe = probe._fitted().recipe
+        names = [name for key in recipe.keys for name in recipe.outputs_of(key)[:2]]  # of the first target
+        self._rows, found = engine.count(probe.transform(frame), names, 0.0)
+        counts = [(unseen, neither - unseen) for (_, neither), (unseen, _) in zip(found[::2], found[1::2], strict=True)]
         self.describe(encoder._fitted())
         rows, limit = max(self._rows, 1), self._settings.max_unseen
         for figures, (unseen, missing) in zip(self._keys.values(), counts, strict=True):
@@ -78,16 +80,20 @@ class Report:
         file.write(f"{json.dumps(content, indent=1)}\n".encode())
 
 
+def written(key: Key) -> str:
+    return "+".join(map(bins.title, key))
+
+
 def categories(model: Model) -> dict[str, int]:
-    names = ["+".join(key) for key in model.recipe.keys]
+    names = [written(key) for key in model.recipe.keys]
     names = [name if names.count(name) == 1 else repr(key) for name, key in zip(names, model.recipe.keys, strict=True)]
     return dict(zip(names, map(stored.size, model.tables), strict=True))
 
 
 def _probe(encoder: Encoder) -> Encoder:
-    """An encoder that gives null for an unseen category and `_MISSING` for a missing one, by the usual lookup."""
+    """By the usual lookup, it gives an unseen category a null mean. That one and a missing one have the count 0."""
     model, probe = encoder._fitted(), copy.copy(encoder)
-    recipe = replace(model.recipe, prior=_MISSING, min_count=0, unseen="null", missing="prior", dtype="float64")
-    fitted = tuple(replace(key, smoothing=0.0) for key in model.fitted)
-    probe._model = Model(replace(model.fitting, recipe=replace(recipe, prefix="distenc_probe_")), fitted)
+    recipe = replace(model.recipe, prior=0.0, unseen="null", missing="prior", prefix="distenc_probe_")
+    recipe = replace(recipe, kinds=("count", "mean"), parents=(None,) * len(recipe.keys))
+    probe._model = Model(replace(model.fitting, recipe=recipe), model.fitted)
     return probe

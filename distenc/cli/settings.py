@@ -1,22 +1,15 @@
-"""A job's settings, from flags and the config, and the encoder that they describe."""
+"""A job's settings, from flags and the config."""
 
 from __future__ import annotations
 
 import codecs
-import inspect
 import math
-import re
 from dataclasses import dataclass, fields
 from typing import Any
 
-from distenc.base import Encoder
-from distenc.encoders import CatBoostEncoder, MeanEncoder, TargetEncoder
 from distenc.errors import InvalidValueError
 from distenc.options import Options
-from distenc.schemes import Shuffled
-from distenc.smoothing import Sigmoid
 
-_ENCODERS: dict[str, type[Encoder]] = {"catboost": CatBoostEncoder, "target": TargetEncoder, "mean": MeanEncoder}
 _ENGINE_OF = {"scheduler": "dask", "master": "spark", "remote": "spark"}
 _SPARK_ONLY = ("where", "read_option")
 
@@ -67,9 +60,8 @@ class Settings:
         except LookupError as error:
             raise InvalidValueError(f"--encoding {given['encoding']!r} is unknown. Try cp1252 or utf-16.") from error
         own = {field.name: given[field.name] for field in fields(cls) if field.name in given}
-        rest = {name: value for name, value in given.items() if name not in own and value is not None}
+        rest = {name: value for name, value in given.items() if name not in own and value not in (None, (), {})}
         options = {field.name: rest.pop(field.name) for field in fields(Options) if field.name in rest}
-        rest |= {name: _value(rest[name]) for name in ("smoothing", "prior") if name in rest}
         own |= {name: given[name] and given[name].lower() for name in ("format", "output_format")}
         own["engine"] = _engine(given)
         return cls(**own, options=options, parameters=rest)
@@ -77,53 +69,6 @@ class Settings:
 
 def flag(name: str) -> str:
     return "INPUT" if name == "input" else f"--{name.replace('_', '-')}"
-
-
-def new_encoder(parameters: dict[str, Any]) -> Encoder:
-    given = dict(parameters)
-    kind = given.pop("encoder", "catboost")
-    if "shuffle_by" in given and kind == "catboost":
-        if "order_by" in given:
-            raise InvalidValueError("--order-by and --shuffle-by each decide the order. Give only one.")
-        given["order_by"] = Shuffled(given.pop("shuffle_by"), given.pop("seed", 0))
-    for name in given.keys() - inspect.signature(_ENCODERS[kind]).parameters.keys():
-        unless = " without --shuffle-by" * (name == "seed")
-        raise InvalidValueError(f"{flag(name)} does not apply to --encoder {kind}{unless}. Drop one of them.")
-    return _ENCODERS[kind](**given)
-
-
-def parameters_of(encoder: Encoder) -> dict[str, Any]:
-    """The flags from which `new_encoder` would make it."""
-    kind = next(name for name, class_ in _ENCODERS.items() if isinstance(encoder, class_))
-    found = {name: getattr(encoder, name) for name in inspect.signature(type(encoder)).parameters}
-    if isinstance(order := found.get("order_by"), Shuffled):
-        found |= {"order_by": None, "shuffle_by": list(order.columns), "seed": order.seed}
-    return {"encoder": kind, **{name: value for name, value in found.items() if value is not None}}
-
-
-def check_agreement(parameters: dict[str, Any], encoder: Encoder) -> None:
-    saved = parameters_of(encoder)
-    foreign = [
-        name for name in parameters if name not in saved or (name == "encoder" and parameters[name] != saved[name])
-    ]
-    difference = (
-        flag(foreign[0]) if foreign else encoder._recipe().difference(new_encoder(saved | parameters)._recipe())
-    )
-    if difference:
-        raise InvalidValueError(
-            f"The model and these settings differ in {difference}. A model keeps the settings of its fit: "
-            "drop this one, or fit again."
-        )
-
-
-def _value(text: str) -> float | Sigmoid | str:
-    """A word is left for the encoder to check."""
-    sigmoid = re.fullmatch(r"sigmoid[(:](.+),(.+?)\)?", text, re.IGNORECASE)
-    try:
-        numbers = [float(part) for part in (sigmoid.groups() if sigmoid else [text])]
-    except ValueError:
-        return text.lower()
-    return Sigmoid(*numbers) if sigmoid else numbers[0]
 
 
 def _engine(given: dict[str, Any]) -> str:

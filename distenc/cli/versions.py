@@ -6,14 +6,18 @@ import json
 import math
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import asdict
 from typing import Any
 
 from distenc import errors, spans
-from distenc.cli.report import categories
-from distenc.cli.settings import parameters_of
+from distenc.bins import Binned
+from distenc.cli.encoder_flags import parameters_of
+from distenc.cli.report import categories, written
 from distenc.encoders import load
 from distenc.errors import InvalidValueError
 from distenc.journal import Journal
+from distenc.recipe import label
+from distenc.smoothing import Sigmoid
 from distenc.storage import Folder
 
 
@@ -45,27 +49,27 @@ def described(path: str, version: int | None, *, as_json: bool) -> str:
     version = folder.choose(version)[0]
     encoder = load(path, version=version)
     model, span = encoder._fitted(), encoder._fitted().fitting.span
-    by_key = zip(categories(model).items(), model.fitted, model.recipe.outputs, strict=True)
+    by_key = zip(categories(model).items(), model.fitted, model.recipe.keys, strict=True)
     facts: dict[str, Any] = {
         "version": version,
         "versions": folder.versions(),
-        "settings": parameters_of(encoder),
-        "labelled_rows": int(model.fitting.moments.count),
-        "prior": None if math.isnan(encoder.prior_) else encoder.prior_,
+        "settings": _plain(parameters_of(encoder)),
+        "labelled_rows": int(model.fitting.moments.counts.max()),
+        "prior": _plain(encoder.prior_),
         "latest": spans.shown(model.recipe.scheme, span, 1) if span else None,
         "batches": encoder.batches_,
         "keys": {
             name: {
                 "categories": count,
                 "types": list(map(str, fitted.statistics.types)),
-                "smoothing": fitted.smoothing,
-                "output": output,
+                "smoothing": _plain(encoder.smoothing_[label(key)]),
+                "outputs": model.recipe.outputs_of(key),
             }
-            for (name, count), fitted, output in by_key
+            for (name, count), fitted, key in by_key
         },
     }
     if as_json:
-        return json.dumps(facts, indent=1, default=lambda sigmoid: f"sigmoid({sigmoid.midpoint},{sigmoid.width})")
+        return json.dumps(facts, indent=1)
     lines = {
         "Version": f"{version} (kept: {', '.join(map(str, facts['versions']))})",
         "Encoder": repr(encoder),
@@ -74,11 +78,24 @@ def described(path: str, version: int | None, *, as_json: bool) -> str:
         "Latest row": facts["latest"],
         "Batches": _ids(model.journal),
         **{
-            f"Key {name}": f"{key['categories']:,} categories, to {key['output']}"
+            f"Key {name}": f"{key['categories']:,} categories, to {', '.join(key['outputs'])}"
             for name, key in facts["keys"].items()
         },
     }
     return "\n".join(f"{name}: {value}" for name, value in lines.items() if value is not None)
+
+
+def _plain(value: Any) -> Any:
+    """What JSON can hold."""
+    if isinstance(value, dict):
+        return {written(key if isinstance(key, tuple) else (key,)): _plain(own) for key, own in value.items()}
+    if isinstance(value, list | tuple):
+        return list(map(_plain, value))
+    if isinstance(value, Sigmoid):
+        return f"sigmoid({value.midpoint},{value.width})"
+    if isinstance(value, Binned):
+        return asdict(value)
+    return None if isinstance(value, float) and math.isnan(value) else value
 
 
 def _journals(folder: Folder) -> Iterator[tuple[int, Journal]]:

@@ -17,9 +17,9 @@ from distenc.backends.local.matrices import FittedTiles
 from distenc.backends.local.rows import Rows
 from distenc.encoders import MeanEncoder
 from distenc.errors import InvalidTypeError, InvalidValueError
+from distenc.labels import Moments
 from distenc.model import Fitting
-from distenc.smoothing import Rule, Sigmoid
-from distenc.statistics import Moments
+from distenc.smoothing import Sigmoid
 
 __all__ = ["TargetEncoder_f32", "TargetEncoder_f64"]
 
@@ -50,16 +50,17 @@ class _TargetEncoder:
         sigmoid, labelled = Sigmoid(min_samples_leaf, smoothing), column_of("target", target, len(matrix))
         others = MeanEncoder(["0"], "target", smoothing=sigmoid, min_count=2, dtype=cls._DTYPE)
         rows = Rows(len(matrix), lambda _: labelled)
-        recipe = others._recipe().with_classes(rows.classes("target"))
+        recipe = others._recipe()
+        recipe = recipe.with_classes(list(map(rows.classes, recipe.targets)))
         labels = rows.labels(recipe)
-        fitting = Fitting(recipe, Moments.of(labels))
+        fitting = Fitting(recipe, Moments.of(labels, recipe))
         fitting.check_labelled()
 
-        tiles = FittedTiles(matrix, labels, Rule(sigmoid, recipe.min_count), fitting.prior)
+        tiles = FittedTiles(matrix, labels.values[:, 0], fitting)
         others.columns = [str(at) for at in range(matrix.shape[1]) if at not in tiles]
         if others.columns:
             frame = _frame(matrix)
-            frame["target"] = labels
+            frame["target"] = labels.values[:, 0]
             others.fit(frame)
         self._width, self._tiles, self._others = matrix.shape[1], tiles, others
         return self
@@ -72,7 +73,7 @@ class _TargetEncoder:
         positions = list(map(int, self._others.columns))
         if positions:
             rows, model = rows_of(_frame(matrix), threads=pa.cpu_count()), self._others._fitted()
-            others = look_up(rows, model.lookups, model.recipe.dtype).T
+            others = look_up(rows, model.lookups, model.recipe).T
             if len(positions) == self._width:
                 return others
         out = self._tiles.look_up(matrix)

@@ -62,7 +62,9 @@ class CatBoostEncoder:
             raise NotFittedError("This CatBoostEncoder is not fitted. Call fit or fit_transform first.")
         if Y is None:
             return _values(self._fitted.transform(pa.table({"X": _categories(X)})))
-        return _values(self._encoder(self._fitted.prior_, use_alpha_when_unique).fit_transform(_table(X, Y)))
+        return _values(
+            self._encoder(self._fitted._fitted().fitting.priors[0], use_alpha_when_unique).fit_transform(_table(X, Y))
+        )
 
     def _encoder(self, alpha: float | None, use_alpha_when_unique: bool) -> encoders.CatBoostEncoder:
         prior: Any = "mean" if alpha is None else alpha

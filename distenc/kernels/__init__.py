@@ -11,33 +11,23 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from distenc.kernels.index import Index
     from distenc.kernels.matrix import contiguous, tiles_of
-    from distenc.kernels.sums import (
-        add_sums,
-        gather,
-        new_running,
-        pass_block,
-        scan,
-        settle,
-        sum_earlier,
-        sum_labels,
-        sum_others,
-    )  # fmt: skip
+    from distenc.kernels.running import new_running, running_from, scan, sum_labels, sums_of
+    from distenc.kernels.sums import add_sums, gather, pass_block, settle, sum_earlier, sum_others
     from distenc.kernels.tiles import gather_tile, look_up_tile, sum_tile
     from distenc.kernels.xxhash import hash_rows
 
 __all__ = [
     "Index", "add_sums", "contiguous", "gather", "gather_tile", "hash_rows", "look_up_tile", "new_running",
-    "pass_block", "scan", "settle", "sum_earlier", "sum_labels", "sum_others", "sum_tile", "tiles_of",
+    "pass_block", "running_from", "scan", "settle", "sum_earlier", "sum_labels", "sum_others", "sum_tile", "sums_of",
+    "tiles_of",
 ]  # fmt: skip
 
 _MODULES = {
     "Index": "index",
-    "contiguous": "matrix",
-    "tiles_of": "matrix",
     "hash_rows": "xxhash",
-    "gather_tile": "tiles",
-    "look_up_tile": "tiles",
-    "sum_tile": "tiles",
+    **dict.fromkeys(["contiguous", "tiles_of"], "matrix"),
+    **dict.fromkeys(["gather_tile", "look_up_tile", "sum_tile"], "tiles"),
+    **dict.fromkeys(["new_running", "running_from", "scan", "sum_labels", "sums_of"], "running"),
 }
 
 

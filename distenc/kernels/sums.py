@@ -1,11 +1,4 @@
-"""Loops that add labels up by code.
-
-`sums` has a row for each code, and the columns count and sum. A NaN label adds nothing.
-
-A *running* state has four: the count, the sum of the labels' leading bits, the sum of their rest,
-and padding. Added whole, many equal labels far from zero would all round the same way, and their
-mean would drift. Their leading bits add up exactly, and the rest is too small to matter.
-"""
+"""Loops that merge sums by code. `pooling` has their layout."""
 
 from __future__ import annotations
 
@@ -15,63 +8,55 @@ import numpy as np
 from numpy import uint32, uint64
 from numpy.typing import NDArray
 
-from distenc.kernels.compiler import add_label, inline, kernel
+from distenc.kernels.compiler import inline, kernel
+from distenc.kernels.pooling import COUNT, SQUARES, SUM, WEIGHT, between
 
 Codes = NDArray[np.int32]
 Floats = NDArray[np.float64]
 
+_between = inline(between)
+
 
 @inline
-def _add_label(running: Floats, code: uint32, label: float) -> None:
-    if not np.isnan(label):
-        add_label(running, uint64(code) * uint64(4), label)
+def gain(weight: float, total: float, other_weight: float, other_total: float) -> Any:
+    return _between(weight, total, other_weight, other_total) if weight > 0 and other_weight > 0 else 0.0
 
 
-def new_running(size: int) -> Floats:
-    """Aligned, so that no code's state spans two cache lines."""
-    room = np.full(4 * size + 3, 0.0)
-    return room[-room.ctypes.data // 8 % 4 :][: 4 * size].reshape(size, 4)
+@inline
+def _merge(sums: Floats, code: Any, channel: Any, parts: Floats, row: Any, source: Any) -> None:
+    """Add one channel of a row of `parts` to one channel of a code."""
+    if sums.shape[2] > SQUARES:
+        own, other = sums[code, channel], parts[row, source]
+        own[SQUARES] += other[SQUARES] + gain(own[WEIGHT], own[SUM], other[WEIGHT], other[SUM])
+    if sums.shape[2] > WEIGHT:
+        sums[code, channel, WEIGHT] += parts[row, source, WEIGHT]
+    sums[code, channel, COUNT] += parts[row, source, COUNT]
+    sums[code, channel, SUM] += parts[row, source, SUM]
 
 
-def sum_labels(codes: Codes, labels: Floats, size: int) -> Floats:
-    """The sums of each of `size` codes."""
-    running = new_running(size)
-    _add_labels(codes, labels, running)
-    return sums_of(running)
+@inline
+def _merge_row(sums: Floats, code: Any, parts: Floats, row: Any) -> None:
+    for channel in range(uint64(sums.shape[1])):
+        _merge(sums, code, channel, parts, row, channel)
 
 
-def sums_of(running: Floats) -> Floats:
-    running[:, 1] += running[:, 2]
-    return running[:, :2].copy()
-
-
-@kernel
-def _add_labels(codes: Codes, labels: Floats, running: Floats) -> None:
-    for row in range(len(codes)):
-        _add_label(running, uint32(codes[row]), labels[row])
+@inline
+def _copy_row(sums: Floats, code: Any, out: Floats, row: Any) -> None:
+    for channel in range(uint64(sums.shape[1])):
+        for field in range(uint64(sums.shape[2])):
+            out[row, channel, field] = sums[code, channel, field]
 
 
 @kernel
 def add_sums(codes: Codes, parts: Floats, sums: Floats) -> None:
     """Add each row of `parts` to the sums of its code."""
-    for row in range(len(codes)):
-        for column in range(parts.shape[1]):
-            sums[uint32(codes[row]), column] += parts[row, column]
+    for row in range(uint64(len(codes))):
+        _merge_row(sums, uint32(codes[row]), parts, row)
 
 
 def sum_earlier(codes: Codes, parts: Floats, size: int) -> Floats:
     """For each row of `parts`, the sum of the rows before it that have its code."""
-    earlier = np.empty(parts.shape)
-    _sum_earlier(np.ascontiguousarray(codes), np.ascontiguousarray(parts), np.zeros((size, parts.shape[1])), earlier)
-    return earlier
-
-
-@kernel
-def _sum_earlier(codes: Codes, parts: Floats, running: Floats, earlier: Floats) -> None:
-    for row in range(len(codes)):
-        for column in range(parts.shape[1]):
-            earlier[row, column] = running[codes[row], column]
-            running[codes[row], column] += parts[row, column]
+    return _sum_passed(codes, parts, size, (1,))
 
 
 def sum_others(codes: Codes, parts: Floats, size: int) -> Floats:
@@ -80,14 +65,31 @@ def sum_others(codes: Codes, parts: Floats, size: int) -> Floats:
     It is the rows before plus the rows after. The total less the row itself would let a label
     disturb, by rounding, a value that must not depend on it.
     """
-    return sum_earlier(codes, parts, size) + sum_earlier(codes[::-1], parts[::-1], size)[::-1]
+    return _sum_passed(codes, parts, size, (1, -1))
+
+
+def _sum_passed(codes: Codes, parts: Floats, size: int, steps: tuple[int, ...]) -> Floats:
+    codes, parts, passed = np.ascontiguousarray(codes), np.ascontiguousarray(parts), np.zeros(parts.shape)
+    for step in steps:
+        _add_passed(codes, parts, step, np.zeros((size, *parts.shape[1:])), passed)
+    return passed
+
+
+@kernel
+def _add_passed(codes: Codes, parts: Floats, step: int, sums: Floats, passed: Floats) -> None:
+    for at in range(len(codes)):
+        row = uint64(at if step > 0 else len(codes) - 1 - at)
+        _merge_row(passed, row, sums, uint32(codes[row]))
+        _merge_row(sums, uint32(codes[row]), parts, row)
 
 
 @inline
 def _settle(sums: Floats, code: Any) -> None:
-    sums[code, 0] += sums[code, 2]
-    sums[code, 1] += sums[code, 3]
-    sums[code, 2] = sums[code, 3] = 0.0
+    channels = sums.shape[1] // 2
+    for channel in range(channels):
+        _merge(sums, code, channel, sums, code, channels + channel)
+        for field in range(sums.shape[2]):
+            sums[code, channels + channel, field] = 0.0
 
 
 @kernel
@@ -99,16 +101,14 @@ def pass_block(
     An epoch counts the blocks that have advanced. A code is settled only when it is met, so
     `epochs` has the one in which each was met last.
     """
-    for row in range(len(codes)):
+    for row in range(uint64(len(codes))):
         code = uint32(codes[row])
         if epochs[code] < epoch:
             _settle(sums, code)
-        for column in range(4):
-            carry[row, column] = sums[code, column]
+        _copy_row(sums, code, carry, row)
         if advances:
             _settle(sums, code)
-        for column in range(4):
-            sums[code, column] += block[row, column]
+        _merge_row(sums, code, block, row)
         epochs[code] = epoch + advances
 
 
@@ -121,24 +121,9 @@ def settle(epoch: int, epochs: Codes, sums: Floats) -> None:
 
 
 @kernel
-def scan(codes: Codes, labels: Floats, visible: NDArray[np.int64], start: int, running: Floats, seen: Floats) -> None:
-    """Write to `seen` (counts, then sums) what the rows from `start` on may see.
-
-    Rows are in order, and row i may see the first `visible[i]` of them. Consecutive calls
-    with one `running` state continue each other.
-    """
-    added = visible[start - 1] if start else 0
-    for step in range(seen.shape[1]):
-        row = uint64(start + step)
-        while added < visible[row]:
-            _add_label(running, uint32(codes[uint64(added)]), labels[uint64(added)])
-            added += 1
-        code = uint32(codes[row])
-        seen[0, step], seen[1, step] = running[code, 0], running[code, 1] + running[code, 2]
-
-
-@kernel
 def gather(values: Floats, codes: Codes, out: NDArray[Any]) -> None:
-    """Write each row's value. The code -1 takes the last one."""
-    for row in range(len(codes)):
-        out[row] = values[codes[row]]
+    """Write each row's values, to a row of `out` for each of their columns. The code -1 takes the last ones."""
+    for first in range(0, len(codes), 1024):  # so that a code's values are still in the cache for the next column
+        for column in range(uint64(len(out))):
+            for row in range(uint64(first), uint64(min(first + 1024, len(codes)))):
+                out[column, row] = values[codes[row], column]

@@ -14,7 +14,8 @@ from numpy.lib.stride_tricks import as_strided
 from numpy.typing import NDArray
 
 from distenc.kernels.compiler import add_label, inline, kernel, prefetch
-from distenc.kernels.sums import Floats, new_running, sums_of
+from distenc.kernels.running import new_running, sums_of
+from distenc.kernels.sums import Floats
 
 _AHEAD = 8  # rows
 _SAMPLED_ROWS = 500
@@ -36,10 +37,10 @@ def sum_tile(tile: NDArray[Any], labels: Floats, codes: Codes | None = None) -> 
         if not max(size - 1, 0) <= largest <= most:
             return None
         earlier, size = running, max(int(largest) + 2, min(2 * size, most + 2))
-        running = new_running(width * size).reshape(width, size, 4)
+        running = new_running(width * size, 1, 2).reshape(width, size, 4)
         running[:, : earlier.shape[1]] = earlier
         row = _add_rows(*_flat(tile, writeable=False), row, labels, running, *kept)
-    return sums_of(running.reshape(-1, 4)).reshape(width, -1, 2)
+    return sums_of(running.reshape(-1, 1, 4), 2).reshape(width, -1, 2)
 
 
 def look_up_tile(tile: NDArray[Any], values: Floats, out: NDArray[Any]) -> None:

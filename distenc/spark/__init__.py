@@ -9,7 +9,19 @@ from collections.abc import Sequence
 
 from pyspark import keyword_only
 
-from distenc.encoders import Columns, Dtype, Missing, Prior, Smoothing, Unseen
+from distenc.encoders import (
+    Classes,
+    Columns,
+    Dtype,
+    Missing,
+    Outputs,
+    Parents,
+    Positive,
+    Prior,
+    Smoothing,
+    TargetType,
+    Unseen,
+)
 from distenc.schemes import Shuffled
 from distenc.spark._params import CatBoostParams, TargetParams, setter
 from distenc.spark._stages import EncoderEstimator, EncoderModel
@@ -27,14 +39,14 @@ class CatBoostEncoder(CatBoostParams, EncoderEstimator):
     Parameters
     ----------
     inputCols : list
-        The keys: a column's name, or a tuple of names for their cross.
+        The keys: a column's name, a `distenc.Binned`, or a tuple of those for their cross.
     outputCols : list of str, optional
         By default ``city_te``, and ``city__shop_te`` for a cross.
-    labelCol : str
-        The target.
+    labelCol : str or list of str
+        The targets.
     orderCol : str, list of str or Shuffled
         As ``order_by`` in `distenc.CatBoostEncoder`. Training values need it.
-    smoothing, prior, minCount, unseen, missing, positive, dtype
+    smoothing, prior, minCount, unseen, missing, weightCol, outputs, parents, targetType, positive, classes, dtype
         As in `distenc.CatBoostEncoder`.
     """
 
@@ -48,14 +60,19 @@ class CatBoostEncoder(CatBoostParams, EncoderEstimator):
         *,
         inputCols: Columns | None = None,
         outputCols: Sequence[str] | None = None,
-        labelCol: str = "label",
+        labelCol: str | Sequence[str] = "label",
         orderCol: str | Sequence[str] | Shuffled | None = None,
         smoothing: Smoothing = 1.0,
         prior: Prior = "mean",
         minCount: int = 2,
         unseen: Unseen = "prior",
         missing: Missing = "category",
-        positive: str | None = None,
+        weightCol: str | None = None,
+        outputs: Outputs = "mean",
+        parents: Parents = None,
+        targetType: TargetType = "auto",
+        positive: Positive = None,
+        classes: Classes = None,
         dtype: Dtype = "float64",
     ) -> None:
         super().__init__()
@@ -76,7 +93,7 @@ class TargetEncoder(TargetParams, EncoderEstimator):
     numFolds, foldBy, foldCol, seed
         As ``folds``, ``fold_by``, ``fold_column`` and ``seed`` in `distenc.TargetEncoder`. Training
         values need `foldBy` or `foldCol`.
-    smoothing, prior, minCount, unseen, missing, positive, dtype
+    smoothing, prior, minCount, unseen, missing, weightCol, outputs, parents, targetType, positive, classes, dtype
         As in `distenc.TargetEncoder`.
     """
 
@@ -91,7 +108,7 @@ class TargetEncoder(TargetParams, EncoderEstimator):
         *,
         inputCols: Columns | None = None,
         outputCols: Sequence[str] | None = None,
-        labelCol: str = "label",
+        labelCol: str | Sequence[str] = "label",
         numFolds: int = 5,
         foldBy: str | Sequence[str] | None = None,
         foldCol: str | None = None,
@@ -101,7 +118,12 @@ class TargetEncoder(TargetParams, EncoderEstimator):
         minCount: int = 1,
         unseen: Unseen = "prior",
         missing: Missing = "category",
-        positive: str | None = None,
+        weightCol: str | None = None,
+        outputs: Outputs = "mean",
+        parents: Parents = None,
+        targetType: TargetType = "auto",
+        positive: Positive = None,
+        classes: Classes = None,
         dtype: Dtype = "float64",
     ) -> None:
         super().__init__()

@@ -1,12 +1,12 @@
 """The params of the Spark ML stages, and the core encoder that they stand for.
 
-Spark saves a param as JSON, also within a grid, so a `Sigmoid` or a `Shuffled` is held as a dict.
+Spark saves a param as JSON, also within a grid, so other objects are held as dicts of their fields.
 """
 
 from __future__ import annotations
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import asdict
 from typing import Any, ClassVar, TypeVar
 
@@ -15,6 +15,7 @@ from pyspark.ml.param import Param, Params
 
 from distenc import encoders, parameters
 from distenc.base import Encoder
+from distenc.bins import Binned
 from distenc.errors import DistencError, InvalidValueError
 from distenc.schemes import Shuffled
 from distenc.smoothing import Sigmoid
@@ -24,20 +25,35 @@ Stage = TypeVar("Stage", bound=Params)
 #: The core's name for each param that has another.
 _CORE_NAMES = {
     "inputCols": "columns", "labelCol": "target", "minCount": "min_count",
+    "weightCol": "weight", "targetType": "target_type",
     "orderCol": "order_by", "numFolds": "folds", "foldBy": "fold_by", "foldCol": "fold_column",
 }  # fmt: skip
 
 
 def _held(value: Any) -> Any:
-    if isinstance(value, Sigmoid | Shuffled):
+    if isinstance(value, Sigmoid | Shuffled | Binned):
         return {name: _held(field) for name, field in asdict(value).items()}
+    if isinstance(value, Mapping) and not _class_of(value):
+        return {"items": _held(list(value.items()))}  # JSON's keys can only be text
     if parameters.is_listing(value):
         return list(map(_held, value))
     return value.item() if isinstance(value, np.generic) else value
 
 
+def _class_of(held: Mapping[Any, Any]) -> Any:
+    """What makes a held dict into what was given. None if it is not held yet."""
+    classes = {"midpoint width": Sigmoid, "columns seed": Shuffled, "edges name": Binned, "items": _dict}
+    return classes.get(" ".join(sorted(map(str, held))))
+
+
+def _dict(items: list[Any]) -> dict[Any, Any]:
+    return {tuple(key) if isinstance(key, list) else key: value for key, value in _given(items)}
+
+
 def _given(held: Any) -> Any:
-    return (Sigmoid if "width" in held else Shuffled)(**held) if isinstance(held, dict) else held
+    if isinstance(held, dict):
+        return _class_of(held)(**held)
+    return list(map(_given, held)) if isinstance(held, list) else held
 
 
 def _param(name: str, doc: str) -> Param[Any]:
@@ -65,14 +81,19 @@ class EncoderParams(Params):
     #: What to set so that training values are possible.
     _REMEDY: ClassVar[str]
 
-    inputCols = _param("inputCols", "The keys: a column's name, or a tuple of names for their cross.")
-    outputCols = _param("outputCols", "A name for each key's output. By default city_te, and city__shop_te.")
-    labelCol = _param("labelCol", "The target: numbers, booleans, or text with two classes.")
+    inputCols = _param("inputCols", "The keys: a column's name, a distenc.Binned, or a tuple of those for a cross.")
+    outputCols = _param("outputCols", "A name for each output. By default city_te, and city__shop_te.")
+    labelCol = _param("labelCol", "The target, or a list of them: numbers, booleans, or text.")
     smoothing = _param("smoothing", "The prior's weight in rows, a distenc.Sigmoid, or 'auto'.")
     prior = _param("prior", "A number, 'mean' or 'visible'.")
     minCount = _param("minCount", "A category with fewer labelled rows gets the prior.")
     unseen = _param("unseen", "What a new category gets: 'prior', 'null' or 'error'.")
     missing = _param("missing", "What a null gets: 'category', 'prior', 'null' or 'error'.")
+    weightCol = _param("weightCol", "A column of weights, from 0 up.")
+    outputs = _param("outputs", "Any of 'mean', 'count', 'share', 'variance' and 'woe'.")
+    parents = _param("parents", "For a key, another one whose value in the same row is its prior.")
+    targetType = _param("targetType", "'auto', or 'multiclass' for an output for each class.")
+    classes = _param("classes", "All classes of the target. By default those of the fit.")
     positive = _param("positive", "The class of a text target that counts as 1.")
     dtype = _param("dtype", "The outputs' type: 'float64' or 'float32'.")
 
@@ -80,6 +101,8 @@ class EncoderParams(Params):
     getSmoothing, getPrior, getMinCount = getter("smoothing"), getter("prior"), getter("minCount")
     getUnseen, getMissing = getter("unseen"), getter("missing")
     getPositive, getDtype = getter("positive"), getter("dtype")
+    getWeightCol, getOutputs, getParents = getter("weightCol"), getter("outputs"), getter("parents")
+    getTargetType, getClasses = getter("targetType"), getter("classes")
     setOutputCols = setter("outputCols")
 
     def __init__(self) -> None:

@@ -23,22 +23,29 @@ _TRAINING_VALUES: WeakKeyDictionary[Any, WeakKeyDictionary[DataFrame, DataFrame]
 
 
 class _Stage(EncoderParams):
-    def _outputs(self, encoder: Encoder, frame: DataFrame) -> list[str]:
+    def _outputs(self, encoder: Encoder, frame: DataFrame) -> list[str] | None:
+        """Their names. None before a fit that decides how many there are."""
+        if not (encoder._model or all(target.counted for target in encoder._recipe().targets)):
+            return None
         given, default = self.getOutputCols(), encoder.output_columns
         outputs = default if given is None else list(parameters.names("outputCols", given))
         if len(outputs) != len(default):
-            raise InvalidValueError(f"outputCols has {len(outputs)} names, but inputCols has {len(default)} keys.")
+            raise InvalidValueError(
+                f"outputCols has {len(outputs)} names, but there are {len(default)} outputs: {default}."
+            )
         schema.check_free(frame.columns, outputs, ignore_case=True)
         return outputs
 
     def _encode(self, encoder: Encoder, method: Callable[[DataFrame], DataFrame], frame: DataFrame) -> DataFrame:
         """Call a method of the core encoder, and name the outputs. A column that has the core's name for one waits."""
         names, outputs = frame.columns, self._outputs(encoder, frame)
-        if outputs == encoder.output_columns:
+        if self.getOutputCols() is None:
             return method(frame)
-        taken = set(map(str.lower, encoder.output_columns)) - set(map(str.lower, encoder._recipe().inputs))
+        taken = set(map(str.lower, encoder.output_columns if outputs else ()))
+        taken -= set(map(str.lower, encoder._recipe().inputs))
         aside = [f"__distenc_aside_{at}" if name.lower() in taken else name for at, name in enumerate(names)]
-        return method(frame if aside == names else frame.toDF(*aside)).toDF(*names, *outputs)
+        encoded = method(frame if aside == names else frame.toDF(*aside))
+        return encoded.toDF(*names, *(outputs or self._outputs(encoder, frame) or ()))
 
     def _train(self, encoder: Encoder, frame: DataFrame) -> DataFrame:
         if not encoder._scheme().columns:
@@ -84,6 +91,8 @@ class EncoderEstimator(_Stage, Estimator[Any], MLReadable[Any], MLWritable):
     setInputCols, setLabelCol, setSmoothing = setter("inputCols"), setter("labelCol"), setter("smoothing")
     setPrior, setMinCount, setUnseen = setter("prior"), setter("minCount"), setter("unseen")
     setMissing, setPositive, setDtype = setter("missing"), setter("positive"), setter("dtype")
+    setWeightCol, setOutputs, setParents = setter("weightCol"), setter("outputs"), setter("parents")
+    setTargetType, setClasses = setter("targetType"), setter("classes")
 
     def setParams(self, **params: Any) -> Any:
         """Set any of the constructor's arguments, and return the stage."""

@@ -17,10 +17,12 @@ from distenc.backends.local.frames import rows_of
 from distenc.backends.local.order import span_of
 from distenc.errors import InvalidValueError
 from distenc.keys import Key
+from distenc.labels import Moments
 from distenc.recipe import Recipe
 from distenc.spans import Span
-from distenc.statistics import Moments, Statistics, merge
+from distenc.statistics import Statistics, merge
 from distenc.stored import Stored
+from distenc.targets import Target
 from distenc.training import cell_keys, totals_and_seen
 
 
@@ -74,7 +76,7 @@ def aggregate(graph: Graph, parts: Sequence[Task], recipe: Recipe, offsets: Sequ
     buckets, planned = plan.deal(graph, again), graph.constant(plan)
     counts = graph.compute([graph.add(_store, bucket, at, planned, shared) for at, bucket in enumerate(buckets)])
     graph.forget(again)
-    if sum(counts) != found.moments.count * len(large):
+    if sum(counts) != found.moments.counts.sum() * len(large):
         raise InvalidValueError(errors.changed_input("the number of labels differs"))
     totals = {at: plan.written("totals", at, len(recipe.keys[at])) for at in large}
     stored = {at: plan.written("cells", at) for at in large} if job.by_cell else totals
@@ -83,10 +85,12 @@ def aggregate(graph: Graph, parts: Sequence[Task], recipe: Recipe, offsets: Sequ
     )
 
 
-def classes(graph: Graph, parts: Sequence[Task], target: str) -> list[str]:
-    name = graph.constant(pd.Index([target]))
-    found: list[str] = graph.compute([graph.reduce([graph.add(_classes, part, name) for part in parts], _unite)])[0]
-    return found
+def classes(graph: Graph, parts: Sequence[Task], target: Target) -> list[str]:
+    """The first partition may be enough to tell that there are too many."""
+    shared = graph.constant(target)
+    tasks = [graph.add(_classes, part, shared) for part in parts]
+    found: list[str] = graph.compute(tasks[:1])[0] if target.is_multiclass else []
+    return found if len(found) > target.most_classes else graph.compute([graph.reduce(tasks, _unite, shared)])[0]
 
 
 def _summarize(frame: pd.DataFrame, job: _Job, offset: int) -> Totals:
@@ -97,7 +101,7 @@ def _summarize(frame: pd.DataFrame, job: _Job, offset: int) -> Totals:
         rows = rows.with_folds(job.recipe.scheme)
     statistics = [key and aggregate_rows(rows.key(key), labels)[1] for key in job.keys]
     fingerprints = [rows.fingerprint(job.recipe)] if job.by_cell else []
-    return Totals(Moments.of(labels), statistics, fingerprints, span_of(rows, job.recipe.scheme))
+    return Totals(Moments.of(labels, job.recipe), statistics, fingerprints, span_of(rows, job.recipe.scheme))
 
 
 def _merge(parts: list[Totals], job: _Job) -> Totals:
@@ -106,7 +110,7 @@ def _merge(parts: list[Totals], job: _Job) -> Totals:
     merged = within(job.budget, merged, len(job.recipe.keys))
     fingerprints = [fingerprint for part in parts for fingerprint in part.fingerprints]
     span = spans.covering(job.recipe.scheme, [part.span for part in parts])
-    return Totals(sum((part.moments for part in parts), Moments()), merged, fingerprints, span)
+    return Totals(Moments.together((part.moments for part in parts), job.recipe), merged, fingerprints, span)
 
 
 def _store(letters: list[dict[int, Statistics]], bucket: int, large: LargeKeys, job: _Job) -> float:
@@ -125,9 +129,9 @@ def _store(letters: list[dict[int, Statistics]], bucket: int, large: LargeKeys, 
     return labels
 
 
-def _classes(frame: pd.DataFrame, name: pd.Index) -> list[str]:
-    return rows_of(frame).classes(name[0])
+def _classes(frame: pd.DataFrame, target: Target) -> list[str]:
+    return rows_of(frame).classes(target)
 
 
-def _unite(parts: list[list[str]]) -> list[str]:
-    return sorted(set().union(*parts))[:3]
+def _unite(parts: list[list[str]], target: Target) -> list[str]:
+    return sorted(set().union(*parts))[: target.most_classes + 1]

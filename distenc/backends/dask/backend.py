@@ -8,12 +8,14 @@ import pyarrow as pa
 
 from distenc import keys
 from distenc.backends import Backend
-from distenc.backends.dask import aggregate, lookup, scan
+from distenc.backends.dask import aggregate, lookup, sample, scan
 from distenc.backends.dask.graph import Graph, meta_of, warn_of_conversion, work_folder
 from distenc.backends.local import frames
 from distenc.files import Place
 from distenc.model import Fitting, Model
 from distenc.recipe import Recipe
+from distenc.sampling import Sample
+from distenc.targets import Target
 
 
 class DaskBackend(Backend):
@@ -33,14 +35,15 @@ class DaskBackend(Backend):
     def work_folder(self) -> Place:
         return work_folder()
 
-    def classes(self, target: str) -> list[str]:
-        if keys.kind(self.type_of(target)) not in ("text", "nulls"):
+    def classes(self, target: Target) -> list[str]:
+        kind = keys.kind(self.type_of(target.name))
+        if not (target.has_classes(kind) or kind == "nulls"):
             return []
         graph = Graph()
-        found = aggregate.classes(graph, graph.partitions(self.frame[[target]]), target)
+        found = aggregate.classes(graph, graph.partitions(self.frame[[target.name]]), target)
         numbers = pd.to_numeric(pd.Series(found), errors="coerce")
-        if len(found) == 2 and numbers.notna().all() and list(numbers) != [0, 1]:
-            warn_of_conversion(f"The target {target!r} holds numbers as text, which count as the classes {found}.")
+        if not target.is_multiclass and len(found) == 2 and numbers.notna().all() and list(numbers) != [0, 1]:
+            warn_of_conversion(f"The target {target.name!r} holds numbers as text, which count as the classes {found}.")
         return found
 
     def aggregate(self, recipe: Recipe) -> Model:
@@ -56,6 +59,9 @@ class DaskBackend(Backend):
 
     def look_up(self, model: Model) -> dd.DataFrame:
         return lookup.look_up(self.frame, model)
+
+    def sample(self, recipe: Recipe, wanted: int) -> Sample:
+        return sample.sample(self.frame, recipe, wanted)
 
 
 BACKEND = DaskBackend

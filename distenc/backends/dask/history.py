@@ -7,8 +7,9 @@ import pyarrow as pa
 
 from distenc.backends.dask.aggregate import Summary
 from distenc.backends.dask.graph import Graph, Task
+from distenc.labels import Moments
 from distenc.model import Model
-from distenc.statistics import Moments, Statistics
+from distenc.statistics import Statistics
 from distenc.stored import Stored
 from distenc.training import scanned_tables
 
@@ -24,12 +25,12 @@ def history_leaves(graph: Graph, history: Model) -> list[Task]:
 
 def _recall(history: Model, number: int) -> Summary:
     """All sums are settled. The moments are left out, as the driver has them."""
-    parts = []
+    parts, nothing = [], np.zeros((1, *history.recipe.shape))
     for table in scanned_tables(history):
         if isinstance(table, Stored):
             part = table.part(number) if number < len(table.files) else None
         else:
             part = None if number else table
-        part = part or Statistics(tuple(pa.nulls(1) for _ in table.types), np.zeros((1, 2)))  # no leaf is empty
+        part = part or Statistics(tuple(pa.nulls(1) for _ in table.types), nothing)  # no leaf is empty
         parts.append(Statistics(part.categories, np.hstack([part.sums, np.zeros_like(part.sums)])))
-    return Summary(Moments(), parts)
+    return Summary(Moments.together([], history.recipe), parts)

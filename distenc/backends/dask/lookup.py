@@ -88,4 +88,4 @@ def _encode(frame: pd.DataFrame, number: int, job: _Job, fetched: join.Fetched |
     if fetched:
         fetched.check(rows)
         lookups = [fetched.parts.get(at, lookup) for at, lookup in enumerate(lookups)]
-    return results.attach(frame, recipe.outputs, look_up_rows(rows, lookups, recipe.dtype))
+    return results.attach(frame, recipe.outputs, look_up_rows(rows, lookups, recipe))

@@ -21,7 +21,7 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 
-from distenc import kernels, options
+from distenc import options
 from distenc.backends.dask import blocks
 from distenc.backends.dask.aggregate import Summary
 from distenc.backends.dask.exchange import exchange
@@ -32,9 +32,10 @@ from distenc.backends.local import frames, results
 from distenc.backends.local.order import Order
 from distenc.backends.local.scan import scan_block
 from distenc.carries import Run, settled
+from distenc.labels import Moments
 from distenc.model import Fitting, Model
 from distenc.recipe import Recipe
-from distenc.statistics import Floats, Moments, Statistics, factorize
+from distenc.statistics import Floats, Statistics, factorize
 from distenc.training import OrderedRules, scanned_keys
 
 #: By a key's position.
@@ -163,15 +164,13 @@ def _leaf(frame: pd.DataFrame, recipe: Recipe) -> _Leaf:
     rows.check(recipe)
     order = Order.of(rows, recipe.scheme)
     latest = order.stored_rows(np.arange(order.visible[-1] if rows.size else 0, rows.size))
-    settled_labels = labels.copy()
-    settled_labels[latest] = np.nan
-    summaries = []
+    earlier, pending, summaries = labels.without(latest), labels.take(latest), []
     for key in scanned_keys(recipe):
         codes, categories, size = factorize(rows.key(key), rows.size)
-        before = kernels.sum_labels(codes, settled_labels, size)
-        pending = kernels.sum_labels(codes[latest], labels[latest], size)
-        summaries.append(Statistics(categories, np.hstack([before, pending])))
-    return _Leaf(Moments.of(labels), summaries, blocks.Sample.of(rows, recipe.scheme, order), rows.fingerprint(recipe))
+        sums = np.hstack([earlier.sums(codes, size), pending.sums(codes[latest], size)])
+        summaries.append(Statistics(categories, sums))
+    sample = blocks.Sample.of(rows, recipe.scheme, order)
+    return _Leaf(Moments.of(labels, recipe), summaries, sample, rows.fingerprint(recipe))
 
 
 def _branch(children: list[Summary], advances: list[bool], recipe: Recipe, budget: int) -> _Branch:
@@ -183,7 +182,7 @@ def _branch(children: list[Summary], advances: list[bool], recipe: Recipe, budge
         merged.append(runs[position].walk(parts, advances)[0] if position in runs else None)
     merged = within(budget, merged, len(recipe.keys))
     kept = {position: run for position, run in runs.items() if merged[position]}
-    return _Branch(sum((child.moments for child in children), Moments()), merged, kept)
+    return _Branch(Moments.together((child.moments for child in children), recipe), merged, kept)
 
 
 def _totals(root: Summary) -> Summary:

@@ -6,11 +6,11 @@ from collections.abc import Sequence
 
 import pyarrow as pa
 
-from distenc import kernels
-from distenc.statistics import Codes, Floats, Statistics, factorize
+from distenc.labels import Labels
+from distenc.statistics import Codes, Statistics, factorize
 
 
-def aggregate(columns: Sequence[pa.ChunkedArray], labels: Floats) -> tuple[Codes, Statistics]:
+def aggregate(columns: Sequence[pa.ChunkedArray], labels: Labels) -> tuple[Codes, Statistics]:
     """Each row's code, and the statistics of every code, also of those without a label."""
     codes, categories, size = factorize(columns, len(labels))
-    return codes, Statistics(categories, kernels.sum_labels(codes, labels, size))
+    return codes, Statistics(categories, labels.sums(codes, size))

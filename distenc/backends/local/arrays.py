@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from distenc import schema
 from distenc.backends import backend_for
 from distenc.backends.local import frames
 from distenc.errors import InvalidValueError
@@ -27,6 +28,19 @@ def column_of(name: str, values: Any, rows: int | None = None) -> pa.ChunkedArra
     if rows is not None and len(column) != rows:
         raise InvalidValueError(f"{name} has {len(column):,} values, but there are {rows:,} rows. Give one for each.")
     return column
+
+
+def columns_of(name: str, values: Any, rows: int) -> dict[str, pa.ChunkedArray]:
+    """One column under `name`, or several under their own names if those are text, and else numbered."""
+    if hasattr(values, "columns") and len(values.columns) > 1:
+        names = backend_for(values).names
+        schema.check_present(list(map(str, names)), list(map(str, names)), ignore_case=False)
+        named = {own if isinstance(own, str) else f"{name}{at}": values[own] for at, own in enumerate(names)}
+    elif isinstance(values, np.ndarray | list | tuple) and np.shape(values)[1:2] > (1,):
+        named = {f"{name}{at}": column for at, column in enumerate(as_array(values).swapaxes(0, 1))}
+    else:
+        named = {name: values}
+    return {own: column_of(own, column, rows) for own, column in named.items()}
 
 
 def _column(name: str, values: Any) -> pa.ChunkedArray:

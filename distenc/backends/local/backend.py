@@ -17,13 +17,17 @@ from distenc.backends.local.aggregate import aggregate
 from distenc.backends.local.lookup import look_up
 from distenc.backends.local.order import Order, span_of
 from distenc.backends.local.rows import Rows
+from distenc.backends.local.sample import groups_of, kept
 from distenc.backends.local.scan import Scan, Start, carry_from
+from distenc.backends.local.terms import Terms
 from distenc.backends.local.tiles import fit_tiles
+from distenc.labels import Labels, Moments
 from distenc.merging import merged_table
 from distenc.model import FittedKey, Fitting, Model
 from distenc.recipe import Recipe
-from distenc.smoothing import Rule
-from distenc.statistics import Floats, Moments, Statistics
+from distenc.sampling import Sample, chance_of
+from distenc.statistics import Statistics
+from distenc.targets import Target
 from distenc.training import CellRules, cell_keys, scanned_keys, scanned_tables, totals_and_seen
 
 
@@ -43,7 +47,7 @@ class LocalBackend(Backend):
     def type_of(self, name: str) -> pa.DataType:
         return pa.null()
 
-    def classes(self, target: str) -> list[str]:
+    def classes(self, target: Target) -> list[str]:
         return self.rows.classes(target)
 
     def aggregate(self, recipe: Recipe) -> Model:
@@ -58,11 +62,11 @@ class LocalBackend(Backend):
         rows = self.rows
         labels, fitting = self._labels(recipe)
         fitting, past = fitting.after(history), scanned_tables(history) if history else []
-        scan = Scan(recipe, Order.of(rows, recipe.scheme), labels, fitting.prior)
+        scan = Scan(recipe, Order.of(rows, recipe.scheme), labels, fitting.baseline)
         if () in scanned_keys(recipe):
-            carry = carry_from(past[-1], (), Statistics((), np.zeros((1, 2)))) if past else np.empty((1, 0))
-            scan.set_visible_prior(Start(np.zeros(rows.size, np.int32), carry))
-        outputs = rows.new_outputs(recipe)
+            carry = carry_from(past[-1], (), Statistics((), np.zeros((1, *recipe.shape)))) if past else None
+            scan.set_baseline(Start(np.zeros(rows.size, np.int32), 1, carry))
+        terms = Terms(recipe, rows.size)
 
         def encode(rows: Rows, position: int) -> FittedKey:
             key, columns = recipe.keys[position], rows.key(recipe.keys[position])
@@ -71,37 +75,45 @@ class LocalBackend(Backend):
                 fitted = fitting.fit(merged_table(key, past[position], statistics.labelled(), self.work_folder))
                 carry = carry_from(past[position], key, statistics)
             else:
-                fitted, carry = fitting.fit(statistics), np.empty((len(statistics), 0))
-            scan.write(columns, Start(codes, carry), Rule(fitted.smoothing), outputs[position])
+                fitted, carry = fitting.fit(statistics), None
+            rule = fitting.rule(position, fitted, ordered=True)
+            scan.write(columns, Start(codes, len(statistics), carry), rule, terms[position])
             return fitted
 
-        return _fit(rows, fitting, encode, {}), self._attach(recipe, outputs)
+        return _fit(rows, fitting, encode, {}), self._attach(recipe, terms.outputs())
 
     def look_up_cells(self, recipe: Recipe) -> tuple[Model, Any]:
         labels, fitting = self._labels(recipe)
         rows = self.rows.with_folds(recipe.scheme)
-        outputs, keys = rows.new_outputs(recipe), cell_keys(recipe)
-        rules = CellRules.of(fitting, *(aggregate(rows.key(key), labels)[1] for key in keys[len(outputs) :]))
+        terms, keys = Terms(recipe, rows.size), cell_keys(recipe)
+        rules = CellRules.of(fitting, *(aggregate(rows.key(key), labels)[1] for key in keys[len(recipe.keys) :]))
 
         def encode(rows: Rows, position: int) -> FittedKey:
             codes, cells = aggregate(rows.key(keys[position]), labels)
             totals, seen = totals_and_seen(recipe, cells)
             fitted = fitting.fit(totals)
-            kernels.gather(rules.values(fitting.rule(fitted), cells, seen), codes, outputs[position])
+            kernels.gather(rules.values(fitting.rule(position, fitted), cells, seen), codes, terms[position])
             return fitted
 
-        tiled = fit_tiles(rows, fitting, labels, outputs) if rows.folds is None else {}
-        return _fit(rows, fitting, encode, tiled), self._attach(recipe, outputs)
+        tiled = fit_tiles(rows, fitting, labels, terms.values) if rows.folds is None else {}
+        return _fit(rows, fitting, encode, tiled), self._attach(recipe, terms.outputs())
 
     def look_up(self, model: Model) -> Any:
         recipe = model.recipe
-        outputs = look_up(self.rows, model.lookups, recipe.dtype)
-        return self._attach(recipe, outputs, nulls="null" in (recipe.unseen, recipe.missing))
+        outputs = look_up(self.rows, model.lookups, recipe)
+        return self._attach(
+            recipe, outputs, nulls="null" in (recipe.unseen, recipe.missing) or "variance" in recipe.kinds
+        )
 
-    def _labels(self, recipe: Recipe) -> tuple[Floats, Fitting]:
+    def sample(self, recipe: Recipe, wanted: int) -> Sample:
+        groups = groups_of(self.rows, recipe)
+        chance = chance_of(wanted, int(groups["rows"].sum()))
+        return Sample.of(kept(groups, chance), chance, recipe)
+
+    def _labels(self, recipe: Recipe) -> tuple[Labels, Fitting]:
         labels = self.rows.labels(recipe)
         self.rows.check(recipe)
-        return labels, Fitting(recipe, Moments.of(labels), span_of(self.rows, recipe.scheme))
+        return labels, Fitting(recipe, Moments.of(labels, recipe), span_of(self.rows, recipe.scheme))
 
 
 def _fit(rows: Rows, fitting: Fitting, fit_key: Callable[[Rows, int], FittedKey], done: dict[int, FittedKey]) -> Model:

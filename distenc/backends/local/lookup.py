@@ -11,9 +11,11 @@ from numpy.typing import NDArray
 
 from distenc import kernels, keys
 from distenc.backends.local.rows import Rows
+from distenc.backends.local.terms import Terms
 from distenc.errors import InvalidValueError
 from distenc.hashing import hash_columns
-from distenc.lookup import Lookup, Refusal, StoredLookup
+from distenc.lookup import Fallback, Lookup, Refusal, StoredLookup
+from distenc.recipe import Recipe
 
 
 class _Prepared:
@@ -24,16 +26,16 @@ class _Prepared:
         self.index = kernels.Index(types)
         codes = self.index.add(categories, len(values))
         # The last entry is for code -1. Code 0, all nulls, is in every index but not in every lookup.
-        self.values = np.full(len(self.index) + 1, np.nan if isinstance(lookup.unseen, Refusal) else lookup.unseen)
+        self.values = np.tile(lookup.padding, (len(self.index) + 1, 1))
         self.values[codes] = values
         self.lowest_known = 0 if (codes == 0).any() else 1
         self.float_bits = lookup.float_bits(types)
 
 
-def look_up(rows: Rows, lookups: Sequence[Lookup | StoredLookup], dtype: str) -> NDArray[Any]:
-    outputs = np.empty((len(lookups), rows.size), dtype)
-    rows.each(lambda rows, at: _look_up(rows, lookups[at], outputs[at]), [lookup.key for lookup in lookups])
-    return outputs
+def look_up(rows: Rows, lookups: Sequence[Lookup | StoredLookup], recipe: Recipe) -> NDArray[Any]:
+    terms = Terms(recipe, rows.size)
+    rows.each(lambda rows, at: _look_up(rows, lookups[at], terms[at]), [lookup.key for lookup in lookups])
+    return terms.outputs()
 
 
 class Wanted:
@@ -83,8 +85,8 @@ def _fitting(column: pa.ChunkedArray, categories: pa.Array) -> pa.ChunkedArray:
     return column
 
 
-def _fall_back(out: NDArray[Any], where: NDArray[np.bool_], fallback: float | Refusal) -> None:
+def _fall_back(out: NDArray[Any], where: NDArray[np.bool_], fallback: Fallback) -> None:
     if not isinstance(fallback, Refusal):
-        out[where] = fallback
+        out[:, where] = np.array(fallback)[:, None]
     elif where.any():
         raise InvalidValueError(fallback.message)

@@ -14,7 +14,9 @@ from numpy.typing import NDArray
 
 from distenc import kernels
 from distenc.backends.local.tiles import WIDTH
-from distenc.smoothing import Rule
+from distenc.formulas import Sums
+from distenc.model import Fitting
+from distenc.smoothing import shrunk
 from distenc.statistics import Floats
 
 #: A value takes a quarter of the room of a running sum, so a lookup can be that much wider.
@@ -24,10 +26,12 @@ _ROWS_AT_A_TIME = 25_000
 
 
 class FittedTiles:
-    def __init__(self, matrix: NDArray[Any], labels: Floats, rule: Rule, prior: float) -> None:
+    def __init__(self, matrix: NDArray[Any], labels: Floats, fitting: Fitting) -> None:
         def fit(first: int) -> Floats | None:
-            sums = kernels.sum_tile(matrix[:, first : first + WIDTH], labels)
-            return None if sums is None else rule.value(sums[:, :, 0], sums[:, :, 1], prior)
+            if (sums := kernels.sum_tile(matrix[:, first : first + WIDTH], labels)) is None:
+                return None
+            recipe, seen = fitting.recipe, Sums.of(np.moveaxis(sums, -1, 0))
+            return np.asarray(shrunk(recipe.smoothing, recipe.min_count, seen, seen.total, fitting.priors[0]))
 
         starts = range(0, matrix.shape[1] if _is_row_major(matrix) else 0, WIDTH)
         with ThreadPoolExecutor(pa.cpu_count()) as pool:

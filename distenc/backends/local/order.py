@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -13,8 +13,11 @@ from numpy.typing import NDArray
 
 from distenc import keys
 from distenc.backends.local.rows import Rows
+from distenc.labels import Labels
 from distenc.schemes import Scheme
 from distenc.spans import Span
+
+ByRow = TypeVar("ByRow", NDArray[Any], Labels)
 
 
 @dataclass(frozen=True)
@@ -43,7 +46,7 @@ class Order:
             np.maximum.accumulate(visible, out=visible)
         return cls(permutation, visible)
 
-    def arrange(self, values: NDArray[Any]) -> NDArray[Any]:
+    def arrange(self, values: ByRow) -> ByRow:
         return values if self.permutation is None else values.take(self.permutation)
 
     def stored_rows(self, positions: slice | NDArray[np.int64]) -> Any:

@@ -13,12 +13,15 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from distenc import errors, kernels, keys, schema
+from distenc.backends.local.targets import classes_in, labels_of
+from distenc.bins import Binned, Member
 from distenc.errors import InvalidValueError
 from distenc.hashing import hash_columns
 from distenc.keys import Key
+from distenc.labels import Labels
 from distenc.recipe import Recipe
 from distenc.schemes import Folded, Ordered, Scheme
-from distenc.statistics import Floats
+from distenc.targets import Target
 from distenc.training import FOLD
 
 Result = TypeVar("Result")
@@ -40,10 +43,6 @@ class Rows:
     numbers: Callable[[str], NDArray[Any] | None] = lambda name: None
     folds: pa.ChunkedArray | None = None
 
-    def new_outputs(self, recipe: Recipe) -> NDArray[Any]:
-        """Room for the outputs, one after the other, which a frame can adopt without a copy."""
-        return np.empty((len(recipe.keys), self.size), recipe.dtype)
-
     def each(self, work: Callable[[Rows, int], Result], keys: Sequence[Key]) -> list[Result]:
         """Do each key's work, given the rows and the key's position. It runs in threads if that pays."""
         if self.size < _FEWEST_ROWS_FOR_THREADS:
@@ -52,7 +51,7 @@ class Rows:
 
         def run(start: int) -> list[Result]:
             batch = keys[start : start + step]
-            ready = self.read_together([key[0] for key in batch]) if step > 1 else {}
+            ready = self.read_together([key[0] for key in batch if isinstance(key[0], str)]) if step > 1 else {}
             rows = replace(self, read=lambda name: ready[name] if name in ready else self.read(name))
             return [work(rows, start + position) for position in range(len(batch))]
 
@@ -73,33 +72,30 @@ class Rows:
 
     def _variety(self, key: Key) -> int:
         """The categories among the first rows, or in a dictionary."""
-        columns = [keys.canonical(name, self.read(name)[:_SAMPLED_ROWS]) for name in key if name != FOLD]
+        names = (name for name in key if isinstance(name, str) and name != FOLD)
+        columns = [keys.canonical(name, self.read(name)[:_SAMPLED_ROWS]) for name in names]
         return sum(
             len(c.chunk(0).dictionary if pa.types.is_dictionary(c.type) else keys.decoded(c).unique()) for c in columns
         )
 
     def key(self, key: Key) -> list[pa.ChunkedArray]:
-        return [self.folds if name == FOLD else keys.canonical(name, self.read(name)) for name in key]
+        return list(map(self._member, key))
 
-    def classes(self, target: str) -> list[str]:
-        column = self.read(target)
-        if keys.category_type(column.type) != keys.TEXT:
-            return []
-        found: list[str] = pc.unique(keys.decoded(column).cast(keys.TEXT)).drop_null()[:3].to_pylist()
-        return found
+    def _member(self, member: Member) -> pa.ChunkedArray:
+        if not isinstance(member, Binned):
+            return self.folds if member == FOLD else keys.canonical(member, self.read(member))
+        column = keys.decoded(self.read(member.name))
+        if keys.is_missing(column).all():  # pandas gives such a column an arbitrary type
+            return pa.chunked_array([pa.nulls(len(column), pa.int64())])
+        schema.check_numbers("binned", member.name, column.type)
+        numbers = keys.floats(column).to_numpy()
+        return pa.chunked_array([pa.array(np.searchsorted(member.edges, numbers, "right"), mask=np.isnan(numbers))])
 
-    def labels(self, recipe: Recipe) -> Floats:
-        """The target as floats, with NaN for rows without a label."""
-        column = keys.decoded(self.read(recipe.target))
-        schema.check_target(recipe.target, column.type)
-        if keys.kind(column.type) == "text":
-            column = pc.equal(column.cast(keys.TEXT), pa.scalar(recipe.positive_class, keys.TEXT))
-        elif recipe.classes and not keys.is_missing(column).all():
-            raise errors.InvalidTypeError(f"The target {recipe.target!r} mixes text and numbers. Cast it to one type.")
-        labels = keys.floats(column).to_numpy()
-        if np.isinf(labels).any():
-            raise InvalidValueError(errors.infinite_target(recipe.target))
-        return np.array(labels)  # writable, as the kernels are compiled for
+    def classes(self, target: Target) -> list[str]:
+        return classes_in(self.read(target.name), target)
+
+    def labels(self, recipe: Recipe) -> Labels:
+        return labels_of(self.read, self.size, recipe)
 
     def check(self, recipe: Recipe) -> None:
         """Refuse types and nulls that training rows may not have."""
@@ -136,7 +132,9 @@ class Rows:
         places = self.key(recipe.scheme.columns if self.folds is None else (FOLD,))
         if isinstance(recipe.scheme, Ordered) and not places:
             places = [pa.chunked_array([np.arange(self.size)])]
-        return self.size, int(hash_columns([pa.array(self.labels(recipe).view(np.int64)), *places], 0).sum())
+        labels = self.labels(recipe)
+        numbers = (pa.array(own.view(np.int64)) for own in (*labels.values.T, labels.weights) if len(own) == self.size)
+        return self.size, int(hash_columns([*numbers, *places], 0).sum())
 
     def check_unchanged(self, recipe: Recipe, fingerprint: tuple[int, int]) -> None:
         if self.size != fingerprint[0]:

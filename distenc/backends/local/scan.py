@@ -13,15 +13,17 @@ from numpy.typing import NDArray
 from distenc import errors, kernels, keys, stored
 from distenc.backends.local.order import Order
 from distenc.backends.local.rows import Rows
+from distenc.backends.local.terms import TILE, Terms
 from distenc.errors import InvalidValueError
+from distenc.formulas import Sums, pooled
 from distenc.keys import Key
+from distenc.labels import Labels
+from distenc.layout import Term
+from distenc.outputs import Baseline, Rule, baseline_of, visible_parts
 from distenc.recipe import Recipe, label
-from distenc.smoothing import Rule, visible_prior
 from distenc.statistics import Codes, Floats, Statistics
 from distenc.stored import Table
-from distenc.training import OrderedRules, overrides_missing, scanned_keys, training_value
-
-_TILE = 1 << 15  # rows smoothed at a time, so that the formula's temporaries stay in the cache
+from distenc.training import OrderedRules, overrides_missing, scanned_keys, training_values
 
 
 @dataclass(frozen=True)
@@ -29,49 +31,56 @@ class Start:
     """One key's state when a scan begins."""
 
     codes: Codes
-    #: By code, the count and sum of earlier blocks' rows that every row here may see. Two more columns may
-    #: hold those of rows that tie with this block's first ones. Without earlier blocks it needs no column.
-    carry: Floats
+    size: int
+    #: By code, the sums of earlier blocks' rows that every row here may see, if there are such blocks. As many
+    #: channels again may hold those of rows that tie with this block's first ones.
+    carry: Floats | None
 
 
 class Scan:
     """A walk through rows from earliest to latest, repeated for each key."""
 
-    def __init__(self, recipe: Recipe, order: Order, labels: Floats, prior: float) -> None:
+    def __init__(self, recipe: Recipe, order: Order, labels: Labels, baseline: Baseline) -> None:
         self._recipe = recipe
         self._order = order
         self._labels = order.arrange(labels)
-        self._prior = prior
-        self._priors: Floats | None = None
+        self._baseline = baseline
+        self._visible: dict[Term, Floats] = {}
 
-    def set_visible_prior(self, start: Start) -> None:
-        """Give each row the mean of all that it may see as its prior."""
-        self._priors = np.empty(len(self._labels))
+    def set_baseline(self, start: Start) -> None:
+        """Give each row the `visible_parts` of its baseline, from all rows that it may see."""
+        parts = visible_parts(self._recipe)
+        self._visible = {part: np.empty(len(self._labels)) for part in parts}
         for tile, seen in self._walk(start):
-            self._priors[tile] = visible_prior(*seen)
+            for part, values in baseline_of(parts, seen).items():
+                self._visible[part][tile] = values
 
     def write(self, columns: Sequence[pa.ChunkedArray], start: Start, rule: Rule, out: NDArray[Any]) -> None:
-        """Write one key's values, in the rows' stored order."""
+        """Write one key's terms, in the rows' stored order."""
         missing = None
         if overrides_missing(self._recipe):
             missing = self._order.arrange(np.any([keys.is_missing(column) for column in columns], axis=0))
         for tile, seen in self._walk(start):
-            prior = self._prior if self._priors is None else self._priors[tile]
-            values = training_value(self._recipe, rule, seen, prior, None if missing is None else missing[tile])
-            out[self._order.stored_rows(tile)] = values
+            baseline = {**self._baseline, **{part: values[tile] for part, values in self._visible.items()}}
+            terms = training_values(self._recipe, rule, seen, baseline, None if missing is None else missing[tile])
+            for own, values in zip(out, terms, strict=True):
+                own[self._order.stored_rows(tile)] = values
 
-    def _walk(self, start: Start) -> Iterator[tuple[slice, Any]]:
-        """Tiles of rows, each with the counts and the sums that its rows see."""
-        codes, visible = self._order.arrange(start.codes), self._order.visible
-        running = kernels.new_running(len(start.carry))
-        settled, tied = start.carry[:, :2], start.carry[:, 2:]
-        first_rows = int(np.searchsorted(visible, 1)) if tied.size else len(codes)
-        for begin, end, carried in ((0, first_rows, settled), (first_rows, len(codes), tied)):
-            running[:, : carried.shape[1]] += carried
-            for row in range(begin, end, _TILE):
-                seen = np.empty((2, min(_TILE, end - row)))
-                kernels.scan(codes, self._labels, visible, row, running, seen)
-                yield slice(row, row + seen.shape[1]), seen
+    def _walk(self, start: Start) -> Iterator[tuple[slice, list[Sums]]]:
+        """Tiles of rows, each with the sums that its rows see."""
+        codes, visible, (channels, fields) = self._order.arrange(start.codes), self._order.visible, self._recipe.shape
+        if start.carry is None:
+            running, tied = kernels.new_running(start.size, channels, fields), np.empty(0)
+        else:
+            running, tied = kernels.running_from(start.carry[:, :channels]), start.carry[:, channels:]
+        first_rows = int(np.searchsorted(visible, 1)) if tied.size else 0
+        for begin, end in ((0, first_rows), (first_rows, len(codes))):
+            if begin:
+                running = kernels.running_from(pooled(kernels.sums_of(running, fields), tied))
+            for row in range(begin, end, TILE):
+                seen = np.empty((channels, fields, min(TILE, end - row)))
+                kernels.scan(codes, self._labels.values, self._labels.weights, visible, row, running, seen)
+                yield slice(row, row + seen.shape[2]), list(map(Sums.of, seen))
 
 
 def carry_from(history: Table, key: Key, batch: Statistics) -> Floats:
@@ -80,7 +89,7 @@ def carry_from(history: Table, key: Key, batch: Statistics) -> Floats:
     types = [member.type for member in categories]
     index = kernels.Index(types)
     codes = index.add(categories, len(batch))
-    sums = np.zeros((len(index) + 1, 2))  # the last row is for code -1
+    sums = np.zeros((len(index) + 1, *batch.sums.shape[1:]))  # the last row is for code -1
     for part in (part.converted(key, types) for part in stored.parts_of(history)):
         sums[index.find(part.categories, len(part))] = part.sums
     return sums[codes]
@@ -92,23 +101,23 @@ def scan_block(rows: Rows, rules: OrderedRules, carries: Sequence[Statistics], *
     If carries are `complete`, they list every category of the block, and any other is an error.
     """
     recipe = rules.recipe
-    scan = Scan(recipe, Order.of(rows, recipe.scheme), rows.labels(recipe), rules.prior)
+    scan = Scan(recipe, Order.of(rows, recipe.scheme), rows.labels(recipe), rules.baseline)
     if () in scanned_keys(recipe):
-        scan.set_visible_prior(_resume([], rows.size, carries[-1]))
-    outputs = np.empty((len(recipe.keys), rows.size), recipe.dtype)
-    for key, rule, carry, out in zip(recipe.keys, rules.rules, carries, outputs, strict=False):
+        scan.set_baseline(_resume([], rows.size, carries[-1]))
+    terms = Terms(recipe, rows.size)
+    for position, (key, rule, carry) in enumerate(zip(recipe.keys, rules.rules, carries, strict=False)):
         columns = rows.key(key)
         start = _resume(columns, rows.size, carry)
-        if complete and len(start.carry) > len(carry):
+        if complete and start.size > len(carry):
             raise InvalidValueError(errors.new_category(label(key)))
-        scan.write(columns, start, rule, out)
-    return outputs
+        scan.write(columns, start, rule, terms[position])
+    return terms.outputs()
 
 
 def _resume(columns: Sequence[pa.ChunkedArray], rows: int, carry: Statistics) -> Start:
     index = kernels.Index([keys.category_type(column.type) for column in columns])
     carried = index.add(carry.categories, len(carry))
     codes = index.add(columns, rows)
-    sums = np.zeros((len(index), carry.sums.shape[1]))
+    sums = np.zeros((len(index), *carry.sums.shape[1:]))
     sums[carried] = carry.sums
-    return Start(codes, sums)
+    return Start(codes, len(index), sums)

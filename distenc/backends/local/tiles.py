@@ -15,10 +15,12 @@ from numpy.typing import NDArray
 
 from distenc import kernels, keys
 from distenc.backends.local.rows import Rows
+from distenc.formulas import Sums
 from distenc.keys import Key
+from distenc.labels import Labels
 from distenc.model import FittedKey, Fitting
-from distenc.smoothing import Rule
-from distenc.statistics import Floats, Statistics
+from distenc.smoothing import shrunk
+from distenc.statistics import Statistics
 
 #: A multiple of the 16 values that are coded at once. The sums of more keys would not stay in the cache.
 WIDTH = 32
@@ -27,14 +29,15 @@ _FEWEST_VALUES = 200_000
 _TYPES = (np.dtype(np.float64), np.dtype(np.float32), np.dtype(np.int64), np.dtype(np.int32))
 
 
-def fit_tiles(rows: Rows, fitting: Fitting, labels: Floats, outputs: NDArray[Any] | None) -> dict[int, FittedKey]:
+def fit_tiles(rows: Rows, fitting: Fitting, labels: Labels, outputs: NDArray[Any] | None) -> dict[int, FittedKey]:
     """Fit the keys that lie in tiles, by position, and write their in-sample values to any `outputs`."""
-    listed = fitting.recipe.keys
-    if rows.size * len(listed) < _FEWEST_VALUES:
+    recipe, listed = fitting.recipe, fitting.recipe.keys
+    is_plain = recipe.shape == (1, 2) and recipe.kinds == ("mean",) and not recipe.layout.has_parents
+    if rows.size * len(listed) < _FEWEST_VALUES or not is_plain:
         return {}
 
     def numbers(key: Key) -> NDArray[Any]:
-        view = rows.numbers(key[0]) if len(key) == 1 else None
+        view = rows.numbers(key[0]) if len(key) == 1 and isinstance(key[0], str) else None
         return view if view is not None and view.dtype in _TYPES else np.empty(0)
 
     def fit_some(start: int) -> dict[int, FittedKey]:
@@ -45,16 +48,15 @@ def fit_tiles(rows: Rows, fitting: Fitting, labels: Floats, outputs: NDArray[Any
 
     def fit_tile(first: int, tile: NDArray[Any]) -> list[FittedKey]:
         codes = None if outputs is None else np.empty(tile.shape, np.uint16)
-        if (sums := kernels.sum_tile(tile, labels, codes)) is None:
+        if (sums := kernels.sum_tile(tile, labels.values[:, 0], codes)) is None:
             return []
         numbered = pa.array(np.arange(sums.shape[1]).astype(tile.dtype))
         categories = numbered.cast(keys.category_type(numbered.type))
-        fitted = [fitting.fit(Statistics((categories,), own)) for own in sums]
+        fitted = [fitting.fit(Statistics((categories,), own[:, None])) for own in sums]
         if outputs is not None and codes is not None:
-            rule = fitting.rule(fitted[0])
-            if fitting.recipe.smoothing == "auto":
-                rule = Rule(np.array([[key.smoothing] for key in fitted]), rule.min_count)
-            values = rule.value(sums[:, :, 0], sums[:, :, 1], fitting.prior)
+            smoothing = np.array([key.smoothing for key in fitted]) if recipe.smoothing == "auto" else recipe.smoothing
+            seen = Sums.of(np.moveaxis(sums, -1, 0))
+            values = shrunk(smoothing, recipe.min_count, seen, seen.total, fitting.priors[0])
             kernels.gather_tile(values, codes, outputs[first : first + len(fitted)])
         return fitted
 

@@ -2,36 +2,26 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 
 import pyarrow as pa
 import pyarrow.compute as pc
-from pyspark.sql import Column, DataFrame, WindowSpec
+from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
-from distenc import errors, keys
-from distenc.backends.spark.columns import Columns, Member, struct
+from distenc import errors, keys, stored
+from distenc.backends.spark import sums
+from distenc.backends.spark.columns import Columns, Member, aliased, struct
 from distenc.backends.spark.slots import Slots
 from distenc.errors import InvalidValueError
 from distenc.keys import Key
+from distenc.labels import Moments
 from distenc.recipe import Recipe
-from distenc.statistics import Moments
+from distenc.targets import Target, class_name
 
 #: For each share of the rows, their number and the sum of their digests.
 Counted = dict[int, tuple[float, float]]
-
-
-def label_sum(labels: Column, target: Member, window: WindowSpec | None = None) -> Column:
-    """Spark's `sum` drifts on many equal values far from zero, as they all round the same way.
-
-    Cut to 24 bits, such values add up exactly, and the rest is too small for its rounding to matter.
-    """
-    parts = [labels]
-    if keys.kind(target.type) not in ("booleans", "text"):
-        coarse = F.when(F.abs(labels) < 1e38, labels.cast("float").cast("double")).otherwise(labels)
-        parts = [coarse, labels - coarse]
-    first, *rest = (F.sum(part) if window is None else F.sum(part).over(window) for part in parts)
-    return sum(rest, first)
 
 
 class Aggregation:
@@ -44,58 +34,74 @@ class Aggregation:
     def __init__(
         self, frame: DataFrame, columns: Columns, recipe: Recipe, keys: Sequence[Key], *, shares: bool = False
     ) -> None:
-        self.frame, self.recipe, self.label = frame, recipe, columns.label(recipe)
-        self._target, self._faults = columns.member(recipe.target), _faults(columns, recipe)
+        self.frame, self.recipe, self.labels = frame, recipe, columns.labels(recipe)
+        self.drifts, self._faults = sums.may_drift(columns, recipe), _faults(columns, recipe, self.labels)
         fault = F.coalesce(*(F.when(found, number) for number, (found, _) in enumerate(self._faults)))
         checks = [fault.cast("long"), *[F.col("share")] * shares]
         self.keys = [*map(columns.key, keys), *([Member(check, pa.int64())] for check in checks)]
         self.audit, self.tally = len(keys), len(keys) + 1
-        self.slots = Slots.of(self.keys)
+        self.slots = Slots.of(self.keys, recipe.shape)
 
     def cells(self, *by: str) -> DataFrame:
-        """A lazy frame with the columns `by`, key, the slots, count, sum, and for "auto" variance."""
-        label, beside = F.col("label"), list(by)
+        """A lazy frame with the columns `by`, key, the slots, and sums in the recipe's `overall_shape`."""
+        added, beside = sums.of_rows(self.recipe, self.recipe.overall_shape[1]), list(by)
         if len(self.keys) > self.tally:
-            label, beside = F.when(F.col("key") == self.tally, F.col("digest")).otherwise(label), [*by, "digest"]
+            tallied = zip(sums.of_row(F.col("digest"), None, len(added[0])), added[0], strict=True)
+            added[0] = [F.when(F.col("key") == self.tally, digest).otherwise(own) for digest, own in tallied]
+            beside.append("digest")
         entries = F.array(*map(struct, self.slots.entries(self.keys)))
         # Spark would compute a column that stands beside the generator once for each stacked row.
-        rows = self.frame.select(*beside, self.label.alias("label"), entries.alias("all"))
-        stacked = rows.select(
-            *beside, "label", F.inline_outer("all")
-        )  # for `inline`, Spark adds a filter that repeats it all
-        total = F.coalesce(label_sum(label, self._target), F.lit(0.0))
-        sums = [F.count(label).cast("double").alias("count"), total.alias("sum")]
-        if self.recipe.smoothing == "auto":
-            sums.append(F.var_pop(F.when(F.col("key") == self.audit, label)).alias("variance"))
-        return stacked.groupBy(*by, *self.slots.category).agg(*sums)
+        rows = self.frame.select(*beside, *aliased(self.labels), entries.alias("all"))
+        # For `inline`, Spark adds a filter that repeats it all.
+        stacked = rows.select(*beside, *self.labels, F.inline_outer("all"))
+        return stacked.groupBy(*by, *self.slots.category).agg(*self._together(added, self.drifts))
 
     def totals(self, cells: DataFrame) -> DataFrame:
-        """From `cells("share")`. Variances do not add, so the audit keeps a row for each share."""
-        apart = F.when(F.col("key") == self.audit, F.col("share")).alias("apart")
-        sums = (F.sum(name).alias(name) for name in cells.columns if name in ("count", "sum", "variance"))
-        return cells.groupBy(apart, *self.slots.category).agg(*sums).drop("apart")
+        """From `cells("share")`."""
+        return cells.groupBy(*self.slots.category).agg(*self._together(sums.read(self.recipe.overall_shape), ()))
 
     def moments(self, totals: pa.Table) -> Moments:
         """Those of all labels. It raises if a row has a fault."""
-        moments, slot = Moments(), self.slots.names(self.audit)[0]
-        for cell in totals.filter(pc.equal(totals["key"], self.audit)).to_pylist():
-            if cell[slot] is not None:
-                raise InvalidValueError(self._faults[cell[slot]][1])
-            moments += Moments(cell["count"], cell["sum"], (cell.get("variance") or 0.0) * cell["count"])
-        return moments
+        audited = totals.filter(pc.equal(totals["key"], self.audit))
+        for fault in audited[self.slots.names(self.audit)[0]].drop_null().to_pylist():
+            raise InvalidValueError(self._faults[fault][1])
+        parts = stored.sums_in(audited, self.recipe.overall_shape) if len(audited) else ()
+        return Moments.together(map(Moments, parts), self.recipe)
 
     def counted(self, totals: pa.Table) -> Counted:
         slot, cells = self.slots.names(self.tally)[0], totals.filter(pc.equal(totals["key"], self.tally))
         return {cell[slot]: (cell["count"], cell["sum"]) for cell in cells.to_pylist()}
 
+    def _together(self, parts: sums.Fields, drifts: Sequence[Sequence[bool]]) -> list[Column]:
+        """Fields that only the moments need are 0 for the other keys."""
+        own, audited = self.recipe.shape[1], F.col("key") == self.audit
+        narrowed = [[*fields[:own], *(F.when(audited, field) for field in fields[own:])] for fields in parts]
+        return aliased(sums.named(sums.together(narrowed, drifts=drifts)))
 
-def classes(frame: DataFrame, target: Member) -> list[str]:
-    return [row[0] for row in frame.select(target.plain.alias("class")).dropna().distinct().limit(3).collect()]
+
+def classes(frame: DataFrame, member: Member, target: Target) -> list[str]:
+    """The first rows may be enough to tell that there are too many."""
+    values, most = frame.select(member.plain.alias("class")).dropna(), target.most_classes
+    found = values.limit(10_000).distinct().limit(most + 1).collect() if target.is_multiclass else []
+    found = found if len(found) > most else values.distinct().limit(most + 1).collect()
+    return [class_name(target.name, bool(value) if member.type == pa.bool_() else value) for (value,) in found]
 
 
-def _faults(columns: Columns, recipe: Recipe) -> list[tuple[Column, str]]:
+def _faults(columns: Columns, recipe: Recipe, labels: dict[str, Column]) -> list[tuple[Column, str]]:
     """What no training row may be, each with its message."""
-    faults = [(F.abs(columns.label(recipe)) == float("inf"), errors.infinite_target(recipe.target))]
+    faults, labelled = [], []
+    for target, own in zip(recipe.targets, recipe.layout.by_target, strict=True):
+        label = labels[f"label_{own[0]}"]
+        labelled.append(label)
+        faults.append((F.abs(label) == math.inf, errors.infinite_target(target.name)))
+        if "woe" in recipe.kinds:
+            faults.append((~label.isin(0.0, 1.0), errors.not_two_classes(target.name)))
+        if target.known and not target.has_classes(keys.kind(columns.type_of(target.name))):
+            faults.append((label.isNotNull(), errors.not_text(target.name)))
+    if recipe.weight is not None:
+        weight = labels["row_weight"]
+        is_bad = weight.isNull() | (weight < 0) | (weight == math.inf)
+        faults.append((F.coalesce(*labelled).isNotNull() & is_bad, errors.bad_weight(recipe.weight)))
     for name in recipe.scheme.required:
         faults.append((columns.member(name).plain.isNull(), errors.null_in(name, recipe.scheme.role)))
     for name in recipe.members if recipe.missing == "error" else ():

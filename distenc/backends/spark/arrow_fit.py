@@ -23,13 +23,16 @@ from distenc.backends.local.aggregate import aggregate
 from distenc.backends.spark import letters, transfer
 from distenc.backends.spark.aggregate import Aggregation, Counted
 from distenc.backends.spark.blocks import PART_BITS
+from distenc.backends.spark.columns import aliased
 from distenc.backends.spark.history import EARLIEST_SHARE
 from distenc.backends.spark.letters import DRIVER, Letter
-from distenc.backends.spark.slots import Slots, sums_of
+from distenc.backends.spark.slots import Slots
 from distenc.files import Place
 from distenc.hashing import hash_columns
+from distenc.labels import Labels, Moments
 from distenc.model import Fitting, Model
-from distenc.statistics import Moments, Statistics, factorize, group
+from distenc.recipe import Recipe
+from distenc.statistics import Statistics, factorize, group
 from distenc.stored import Stored
 
 _MOST_RUNS = 16
@@ -49,9 +52,9 @@ def fit(aggregation: Aggregation, past: DataFrame | None, tasks: int, rows_per_t
     sent = {id(member): member for key in aggregation.keys for member in key}
     positions = {identity: at for at, identity in enumerate(sent)}
     members = (member.plain.alias(f"member_{at}") for at, member in enumerate(sent.values()))
-    rows = aggregation.frame.select(*members, aggregation.label.alias("label"), "digest")
+    rows = aggregation.frame.select(*members, *aliased(aggregation.labels), "digest")
     keys = [[positions[id(member)] for member in key] for key in aggregation.keys]
-    task = _Task(slots, keys, len(recipe.keys), tasks, rows_per_task, options.current.broadcast_rows, folder)
+    task = _Task(recipe, slots, keys, tasks, rows_per_task, options.current.broadcast_rows, folder)
 
     cells = letters.send(rows, task.count, tasks)
     if past is not None:
@@ -63,20 +66,18 @@ def fit(aggregation: Aggregation, past: DataFrame | None, tasks: int, rows_per_t
     is_note = pc.less(totals["count"], 0)
     large, totals = set(totals["key"].filter(is_note).to_pylist()), totals.filter(pc.invert(is_note))
     fitting, statistics = Fitting(recipe, aggregation.moments(totals)), slots.statistics(totals)
-    model = fitting.model(
-        [task.stored(at, statistics[at]) if at in large else statistics[at] for at in range(task.own)]
-    )
+    own = enumerate(statistics[: len(recipe.keys)])
+    model = fitting.model([task.stored(at, table) if at in large else table for at, table in own])
     lazy = walked.where(F.col("address") >= 0).select(F.col("address").alias("share"), F.col("letter").alias("carries"))
     return Fit(model, aggregation.counted(totals), lazy if folder is None else folder / "carries")
 
 
 @dataclass(frozen=True)
 class _Task:
+    recipe: Recipe
     slots: Slots
     #: For each key of the aggregation, where its members are among the columns.
     keys: list[list[int]]
-    #: How many of them are the model's.
-    own: int
     tasks: int
     rows_per_task: int
     budget: int
@@ -98,13 +99,9 @@ class _Task:
 
     def _count(self, rows: pa.Table) -> Iterator[Letter]:
         audit, tally = len(self.keys) - 2, len(self.keys) - 1
-        labels, (faults,), (shares,) = np.array(rows["label"]), *(self._key(rows, at) for at in (audit, tally))
-        moments = Moments.of(labels)
-        report = Statistics(
-            (pa.array([pc.min(faults).as_py()], pa.int64()),), np.array([[moments.count, moments.total]])
-        )
-        variance = pa.array([moments.squares / max(moments.count, 1)])
-        yield DRIVER, self.slots.stacked(audit, report).append_column("variance", variance)
+        (faults,), (shares,) = (self._key(rows, at) for at in (audit, tally))
+        fault, moments = pa.array([pc.min(faults).as_py()], pa.int64()), Moments.of(self._labels(rows), self.recipe)
+        yield DRIVER, self.slots.stacked(audit, Statistics((fault,), moments.sums[None]))
 
         # Crossed with the share, a key costs more to add up. Rows that are in order have few, and need no cross.
         starts = [0, *np.flatnonzero(np.diff(shares.to_numpy())) + 1, len(rows)]
@@ -115,13 +112,19 @@ class _Task:
     def _cells(self, rows: pa.Table, crossed: bool) -> Iterator[pa.Table]:
         """Each key's cells."""
         audit, tally = len(self.keys) - 2, len(self.keys) - 1
-        labels, (shares,) = np.array(rows["label"]), self._key(rows, tally)
+        labels, (shares,) = self._labels(rows), self._key(rows, tally)
+        digests = Labels(np.repeat(rows["digest"].to_numpy()[:, None], self.recipe.shape[0], 1), fields=labels.fields)
         for number in (*range(audit), tally):
-            members, added = self._key(rows, number), np.array(rows["digest"]) if number == tally else labels
+            members, added = self._key(rows, number), digests if number == tally else labels
             codes, cells = aggregate([*members, *[shares] * crossed], added)
             cells = cells.take(slice(0 if codes.min() == 0 else 1, None))  # code 0 exists even if no row has it
             share = cells.categories[-1] if crossed else pa.repeat(shares[0], len(cells))
             yield self.slots.stacked(number, cells).append_column("share", share)
+
+    def _labels(self, rows: pa.Table) -> Labels:
+        channels, fields = self.recipe.shape
+        values = np.column_stack([rows[f"label_{channel}"].to_numpy() for channel in range(channels)])
+        return Labels(values, np.array([] if self.recipe.weight is None else rows["row_weight"]), fields)
 
     def _to_buckets(self, tables: Sequence[pa.Table]) -> Iterator[Letter]:
         """Each table has cells of one key."""
@@ -141,25 +144,25 @@ class _Task:
         cells = cells.combine_chunks().take(np.argsort(cells["share"].to_numpy(), kind="stable"))
         blocks = pa.array(cells["share"].to_numpy() >> PART_BITS)
         is_new = cells["share"].to_numpy() != EARLIEST_SHARE
-        sums, slots = sums_of(cells), [cells[name] for name in self.slots.types]
-        categories, totals = group([*slots, cells["key"].cast(pa.int64())], sums * is_new[:, None])
+        added, slots = stored.sums_in(cells, self.slots.shape), [cells[name] for name in self.slots.types]
+        categories, totals = group([*slots, cells["key"].cast(pa.int64())], added * is_new[:, None, None])
         # Codes are given in the sequence of the rows, so those of one category rise with the block.
-        steps, by_block = group([pa.array(categories.astype(np.int64)), blocks], sums)
+        steps, by_block = group([pa.array(categories.astype(np.int64)), blocks], added)
         owners = by_block.categories[0].fill_null(0).to_numpy().astype(np.int32)
         earlier = kernels.sum_earlier(owners, by_block.sums, len(totals))
 
         # The tally gives every share a carry, so that one without is known to be lost.
-        wanted = (earlier[steps, 0] > 0) | (cells["key"].to_numpy() == len(self.keys) - 1)
+        wanted = (Statistics((), earlier).most > 0)[steps] | (cells["key"].to_numpy() == len(self.keys) - 1)
         rows = _firsts(factorize([pa.array(steps.astype(np.int64)), cells["share"]], len(cells))[0])
         rows = rows[wanted[rows]]
         carries = _with_sums(cells.take(rows), earlier[steps[rows]])
         yield from letters.addressed(carries.drop_columns(["share"]), carries["share"].to_numpy())
         own = _with_sums(cells.drop_columns(["share"]).take(_firsts(categories)), totals.sums[1:])
-        yield DRIVER - bucket, self._within_budget(bucket, own.filter(pc.greater(own["count"], 0)))
+        yield DRIVER - bucket, self._within_budget(bucket, own.filter(totals.most[1:] > 0))
 
     def _within_budget(self, bucket: int, totals: pa.Table) -> pa.Table:
         """Keys that would take the driver far past its budget go to files. A row with a count of -1 says so."""
-        statistics = self.slots.statistics(totals)[: self.own]
+        statistics = self.slots.statistics(totals)[: len(self.recipe.keys)]
         fits = stored.admitted(list(map(stored.weight, statistics)), 2 * self.budget / self.tasks)
         large = [at for at, admitted in enumerate(fits) if not admitted]
         if not large:
@@ -183,7 +186,7 @@ class _Task:
         return Stored.of(self.folder / f"totals-{position}", rest.types)
 
     def empty(self) -> pa.Table:
-        return self.slots.stacked(0, Statistics((), np.empty((0, 2))))
+        return self.slots.stacked(0, Statistics((), np.empty((0, *self.slots.shape))))
 
     def _write(self, position: int, name: str, statistics: Statistics) -> None:
         assert self.folder
@@ -199,6 +202,5 @@ def _firsts(codes: NDArray[np.int32]) -> NDArray[np.int64]:
     return np.flatnonzero(np.diff(np.maximum.accumulate(codes), prepend=0))
 
 
-def _with_sums(cells: pa.Table, sums: NDArray[np.float64]) -> pa.Table:
-    cells = cells.drop_columns(["count", "sum"])
-    return cells.append_column("count", pa.array(sums[:, 0])).append_column("sum", pa.array(sums[:, 1]))
+def _with_sums(cells: pa.Table, new: NDArray[np.float64]) -> pa.Table:
+    return pa.table(dict(zip(cells.column_names, cells.columns, strict=True)) | stored.sum_columns(new))

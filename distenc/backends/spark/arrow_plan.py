@@ -44,7 +44,7 @@ def scan(source: Source, folder: Place | None) -> tuple[Model, DataFrame]:
         T.StructField(name, field.dataType, field.nullable, field.metadata)
         for name, field in zip(source.passed, source.frame.schema, strict=True)
     ]
-    outputs = [T.StructField(f"output_{position}", output_type(recipe)) for position in range(len(recipe.keys))]
+    outputs = [T.StructField(f"output_{position}", output_type(recipe)) for position in range(len(recipe.outputs))]
     positions = {name: source.frame.columns.index(name) for name in recipe.inputs}
     changed = errors.CHANGED_BLOCK if isinstance(blocks, Dealt) else errors.CHANGED_SPLIT
     task = _Task(OrderedRules.of(model), fit.counted, aggregation.slots, positions, kept, changed)

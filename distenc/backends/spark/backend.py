@@ -7,7 +7,7 @@ from pyspark.sql import DataFrame
 
 from distenc import keys
 from distenc.backends import Backend
-from distenc.backends.spark import aggregate, files, lookup, scan
+from distenc.backends.spark import aggregate, files, lookup, sample, scan
 from distenc.backends.spark.aggregate import Aggregation
 from distenc.backends.spark.columns import Columns
 from distenc.backends.spark.gather import cells_of, gather
@@ -18,7 +18,9 @@ from distenc.files import Place
 from distenc.lookup import Lookup, StoredLookup
 from distenc.model import Model
 from distenc.recipe import Recipe
+from distenc.sampling import Sample
 from distenc.schemes import Folded, Ordered
+from distenc.targets import Target
 from distenc.training import cell_keys, fit_cells
 
 
@@ -51,9 +53,9 @@ class SparkBackend(Backend):
     def work_folder(self) -> Place:
         return files.work_folder(self.frame.sparkSession)
 
-    def classes(self, target: str) -> list[str]:
-        member = self._columns.member(target)
-        return aggregate.classes(self.frame, member) if member.type == keys.TEXT else []
+    def classes(self, target: Target) -> list[str]:
+        member = self._columns.member(target.name)
+        return aggregate.classes(self.frame, member, target) if target.has_classes(keys.kind(member.type)) else []
 
     def aggregate(self, recipe: Recipe) -> Model:
         aggregation = Aggregation(self.frame, self._columns, recipe, recipe.keys)
@@ -73,7 +75,7 @@ class SparkBackend(Backend):
         model, rules = fit_cells(found.fitting, found.statistics[: aggregation.audit], found.totals)
         lookups: list[Lookup | Joined] = []
         for at, (key, fitted) in enumerate(zip(recipe.keys, model.fitted, strict=True)):
-            rule = model.fitting.rule(fitted)
+            rule = model.fitting.rule(at, fitted)
             lookups.append(held := rules.lookup(key, rule, found.statistics[at]))
             if found.cells is not None and at in found.totals:
                 lookups[at] = Joined.to_train(cells_of(found.cells, aggregation.slots, at), rules, rule, held)
@@ -81,13 +83,16 @@ class SparkBackend(Backend):
 
     def look_up(self, model: Model) -> DataFrame:
         model, lookups = self._within_budget(model), list[Lookup | Joined]()
-        for table, fitted in zip(model.lookups, model.fitted, strict=True):
+        for position, table in enumerate(model.lookups):
             if isinstance(table, StoredLookup):
-                types, rule = list(map(self.type_of, table.key)), model.fitting.rule(fitted)
-                lookups.append(Joined.to_score(self.frame.sparkSession, model.fitting, rule, table, types))
+                types = [member.type for member in self._columns.key(table.key)]
+                lookups.append(Joined.to_score(self.frame.sparkSession, model, position, table, types))
             else:
                 lookups.append(table)
         return lookup.look_up(self.frame, self._columns, model.recipe, lookups)
+
+    def sample(self, recipe: Recipe, wanted: int) -> Sample:
+        return sample.sample(self.frame, self._columns, recipe, wanted)
 
     def _within_budget(self, model: Model) -> Model:
         return model.for_broadcast(self.work_folder)

@@ -18,14 +18,14 @@ from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from distenc import keys
+from distenc.bins import Binned
 from distenc.errors import InvalidTypeError
+from distenc.formulas import Operations
 from distenc.keys import Key
 from distenc.recipe import Recipe
 from distenc.schemes import Folded
-from distenc.smoothing import Operations
+from distenc.targets import Target, class_value
 from distenc.training import FOLD
-
-SPARK = Operations(lambda condition, then, otherwise: F.when(condition, then).otherwise(otherwise), F.exp, None)
 
 _CATEGORY_TYPES = {
     **dict.fromkeys(["byte", "short", "integer", "long"], pa.int64()),
@@ -59,7 +59,7 @@ class Columns:
         """`find` gives the frame's column of a name, where the expressions will be used."""
         self._find = find
         self._types = {field.name: field.dataType for field in frame.schema}
-        self._members: dict[str, Member] = {}
+        self._members: dict[str | Binned, Member] = {}
 
     def type_of(self, name: str) -> pa.DataType:
         type_ = self._types[name]
@@ -72,12 +72,18 @@ class Columns:
             )
         return _CATEGORY_TYPES[type_.typeName()]
 
-    def member(self, name: str) -> Member:
-        if name not in self._members:
+    def member(self, name: str | Binned) -> Member:
+        if name not in self._members and isinstance(name, Binned):
+            value = self.number(name.name)
+            before = F.when(value.isNull(), None)
+            for number, edge in enumerate(name.edges):
+                before = before.when(value < edge, number)
+            self._members[name] = Member(before.otherwise(len(name.edges)).cast("long"), pa.int64())
+        elif name not in self._members and isinstance(name, str):
             self._members[name] = Member(self._plain(name), self.type_of(name))
         return self._members[name]
 
-    def key(self, key: Sequence[str]) -> list[Member]:
+    def key(self, key: Sequence[str | Binned]) -> list[Member]:
         return [self.member(name) for name in key]
 
     def add_folds(self, recipe: Recipe) -> None:
@@ -95,12 +101,22 @@ class Columns:
             return self.key(scheme.columns)
         return [Member(self.hash(scheme.columns, scheme.seed), pa.int64())]
 
-    def label(self, recipe: Recipe) -> Column:
-        """The target as a double, or null."""
-        target = self.member(recipe.target)
-        if target.type == keys.TEXT:
-            return (target.plain == F.lit(recipe.positive_class)).cast("double")
-        return target.plain.cast("double")
+    def number(self, name: str) -> Column:
+        return self.member(name).plain.cast("double")
+
+    def labels(self, recipe: Recipe) -> dict[str, Column]:
+        """Each channel's label as a double or null, and then any weight, by the names under which they travel."""
+        labels = {f"label_{at}": self._label(*channel) for at, channel in enumerate(recipe.layout.channels)}
+        return labels if recipe.weight is None else labels | {"row_weight": self.number(recipe.weight)}
+
+    def _label(self, target: Target, counted: str | None) -> Column:
+        member = self.member(target.name)
+        if not target.has_classes(keys.kind(member.type)):
+            return self.number(target.name)
+        value = counted and class_value(counted, keys.kind(member.type))
+        if value is None or (isinstance(value, int) and not -(2**63) <= value < 2**63):
+            return F.when(member.plain.isNotNull(), 0.0)
+        return (member.plain == F.lit(int(value) if isinstance(value, bool) else value)).cast("double")
 
     def _plain(self, name: str) -> Column:
         value, type_ = self._find(name), self.type_of(name)
@@ -158,6 +174,10 @@ def struct(fields: dict[str, Column]) -> Column:
     return F.named_struct(*(part for name, value in fields.items() for part in (F.lit(name), value)))
 
 
+def aliased(columns: dict[str, Column]) -> list[Column]:
+    return [column.alias(name) for name, column in columns.items()]
+
+
 def flagged(columns: Sequence[Column]) -> list[Column]:
     """Arguments for a hash. Spark's skip nulls, so a flag before each tells (a, null) from (null, a)."""
     return [part for column in columns for part in (F.isnull(column), column)]
@@ -169,6 +189,9 @@ def any_null(columns: Sequence[Column]) -> Column:
 
 def number_or_null(number: float) -> Column:
     return F.lit(None if math.isnan(number) else number).cast("double")
+
+
+SPARK = Operations(lambda test, then, otherwise: F.when(test, then).otherwise(otherwise), F.exp, F.log, number_or_null)
 
 
 def output_type(recipe: Recipe) -> T.DataType:

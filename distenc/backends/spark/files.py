@@ -7,9 +7,11 @@ from collections.abc import Sequence
 
 import pyarrow as pa
 from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from distenc import files, stored
+from distenc.backends.spark import sums
 from distenc.backends.spark.columns import plain_type
 from distenc.backends.spark.transfer import is_connect
 from distenc.files import Place
@@ -46,8 +48,11 @@ def read_table(session: SparkSession, key: Key, table: Stored, types: Sequence[p
     if types != table.types and types not in table.converted:
         parts = (part.converted(key, types) for part in table.parts())
         table.converted[types] = Stored.written(parts, work_folder(session))
-    columns = zip(stored.column_names(len(types)), [*map(plain_type, types), "long", "double"], strict=True)
-    return read(session, table.converted.get(types, table).files, ", ".join(map(" ".join, columns)))
+    members, added = stored.member_names(len(types)), sums.names(table.sample.sums.shape[1:])
+    columns = [f"{name} {plain_type(type_)}" for name, type_ in zip(members, types, strict=True)]
+    columns += [f"{name} {'long' if stored.is_count(name) else 'double'}" for name in added]
+    rows = read(session, table.converted.get(types, table).files, ", ".join(columns))
+    return rows.select(*members, *(F.col(name).cast("double").alias(name) for name in added))
 
 
 def written(frame: DataFrame, folder: Place) -> DataFrame:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import operator
 from dataclasses import dataclass, field
 from functools import reduce
@@ -11,8 +12,9 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
 from distenc import options, stored
-from distenc.backends.spark import files, transfer
+from distenc.backends.spark import files, sums, transfer
 from distenc.backends.spark.aggregate import Aggregation
+from distenc.backends.spark.columns import aliased
 from distenc.backends.spark.slots import Slots
 from distenc.files import Place
 from distenc.model import Fitting, Model
@@ -62,15 +64,16 @@ def gather(aggregation: Aggregation, cells: DataFrame) -> Gathered:
 
 def cells_of(cells: DataFrame, slots: Slots, position: int) -> DataFrame:
     """One key's rows, with the columns of a stored table."""
-    own = cells.where(F.col("key") == position).select(*slots.names(position), "count", "sum")
-    return own.toDF(*stored.column_names(len(slots.members[position])))
+    own = cells.where(F.col("key") == position).select(*slots.names(position), *sums.names(slots.shape))
+    return own.toDF(*stored.member_names(len(slots.members[position])), *sums.names(slots.shape))
 
 
 def _weight(slots: Slots) -> Column:
     """What a row counts against `broadcast_rows`, rounded down."""
     texts = (name for name, type_ in slots.types.items() if type_ in (pa.string(), pa.binary()))
     length = reduce(operator.add, (F.coalesce(F.octet_length(name), F.lit(0)) for name in texts), F.lit(0))
-    return F.greatest(F.floor(length / stored.BYTES_PER_ROW), F.lit(1))
+    least = max(math.prod(slots.shape) // stored.NUMBERS_PER_ROW, 1)
+    return F.greatest(F.floor(length / stored.BYTES_PER_ROW), F.lit(least))
 
 
 def _sizes(cells: DataFrame, slots: Slots) -> DataFrame:
@@ -88,9 +91,10 @@ def _collect_within(cells: DataFrame, slots: Slots, limit: int) -> pa.Table | No
 def _store(aggregation: Aggregation, cells: DataFrame, position: int, size: tuple[int, int], folder: Place) -> Stored:
     members = aggregation.slots.members[position]
     rows, own = cells_of(cells, aggregation.slots, position), len(aggregation.recipe.keys[position])
-    names = stored.column_names(own)[:own]
+    names, shape = stored.member_names(own), aggregation.slots.shape
     if own < len(members):  # the last member is the fold
-        rows = rows.groupBy(*names).agg(F.sum("count").alias("count"), F.sum("sum").alias("sum"))
-    labelled = rows.where(F.col("count") > 0).select(*names, F.col("count").cast("long"), "sum")
+        rows = rows.groupBy(*names).agg(*aliased(sums.named(sums.together(sums.read(shape)))))
+    added = (F.col(name).cast("long").alias(name) if stored.is_count(name) else name for name in sums.names(shape))
+    labelled = rows.where(sums.most(shape) > 0).select(*names, *added)
     labelled.write.option("maxRecordsPerFile", max(stored.ROWS_PER_FILE * size[0] // size[1], 1)).parquet(folder.url)
     return Stored.of(folder, [type_ for _, type_ in members[:own]])

@@ -10,7 +10,7 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from distenc import stored
-from distenc.backends.spark import files, transfer
+from distenc.backends.spark import files, sums, transfer
 from distenc.backends.spark.aggregate import Aggregation
 from distenc.backends.spark.columns import Member
 from distenc.model import Model
@@ -21,7 +21,7 @@ EARLIEST_SHARE = -1
 
 
 def cells(aggregation: Aggregation, history: Model) -> DataFrame:
-    """With the columns of the slots' `category`, count, sum and share."""
+    """With the columns of the slots' `category`, the sums and share."""
     frame, slots, held, frames = aggregation.frame, aggregation.slots, [], []
     for number, (key, table) in enumerate(zip(scanned_keys(history.recipe), scanned_tables(history), strict=True)):
         types = [member.type for member in aggregation.keys[number]]
@@ -29,7 +29,7 @@ def cells(aggregation: Aggregation, history: Model) -> DataFrame:
             rows = files.read_table(frame.sparkSession, key, table, types)
             members = [Member(F.col(name), type_) for name, type_ in zip(rows.columns, types, strict=False)]
             entry = (column.alias(name) for name, column in slots.entry(number, members).items())
-            frames.append(rows.select(*entry, F.col("count").cast("double"), "sum"))
+            frames.append(rows.select(*entry, *sums.names(slots.shape)))
         else:
             held.append(slots.stacked(number, table.converted(key, types)))
     if held:

@@ -12,66 +12,78 @@ from pyspark.sql import Column, DataFrame, SparkSession, Window
 from pyspark.sql import functions as F
 
 from distenc import stored
-from distenc.backends.spark import files, transfer
-from distenc.backends.spark.columns import SPARK, any_null
+from distenc.backends.spark import files, sums, transfer
+from distenc.backends.spark.columns import SPARK, aliased, any_null
 from distenc.backends.spark.literals import struct_of
 from distenc.backends.spark.routes import route
+from distenc.formulas import Sums, plus
 from distenc.lookup import Lookup, StoredLookup
-from distenc.model import Fitting
+from distenc.model import Fitting, Model
+from distenc.outputs import Rule, visible_parts
 from distenc.schemes import Folded
-from distenc.smoothing import Rule
-from distenc.training import CellRules, training_value
+from distenc.training import CellRules, training_values
 
 
 @dataclass(frozen=True)
 class Joined:
     #: The lookup without its rows.
     empty: Lookup
-    #: With the columns of a stored table, and `value`.
+    #: With the members of a stored table, `count`, and `value`: a struct of the terms.
     rows: DataFrame
     #: The count of all labels.
     labels: float
 
     @classmethod
     def to_score(
-        cls, session: SparkSession, fitting: Fitting, rule: Rule, lookup: StoredLookup, types: Sequence[pa.DataType]
+        cls, session: SparkSession, model: Model, position: int, lookup: StoredLookup, types: Sequence[pa.DataType]
     ) -> Joined:
-        rows = files.read_table(session, lookup.key, lookup.table, types)
-        value = rule.value(F.col("count"), F.col("sum"), F.lit(fitting.prior), SPARK)
-        return cls(lookup.empty, rows.withColumn("value", value), fitting.moments.count)
+        rows, scoring = files.read_table(session, lookup.key, lookup.table, types), model.scoring(position)
+        seen = list(map(Sums.of, sums.read(lookup.table.sample.sums.shape[1:])))
+        rows = rows.where(scoring.is_known(seen)) if scoring.unseen == "error" else rows
+        return cls._of(lookup.empty, rows, scoring.values(seen, SPARK), model.fitting)
 
     @classmethod
     def to_train(cls, cells: DataFrame, rules: CellRules, rule: Rule, empty: Lookup) -> Joined:
-        recipe, members = rules.fitting.recipe, cells.columns[:-2]
-        seen, prior = [F.col("count"), F.col("sum")], F.lit(rules.fitting.prior)
+        recipe, members = rules.fitting.recipe, stored.member_names(len(empty.key))
+        seen, baseline = sums.read(recipe.shape), {t: SPARK.constant(v) for t, v in rules.fitting.baseline.items()}
         if isinstance(recipe.scheme, Folded):
             *members, fold = members
             folds = Window.partitionBy(*members).orderBy(fold)
-            before, after = (
-                folds.rowsBetween(Window.unboundedPreceding, -1),
-                folds.rowsBetween(1, Window.unboundedFollowing),
-            )
-            seen = [sum(F.coalesce(F.sum(s).over(side), F.lit(0.0)) for side in (before, after)) for s in seen]  # type: ignore[misc]
-            if rules.priors is not None:
-                priors = [*rules.priors.categories, pa.array(rules.priors.values, from_pandas=True)]
-                cells = cells.join(F.broadcast(transfer.send(cells, [fold, "prior"], priors)), fold, "left")
-                prior = F.col("prior")
-        value = training_value(recipe, rule, seen, prior, any_null(list(map(F.col, members))), SPARK)
-        return cls(empty, cells.withColumn("value", value), rules.fitting.moments.count)
+            for side, frame in {
+                "before_": (Window.unboundedPreceding, -1),
+                "after_": (1, Window.unboundedFollowing),
+            }.items():
+                cells = cells.withColumns(sums.named(sums.together(seen, folds.rowsBetween(*frame)), side))
+            sides = zip(sums.read(recipe.shape, "before_"), sums.read(recipe.shape, "after_"), strict=True)
+            seen = [plus(before, after, SPARK) for before, after in sides]
+            if rules.baselines is not None:
+                parts = {part: f"baseline_{at}" for at, part in enumerate(visible_parts(recipe))}
+                sent = [*rules.baselines.categories, *(pa.array(v, from_pandas=True) for v in rules.baselines.values.T)]
+                cells = cells.join(F.broadcast(transfer.send(cells, [fold, *parts.values()], sent)), fold, "left")
+                baseline |= {part: F.col(name) for part, name in parts.items()}
+        missing = any_null(list(map(F.col, members)))
+        values = training_values(recipe, rule, list(map(Sums.of, seen)), baseline, missing, SPARK)
+        return cls._of(empty, cells, values, rules.fitting)
+
+    @classmethod
+    def _of(cls, empty: Lookup, rows: DataFrame, values: Sequence[Column], fitting: Fitting) -> Joined:
+        own = {"count": sums.most(fitting.recipe.shape), "value": struct_of(values)}
+        rows = rows.select(*stored.member_names(len(empty.key)), *aliased(own))
+        return cls(empty, rows, float(fitting.moments.counts.max()))
 
     def attach(self, frame: DataFrame, members: Sequence[Column], name: str) -> DataFrame:
-        """Add the column `name`: a struct of the row's `value`, or null if its category is not in the table.
+        """Add the column `name`: the row's `value`, or null if its category is not in the table.
 
         A join would send all rows of a hot category to one task. So the few categories that were
         hot at fit are broadcast, as is the null one. Their rows pass the join by their partition.
         """
         setting = str(frame.sparkSession.conf.get("spark.sql.shuffle.partitions"))
         partitions = int(setting) if setting.isdigit() else 200  # Databricks also takes "auto"
-        category, known = struct_of(members), list(map(F.col, stored.column_names(len(members))[:-2]))
+        category, known = struct_of(members), list(map(F.col, stored.member_names(len(members))))
         hot, cold, hash_, wanted, hot_key, cold_key, cold_hash = (f"{name}_{at}" for at in range(7))
 
         head = self.rows.where((F.col("count") > self.labels / (8 * partitions)) | _all_null(known))
-        head = head.select(struct_of(known).alias(hot_key), F.struct("value").alias(hot))
+        head = head.select(struct_of(known).alias(hot_key), F.col("value").alias(hot))
         frame = frame.join(F.broadcast(head), category == F.col(hot_key), "left")
         passes, own = (
             F.col(hot).isNotNull() | _all_null(members),
@@ -81,7 +93,7 @@ class Joined:
             {hash_: F.when(passes, own).otherwise(F.xxhash64(*members)), wanted: F.when(~passes, category)}
         )
         tail = self.rows.select(
-            F.xxhash64(*known).alias(cold_hash), struct_of(known).alias(cold_key), F.struct("value").alias(cold)
+            F.xxhash64(*known).alias(cold_hash), struct_of(known).alias(cold_key), F.col("value").alias(cold)
         )
         matches = [F.col(hash_) == F.col(cold_hash), F.col(wanted) == F.col(cold_key)]
         frame = frame.join(tail.hint("merge"), matches, "left").withColumn(name, F.coalesce(hot, cold))

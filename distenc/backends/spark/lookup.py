@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -12,11 +11,12 @@ from pyspark.sql import functions as F
 
 from distenc import errors, keys, stored
 from distenc.backends.spark import transfer
-from distenc.backends.spark.columns import Columns, number_or_null, output_type
+from distenc.backends.spark.columns import SPARK, Columns, number_or_null, output_type
 from distenc.backends.spark.join import Joined
 from distenc.backends.spark.literals import literal, struct_of, structs_of
 from distenc.hashing import hash_columns
-from distenc.lookup import Lookup, Refusal
+from distenc.lookup import Fallback, Lookup, Refusal
+from distenc.outputs import finish
 from distenc.recipe import Recipe
 
 #: Each join is a job, and copies the row. With more keys, only the largest are joined, and the rest are constants.
@@ -35,47 +35,54 @@ def look_up(frame: DataFrame, columns: Columns, recipe: Recipe, lookups: Sequenc
     if len(broadcast) > MOST_BROADCASTS:
         broadcast = [at for at in broadcast[:MOST_BROADCASTS] if sizes[at] > _SMALL]
     on_hash = sum(stored.weight(tables[at]) for at in broadcast) <= MOST_HASHED
-    outputs, helpers = [], []
-    for number, (given, output) in enumerate(zip(lookups, recipe.outputs, strict=True)):
+    terms, helpers = list[Column](), []
+    for number, given in enumerate(lookups):
         lookup, name = given.empty if isinstance(given, Joined) else given, f"__distenc_{number}"
+        found: Column | None
         if isinstance(given, Joined):
             frame = given.attach(frame, [member.plain for member in columns.key(lookup.key)], name)
-            value = F.when(F.col(name).isNotNull(), F.col(name)["value"]).otherwise(_fallback(lookup.unseen))
+            found, values = F.col(name).isNotNull(), [F.col(name)[f"m{at}"] for at in range(len(lookup.padding))]
             helpers.append(name)
         elif number in broadcast:
-            frame, value, added = _broadcast(frame, columns, lookup, name, on_hash)
+            frame, added = _broadcast(frame, columns, lookup, name, on_hash)
+            found, values = F.col(added[-1]).isNotNull(), list(map(F.col, added[len(lookup.key) : -1]))
             helpers += added
         else:
-            value = _constant(columns, lookup)
-        outputs.append(_overridden(columns, lookup, value).cast(output_type(recipe)).alias(output))
-    return frame.select("*", *outputs).drop(*helpers)
+            found, values = _constant(columns, lookup)
+        for at, value in enumerate(values):
+            known = value if found is None else F.when(found, value).otherwise(_fallback(lookup.unseen, at))
+            terms.append(_overridden(columns, lookup, known, at))
+    outputs = zip(finish(recipe.layout, terms, SPARK), recipe.outputs, strict=True)
+    return frame.select("*", *(value.cast(output_type(recipe)).alias(name) for value, name in outputs)).drop(*helpers)
 
 
 def _broadcast(
     frame: DataFrame, columns: Columns, lookup: Lookup, name: str, on_hash: bool
-) -> tuple[DataFrame, Column, list[str]]:
-    """The joined frame, a row's value, and the columns that the join added."""
+) -> tuple[DataFrame, list[str]]:
+    """The joined frame, and its new columns: the members, the terms, and one that is null without a match."""
     members = columns.key(lookup.key)
     categories, values = lookup.matched([member.type for member in members])
-    *slots, value, found = added = [f"{name}_{position}" for position in range(len(members) + 2)]
-    sent = [*categories, pa.array(values, from_pandas=True)]
+    sent = [*categories, *(pa.array(column, from_pandas=True) for column in values.T)]
+    *slots, found = added = [f"{name}_{position}" for position in range(len(sent) + 1)]
     # A null-safe comparison is slower, so it is kept for members that have a null to match.
     matches = [
         member.plain.eqNullSafe(F.col(slot)) if known.null_count else member.plain == F.col(slot)
-        for member, slot, known in zip(members, slots, categories, strict=True)
+        for member, slot, known in zip(members, slots, categories, strict=False)
     ]
     if on_hash and any(member.type in (keys.TEXT, keys.BYTES) for member in members):
         table = transfer.send(frame, added, [*sent, pa.array(hash_columns(categories, 0))])
         # `coalesce` keeps the members out of the join's keys.
         matches = [columns.hash(lookup.key, 0) == F.col(found), *(F.coalesce(m, F.lit(False)) for m in matches)]
     else:
-        table = transfer.send(frame, [*slots, value], sent).withColumn(found, F.lit(True))
-    joined = frame.join(F.broadcast(table), matches, "left")
-    return joined, F.when(F.col(found).isNotNull(), F.col(value)).otherwise(_fallback(lookup.unseen)), added
+        table = transfer.send(frame, slots, sent).withColumn(found, F.lit(True))
+    return frame.join(F.broadcast(table), matches, "left"), added
 
 
-def _constant(columns: Columns, lookup: Lookup) -> Column:
-    """A hash table of nested arrays. Before Spark 4.2, a constant map is searched from end to end."""
+def _constant(columns: Columns, lookup: Lookup) -> tuple[Column | None, list[Column]]:
+    """A hash table of nested arrays. Before Spark 4.2, a constant map is searched from end to end.
+
+    It gives an unseen category's terms too. Only if that is refused does it also tell whether a row's is found.
+    """
     members = columns.key(lookup.key)
     categories, values = lookup.matched([member.type for member in members])
     size = len(values) // _CATEGORIES_PER_BUCKET + 1
@@ -83,27 +90,29 @@ def _constant(columns: Columns, lookup: Lookup) -> Column:
     sequence, edges = np.argsort(buckets), np.cumsum([0, *np.bincount(buckets, minlength=size)], dtype=np.int32)
     known = pa.ListArray.from_arrays(edges, structs_of(categories).take(sequence))
     # `array_position` counts from 1, and gives 0 for a category that is not there.
-    refused = isinstance(lookup.unseen, Refusal)
-    padded = np.insert(values[sequence], edges[:-1], math.nan if isinstance(lookup.unseen, Refusal) else lookup.unseen)
-    given = pa.ListArray.from_arrays(edges + np.arange(size + 1, dtype=np.int32), pa.array(padded, from_pandas=True))
+    padded, starts = (
+        np.insert(values[sequence], edges[:-1], lookup.padding, 0),
+        edges + np.arange(size + 1, dtype=np.int32),
+    )
+    given = (pa.ListArray.from_arrays(starts, pa.array(column, from_pandas=True)) for column in padded.T)
     bucket = F.pmod(columns.hash(lookup.key, 0), F.lit(size))
     wanted = struct_of([member.plain for member in members])  # Spark 3.5's own wrapper takes no column for it
     position = F.call_function("array_position", literal(known)[bucket], wanted)
-    value = literal(given)[bucket][position]
-    return F.when(position > 0, value).otherwise(_fallback(lookup.unseen)) if refused else value
+    found = position > 0 if isinstance(lookup.unseen, Refusal) else None
+    return found, [literal(term)[bucket][position] for term in given]
 
 
-def _overridden(columns: Columns, lookup: Lookup, value: Column) -> Column:
+def _overridden(columns: Columns, lookup: Lookup, value: Column, term: int) -> Column:
     members = columns.key(lookup.key)
     for member, fallback in zip(members, lookup.missing, strict=False):
-        value = F.when(member.plain.isNull(), _fallback(fallback)).otherwise(value)
+        value = F.when(member.plain.isNull(), _fallback(fallback, term)).otherwise(value)
     for name, bits in lookup.float_bits([member.type for member in members]):
-        refusal = _fallback(Refusal(errors.inexact_floats(name, bits)))
+        refusal = _fallback(Refusal(errors.inexact_floats(name, bits)), term)
         value = F.when(F.abs(columns.member(name).plain) >= 2.0**bits, refusal).otherwise(value)
     return value
 
 
-def _fallback(fallback: float | Refusal) -> Column:
+def _fallback(fallback: Fallback, term: int) -> Column:
     if isinstance(fallback, Refusal):
         return F.raise_error(F.lit(fallback.message)).cast("double")
-    return number_or_null(fallback)
+    return number_or_null(fallback[term])

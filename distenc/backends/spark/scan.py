@@ -1,8 +1,8 @@
 """Ordered training values, block by block.
 
     blocks   each row's share of a block, from boundaries that are fixed once
-    cells    share, key, slots, count, sum      one pass for all keys
-    carries  share, key, slots, count, sum      the totals of all earlier blocks
+    cells    share, key, slots, sums      one pass for all keys
+    carries  share, key, slots, sums      the totals of all earlier blocks
     scan     rows and carries meet in their task, and are walked in order
 
 Rows move at most once, whatever the number of keys, and a hot category is spread over all blocks.

@@ -15,9 +15,9 @@ import pyarrow as pa
 from pyspark.sql import Column
 from pyspark.sql import functions as F
 
-from distenc import plain
+from distenc import plain, stored
 from distenc.backends.spark.columns import Member, plain_type
-from distenc.statistics import Floats, Statistics
+from distenc.statistics import Statistics
 
 
 @dataclass(frozen=True)
@@ -28,9 +28,11 @@ class Slots:
     types: dict[str, pa.DataType]
     #: For each key and member, its slot and its category type.
     members: list[list[tuple[str, pa.DataType]]]
+    #: Of the sums.
+    shape: tuple[int, int]
 
     @classmethod
-    def of(cls, keys: Sequence[Sequence[Member]]) -> Slots:
+    def of(cls, keys: Sequence[Sequence[Member]], shape: tuple[int, int]) -> Slots:
         names: dict[tuple[pa.DataType, int], str] = {}
         placed = []
         for key in keys:
@@ -41,7 +43,7 @@ class Slots:
                 used[type_] += 1
                 slots.append((names.setdefault((type_, used[type_]), f"slot_{len(names)}"), member.type))
             placed.append(slots)
-        return cls({name: type_ for (type_, _), name in names.items()}, placed)
+        return cls({name: type_ for (type_, _), name in names.items()}, placed, shape)
 
     @property
     def category(self) -> list[str]:
@@ -65,23 +67,19 @@ class Slots:
         return [self.entry(number, members) for number, members in enumerate(keys)]
 
     def stacked(self, number: int, statistics: Statistics) -> pa.Table:
-        """One key's rows, with the columns of the `category`, count and sum. Further members are left out."""
+        """One key's rows, with the columns of the `category` and the sums. Further members are left out."""
         filled = dict(zip(self.names(number), map(plain.to_plain, statistics.categories), strict=False))
         nulls = {name: pa.nulls(len(statistics), type_) for name, type_ in self.types.items()}
         numbers = np.full(len(statistics), number, np.int32)
-        return pa.table({"key": numbers, **(nulls | filled), "count": statistics.counts, "sum": statistics.totals})
+        return pa.table({"key": numbers, **(nulls | filled), **stored.sum_columns(statistics.sums)})
 
     def statistics(self, cells: pa.Table) -> list[Statistics]:
         """The rows of each key."""
         numbers = cells["key"].to_numpy().astype(np.min_scalar_type(len(self.members)))  # sorted by radix if narrow
         sequence = np.argsort(numbers, kind="stable")
         edges = np.searchsorted(numbers[sequence], np.arange(1, len(self.members)))
-        sums, slots = sums_of(cells), {name: cells[name].combine_chunks() for name in self.types}
+        sums, slots = stored.sums_in(cells, self.shape), {name: cells[name].combine_chunks() for name in self.types}
         return [
             Statistics(tuple(plain.from_plain(slots[name].take(rows), type_) for name, type_ in members), sums[rows])
             for members, rows in zip(self.members, np.split(sequence, edges), strict=True)
         ]
-
-
-def sums_of(cells: pa.Table) -> Floats:
-    return np.column_stack([cells["count"].to_numpy(), cells["sum"].to_numpy()])

@@ -70,7 +70,7 @@ class Source:
         A digest has 24 bits, so that a share's add up exactly in a double.
         """
         order = [member.plain for member in self._order]
-        read = [self.columns.label(self.recipe), *order, *(m.plain for m in self.columns.key(self.recipe.members))]
+        read = [member.plain for member in self.columns.key(self.recipe.inputs)]
         hashed = F.xxhash64(*flagged(read))
         named = (value.alias(name) for value, name in zip(order, self.order, strict=True))
         return self.frame.toDF(*self.passed).select(
@@ -79,7 +79,7 @@ class Source:
 
     @property
     def rows_per_task(self) -> int:
-        return min(_MOST_ROWS_PER_TASK, _MOST_VALUES_PER_TASK // (len(self.passed) + len(self.recipe.keys)))
+        return min(_MOST_ROWS_PER_TASK, _MOST_VALUES_PER_TASK // (len(self.passed) + len(self.recipe.outputs)))
 
     def tasks_for(self, rows: int) -> int:
         return min(max(math.ceil(rows / self.rows_per_task), 1), MOST_TASKS)

@@ -13,24 +13,26 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import pyarrow as pa
 from pyspark.sql import Column, DataFrame, Window, WindowSpec
 from pyspark.sql import functions as F
 
 from distenc import errors
-from distenc.backends.spark import files, history
-from distenc.backends.spark.aggregate import Aggregation, label_sum
+from distenc.backends.spark import files, history, sums
+from distenc.backends.spark.aggregate import Aggregation
 from distenc.backends.spark.blocks import COMMON, Dealt, block_of_share
-from distenc.backends.spark.columns import SPARK, Columns, any_null, flagged, number_or_null, output_type, struct
+from distenc.backends.spark.columns import SPARK, Columns, aliased, any_null, flagged, output_type, struct
 from distenc.backends.spark.gather import gather
 from distenc.backends.spark.literals import literal
-from distenc.backends.spark.slots import Slots
 from distenc.backends.spark.source import Source
 from distenc.files import Place
+from distenc.formulas import Sums
+from distenc.layout import Term
 from distenc.model import Model
-from distenc.smoothing import Rule, visible_prior
-from distenc.training import OrderedRules, overrides_missing, scanned_keys, training_value
+from distenc.outputs import Rule, baseline_of, finish, visible_parts
+from distenc.training import OrderedRules, overrides_missing, scanned_keys, training_values
 
 #: A window for each key is faster than one for all, but makes the plan as deep as the keys are many.
 MOST_WINDOWS = 24
@@ -48,20 +50,20 @@ def scan(source: Source, folder: Place | None) -> tuple[Model, DataFrame]:
         cells = cells.unionByName(history.cells(aggregation, source.history), allowMissingColumns=True)
 
     # As one struct, the frame's columns are copied at each sort, not rewritten.
-    own = F.struct(*source.passed).alias("row"), aggregation.label.alias("label")
+    own = F.struct(*source.passed).alias("row"), *aliased(aggregation.labels)
     rows = blocks.shuffle(blocks.rows.select(*own, *source.order, "digest", "share"), _carries(aggregation, cells))
     ranked = _ranked(source, rows, [counted.get(share, (0.0, 0.0)) for share in blocks.shares])
-    columns = source.columns_in("row.")
-    walk, outputs = _Walk(columns, aggregation.slots, OrderedRules.of(model)), len(recipe.keys)
-    if recipe.prior == "visible":
-        ranked = walk.with_visible_prior(ranked)
+    walk, count = _Walk(source.columns_in("row."), aggregation, OrderedRules.of(model)), len(recipe.keys)
+    if visible_parts(recipe):
+        ranked = walk.with_baseline(ranked)
     # The largest keys come first, as the sorts after a key's own are rid of its carries.
-    largest_first = sorted(range(outputs), key=lambda at: (at not in found.totals, -len(found.statistics[at])))
-    valued = walk.in_turn(ranked, largest_first) if outputs <= MOST_WINDOWS else walk.at_once(ranked)
+    largest_first = sorted(range(count), key=lambda at: (at not in found.totals, -len(found.statistics[at])))
+    valued = walk.in_turn(ranked, largest_first) if count <= MOST_WINDOWS else walk.at_once(ranked)
 
     fields = zip(source.passed, source.frame.schema, strict=True)
     passed = (F.col("row")[name].alias(name, metadata=field.metadata) for name, field in fields)
-    return model, valued.select(*passed, *(F.col(f"output_{at}").cast(output_type(recipe)) for at in range(outputs)))
+    outputs = finish(recipe.layout, [F.col(f"term_{at}") for at in range(recipe.layout.places[-1].stop)], SPARK)
+    return model, valued.select(*passed, *(output.cast(output_type(recipe)) for output in outputs))
 
 
 def _earlier(partition: Sequence[Column | str], order: Column | str) -> WindowSpec:
@@ -77,23 +79,22 @@ def _hashes(category: Sequence[Column]) -> dict[str, Column]:
 def _carries(aggregation: Aggregation, cells: DataFrame) -> DataFrame:
     category = list(map(F.col, aggregation.slots.category))
     earlier = _earlier([F.xxhash64(*category), *category], block_of_share())  # a sort is fast on its first column
-    before = {name: F.sum(name).over(earlier) for name in ("count", "sum")} | _hashes(category)
-    carries = cells.where(F.col("key") < aggregation.audit).select("share", "key", *_named(before))
-    return carries.where(F.col("count") > 0)  # which the earliest block never has
+    shape = aggregation.slots.shape
+    before = sums.named(sums.together(sums.read(shape), earlier)) | _hashes(category)
+    carries = cells.where(F.col("key") < aggregation.audit).select("share", "key", *aliased(before))
+    return carries.where(sums.most(shape) > 0)  # which the earliest block never has
 
 
 def _ranked(source: Source, rows: DataFrame, counted: list[tuple[float, float]]) -> DataFrame:
-    """With the count and the sum that a row or a carry adds, and its rank, as a range frame needs a single number."""
+    """With the sums that a row or a carry adds, and its rank, as a range frame needs a single number."""
     share = Window.partitionBy("share", "route").orderBy(*source.order)
     whole = share.rowsBetween(Window.unboundedPreceding, Window.unboundedFollowing)
     met = F.array(F.count("digest").over(whole).cast("double"), F.coalesce(F.sum("digest").over(whole), F.lit(0.0)))
     changed = (F.col("share").bitwiseAND(COMMON) != COMMON) & (met != literal(pa.array(counted))[F.col("task")])
-    added = {
-        "count": F.when(F.col("label").isNotNull(), 1.0).otherwise(F.col("count")),
-        "sum": F.coalesce("label", "sum"),
-        "rank": F.when(changed, F.raise_error(F.lit(errors.CHANGED_BLOCK))).otherwise(F.dense_rank().over(share)),
-    }
-    return rows.select("row", "share", "route", "key", "long_hash", "short_hash", *_named(added))
+    own = sums.named(sums.of_rows(source.recipe, source.recipe.shape[1]))
+    added = {name: F.coalesce(column, name) for name, column in own.items()}
+    added["rank"] = F.when(changed, F.raise_error(F.lit(errors.CHANGED_BLOCK))).otherwise(F.dense_rank().over(share))
+    return rows.select("row", "share", "route", "key", "long_hash", "short_hash", *aliased(added))
 
 
 @dataclass(frozen=True)
@@ -101,13 +102,15 @@ class _Walk:
     """The windows over ranked rows. A carry has the number of its `key`, and a row has none."""
 
     columns: Columns
-    slots: Slots
+    aggregation: Aggregation
     rules: OrderedRules
 
-    def with_visible_prior(self, ranked: DataFrame) -> DataFrame:
-        counts = F.col("key").isNull() | (F.col("key") == len(self.rules.rules))
-        seen = self._seen(["share", "route"], *(F.when(counts, F.col(name)) for name in ("count", "sum")))
-        return ranked.withColumn("prior", visible_prior(seen[0], seen[1], SPARK))
+    def with_baseline(self, ranked: DataFrame) -> DataFrame:
+        """Add its `visible_parts`."""
+        recipe, counts = self.rules.recipe, F.col("key").isNull() | (F.col("key") == len(self.rules.rules))
+        added = [[F.when(counts, field) for field in fields] for fields in sums.read(recipe.shape)]
+        parts = baseline_of(visible_parts(recipe), list(map(Sums.of, self._seen(["share", "route"], added))), SPARK)
+        return ranked.withColumns({f"baseline_{at}": column for at, column in enumerate(parts.values())})
 
     def in_turn(self, rows: DataFrame, numbers: Sequence[int]) -> DataFrame:
         """Sort the rows by each key."""
@@ -115,9 +118,8 @@ class _Walk:
         for number in numbers:
             own = described[number]
             hashes = {name: F.when(is_row, own[name]).otherwise(F.col(name)) for name in ("long_hash", "short_hash")}
-            rows = self._with_value(
-                rows.withColumns(hashes), f"output_{number}", self.rules.rules[number], own["missing"]
-            )
+            first = self.rules.recipe.layout.places[number].start
+            rows = self._with_terms(rows.withColumns(hashes), first, self.rules.rules[number], own["missing"])
             rows = rows.where(is_row | (F.col("key") != number))
         return rows.where(is_row)
 
@@ -131,18 +133,20 @@ class _Walk:
             "id": F.when(is_row, F.monotonically_increasing_id()),
             "all": F.when(is_row, F.array(itself, *entries)).otherwise(F.array(itself)),
         }
-        stacked = rows.select(*beside, *_named(stack)).select(*beside, "id", F.inline_outer("all"))
-        rule = rules[0]
+        stacked = rows.select(*beside, *aliased(stack)).select(*beside, "id", F.inline_outer("all"))
+        # Every stacked row gets the terms of all keys, with the smoothing of its own.
+        terms, smoothing = list(dict.fromkeys(term for rule in rules for term in rule.terms)), rules[0].smoothing
         if self.rules.recipe.smoothing == "auto":
-            smoothings = literal(pa.array([*(rule.smoothing for rule in rules), None], pa.float64()))
-            rule = Rule(smoothings[F.col("key")])
-        valued = self._with_value(
-            stacked.withColumn("row", F.when(is_row, F.col("row"))), "value", rule, F.col("missing")
-        )
-        values = F.sort_array(F.collect_list(F.struct("key", "value")))["value"]  # the row's own comes first
+            by_channel = zip(*(rule.smoothing for rule in rules), strict=True)
+            smoothing = [literal(pa.array([*own, None], pa.float64()))[F.col("key")] for own in by_channel]
+        stacked = stacked.withColumn("row", F.when(is_row, F.col("row")))
+        valued = self._with_terms(stacked, 0, Rule(terms, smoothing), F.col("missing"))
+        values = F.sort_array(F.collect_list(F.struct("key", *(f"term_{at}" for at in range(len(terms))))))
         regrouped = valued.where(F.col("id").isNotNull()).groupBy("id", "route")
         rows = regrouped.agg(F.first("row", ignorenulls=True).alias("row"), values.alias("values"))
-        return rows.selectExpr("row", *(f"`values`[{at + 1}] AS output_{at}" for at in range(len(rules))))
+        # The row's own entry comes first.
+        picked = (f"`values`[{at}].term_{terms.index(term)}" for at, rule in enumerate(rules, 1) for term in rule.terms)
+        return rows.selectExpr("row", *(f"{value} AS term_{at}" for at, value in enumerate(picked)))
 
     def _described(self) -> list[dict[str, Column]]:
         """For each key, the hashes of a row's category, and whether it counts as missing."""
@@ -151,21 +155,24 @@ class _Walk:
         missing = (any_null([m.plain for m in key]) if overrides_missing(recipe) else F.lit(False) for key in keys)
         return [
             _hashes(list(entry.values())) | {"missing": flag}
-            for entry, flag in zip(self.slots.entries(keys), missing, strict=True)
+            for entry, flag in zip(self.aggregation.slots.entries(keys), missing, strict=True)
         ]
 
-    def _with_value(self, rows: DataFrame, name: str, rule: Rule, missing: Column) -> DataFrame:
-        recipe, names = self.rules.recipe, ("seen_count", "seen_sum")
-        seen = self._seen(["long_hash", "short_hash", "route"], F.col("count"), F.col("sum"))
-        prior = F.col("prior") if recipe.prior == "visible" else number_or_null(self.rules.prior)
-        value = training_value(recipe, rule, list(map(F.col, names)), prior, missing, SPARK)
-        return rows.withColumns(dict(zip(names, seen, strict=True))).withColumn(name, value).drop(*names)
+    def _with_terms(self, rows: DataFrame, first: int, rule: Rule, missing: Column) -> DataFrame:
+        recipe = self.rules.recipe
+        seen = list(map(Sums.of, sums.read(recipe.shape, "seen_")))
+        values = training_values(recipe, rule, seen, self._baseline, missing, SPARK)
+        terms = {f"term_{at}": value for at, value in enumerate(values, first)}
+        return rows.withColumns(self._seen_of_category).withColumns(terms).drop(*self._seen_of_category)
 
-    def _seen(self, partition: Sequence[str], count: Column, total: Column) -> tuple[Column, Column]:
-        """They are null for nothing."""
-        earlier, target = _earlier(partition, "rank"), self.columns.member(self.rules.recipe.target)
-        return F.sum(count).over(earlier), label_sum(total, target, earlier)
+    @cached_property
+    def _baseline(self) -> dict[Term, Column]:
+        visible = {part: F.col(f"baseline_{at}") for at, part in enumerate(visible_parts(self.rules.recipe))}
+        return {term: SPARK.constant(value) for term, value in self.rules.baseline.items()} | visible
 
+    @cached_property
+    def _seen_of_category(self) -> dict[str, Column]:
+        return sums.named(self._seen(["long_hash", "short_hash", "route"], sums.read(self.rules.recipe.shape)), "seen_")
 
-def _named(columns: dict[str, Column]) -> list[Column]:
-    return [column.alias(name) for name, column in columns.items()]
+    def _seen(self, partition: Sequence[str], added: sums.Fields) -> list[list[Column]]:
+        return sums.together(added, _earlier(partition, "rank"), self.aggregation.drifts)

@@ -1,0 +1,30 @@
+"""The groups of `distenc.sampling`, for rows in memory."""
+
+from __future__ import annotations
+
+import numpy as np
+import pandas as pd
+
+from distenc.backends.local.rows import Rows
+from distenc.recipe import Recipe
+from distenc.sampling import SEED, digested, members_of, passed_over
+
+
+def groups_of(rows: Rows, recipe: Recipe) -> pd.DataFrame:
+    labels = rows.labels(recipe).values
+    hashed = {"digest": digested(recipe)} | {f"member_{at}": (own,) for at, own in enumerate(members_of(recipe))}
+    keys = list(hashed.values())
+    columns = dict(zip(hashed, rows.each(lambda rows, at: rows.hashes(keys[at], SEED), keys), strict=True))
+    groups = pd.DataFrame({**columns, **{f"label_{at}": own for at, own in enumerate(labels.T)}, "rows": 1}, copy=False)
+    return _united(groups[~np.isnan(labels).all(axis=1)])
+
+
+def kept(groups: pd.DataFrame, chance: float) -> pd.DataFrame:
+    """Those that have a row in the sample. All that share a digest must be here."""
+    groups = _united(groups)
+    return groups[passed_over(groups["digest"].to_numpy(), chance) < groups["rows"]]
+
+
+def _united(groups: pd.DataFrame) -> pd.DataFrame:
+    by_digest = groups.groupby("digest", sort=False)["rows"]
+    return groups.assign(rows=by_digest.transform("sum")).drop_duplicates("digest", ignore_index=True)

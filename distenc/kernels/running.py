@@ -1,0 +1,139 @@
+"""Loops that add labels up by code. A NaN label adds nothing.
+
+A *running* state has four lanes for each code and channel: the count, the sum of the labels' leading
+bits, the sum of their rest, and padding. Added whole, many equal labels far from zero would all round
+the same way, and their mean would drift. Their leading bits add up exactly, and the rest is too small
+to matter. With more than two fields, four more lanes hold the weights in the same way, and the squares last.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from numpy import uint32, uint64
+from numpy.typing import NDArray
+
+from distenc.kernels.compiler import add_label, inline, kernel, prefetch
+from distenc.kernels.pooling import COUNT, SQUARES, SUM, WEIGHT
+from distenc.kernels.sums import Codes, Floats, gain
+
+_AHEAD = 16  # rows
+#: The lane of each field. Those of the sum and the weight have their rest in the next one.
+_LANES = [0, 1, 5, 7]
+
+
+def new_running(size: int, channels: int, fields: int) -> Floats:
+    """Aligned, so that a code's state spans as few cache lines as it can."""
+    lanes = 4 if fields == 2 else 8
+    room = np.full(size * channels * lanes + 7, 0.0)
+    return room[-room.ctypes.data // 8 % 8 :][: len(room) - 7].reshape(size, channels, lanes)
+
+
+def running_from(sums: Floats) -> Floats:
+    running = new_running(*sums.shape)
+    for field in range(sums.shape[2]):
+        running[:, :, _LANES[field]] = sums[:, :, field]
+    return running
+
+
+def sums_of(running: Floats, fields: int) -> Floats:
+    sums = np.empty((*running.shape[:2], fields))
+    _read_all(running, sums)
+    return sums
+
+
+def sum_labels(codes: Codes, labels: Floats, weights: Floats, fields: int, size: int) -> Floats:
+    """The sums of each of `size` codes. `labels` has a column for each channel, and `weights` may be empty."""
+    running = new_running(size, labels.shape[1], fields)
+    _add_labels(codes, labels, weights, fields, running)
+    return sums_of(running, fields)
+
+
+@inline
+def _add_row(running: Floats, code: Any, labels: Floats, weights: Floats, row: Any, channels: Any, fields: Any) -> None:
+    for channel in range(uint64(channels)):
+        label, at = labels[uint64(row), channel], uint64(uint32(code)) * uint64(channels) + channel
+        if np.isnan(label):
+            continue
+        if fields == 2:
+            add_label(running, at * uint64(4), label)
+            continue
+        weight = weights[uint64(row)] if len(weights) else 1.0
+        if fields > SQUARES:
+            state = running[uint32(code), channel]
+            state[7] += gain(state[5] + state[6], state[1] + state[2], weight, weight * label)
+        add_label(running, at * uint64(8), weight * label)
+        add_label(running, at * uint64(8) + uint64(4), weight)
+
+
+@inline
+def _read(running: Floats, code: Any, channel: Any, field: int) -> Any:
+    if field == COUNT:
+        return running[code, channel, 0]
+    if field == SUM:
+        return running[code, channel, 1] + running[code, channel, 2]
+    return running[code, channel, 5] + running[code, channel, 6] if field == WEIGHT else running[code, channel, 7]
+
+
+@inline
+def _fetch_ahead(running: Floats, codes: Codes, row: Any) -> None:
+    """A row takes too many steps for the processor to reach the next states by itself."""
+    width = uint64(running.shape[1] * running.shape[2])
+    start = uint64(uint32(codes[uint64(min(row + _AHEAD, len(codes) - 1))])) * width
+    prefetch(running, start)
+    prefetch(running, start + width - uint64(1))
+
+
+@kernel
+def _read_all(running: Floats, sums: Floats) -> None:
+    for code in range(len(sums)):
+        for channel in range(sums.shape[1]):
+            for field in range(sums.shape[2]):
+                sums[code, channel, field] = _read(running, code, channel, field)
+
+
+@kernel
+def _add_labels(codes: Codes, labels: Floats, weights: Floats, fields: int, running: Floats) -> None:
+    if labels.shape[1] == 1 and fields == 2:  # with these as constants, the loops over them vanish
+        for row in range(len(codes)):
+            _add_row(running, codes[row], labels, weights, row, 1, 2)
+    else:
+        for row in range(len(codes)):
+            _fetch_ahead(running, codes, row)
+            _add_row(running, codes[row], labels, weights, row, labels.shape[1], fields)
+
+
+@inline
+def _scan(
+    codes: Codes, labels: Floats, weights: Floats, visible: NDArray[np.int64], start: int, running: Floats,
+    seen: Floats, channels: Any, fields: Any,
+) -> None:  # fmt: skip
+    added = visible[start - 1] if start else 0
+    for step in range(seen.shape[2]):
+        row = uint64(start + step)
+        _fetch_ahead(running, codes, start + step)
+        while added < visible[row]:
+            _add_row(running, codes[uint64(added)], labels, weights, added, channels, fields)
+            added += 1
+        for channel in range(uint64(channels)):
+            for field in range(fields):
+                seen[channel, uint64(field), uint64(step)] = _read(running, uint32(codes[row]), channel, field)
+
+
+@kernel
+def scan(
+    codes: Codes, labels: Floats, weights: Floats, visible: NDArray[np.int64], start: int, running: Floats, seen: Floats
+) -> None:
+    """Write to `seen`, by channel, field and row, what the rows from `start` on may see.
+
+    Rows are in order, and row i may see the first `visible[i]` of them. Consecutive calls
+    with one `running` state continue each other.
+    """
+    channels, fields = seen.shape[0], seen.shape[1]
+    if channels == 1 and fields == 2:
+        _scan(codes, labels, weights, visible, start, running, seen, 1, 2)
+    elif fields == 2:
+        _scan(codes, labels, weights, visible, start, running, seen, channels, 2)
+    else:
+        _scan(codes, labels, weights, visible, start, running, seen, channels, fields)

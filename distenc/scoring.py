@@ -1,0 +1,77 @@
+"""One key's values at scoring."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import reduce
+from typing import Any
+
+import numpy as np
+
+from distenc import errors
+from distenc.formulas import NUMPY, Operations, Sums
+from distenc.layout import Term
+from distenc.lookup import Fallback, Lookup, Refusal
+from distenc.outputs import Rule
+from distenc.recipe import Recipe, label
+from distenc.statistics import Floats, Statistics, channels_of
+
+
+@dataclass(frozen=True)
+class Scoring:
+    """With several targets, a category is unseen for those of which it had no label."""
+
+    recipe: Recipe
+    position: int
+    rule: Rule
+    baseline: dict[Term, float]
+
+    @property
+    def unseen(self) -> str:
+        """The policy. A child always falls back on its parent."""
+        return self.recipe.unseen if self.recipe.parents[self.position] is None else "prior"
+
+    def values(self, seen: Sequence[Sums], operations: Operations = NUMPY) -> list[Any]:
+        baseline = {term: operations.constant(value) for term, value in self.baseline.items()}
+        values = self.rule.values(seen, baseline, operations)
+        if self.unseen != "null" or len(self.recipe.targets) == 1:
+            return values
+        by_term = zip(self.rule.terms, values, self.rule.fallback("null", baseline, operations), strict=True)
+        return [operations.where(seen[term.channel].count > 0, value, null) for term, value, null in by_term]
+
+    def is_known(self, seen: Sequence[Sums]) -> Any:
+        """Under "error", which categories are not refused."""
+        return reduce(operator.and_, (seen[own[0]].count > 0 for own in self.recipe.layout.by_target))
+
+    def scored(self, statistics: Statistics) -> tuple[Statistics, Floats]:
+        """The categories that have values of their own, and those values."""
+        if self.recipe.missing != "category":
+            statistics = statistics.select(~statistics.is_missing(len(statistics.categories)))
+        return statistics, as_columns(self.values(channels_of(statistics.sums)), len(statistics))
+
+    def lookup(self, statistics: Statistics) -> Lookup:
+        key = self.recipe.keys[self.position]
+        if self.unseen == "error":
+            statistics = statistics.select(self.is_known(channels_of(statistics.sums)))
+        statistics, values = self.scored(statistics)
+        unseen = self._fallback(
+            self.unseen,
+            f"Key {label(key)!r} holds a category that had no labelled row at fit, and unseen='error'. "
+            "Fit on rows that have it, or choose another policy.",
+        )
+        members = () if self.recipe.missing == "category" else key
+        missing = tuple(self._fallback(self.recipe.missing, errors.missing_value(name)) for name in members)
+        return Lookup(key, statistics.categories, values, unseen, missing)
+
+    def _fallback(self, policy: str, message: str) -> Fallback:
+        return Refusal(message) if policy == "error" else tuple(map(float, self.rule.fallback(policy, self.baseline)))
+
+
+def as_columns(values: Sequence[Any], rows: int) -> Floats:
+    """Some of the values may be the same for all rows."""
+    columns = np.empty((rows, len(values)))
+    for at, own in enumerate(values):
+        columns[:, at] = own
+    return columns
