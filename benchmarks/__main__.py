@@ -35,6 +35,12 @@ BENCHMARKS = {
     "many-partitions": ("scale", "many_partitions"),
     "spark-stages": ("stages", "stages"),
     "spark-default-driver": ("scale", "default_driver"),
+    "pandas-features": ("features", "on_pandas"),
+    "dask-features": ("features", "on_dask_cluster"),
+    "spark-features": ("features", "on_spark_session"),
+    "crosses": ("features", "crosses"),
+    "quality": ("quality", "quality"),
+    "unique-ids": ("quality", "unique_ids"),
     "chart": ("chart", "draw"),
 }
 

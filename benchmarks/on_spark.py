@@ -96,17 +96,17 @@ def _compare(source: str, encoders: dict[str, Callable[[DataFrame], DataFrame]])
             spark.conf.unset(_WHOLE_STAGE)  # which the side before may have set
             return encode(spark.read.parquet(source))
 
-        return Side(name, run, _checksums, consume)
+        return Side(name, run, checksums, consume)
 
     compare([side(name, encode) for name, encode in encoders.items()])
     spark.stop()
 
 
-def _checksums(frame: DataFrame) -> list[float]:
+def checksums(frame: DataFrame, outputs: list[str] = OUTPUTS) -> list[float]:
     """Each output's sum, weighted by a hash of the id so that values in the wrong rows would show."""
     weight = F.pmod(F.xxhash64("id"), F.lit(1000))
     frame = frame.coalesce(2)  # a boundary for code generation, so that the side's own plan runs as it is
-    return list(frame.agg(*(F.sum(F.col(output) * weight) for output in OUTPUTS)).collect()[0])
+    return list(frame.agg(*(F.sum(F.col(output) * weight) for output in outputs)).collect()[0])
 
 
 def consume(frame: DataFrame) -> None:

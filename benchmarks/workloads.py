@@ -15,6 +15,7 @@ CLICKS_ROWS = 4_000_000
 CLICKS_FILES = 8
 CLICKS_CATEGORIES = [3, 10, 30, 100, 300, 1_000, 3_000, 10_000, 30_000, 100_000, 300_000, 1_000_000]
 CLICKS_KEYS = [f"c{index}" for index in range(len(CLICKS_CATEGORIES))]
+CLICKS_TARGETS = ["y", "y2", "y3", "y4"]
 USERS = 20_000_000
 DATA = Path(__file__).resolve().parent.parent / "build" / "benchmarks"
 
@@ -38,6 +39,18 @@ def clicks(*, shuffled: bool = False, times: int = 1) -> str:
             yield pa.table({"id": own, "y": _labels(random, rows), **dict(zip(CLICKS_KEYS, keys, strict=True))})
 
     return _written(f"clicks{'-shuffled' * shuffled}-{times}", files())
+
+
+def clicks_with_targets() -> str:
+    """The click log with the other `CLICKS_TARGETS` too."""
+    random, source = np.random.default_rng(1), Path(clicks())
+
+    def files() -> Iterator[pa.Table]:
+        for table in map(pq.read_table, sorted(source.iterdir())):
+            more = {name: _labels(random, len(table)) for name in CLICKS_TARGETS[1:]}
+            yield pa.table(dict(zip(table.column_names, table.columns, strict=True)) | more)
+
+    return _written("clicks-targets", files())
 
 
 def skewed() -> str:
