@@ -199,9 +199,11 @@ class Encoder(ReadsFit, ABC):
 
     def _start_from(self, model: Model) -> None:
         model.fitting.check_labelled()
+        model.fitting.warn_of_light_weights()
         self._model, self._seen, self._is_incremental = model, {}, False
 
     def _add(self, model: Model, batch_id: journal.BatchId | None) -> None:
+        model.fitting.warn_of_light_weights()
         self._model = replace(model, journal=journal.extended(self._model.journal if self._model else None, batch_id))
         self._is_incremental = True
 

@@ -30,6 +30,8 @@ from distenc.statistics import Statistics
 from distenc.stored import Stored, Table
 from distenc.targets import Target, merged
 
+_LIGHT_WEIGHT = 0.75
+
 
 @dataclass(frozen=True)
 class FittedKey:
@@ -80,8 +82,22 @@ class Fitting:
                 )
 
     def check_scores(self) -> None:
-        if any(map(math.isnan, self.priors)):
-            raise NotFittedError("No batch so far had a label, so there is no prior. Add one that has, then score.")
+        for (target, _), prior in zip(self.recipe.layout.channels, self.priors, strict=True):
+            if math.isnan(prior):
+                raise NotFittedError(
+                    f"No batch so far had a label to score with in the target {target.name!r}, so there is no prior. "
+                    "Add one that has, then score."
+                )
+
+    def warn_of_light_weights(self) -> None:
+        for _, sums in self._targets() if self.recipe.smoothing == "auto" else ():
+            if 0 < sums.weight < _LIGHT_WEIGHT * sums.count:
+                return errors.warn(
+                    f"The weights in {self.recipe.weight!r} average {sums.weight / sums.count:.2g}. smoothing='auto' "
+                    "takes them for numbers of rows, and so draws the values too far toward the prior. Scale the "
+                    "weights to a mean of 1, or give a number as smoothing."
+                )
+        return None
 
     @cached_property
     def baseline(self) -> dict[Term, float]:

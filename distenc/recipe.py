@@ -133,6 +133,8 @@ class Recipe:
                 raise InvalidValueError(
                     f"The target {target.name!r} is also a key, which leaks it. Take it out of columns."
                 )
+            if target.name == self.weight:
+                raise InvalidValueError(f"The target {target.name!r} is also the weight. Weigh by another column.")
             if target.name in self.scheme.columns:
                 raise InvalidValueError(
                     f"The {self.scheme.role} comes from the target {target.name!r}, which leaks it. "
@@ -197,7 +199,9 @@ def _parents(given: Any, keys: Sequence[Key]) -> tuple[int | None, ...]:
     for pair in given.items() if given else ():
         child, parent = (key_of("Each key in parents", key) for key in pair)
         for key in {child, parent}.difference(keys):
-            raise InvalidValueError(f"parents names {label(key)!r}, which is not a key. List it in columns too.")
+            raise InvalidValueError(
+                f"parents names {label(key)!r}, which is not a key. Write it as in columns, or list it there too."
+            )
         parents[keys.index(child)], path = keys.index(parent), [keys.index(child)]
         while (next_ := parents[path[-1]]) is not None:
             path.append(next_)

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 #: A file is read whole, so it holds about this many categories.
 ROWS_PER_FILE = 500_000
-#: Against `broadcast_rows`, a category counts once for each this many bytes of its own, or numbers of its sums or terms.
+#: Against `broadcast_rows`, a category counts once for so many bytes of its own, or numbers of its sums or terms.
 BYTES_PER_ROW = 48
 NUMBERS_PER_ROW = 8
 

@@ -60,7 +60,7 @@ class Target:
                 f"The target {self.name!r} holds the class {min(new)!r}, which is not among {_shown(fixed)}. "
                 "List every class in classes, and fit afresh."
             )
-        known = fixed or tuple(sorted({*found, *before}, key=_rank if self.is_multiclass else None))
+        known = fixed or _sorted({*found, *before}, by_number=self.is_multiclass)
         if self.is_multiclass:
             self._check_multiclass(known)
         else:
@@ -91,8 +91,8 @@ class Target:
             )
         if len(known) == 1 and self.positive is None:
             raise InvalidValueError(
-                f"The target {self.name!r} is text with the one class {_shown(known)}. Fit on rows of both classes, "
-                "or pass it as positive."
+                f"The target {self.name!r} is text with the one class {_shown(known)}. Give rows of both classes, "
+                "or give an encoder that one as positive."
             )
 
 
@@ -171,10 +171,10 @@ def _target(name: str, target_type: Any, positive: Any, classes: Any) -> Target:
     return Target(name, target_type, positive, listed).with_classes(())
 
 
-def _rank(name: str) -> tuple[bool, Any]:
-    """Numbers first, by value."""
-    number = class_value(name, "integers")
-    return number is None, name if number is None else number
+def _sorted(names: set[str], *, by_number: bool) -> tuple[str, ...]:
+    """By number only if all are whole numbers."""
+    by_number = by_number and all(re.fullmatch(r"-?[0-9]{1,100}", name) for name in names)
+    return tuple(sorted(sorted(names), key=int if by_number else str))
 
 
 def _shown(classes: Sequence[str]) -> str:

@@ -13,6 +13,7 @@ from distenc import Binned, CatBoostEncoder, MeanEncoder, TargetEncoder, stored
 from tests import oracle, samples
 from tests.engines import Pandas
 from tests.oracle import assert_close
+from tests.warned import warned
 
 CASES = [
     ("ordered", "weighted", 1),
@@ -127,6 +128,19 @@ def test_woe_is_clipped(library):
     assert_close(library.train(encoder, {"k": list("abcc"), "y": [1, 0, 1, 0]}), [most, -most, 0, 0])
 
 
+def test_auto_warns_of_weights_that_it_would_take_for_few_rows(library):
+    rows = library.frame({"k": list("aabb"), "y": [1, 1, 0, 0], "w": [0.25] * 4})
+    for method in ("fit", "partial_fit"):
+        with warned("The weights in 'w' average 0.25"):
+            getattr(MeanEncoder(["k"], "y", weight="w", smoothing="auto"), method)(rows)
+
+
+@pytest.mark.parametrize("classes", [["01", "02", "10"], ["-3", "2", "10"], ["10", "2", "a"]])
+def test_the_order_of_classes(classes):
+    encoder = MeanEncoder(["k"], "y", target_type="multiclass").fit(pd.DataFrame({"k": 0, "y": classes[::-1]}))
+    assert encoder.output_columns == [f"k_{name}_te" for name in classes]
+
+
 def test_classes_are_fixed_by_the_first_fit_or_the_parameter(library):
     def rows(*labels):
         return library.frame({"k": ["a"] * len(labels), "y": list(labels)})
@@ -173,6 +187,7 @@ def test_bad_rows_are_refused(engine, columns, given, message):
         ({"target_type": "multiclass", "outputs": "woe"}, "for two classes"),
         ({"target_type": {"z": "multiclass"}}, "'z', which is no target"),
         ({"target": ["y", "a"]}, "also a key"),
+        ({"weight": "y"}, "also the weight"),
         ({"columns": [Binned("y", [1])]}, "also a key"),
         ({"columns": [Binned("a", [1]), Binned("a", [2])]}, "both write 'a_bin_te'"),
     ],

@@ -34,7 +34,11 @@ def _keys(items: list[Any]) -> list[tuple[str, ...]]:
 def _pairs(_: click.Context, __: click.Parameter, items: Any) -> dict[str, str]:
     if unpaired := [item for item in items or () if "=" not in item]:
         raise click.BadParameter(f"write NAME=VALUE, not {unpaired[0]!r}.")
-    return dict(item.split("=", 1) for item in items or ())
+    pairs: dict[str, str] = {}
+    for name, value in (item.split("=", 1) for item in items or ()):
+        if pairs.setdefault(name, value) != value:
+            raise click.BadParameter(f"{name!r} is given as both {pairs[name]!r} and {value!r}.")
+    return pairs
 
 
 def _read_config(context: click.Context, _: click.Parameter, path: str | None) -> None:
