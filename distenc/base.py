@@ -222,9 +222,8 @@ class Encoder(ReadsFit, ABC):
             schema.check_scored_types(history, backend.type_of)
         backend.check(recipe, training_values=training_values)
         found = list(map(backend.classes, recipe.targets))
-        if history:  # without any class here, a text target may have turned into numbers, which the merge will refuse
-            sides = zip(history.recipe.targets, recipe.targets, found, strict=True)
-            recipe = replace(recipe, targets=tuple(old if own or old.is_multiclass else new for old, new, own in sides))
+        if history:
+            recipe = replace(recipe, targets=history.recipe.targets)
         recipe = recipe.with_classes(found, earlier=partial)
         if training_values and any(target.is_multiclass for target in recipe.targets):
             schema.check_free(backend.names, recipe.outputs, ignore_case=backend.ignores_case)

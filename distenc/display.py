@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from distenc import bins, stored
+from distenc.fitting import FittedKey
 from distenc.formulas import Sums
-from distenc.model import FittedKey, Model
+from distenc.model import Model
 from distenc.recipe import Recipe
 from distenc.smoothing import Sigmoid, shrunk
 
@@ -79,11 +80,15 @@ def plot(model: Model, position: int, channel: int, axes: Any) -> Any:
     statistics = statistics.select(statistics.counts[:, channel] > 0)
     points = _points(statistics.counts[:, channel])
     sums = Sums.of(statistics.sums[points, channel].T)
+    (faded,) = model.scoring(position).faded([sums])
     axes = axes or pyplot.subplots(figsize=(7, 4.2), layout="constrained")[1]
     size = 16 if len(points) < 500 else 6
     axes.scatter(sums.count, sums.per_weight(sums.total), size, color="0.6", alpha=0.6, linewidths=0, label="raw mean")
     if recipe.parents[position] is None:  # a child's values depend on each row's parent
-        values, name = shrunk(smoothing, recipe.min_count, sums, sums.total, prior), f"shrunk, {_smoothing(smoothing)}"
+        values, name = (
+            shrunk(smoothing, recipe.min_count, faded, faded.total, prior),
+            f"shrunk, {_smoothing(smoothing)}",
+        )
         axes.scatter(sums.count, values, size, color="tab:blue", alpha=0.8, linewidths=0, label=name)
     axes.axhline(prior, color="tab:orange", linewidth=1, label=f"prior, {prior:.4g}")
     axes.set_xlim(0.8, 1.25 * sums.count.max(initial=2))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
-from datetime import date
+from datetime import date, timedelta
 from typing import Any, Literal, cast
 
 from distenc import errors, journal, parameters, storage
@@ -16,6 +16,7 @@ from distenc.keys import Key
 from distenc.partitions import dask_is_inferring_meta, refuse_partition, shape_of_result
 from distenc.schemes import Folded, InSample, Ordered, Scheme, Shuffled
 from distenc.smoothing import Sigmoid
+from distenc.timing import Timing
 
 Columns = Iterable[Member | Key]
 Smoothing = float | Sigmoid | Literal["auto"]
@@ -29,6 +30,7 @@ TargetType = Literal["auto", "multiclass"] | Mapping[str, Literal["auto", "multi
 Positive = str | Mapping[str, str] | None
 Classes = Sequence[str | int] | Mapping[str, Sequence[str | int]] | None
 Dtype = Literal["float64", "float32"]
+Duration = str | timedelta | float | None
 
 
 class CatBoostEncoder(Encoder):
@@ -43,6 +45,13 @@ class CatBoostEncoder(Encoder):
     order_by : str, list of str or Shuffled, optional
         Columns of numbers, dates, timestamps or text. Rows that tie do not see each other.
         Without it the row order is used. Spark has none, and its `fit_transform` refuses.
+    label_delay : str, timedelta or float, optional
+        A row sees a label only if it comes more than this long after the label's row: "7d", or a number for an
+        order of numbers. Like the next two, it needs `order_by` to be one column of numbers, dates or timestamps.
+    label_time : str, optional
+        In place of `label_delay`, a column with the time at which each label is known. A null leaves it out.
+    half_life : str, timedelta or float, optional
+        A label's weight halves for each such time since its row. `smoothing` must be a number above 0.
     smoothing : float, Sigmoid or "auto"
         A number m gives ``(sum + m * prior) / (count + m)``. "auto" chooses an m for each key.
     prior : float, "mean" or "visible"
@@ -88,6 +97,9 @@ class CatBoostEncoder(Encoder):
         target: str | Sequence[str],
         *,
         order_by: str | Sequence[str] | Shuffled | None = None,
+        label_delay: Duration = None,
+        label_time: str | None = None,
+        half_life: Duration = None,
         smoothing: Smoothing = 1.0,
         prior: Prior = "mean",
         min_count: int = 2,
@@ -104,6 +116,9 @@ class CatBoostEncoder(Encoder):
     ) -> None:
         super().__init__(locals())
         self.order_by = order_by
+        self.label_delay = label_delay
+        self.label_time = label_time
+        self.half_life = half_life
 
     def partial_fit_transform(
         self, frame: Frame, batch_id: str | int | date | None = None, *, partition_info: object = None
@@ -161,9 +176,10 @@ class CatBoostEncoder(Encoder):
         return cast(Frame, encoded)
 
     def _scheme(self) -> Scheme:
+        timing = Timing.of(self.label_delay, self.label_time, self.half_life)
         if isinstance(self.order_by, Shuffled):
-            return Ordered(self.order_by.columns, self.order_by.seed)
-        return Ordered(() if self.order_by is None else parameters.names("order_by", self.order_by))
+            return Ordered(self.order_by.columns, self.order_by.seed, timing)
+        return Ordered(() if self.order_by is None else parameters.names("order_by", self.order_by), None, timing)
 
 
 class TargetEncoder(Encoder):
@@ -306,9 +322,8 @@ def load(path: str | os.PathLike[str], *, version: int | None = None) -> CatBoos
     by = scheme.columns[0] if len(scheme.columns) == 1 else list(scheme.columns) or None
     encoder: CatBoostEncoder | TargetEncoder | MeanEncoder
     if isinstance(scheme, Ordered):
-        encoder = CatBoostEncoder(
-            **shared, order_by=by if scheme.seed is None else Shuffled(scheme.columns, scheme.seed)
-        )
+        order = by if scheme.seed is None else Shuffled(scheme.columns, scheme.seed)
+        encoder = CatBoostEncoder(**shared, **vars(scheme.timing), order_by=order)
     elif not isinstance(scheme, Folded):
         encoder = MeanEncoder(**shared)
     elif scheme.seed is None:

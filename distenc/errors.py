@@ -64,6 +64,13 @@ def bad_weight(column: str) -> str:
     return f"The weight column {column!r} holds a null, a negative or an infinite value in a labelled row. Correct it."
 
 
+def early_label(label_time: object, order: str) -> str:
+    return (
+        f"The label_time column {label_time!r} is before the order column {order!r} in some row. A label cannot be "
+        "known before its row's time. Correct it, or set it to null to leave that label out."
+    )
+
+
 def missing_value(column: object) -> str:
     return f"Column {column!r} holds a missing value and missing='error'. Fill it in, or choose another policy."
 

@@ -13,7 +13,8 @@ from typing import Any, TypeVar, cast
 import numpy as np
 from numpy.typing import NDArray
 
-from distenc.kernels.pooling import SQUARES, WEIGHT, between
+from distenc import kernels
+from distenc.kernels.pooling import SQUARES, WEIGHT, between, fade
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -51,11 +52,18 @@ class Sums:
     total: Any
     weight: Any
     squares: Any = 0.0
+    era: Any = 0.0
 
     @classmethod
     def of(cls, fields: Sequence[Any] | NDArray[Any]) -> Sums:
         count, total, *rest = fields
         return cls(count, total, *(rest or [count]))
+
+    @quiet
+    def at(self, era: float, growth: float, operations: Operations = NUMPY) -> Sums:
+        """Faded to a moment that is no earlier than any of the labels."""
+        scale = operations.where(self.weight > 0, fade(era - self.era) / growth, 0.0)
+        return Sums(self.count, self.total * scale, self.weight * scale, self.squares * scale)
 
     @quiet
     def per_weight(self, total: Any, operations: Operations = NUMPY) -> Any:
@@ -65,7 +73,7 @@ class Sums:
 
 @quiet
 def plus(first: Sequence[Any], second: Sequence[Any], operations: Operations = NUMPY) -> list[Any]:
-    """The fields of two groups of rows together."""
+    """The fields of two groups of rows together, up to the squares."""
     both = [own + other for own, other in zip(first, second, strict=True)]
     if len(both) > SQUARES:
         own, other = Sums.of(first), Sums.of(second)
@@ -75,5 +83,7 @@ def plus(first: Sequence[Any], second: Sequence[Any], operations: Operations = N
 
 
 def pooled(first: NDArray[np.float64], second: NDArray[np.float64]) -> NDArray[np.float64]:
-    """`plus` for arrays that have their fields last."""
-    return np.stack(plus(list(np.moveaxis(first, -1, 0)), list(np.moveaxis(second, -1, 0))), axis=-1)
+    """The sums of two groups of rows together, by category, channel and field."""
+    both = first.copy()
+    kernels.add_sums(np.arange(len(both), dtype=np.int32), np.ascontiguousarray(second), both)
+    return both

@@ -222,6 +222,12 @@ def untyped_if_null(categories: pa.Array) -> pa.Array:
     return pa.nulls(len(categories)) if categories.null_count == len(categories) else categories
 
 
+def as_categories(column: pa.ChunkedArray) -> pa.Array:
+    """A `canonical` column in the form that fitted categories have."""
+    values = decoded(column).cast(category_type(column.type)).combine_chunks()
+    return untyped_if_null(pc.if_else(pc.is_nan(values), None, values) if values.type in _FLOAT_BITS else values)
+
+
 def concatenate(name: Member, parts: Sequence[pa.Array], target: pa.DataType | None = None) -> pa.Array:
     """Join the categories of several partitions, in a type that holds them all: `target`, if that is given."""
     parts = [untyped_if_null(part) for part in parts]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import reduce
 from typing import Any
@@ -14,7 +14,8 @@ from distenc import kernels
 from distenc.formulas import Sums, pooled
 from distenc.kernels.pooling import COUNT
 from distenc.recipe import Recipe
-from distenc.statistics import Codes, Floats
+from distenc.statistics import Codes, Floats, Statistics, factorize
+from distenc.timing import Ticks, Timing
 
 
 @dataclass(frozen=True)
@@ -25,22 +26,63 @@ class Labels:
     weights: Floats = field(default_factory=lambda: np.empty(0))
     #: How many fields their sums have.
     fields: int = 2
+    #: Empty unless they fade.
+    eras: Floats = field(default_factory=lambda: np.empty(0))
+    #: Whether the squares are wanted, if the sums have that field.
+    squares: bool = True
+
+    @classmethod
+    def of(cls, recipe: Recipe, values: Floats, weights: Floats) -> Labels:
+        """They do not fade yet."""
+        return cls(values, weights, recipe.shape[1], squares="variance" in recipe.kinds or not recipe.timing.fades)
+
+    @classmethod
+    def join(cls, parts: Sequence[Labels]) -> Labels:
+        values, weights, eras = map(np.concatenate, zip(*((p.values, p.weights, p.eras) for p in parts), strict=True))
+        return replace(parts[0], values=values, weights=weights, eras=eras)
 
     def __len__(self) -> int:
         return len(self.values)
 
-    def take(self, rows: NDArray[Any]) -> Labels:
-        weights = self.weights.take(rows) if len(self.weights) else self.weights
-        return replace(self, values=self.values.take(rows, axis=0), weights=weights)
+    @property
+    def exist(self) -> NDArray[np.bool_]:
+        """Which rows have a label for any target."""
+        return np.asarray(reduce(np.logical_or, (~np.isnan(channel) for channel in self.values.T)))
 
-    def without(self, rows: NDArray[Any]) -> Labels:
+    def take(self, rows: NDArray[Any]) -> Labels:
+        weights, eras = (own.take(rows) if len(own) else own for own in (self.weights, self.eras))
+        return replace(self, values=self.values.take(rows, axis=0), weights=weights, eras=eras)
+
+    def fading(self, timing: Timing, times: Ticks) -> Labels:
+        """With the weights that any half-life gives them."""
+        if not timing.fades:
+            return self
+        eras, growth = timing.growth(times)
+        return replace(self, weights=growth * self.weights if len(self.weights) else growth, eras=eras)
+
+    def without(self, rows: NDArray[Any] | slice) -> Labels:
         """As if these rows had no label."""
         values = self.values.copy()
         values[rows] = np.nan
         return replace(self, values=values)
 
     def sums(self, codes: Codes, size: int) -> Floats:
-        return kernels.sum_labels(codes, self.values, self.weights, self.fields, size)
+        return kernels.sum_labels(self.coded(codes), self.fields, size, squares=self.squares)
+
+    def by_category(self, columns: Sequence[Any]) -> tuple[Codes, Statistics]:
+        """Each row's code, and the statistics of every code, also of those without a label."""
+        codes, categories, size = factorize(columns, len(self))
+        return codes, Statistics(categories, self.sums(codes, size))
+
+    def settled_and_pending(self, columns: Sequence[Any], pending: NDArray[np.int64]) -> Statistics:
+        """By category, with each channel twice, as `carries` needs: without the `pending` rows, then for those."""
+        codes, categories, size = factorize(columns, len(self))
+        both = self.without(pending).sums(codes, size), self.take(pending).sums(codes[pending], size)
+        return Statistics(categories, np.hstack(both))
+
+    def coded(self, codes: Codes) -> tuple[Codes, Floats, Floats, Floats]:
+        """As the kernels take them."""
+        return codes, self.values, self.weights, self.eras
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,7 +97,7 @@ class Moments:
 
     @classmethod
     def together(cls, parts: Iterable[Moments], recipe: Recipe) -> Moments:
-        return cls(reduce(pooled, (part.sums for part in parts), np.zeros(recipe.overall_shape)))
+        return cls(reduce(pooled, [part.sums[None] for part in parts] or [np.zeros((1, *recipe.overall_shape))])[0])
 
     @property
     def counts(self) -> Floats:

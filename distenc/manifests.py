@@ -13,15 +13,17 @@ import pyarrow as pa
 from distenc import keys, options, plain, stored
 from distenc.bins import Binned
 from distenc.files import Place
+from distenc.fitting import FittedKey, Fitting
 from distenc.journal import Batch, Journal
 from distenc.kernels.pooling import FIELDS
 from distenc.labels import Moments
-from distenc.model import FittedKey, Fitting, Model
+from distenc.model import Model
 from distenc.recipe import Recipe
 from distenc.schemes import Folded, InSample, Ordered
 from distenc.smoothing import Sigmoid
 from distenc.statistics import Statistics
-from distenc.stored import Stored
+from distenc.stored import Stored, Table
+from distenc.timing import Timing
 
 FORMAT_VERSION = 2
 
@@ -44,6 +46,7 @@ def write(model: Model, tables: Place) -> dict[str, Any]:
             {"type": str(ends.type), "values": plain.to_plain(ends).cast(pa.string()).to_pylist()}
             for ends in model.fitting.span
         ],
+        "waiting": [_write_table(table, tables / "waiting") for table in model.fitting.waiting],
         **asdict(model.journal),
         "keys": [
             {"columns": list(map(_written, key)), "parent": parent, **_write_key(model.fitted[at], tables / str(at))}
@@ -55,8 +58,10 @@ def write(model: Model, tables: Place) -> dict[str, Any]:
 def read(manifest: dict[str, Any], tables: Place) -> Model:
     manifest = _from_format_1(manifest) if manifest["format_version"] == 1 else manifest
     moments = Moments(np.column_stack([manifest["labels"][field] for field in FIELDS if field in manifest["labels"]]))
-    fitting = Fitting(_read_recipe(manifest), moments, tuple(map(_read_ends, manifest["span"])))
-    fits = stored.admitted([key["weight"] for key in manifest["keys"]], options.current.broadcast_rows)
+    budget = options.current.broadcast_rows
+    waiting = (_read_table(own, tables / "waiting", in_memory=own["weight"] <= budget) for own in manifest["waiting"])
+    fitting = Fitting(_read_recipe(manifest), moments, tuple(map(_read_ends, manifest["span"])), tuple(waiting))
+    fits = stored.admitted([key["weight"] for key in manifest["keys"]], budget)
     fitted = (_read_key(key, tables / str(at), in_memory=fits[at]) for at, key in enumerate(manifest["keys"]))
     return Model(fitting, tuple(fitted), read_journal(manifest))
 
@@ -78,6 +83,7 @@ def _from_format_1(manifest: dict[str, Any]) -> dict[str, Any]:
     return manifest | {
         "parameters": manifest["parameters"] | added,
         "classes": [manifest["classes"]],
+        "waiting": [],
         "labels": {field: [value] for field, value in labels.items()},
         "keys": [key | {"parent": None, "smoothing": [key["smoothing"]]} for key in manifest["keys"]],
     }
@@ -85,6 +91,8 @@ def _from_format_1(manifest: dict[str, Any]) -> dict[str, Any]:
 
 def _read_recipe(manifest: dict[str, Any]) -> Recipe:
     scheme = {**manifest["scheme"], "columns": tuple(manifest["scheme"]["columns"])}
+    if "timing" in scheme:
+        scheme["timing"] = Timing(**scheme["timing"])
     columns = [[Binned(**m) if isinstance(m, dict) else m for m in key["columns"]] for key in manifest["keys"]]
     given = {**manifest["parameters"], "columns": columns, "parents": None}
     given["smoothing"] = _smoothing(given["smoothing"])
@@ -94,26 +102,33 @@ def _read_recipe(manifest: dict[str, Any]) -> Recipe:
 
 
 def _write_key(fitted: FittedKey, folder: Place) -> dict[str, Any]:
+    return {"smoothing": list(map(_written, fitted.smoothing)), **_write_table(fitted.statistics, folder)}
+
+
+def _read_key(described: dict[str, Any], folder: Place, *, in_memory: bool) -> FittedKey:
+    statistics = _read_table(described, folder, in_memory=in_memory)
+    return FittedKey(statistics, tuple(map(_smoothing, described["smoothing"])))
+
+
+def _write_table(table: Table, folder: Place) -> dict[str, Any]:
     checksums, weight = [], 0
-    for number, part in enumerate(stored.parts_of(fitted.statistics)):
+    for number, part in enumerate(stored.parts_of(table)):
         content = stored.to_parquet(part)
         stored.file_in(folder, number).write(content)
         checksums.append(hashlib.sha256(content).hexdigest())
         weight += stored.weight(part)
-    types = [str(type_) for type_ in fitted.statistics.types]
-    return {"types": types, "smoothing": list(map(_written, fitted.smoothing)), "weight": weight, "sha256": checksums}
+    return {"types": [str(type_) for type_ in table.types], "weight": weight, "sha256": checksums}
 
 
-def _read_key(described: dict[str, Any], folder: Place, *, in_memory: bool) -> FittedKey:
+def _read_table(described: dict[str, Any], folder: Place, *, in_memory: bool) -> Table:
     types, checksums, parts = [keys.named(name) for name in described["types"]], described["sha256"], []
     for number, checksum in enumerate(checksums):
         content = stored.file_in(folder, number).read()
         if hashlib.sha256(content).hexdigest() != checksum:
-            raise ValueError(f"the table of {described['columns']} does not match its checksum")
+            raise ValueError(f"the table of {described.get('columns', 'waiting labels')} does not match its checksum")
         if in_memory:
             parts.append(stored.from_parquet(content, types))
-    statistics = Statistics.join(parts) if in_memory else Stored.of(folder, types, len(checksums))
-    return FittedKey(statistics, tuple(map(_smoothing, described["smoothing"])))
+    return Statistics.join(parts) if in_memory else Stored.of(folder, types, len(checksums))
 
 
 def _read_ends(described: dict[str, Any]) -> pa.Array:

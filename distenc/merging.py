@@ -6,13 +6,17 @@ import math
 import pickle
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
-from distenc import keys, stored
+from distenc import arrivals, keys, stored
+from distenc.arrivals import Arrivals
 from distenc.files import Place
+from distenc.fitting import Fitting
 from distenc.hashing import buckets_of
 from distenc.keys import Key
-from distenc.model import Fitting, Model
+from distenc.labels import Moments
+from distenc.model import Model
 from distenc.statistics import Statistics, merge
 from distenc.stored import Stored, Table
 
@@ -20,12 +24,28 @@ WorkFolder = Callable[[], Place]
 
 
 def merged(first: Model, second: Model, work_folder: WorkFolder) -> Model:
+    if first.fitting.waiting or second.fitting.waiting:
+        clock = (first.fitting + second.fitting).clock
+        first, second = (with_due(model, clock, work_folder) for model in (first, second))
     return _merged(first.fitting + second.fitting, first, second, work_folder)
 
 
 def continued(history: Model | None, batch: Model, work_folder: WorkFolder) -> Model:
-    """The model after a batch, which must be later than any history."""
-    return batch if history is None else _merged(batch.fitting.after(history), history, batch, work_folder)
+    """The model after a batch, which must be later than any history, and must hold its labels that were due."""
+    return batch if history is None else _merged(batch.fitting.after(history.fitting), history, batch, work_folder)
+
+
+def with_due(model: Model, clock: float, work_folder: WorkFolder) -> Model:
+    """With the waiting labels that arrive by then in its statistics. They are still listed as waiting too."""
+    recipe, moments, added = model.recipe, model.fitting.moments, list[Statistics]()
+    for part in arrivals.due(model.fitting.waiting, clock):
+        own, tables = Arrivals.waiting_in(part, recipe).totals(recipe, recipe.keys)
+        moments = Moments.together([moments, own], recipe)
+        added = [merge(key, both) for key, *both in zip(recipe.keys, added, tables, strict=True)] if added else tables
+    if not added:
+        return model
+    by_key = zip(recipe.keys, model.tables, map(Statistics.labelled, added), strict=True)
+    return Model.of(replace(model.fitting, moments=moments), [merged_table(*both, work_folder) for both in by_key])
 
 
 def merged_table(key: Key, first: Table, second: Table, work_folder: WorkFolder) -> Table:
@@ -43,7 +63,7 @@ def check_comparable(key: Key, fitted: Table, batch: Table) -> None:
 
 def _merged(fitting: Fitting, first: Model, second: Model, work_folder: WorkFolder) -> Model:
     by_key = zip(fitting.recipe.keys, first.tables, second.tables, strict=True)
-    return fitting.model([merged_table(*both, work_folder) for both in by_key])
+    return Model.of(fitting.with_remaining(work_folder), [merged_table(*both, work_folder) for both in by_key])
 
 
 def _buckets(key: Key, tables: Sequence[Table]) -> Iterator[Statistics]:

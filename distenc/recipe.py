@@ -15,9 +15,10 @@ from distenc.bins import Binned, Member
 from distenc.errors import InvalidTypeError, InvalidValueError
 from distenc.keys import Key
 from distenc.layout import SUFFIXES, Layout
-from distenc.schemes import Scheme
+from distenc.schemes import Ordered, Scheme
 from distenc.smoothing import Sigmoid
 from distenc.targets import Target
+from distenc.timing import Timing
 
 _PLAIN_PARAMETERS = ("smoothing", "prior", "min_count", "unseen", "missing", "weight", "prefix", "dtype")
 
@@ -63,6 +64,10 @@ class Recipe:
             prefix=parameters.text("prefix", given["prefix"], "text"),
             dtype=_dtype(given["dtype"]),
         )
+        if recipe.timing.fades and not (isinstance(smoothing, float) and smoothing > 0):
+            raise InvalidValueError(
+                f"half_life needs a number above 0 as smoothing, not {smoothing!r}: faded labels give way to the prior."
+            )
         recipe._check_targets()
         recipe._check_names()
         return recipe
@@ -80,6 +85,10 @@ class Recipe:
         }
 
     @cached_property
+    def timing(self) -> Timing:
+        return self.scheme.timing if isinstance(self.scheme, Ordered) else Timing()
+
+    @cached_property
     def layout(self) -> Layout:
         return Layout(self.targets, self.kinds, self.parents)
 
@@ -94,7 +103,8 @@ class Recipe:
     @property
     def shape(self) -> tuple[int, int]:
         """The channels and the fields of its sums."""
-        return len(self.layout.channels), 4 if "variance" in self.kinds else 2 if self.weight is None else 3
+        fields = 5 if self.timing.fades else 4 if "variance" in self.kinds else 2 if self.weight is None else 3
+        return len(self.layout.channels), fields
 
     @property
     def overall_shape(self) -> tuple[int, int]:
@@ -104,13 +114,18 @@ class Recipe:
     @cached_property
     def members(self) -> list[str]:
         """The columns that scoring reads."""
-        return list(dict.fromkeys(bins.source(member) for key in self.keys for member in key))
+        return list(dict.fromkeys(map(bins.source, self.key_members)))
+
+    @cached_property
+    def key_members(self) -> list[Member]:
+        return list(dict.fromkeys(member for key in self.keys for member in key))
 
     @property
     def inputs(self) -> list[str]:
         """The columns that fitting reads."""
         weight = [] if self.weight is None else [self.weight]
-        return list(dict.fromkeys([*self.members, *(t.name for t in self.targets), *weight, *self.scheme.columns]))
+        names = [*self.members, *(t.name for t in self.targets), *weight, *self.scheme.columns, *self.timing.columns]
+        return list(dict.fromkeys(names))
 
     def with_classes(self, found: Sequence[Iterable[str]], *, earlier: bool = False) -> Recipe:
         """Take in each target's classes. See `Target.with_classes`."""
@@ -124,10 +139,15 @@ class Recipe:
         """In words, a parameter in which the two differ."""
         if all(getattr(self, field.name) == getattr(other, field.name) for field in fields(self)):
             return None
-        sides = ({**recipe.parameters, "their order or folds": recipe.scheme}.items() for recipe in (self, other))
+        sides = ({**r.parameters, **vars(r.timing), "their order or folds": r.scheme}.items() for r in (self, other))
         return next(f"{name} ({a!r} and {b!r})" for (name, a), (_, b) in zip(*sides, strict=True) if a != b)
 
     def _check_targets(self) -> None:
+        if self.timing.label_time in self.members and self.timing.label_time not in self.scheme.columns:
+            raise InvalidValueError(
+                f"The label_time column {self.timing.label_time!r} is also a key, but no row knows it at its own time. "
+                "Take it out of columns."
+            )
         for target in self.targets:
             if target.name in self.members:
                 raise InvalidValueError(

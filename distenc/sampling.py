@@ -28,7 +28,7 @@ SEED = 0x5A3F1E
 
 
 def members_of(recipe: Recipe) -> Key:
-    return tuple(dict.fromkeys(member for key in recipe.keys for member in key))
+    return tuple(recipe.key_members)
 
 
 def digested(recipe: Recipe) -> Key:

@@ -80,6 +80,8 @@ def member_type(member: Member, type_of: TypeOf) -> pa.DataType:
 
 
 def check_scheme(scheme: Scheme, type_of: TypeOf) -> None:
+    if isinstance(scheme, Ordered) and scheme.timing:
+        scheme.timing.check_types(scheme.columns[0], list(map(type_of, scheme.columns + scheme.timing.columns)))
     for name in scheme.columns:
         kind = keys.kind(keys.key_type(name, type_of(name)))
         if isinstance(scheme, Ordered) and name in scheme.required and kind in ("booleans", "bytes"):
@@ -94,7 +96,7 @@ def check_fitted_types(recipe: Recipe, type_of: TypeOf) -> None:
     if recipe.weight is not None:
         check_numbers("weight", recipe.weight, type_of(recipe.weight))
     check_scheme(recipe.scheme, type_of)
-    for member in dict.fromkeys(member for key in recipe.keys for member in key):
+    for member in recipe.key_members:
         member_type(member, type_of)
 
 

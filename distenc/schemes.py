@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import ClassVar
 
 from distenc import parameters
+from distenc.errors import InvalidValueError
+from distenc.timing import Timing
 
 
 @dataclass(frozen=True, init=False)
@@ -64,7 +66,14 @@ class InSample(Scheme):
 class Ordered(Scheme):
     """A row sees the rows that are strictly earlier."""
 
+    timing: Timing = field(default_factory=Timing)
     role = "order"
+
+    def __post_init__(self) -> None:
+        if self.timing and len(self.required) != 1:
+            raise InvalidValueError(
+                f"{next(iter(self.timing.given))} needs order_by to be one column, of numbers, dates or timestamps."
+            )
 
 
 @dataclass(frozen=True)

@@ -27,15 +27,20 @@ class Scoring:
     position: int
     rule: Rule
     baseline: dict[Term, float]
+    #: That of the `Fitting`.
+    moment: tuple[float, float] | None
 
     @property
     def unseen(self) -> str:
         """The policy. A child always falls back on its parent."""
         return self.recipe.unseen if self.recipe.parents[self.position] is None else "prior"
 
+    def faded(self, seen: Sequence[Sums], operations: Operations = NUMPY) -> Sequence[Sums]:
+        return seen if self.moment is None else [sums.at(*self.moment, operations) for sums in seen]
+
     def values(self, seen: Sequence[Sums], operations: Operations = NUMPY) -> list[Any]:
         baseline = {term: operations.constant(value) for term, value in self.baseline.items()}
-        values = self.rule.values(seen, baseline, operations)
+        values = self.rule.values(self.faded(seen, operations), baseline, operations)
         if self.unseen != "null" or len(self.recipe.targets) == 1:
             return values
         by_term = zip(self.rule.terms, values, self.rule.fallback("null", baseline, operations), strict=True)

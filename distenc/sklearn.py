@@ -22,7 +22,7 @@ from distenc.backends.local.arrays import as_array, column_of, columns_of
 from distenc.backends.local.backend import LocalBackend
 from distenc.base import Encoder
 from distenc.bins import Binned, Member
-from distenc.encoders import Classes, Dtype, Missing, Outputs, Positive, Prior, Smoothing, TargetType, Unseen
+from distenc.encoders import Classes, Dtype, Duration, Missing, Outputs, Positive, Prior, Smoothing, TargetType, Unseen
 from distenc.errors import InvalidTypeError, InvalidValueError
 from distenc.schemes import Shuffled
 
@@ -172,9 +172,14 @@ class CatBoostEncoder(_Transformer):
     Parameters
     ----------
     columns : list, optional
-        The keys, by name or position, with a tuple for a cross. By default every column but those of `order_by`.
+        The keys, by name or position, with a tuple for a cross. By default every column but those of `order_by`
+        and `label_time`.
     order_by : str, int, list or Shuffled, optional
         Columns of X. By default the order of the rows, which must then not be sorted by y.
+    label_time : str or int, optional
+        A column of X.
+    label_delay, half_life
+        As in `distenc.CatBoostEncoder`.
     smoothing, prior, min_count, unseen, missing, outputs, parents, target_type, positive, classes, dtype
         As in `distenc.CatBoostEncoder`.
 
@@ -195,6 +200,9 @@ class CatBoostEncoder(_Transformer):
         columns: Columns = None,
         *,
         order_by: str | int | Sequence[str | int] | Shuffled | None = None,
+        label_delay: Duration = None,
+        label_time: str | int | None = None,
+        half_life: Duration = None,
         smoothing: Smoothing = 1.0,
         prior: Prior = "mean",
         min_count: int = 2,
@@ -209,6 +217,9 @@ class CatBoostEncoder(_Transformer):
     ) -> None:
         super().__init__(locals())
         self.order_by = order_by
+        self.label_delay = label_delay
+        self.label_time = label_time
+        self.half_life = half_life
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> CatBoostEncoder:
         """Learn from X, and from y by position. To encode these rows for training, call `fit_transform` instead."""
@@ -223,8 +234,9 @@ class CatBoostEncoder(_Transformer):
         return self._encodings(encoded)
 
     def _core(self, target: list[str], shared: dict[str, Any]) -> Encoder:
-        encoder = encoders.CatBoostEncoder([], target, order_by=self._named(self.order_by), **shared)
-        encoder.columns = self._keys(but=encoder._scheme().columns)
+        shared |= {name: self._named(getattr(self, name)) for name in ("order_by", "label_time")}
+        encoder = encoders.CatBoostEncoder([], target, label_delay=self.label_delay, half_life=self.half_life, **shared)
+        encoder.columns = self._keys(but=[*encoder._scheme().columns, shared["label_time"]])
         return encoder
 
 

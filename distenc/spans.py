@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from distenc import keys
+from distenc import keys, timing
 from distenc.errors import InvalidTypeError, InvalidValueError
 from distenc.schemes import Scheme
 
@@ -33,6 +33,11 @@ def check_later(scheme: Scheme, seen: Span, batch: Span) -> None:
             "version of the model from before it and replay the batches in order, or add it without training "
             "values (partial_fit, or distenc update without --output)."
         )
+
+
+def clock(scheme: Scheme, span: Span) -> float:
+    """The latest time, in ticks. It is 0 without any row."""
+    return timing.ticks(scheme.columns[0], span[0])[1].item() if span else 0
 
 
 def shown(scheme: Scheme, span: Span, end: int) -> str:

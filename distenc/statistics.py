@@ -81,9 +81,13 @@ def channels_of(sums: Floats) -> list[Sums]:
     return [Sums.of(fields) for fields in sums.transpose(1, 2, 0)]
 
 
+def index_for(columns: Sequence[Any]) -> kernels.Index:
+    return kernels.Index([keys.category_type(column.type) for column in columns])
+
+
 def factorize(columns: Sequence[Any], rows: int) -> tuple[Codes, tuple[pa.Array, ...], int]:
     """Each row's code, the categories that the codes stand for, and their number."""
-    index = kernels.Index([keys.category_type(column.type) for column in columns])
+    index = index_for(columns)
     return index.add(columns, rows), index.categories(), len(index)
 
 

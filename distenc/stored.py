@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -65,6 +66,11 @@ class Stored:
     @property
     def types(self) -> tuple[pa.DataType, ...]:
         return self.sample.types
+
+    @cached_property
+    def counts(self) -> Floats:
+        """For each file, by channel."""
+        return np.array([part.counts.sum(axis=0) for part in self.parts()])
 
     def part(self, number: int) -> Statistics:
         return _read(self.files[number], self.types)
@@ -166,7 +172,10 @@ def to_parquet(statistics: Statistics) -> bytes:
 def from_parquet(content: bytes, types: Sequence[pa.DataType]) -> Statistics:
     import pyarrow.parquet as pq
 
-    table = pq.ParquetFile(pa.BufferReader(content)).read()
+    # One of Arrow's threads may let go of the buffer last. If it were Python's, that would abort an exiting process.
+    copy = pa.BufferOutputStream()
+    copy.write(content)
+    table = pq.ParquetFile(pa.BufferReader(copy.getvalue())).read()
     categories, channels = tuple(map(plain.from_plain, table.columns, types)), sum(map(is_count, table.column_names))
     return Statistics(categories, sums_in(table, (channels, (table.num_columns - len(types)) // channels)))
 

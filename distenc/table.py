@@ -20,11 +20,11 @@ def fitted_table(model: Model, position: int) -> pd.DataFrame:
     recipe, key = model.recipe, model.recipe.keys[position]
     statistics, values = model.scoring(position).scored(model.table_in_memory(position))
     named = list(zip(map(bins.title, key), map(_categories, key, statistics.categories), strict=True))
-    layout, seen = recipe.layout, channels_of(statistics.sums)
+    layout, seen = recipe.layout, model.scoring(position).faded(channels_of(statistics.sums))
     for own in layout.by_target:
         tag = layout.tag(own[0], by_class=False)
         named.append((f"count{tag}", seen[own[0]].count.astype(np.int64)))
-        named += [(f"weight{tag}", seen[own[0]].weight)] * (recipe.weight is not None)
+        named += [(f"weight{tag}", seen[own[0]].weight)] * (recipe.weight is not None or recipe.timing.fades)
         named += [(f"sum{layout.tag(channel, by_class=True)}", seen[channel].total) for channel in own]
     if recipe.parents[position] is None:  # a child's values depend on each row's parent
         outputs = (values[:, layout.terms[position].index(term)].astype(recipe.dtype) for term in layout.outputs)

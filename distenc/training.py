@@ -15,11 +15,12 @@ from typing import Any
 import numpy as np
 
 from distenc import errors, kernels
+from distenc.fitting import Fitting
 from distenc.formulas import NUMPY, Operations, Sums
 from distenc.keys import Key
 from distenc.layout import Term
 from distenc.lookup import Lookup, Refusal, StoredLookup
-from distenc.model import Fitting, Model
+from distenc.model import Model
 from distenc.outputs import Baseline, Rule, baseline_of, visible_parts
 from distenc.recipe import Recipe, label
 from distenc.schemes import Folded
@@ -86,7 +87,7 @@ def fit_cells(fitting: Fitting, cells: Sequence[Any], totals: dict[int, Stored])
     """Fit from the statistics of the `cell_keys`. Where those are not in memory, `totals` has their categories'."""
     recipe = fitting.recipe
     by_key = (totals.get(at) or totals_and_seen(recipe, cells[at])[0] for at in range(len(recipe.keys)))
-    return fitting.model(list(by_key)), CellRules.of(fitting, *cells[len(recipe.keys) :])
+    return Model.of(fitting, list(by_key)), CellRules.of(fitting, *cells[len(recipe.keys) :])
 
 
 def totals_and_seen(recipe: Recipe, cells: Statistics) -> tuple[Statistics, Floats]:

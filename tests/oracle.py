@@ -3,6 +3,7 @@
 import datetime as dt
 import itertools
 import math
+import re
 import struct
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -23,9 +24,7 @@ def training_values(encoder, data):
 
 
 def scoring_values(encoder, fitted_data, data):
-    return _outputs(
-        encoder, _rows(fitted_data), _rows(data), lambda row, other: True, encoder.min_count, encoder.unseen
-    )
+    return _outputs(encoder, _rows(fitted_data), _rows(data), None, encoder.min_count, encoder.unseen)
 
 
 def spark_hash(seed, values):
@@ -68,6 +67,18 @@ def _pick(row, names):
     return [row[name] if isinstance(name, str) else _bin(row[name.name], name.edges) for name in names]
 
 
+def _remembered(method):
+    """The definitions ask for the same thing many times over."""
+
+    def call(self, *arguments):
+        known = vars(self).setdefault("known", {})
+        if (method, arguments) not in known:
+            known[method, arguments] = method(self, *arguments)
+        return known[method, arguments]
+
+    return call
+
+
 def _bin(value, edges):
     return None if value is None else sum(value >= edge for edge in edges)
 
@@ -84,11 +95,41 @@ def _visibility(encoder):
         fold = cached(lambda row: spark_hash(encoder.seed, _pick(row, _names(encoder.fold_by))) % encoder.folds)
         return lambda row, other: fold(row) != fold(other)
     by = encoder.order_by
+    if encoder.label_delay is not None or encoder.label_time:
+        return lambda row, other: _arrival(encoder, other) < _time(row[by])
     if isinstance(by, distenc.Shuffled):
         place = cached(lambda row: spark_hash(by.seed, _pick(row, by.columns)))
     else:
         place = cached(lambda row: [v.encode() if isinstance(v, str) else v for v in _pick(row, _names(by))])
     return lambda row, other: place(other) < place(row)
+
+
+def _time(value):
+    """A number, or for a time or a duration, its microseconds."""
+    if isinstance(value, str):
+        count, unit = re.fullmatch(r"([\d.]+)(\w+)", value).groups()
+        value = dt.timedelta(**{{"d": "days", "h": "hours", "s": "seconds"}[unit]: float(count)})
+    if isinstance(value, dt.date):
+        moment = value if isinstance(value, dt.datetime) else dt.datetime.combine(value, dt.time())
+        value = (moment.astimezone(dt.timezone.utc) if moment.tzinfo else moment).replace(tzinfo=None) - EPOCH
+    return value // dt.timedelta(microseconds=1) if isinstance(value, dt.timedelta) else value
+
+
+def _arrival(encoder, row):
+    if encoder.label_time:
+        return math.inf if row[encoder.label_time] is None else _time(row[encoder.label_time])
+    return _time(row[encoder.order_by]) + _time(encoder.label_delay or 0)
+
+
+def _faded(encoder, labels, now=None):
+    """By default to the latest of them that has weight, which serves for any ratio."""
+    if not getattr(encoder, "half_life", None):
+        return labels
+    half_life = _time(encoder.half_life)
+    weighing = [(label, _time(label.row[encoder.order_by])) for label in labels if label.weight]
+    now = max((time for _, time in weighing), default=0) if now is None else now
+    faded = [Label(one.row, one.value, one.weight * 0.5 ** ((now - t) / half_life)) for one, t in weighing]
+    return faded + [label for label in labels if not label.weight]
 
 
 class Label(NamedTuple):
@@ -117,14 +158,22 @@ def _channels(encoder, target, rows):
 
 
 def _outputs(encoder, fitted, rows, may_see, min_count, unseen):
-    values = {}
+    """Without `may_see`, the rows are scored, as if they came just after the last fitted one."""
+    values, clock = {}, None
+    for row in (*fitted, *rows):
+        row["categories"] = [_pick(row, _names(key)) for key in encoder.columns]
+    if any(getattr(encoder, name, None) is not None for name in ("label_delay", "label_time", "half_life")):
+        clock = max(_time(row[encoder.order_by]) for row in fitted)
     for target in _names(encoder.target):
         channels = _channels(encoder, target, fitted)
+        if clock is not None:
+            channels = [[one for one in labels if _arrival(encoder, one.row) <= clock] for labels in channels]
         smoothing = {key: _smoothing(encoder, _names(key), channels) for key in encoder.columns}
         for at, labels in enumerate(channels):
             for row in rows:
-                seen = [label for label in labels if may_see(row, label.row)]
-                view = _View(encoder, row, seen, labels, smoothing, min_count, unseen)
+                seen = [label for label in labels if not may_see or may_see(row, label.row)]
+                now = _time(row[encoder.order_by]) if may_see and clock is not None else clock
+                view = _View(encoder, row, now, seen, labels, smoothing, min_count, unseen)
                 for key in encoder.columns:
                     for kind in _names(encoder.outputs):
                         if not (at and kind in ("count", "share")):
@@ -143,7 +192,7 @@ def _mean(labels):
 
 def _variance(labels):
     mean = _mean(labels)
-    return _mean([label._replace(value=(label.value - mean) ** 2) for label in labels])
+    return _mean([Label(row, (value - mean) ** 2, weight) for row, value, weight in labels])
 
 
 def _log_odds(share):
@@ -157,18 +206,20 @@ class _View:
 
     encoder: object
     row: dict
+    now: object
     seen: list
     all: list
     smoothing: dict
     min_count: int
     unseen: str
 
+    @_remembered
     def value(self, key, kind):
         if kind in ("count", "share"):
             return len(self.own(key)) / (max(len(self.seen), 1) if kind == "share" else 1)
         if kind == "woe":
             return _log_odds(self.value(key, "mean")) - _log_odds(self.prior("mean"))
-        parent, own = (self.encoder.parents or {}).get(key), self.own(key)
+        parent, own = (self.encoder.parents or {}).get(key), _faded(self.encoder, self.own(key), self.now)
         prior = self.prior(kind) if parent is None else self.value(parent, kind)
         if self.is_missing(key):
             return prior if self.encoder.missing == "prior" else math.nan
@@ -183,18 +234,22 @@ class _View:
             trust = _weight(own) / (_weight(own) + smoothing)
         return trust * (_mean(own) if kind == "mean" else _variance(own)) + (1 - trust) * prior
 
+    @_remembered
     def prior(self, kind):
         prior = self.encoder.prior
+        labels = _faded(self.encoder, self.all if prior == "mean" else self.seen)
         if kind == "variance":
-            return _variance(self.all if prior == "mean" else self.seen)
-        return _mean(self.all if prior == "mean" else self.seen) if isinstance(prior, str) else prior
+            return _variance(labels)
+        return _mean(labels) if isinstance(prior, str) else prior
 
     def is_missing(self, key):
         return None in _pick(self.row, _names(key)) and self.encoder.missing != "category"
 
+    @_remembered
     def own(self, key):
-        category = _pick(self.row, _names(key))
-        return [] if self.is_missing(key) else [one for one in self.seen if _pick(one.row, _names(key)) == category]
+        place = self.encoder.columns.index(key)
+        category = self.row["categories"][place]
+        return [] if self.is_missing(key) else [one for one in self.seen if one.row["categories"][place] == category]
 
 
 def _smoothing(encoder, key, channels):

@@ -157,9 +157,9 @@ def test_classes_carry_over(library):
     encoder.partial_fit(library.frame({"k": ["a"], "y": ["no"], "t": [1]})).partial_fit(rows(y=np.nan))
     for label, message in (
         ("maybe", "more than two classes"),
-        (1, r"held the classes \['no', 'yes'\] and then numbers"),
+        (1, "has classes and is not text"),
     ):
-        with pytest.raises(ValueError, match=message):
+        with pytest.raises(distenc.DistencError, match=message):
             encoder.partial_fit(library.frame({"k": ["a"], "y": [label], "t": [1]}))
     assert encoder.table("k")[["count", "sum"]].values.tolist() == [[3, 1]]
 

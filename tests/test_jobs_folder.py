@@ -36,17 +36,18 @@ def flights(tmp_path_factory):
     return pd.concat([pd.read_parquet(folder / name) for name in ("train", "test")], ignore_index=True)
 
 
-def nightly():
+def nightly(**given):
     """The settings in daily.toml."""
     keys = ["tailnum", "dest", ("carrier", "origin")]
-    return distenc.CatBoostEncoder(keys, "arr_delay", order_by="time_hour", prior="visible", smoothing=20)
+    return distenc.CatBoostEncoder(keys, "arr_delay", order_by="time_hour", prior="visible", smoothing=20, **given)
 
 
-def test_a_year_of_daily_batches_equals_one_backfill(flights):
-    encoder, days = nightly(), flights.groupby(flights["time_hour"].dt.date)
+@pytest.mark.parametrize("given", [{}, {"label_delay": "36h", "half_life": "30d"}])
+def test_a_year_of_daily_batches_equals_one_backfill(flights, given):
+    encoder, days = nightly(**given), flights.groupby(flights["time_hour"].dt.date)
     daily = pd.concat(encoder.partial_fit_transform(rows, date) for date, rows in days)
     assert len(encoder.batches_) == 366  # the last evening is in the next year, in UTC
-    assert_close(daily[encoder.output_columns], nightly().fit_transform(flights)[encoder.output_columns])
+    assert_close(daily[encoder.output_columns], nightly(**given).fit_transform(flights)[encoder.output_columns])
 
 
 @pytest.mark.cluster

@@ -84,6 +84,14 @@ def test_weights_targets_outputs_parents_and_bins():
     assert list(clone(ours).fit(X, y).get_feature_names_out()) == core.fit(TRAIN).output_columns
 
 
+def test_late_and_fading_labels():
+    rows = TRAIN.append_column("known", pa.array(TRAIN["t"].to_numpy() + TRAIN["day"].to_numpy()))
+    encoder = CatBoostEncoder(order_by="t", label_time=-1, half_life=5)
+    values = encoder.fit_transform(to_pandas(rows.select(["city", "t", "known"])), rows["y"].to_numpy())
+    core = distenc.CatBoostEncoder(["city"], "y", order_by="t", label_time="known", half_life=5)
+    assert_close(values.T, oracle.training_values(core, rows))
+
+
 def test_columns_and_order():
     X, y = CONTAINERS["pandas"](TRAIN.select(["city", "shop", "t"])).rename(columns={"shop": "y"}), TRAIN["y"]
     ours = CatBoostEncoder(order_by="t", dtype="float32").set_output(transform="pandas")

@@ -1,5 +1,6 @@
 """The stages for `pyspark.ml`."""
 
+import datetime as dt
 import gc
 import inspect
 import pickle
@@ -166,7 +167,7 @@ def test_output_names(on):
         on.collect(train)[["CITY_te", "a.b", "c"]].to_numpy(float).T, [DATA["t"], *oracle.training_values(CORE, DATA)]
     )
     assert model.setOutputCols(["d", "e"]).transform(train).columns[-3:] == ["c", "d", "e"]
-    for names, message in ((["c", "d"], "'c' clashes"), (["d"], "1 names, but inputCols has 2")):
+    for names, message in ((["c", "d"], "'c' clashes"), (["d"], "1 names, but there are 2 outputs")):
         with pytest.raises(ValueError, match=message):
             model.setOutputCols(names).transform(train)
     with pytest.raises(ValueError, match="different smoothing"):
@@ -215,6 +216,13 @@ def test_weights_classes_outputs_parents_and_bins(on, tmp_path):
     model, trained = TargetEncoder.load(str(tmp_path / "stage")).fit_transform(on.frame(DATA))
     assert_close(on.collect(trained)[names].to_numpy(float).T, oracle.training_values(core, DATA))
     assert model.getParents() == stage.getParents()
+
+
+def test_late_labels(on, tmp_path):
+    rows = {"k": ["a"] * 3, "label": [1, 0, 0], "t": [dt.date(2024, 1, day) for day in (1, 2, 3)]}
+    CatBoostEncoder(inputCols=["k"], orderCol="t", labelDelay=dt.timedelta(1), prior=0).save(str(tmp_path / "stage"))
+    model, trained = CatBoostEncoder.load(str(tmp_path / "stage")).fit_transform(on.frame(rows))
+    assert (model.getLabelDelay(), on.collect(trained)["k_te"].tolist()) == ("1d", [0, 0, 0.5])
 
 
 def test_overwriting_and_large_keys(on, tmp_path):

@@ -68,6 +68,7 @@ def _parsed(flags: dict[str, Any], saved: dict[str, Any]) -> dict[str, Any]:
     """The parameters that these flags stand for. `saved` has those of a model, which they may refer to."""
     given = {name: value for name, value in flags.items() if name not in ("bins", "crosses")}
     given |= {name: _value(given[name]) for name in ("smoothing", "prior") if name in given}
+    given |= {name: _length(given[name]) for name in ("label_delay", "half_life") if name in given}
     names = given.get("target") or saved["target"]
     for name in given.keys() & targets.BY_TARGET.keys():
         given[name] = _by_target(name, given[name], [names] if isinstance(names, str) else names)
@@ -108,6 +109,10 @@ def _binned(name: str, edges: str) -> Binned:
     except ValueError as error:
         raise InvalidValueError(f"--bins needs numbers, as in {name}=18,65, not {edges!r}.") from error
     return Binned(name, numbers)
+
+
+def _length(text: str) -> int | float | Sigmoid | str:
+    return int(text) if text.isdecimal() else _value(text)
 
 
 def _value(text: str) -> float | Sigmoid | str:

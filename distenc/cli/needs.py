@@ -29,7 +29,9 @@ class Needs:
 
     @property
     def order(self) -> tuple[str, ...]:
-        return self.recipe.scheme.columns if self.fitting and self.recipe.scheme.has_clock else ()
+        """The order columns, and then any that says when a label is known."""
+        has_order = self.fitting and self.recipe.scheme.has_clock
+        return self.recipe.scheme.columns + self.recipe.timing.columns if has_order else ()
 
     @property
     def numbers(self) -> list[str | None]:

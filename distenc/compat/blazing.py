@@ -17,8 +17,8 @@ from distenc.backends.local.matrices import FittedTiles
 from distenc.backends.local.rows import Rows
 from distenc.encoders import MeanEncoder
 from distenc.errors import InvalidTypeError, InvalidValueError
+from distenc.fitting import Fitting
 from distenc.labels import Moments
-from distenc.model import Fitting
 from distenc.smoothing import Sigmoid
 
 __all__ = ["TargetEncoder_f32", "TargetEncoder_f64"]

@@ -1,17 +1,29 @@
-"""The layout of sums, and the one part of merging them that is more than addition. It needs no Numba.
+"""The layout of sums, and the parts of merging them that are more than addition. It needs no Numba.
 
 Sums have the shape (categories, channels, fields). A *channel* is a target, or one class of a
-multiclass target. The fields are the first two, three or four of `FIELDS`, as a recipe needs them.
+multiclass target. The fields are the first two or more of `FIELDS`, as a recipe needs them.
 Without the third, every row weighs 1.
+
+Under a half-life, later labels are made to weigh more, in place of earlier ones weighing less each
+time a row is read: a label's weight *grows* as ``2 ** (time / half_life)``. No float holds that, so
+time is cut into *eras*, and weights grow only within theirs. Sums are in the scale of the latest era
+in which they have any weight, which is their last field.
 """
 
 from __future__ import annotations
 
 from typing import Any
 
-#: Labelled rows; their labels, weighted; their weights; and their weighted squared deviations from their own mean.
-FIELDS = ("count", "sum", "weight", "squares")
-COUNT, SUM, WEIGHT, SQUARES = range(4)
+#: Labelled rows; their labels, weighted; their weights; their weighted squared deviations from their own mean; the era.
+FIELDS = ("count", "sum", "weight", "squares", "era")
+COUNT, SUM, WEIGHT, SQUARES, ERA = range(5)
+#: In half-lives.
+ERA_LENGTH = 64
+
+
+def fade(eras: Any) -> Any:
+    """What brings sums to the scale of a time that is so many eras later."""
+    return 0.5 ** (eras * ERA_LENGTH)
 
 
 def between(weight: Any, total: Any, other_weight: Any, other_total: Any) -> Any:

@@ -4,6 +4,7 @@ A *running* state has four lanes for each code and channel: the count, the sum o
 bits, the sum of their rest, and padding. Added whole, many equal labels far from zero would all round
 the same way, and their mean would drift. Their leading bits add up exactly, and the rest is too small
 to matter. With more than two fields, four more lanes hold the weights in the same way, and the squares last.
+Any era takes the place of the padding.
 """
 
 from __future__ import annotations
@@ -15,12 +16,15 @@ from numpy import uint32, uint64
 from numpy.typing import NDArray
 
 from distenc.kernels.compiler import add_label, inline, kernel, prefetch
-from distenc.kernels.pooling import COUNT, SQUARES, SUM, WEIGHT
-from distenc.kernels.sums import Codes, Floats, gain
+from distenc.kernels.pooling import COUNT, ERA, SQUARES, SUM, WEIGHT
+from distenc.kernels.sums import Codes, Floats, faded, gain
 
 _AHEAD = 16  # rows
 #: The lane of each field. Those of the sum and the weight have their rest in the next one.
-_LANES = [0, 1, 5, 7]
+_LANES = [0, 1, 5, 7, 3]
+
+#: Codes, labels with a column for each channel, weights and eras. The last two may be empty.
+Labelled = tuple[Codes, Floats, Floats, Floats]
 
 
 def new_running(size: int, channels: int, fields: int) -> Floats:
@@ -43,28 +47,43 @@ def sums_of(running: Floats, fields: int) -> Floats:
     return sums
 
 
-def sum_labels(codes: Codes, labels: Floats, weights: Floats, fields: int, size: int) -> Floats:
-    """The sums of each of `size` codes. `labels` has a column for each channel, and `weights` may be empty."""
-    running = new_running(size, labels.shape[1], fields)
-    _add_labels(codes, labels, weights, fields, running)
+def sum_labels(labelled: Labelled, fields: int, size: int, *, squares: bool) -> Floats:
+    """The sums of each of `size` codes. Without `squares`, that field is there only to make room for the era."""
+    running = new_running(size, labelled[1].shape[1], fields)
+    _add_labels(labelled, min(fields, SQUARES + squares), running)
     return sums_of(running, fields)
 
 
 @inline
-def _add_row(running: Floats, code: Any, labels: Floats, weights: Floats, row: Any, channels: Any, fields: Any) -> None:
+def _add_row(running: Floats, labelled: Labelled, row: Any, channels: Any, fields: Any) -> None:
+    codes, labels, weights, eras = labelled
+    code = uint32(codes[uint64(row)])
     for channel in range(uint64(channels)):
-        label, at = labels[uint64(row), channel], uint64(uint32(code)) * uint64(channels) + channel
+        label, at = labels[uint64(row), channel], uint64(code) * uint64(channels) + channel
         if np.isnan(label):
             continue
         if fields == 2:
             add_label(running, at * uint64(4), label)
             continue
         weight = weights[uint64(row)] if len(weights) else 1.0
+        if len(eras) and running[code, channel, 3] != eras[uint64(row)] and weight > 0:
+            weight *= _meet(running[code, channel], eras[uint64(row)])
         if fields > SQUARES:
-            state = running[uint32(code), channel]
+            state = running[code, channel]
             state[7] += gain(state[5] + state[6], state[1] + state[2], weight, weight * label)
         add_label(running, at * uint64(8), weight * label)
         add_label(running, at * uint64(8) + uint64(4), weight)
+
+
+@inline
+def _meet(state: Floats, era: float) -> Any:
+    """Bring a state up to a label's era. If the label is the earlier one, the result brings that up to the state."""
+    if state[3] < era or state[5] + state[6] == 0:
+        scale = faded(era - state[3])
+        for lane in (1, 2, 5, 6, 7):
+            state[lane] *= scale
+        state[3] = era
+    return faded(state[3] - era)
 
 
 @inline
@@ -73,7 +92,9 @@ def _read(running: Floats, code: Any, channel: Any, field: int) -> Any:
         return running[code, channel, 0]
     if field == SUM:
         return running[code, channel, 1] + running[code, channel, 2]
-    return running[code, channel, 5] + running[code, channel, 6] if field == WEIGHT else running[code, channel, 7]
+    if field == WEIGHT:
+        return running[code, channel, 5] + running[code, channel, 6]
+    return running[code, channel, 3 if field == ERA else 7]
 
 
 @inline
@@ -94,46 +115,76 @@ def _read_all(running: Floats, sums: Floats) -> None:
 
 
 @kernel
-def _add_labels(codes: Codes, labels: Floats, weights: Floats, fields: int, running: Floats) -> None:
-    if labels.shape[1] == 1 and fields == 2:  # with these as constants, the loops over them vanish
+def _add_labels(labelled: Labelled, fields: int, running: Floats) -> None:
+    codes, channels = labelled[0], labelled[1].shape[1]
+    if channels == 1 and fields == 2:  # with these as constants, the loops over them vanish
         for row in range(len(codes)):
-            _add_row(running, codes[row], labels, weights, row, 1, 2)
+            _add_row(running, labelled, row, 1, 2)
+    elif channels == 1 and fields == 3:
+        for row in range(len(codes)):
+            _fetch_ahead(running, codes, row)
+            _add_row(running, labelled, row, 1, 3)
     else:
         for row in range(len(codes)):
             _fetch_ahead(running, codes, row)
-            _add_row(running, codes[row], labels, weights, row, labels.shape[1], fields)
+            _add_row(running, labelled, row, channels, fields)
 
 
 @inline
 def _scan(
-    codes: Codes, labels: Floats, weights: Floats, visible: NDArray[np.int64], start: int, running: Floats,
+    labelled: Labelled, codes: Codes, visible: NDArray[np.int64], moments: Floats, start: int, running: Floats,
     seen: Floats, channels: Any, fields: Any,
 ) -> None:  # fmt: skip
     added = visible[start - 1] if start else 0
     for step in range(seen.shape[2]):
-        row = uint64(start + step)
+        row, code = uint64(start + step), uint32(codes[uint64(start + step)])
         _fetch_ahead(running, codes, start + step)
         while added < visible[row]:
-            _add_row(running, codes[uint64(added)], labels, weights, added, channels, fields)
+            _add_row(running, labelled, added, channels, fields)
             added += 1
         for channel in range(uint64(channels)):
-            for field in range(fields):
-                seen[channel, uint64(field), uint64(step)] = _read(running, uint32(codes[row]), channel, field)
+            scale = 1.0
+            if fields > 2 and moments.shape[1]:
+                scale, eras = moments[1, row], moments[0, row] - running[code, channel, 3]
+                if eras:
+                    scale *= faded(eras)
+            seen[channel, COUNT, uint64(step)] = _read(running, code, channel, COUNT)
+            for field in range(SUM, fields):
+                seen[channel, uint64(field), uint64(step)] = scale * _read(running, code, channel, field)
 
 
 @kernel
 def scan(
-    codes: Codes, labels: Floats, weights: Floats, visible: NDArray[np.int64], start: int, running: Floats, seen: Floats
-) -> None:
+    labelled: Labelled, codes: Codes, visible: NDArray[np.int64], moments: Floats, start: int, running: Floats,
+    seen: Floats,
+) -> None:  # fmt: skip
     """Write to `seen`, by channel, field and row, what the rows from `start` on may see.
 
-    Rows are in order, and row i may see the first `visible[i]` of them. Consecutive calls
-    with one `running` state continue each other.
+    Rows are in order, and row i may see the first `visible[i]` labels. With `moments`, each row's era and the
+    inverse of its growth, they have faded by then. Consecutive calls with one `running` state continue each other.
     """
     channels, fields = seen.shape[0], seen.shape[1]
     if channels == 1 and fields == 2:
-        _scan(codes, labels, weights, visible, start, running, seen, 1, 2)
+        _scan(labelled, codes, visible, moments, start, running, seen, 1, 2)
+    elif channels == 1 and fields == 3:
+        _scan(labelled, codes, visible, moments, start, running, seen, 1, 3)
     elif fields == 2:
-        _scan(codes, labels, weights, visible, start, running, seen, channels, 2)
+        _scan(labelled, codes, visible, moments, start, running, seen, channels, 2)
     else:
-        _scan(codes, labels, weights, visible, start, running, seen, channels, fields)
+        _scan(labelled, codes, visible, moments, start, running, seen, channels, fields)
+
+
+@kernel
+def count_earlier(arrivals: NDArray[Any], times: NDArray[Any], counts: NDArray[np.int64]) -> None:
+    """For each time, how many arrivals are before it. Both are sorted."""
+    arrived, row = uint64(0), uint64(0)
+    while row < len(times):  # without a branch, which could not be predicted
+        is_earlier = arrived < len(arrivals) and arrivals[arrived] < times[row]
+        counts[row] = arrived
+        arrived, row = arrived + uint64(is_earlier), row + uint64(not is_earlier)
+
+
+@kernel
+def take_codes(codes: Codes, rows: NDArray[np.int64], out: Codes) -> None:
+    for at in range(uint64(len(rows))):
+        out[at] = codes[uint64(rows[at])]

@@ -9,12 +9,19 @@ from numpy import uint32, uint64
 from numpy.typing import NDArray
 
 from distenc.kernels.compiler import inline, kernel
-from distenc.kernels.pooling import COUNT, SQUARES, SUM, WEIGHT, between
+from distenc.kernels.pooling import COUNT, ERA, SQUARES, SUM, WEIGHT, between, fade
 
 Codes = NDArray[np.int32]
 Floats = NDArray[np.float64]
 
 _between = inline(between)
+_FADED = fade(np.arange(18.0))  # the last is 0
+
+
+@inline
+def faded(eras: float) -> Any:
+    """`fade`, and 1 for a time that is not later."""
+    return _FADED[int(min(max(eras, 0.0), len(_FADED) - 1.0))]
 
 
 @inline
@@ -25,13 +32,20 @@ def gain(weight: float, total: float, other_weight: float, other_total: float) -
 @inline
 def _merge(sums: Floats, code: Any, channel: Any, parts: Floats, row: Any, source: Any) -> None:
     """Add one channel of a row of `parts` to one channel of a code."""
+    scale = 1.0
     if sums.shape[2] > SQUARES:
         own, other = sums[code, channel], parts[row, source]
-        own[SQUARES] += other[SQUARES] + gain(own[WEIGHT], own[SUM], other[WEIGHT], other[SUM])
+        if sums.shape[2] > ERA and other[WEIGHT] > 0:
+            if own[WEIGHT] == 0 or own[ERA] < other[ERA]:
+                for field in range(SUM, ERA):
+                    own[field] *= faded(other[ERA] - own[ERA])
+                own[ERA] = other[ERA]
+            scale = faded(own[ERA] - other[ERA])
+        own[SQUARES] += scale * other[SQUARES] + gain(own[WEIGHT], own[SUM], scale * other[WEIGHT], scale * other[SUM])
     if sums.shape[2] > WEIGHT:
-        sums[code, channel, WEIGHT] += parts[row, source, WEIGHT]
+        sums[code, channel, WEIGHT] += scale * parts[row, source, WEIGHT]
     sums[code, channel, COUNT] += parts[row, source, COUNT]
-    sums[code, channel, SUM] += parts[row, source, SUM]
+    sums[code, channel, SUM] += scale * parts[row, source, SUM]
 
 
 @inline

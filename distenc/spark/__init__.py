@@ -13,6 +13,7 @@ from distenc.encoders import (
     Classes,
     Columns,
     Dtype,
+    Duration,
     Missing,
     Outputs,
     Parents,
@@ -46,13 +47,16 @@ class CatBoostEncoder(CatBoostParams, EncoderEstimator):
         The targets.
     orderCol : str, list of str or Shuffled
         As ``order_by`` in `distenc.CatBoostEncoder`. Training values need it.
+    labelDelay, labelTimeCol, halfLife
+        As ``label_delay``, ``label_time`` and ``half_life`` there.
     smoothing, prior, minCount, unseen, missing, weightCol, outputs, parents, targetType, positive, classes, dtype
         As in `distenc.CatBoostEncoder`.
     """
 
     _MODEL = CatBoostEncoderModel
 
-    setOrderCol = setter("orderCol")
+    setOrderCol, setLabelDelay = setter("orderCol"), setter("labelDelay")
+    setLabelTimeCol, setHalfLife = setter("labelTimeCol"), setter("halfLife")
 
     @keyword_only
     def __init__(
@@ -62,6 +66,9 @@ class CatBoostEncoder(CatBoostParams, EncoderEstimator):
         outputCols: Sequence[str] | None = None,
         labelCol: str | Sequence[str] = "label",
         orderCol: str | Sequence[str] | Shuffled | None = None,
+        labelDelay: Duration = None,
+        labelTimeCol: str | None = None,
+        halfLife: Duration = None,
         smoothing: Smoothing = 1.0,
         prior: Prior = "mean",
         minCount: int = 2,

@@ -8,12 +8,13 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import asdict
+from datetime import timedelta
 from typing import Any, ClassVar, TypeVar
 
 import numpy as np
 from pyspark.ml.param import Param, Params
 
-from distenc import encoders, parameters
+from distenc import encoders, parameters, timing
 from distenc.base import Encoder
 from distenc.bins import Binned
 from distenc.errors import DistencError, InvalidValueError
@@ -27,6 +28,7 @@ _CORE_NAMES = {
     "inputCols": "columns", "labelCol": "target", "minCount": "min_count",
     "weightCol": "weight", "targetType": "target_type",
     "orderCol": "order_by", "numFolds": "folds", "foldBy": "fold_by", "foldCol": "fold_column",
+    "labelDelay": "label_delay", "labelTimeCol": "label_time", "halfLife": "half_life",
 }  # fmt: skip
 
 
@@ -35,6 +37,8 @@ def _held(value: Any) -> Any:
         return {name: _held(field) for name, field in asdict(value).items()}
     if isinstance(value, Mapping) and not _class_of(value):
         return {"items": _held(list(value.items()))}  # JSON's keys can only be text
+    if isinstance(value, timedelta | np.timedelta64):
+        return timing.length_of("A duration", value)
     if parameters.is_listing(value):
         return list(map(_held, value))
     return value.item() if isinstance(value, np.generic) else value
@@ -133,8 +137,12 @@ class CatBoostParams(EncoderParams):
     _REMEDY = "a time column (orderCol='time') or a random order from an id (orderCol=distenc.Shuffled('id'))"
 
     orderCol = _param("orderCol", "The order: a column, a list of them, or a distenc.Shuffled.")
+    labelDelay = _param("labelDelay", "How long after its row a label is known: '7d', a timedelta or a number.")
+    labelTimeCol = _param("labelTimeCol", "A column with the time at which each label is known.")
+    halfLife = _param("halfLife", "The time in which a label's weight halves: '30d', a timedelta or a number.")
 
-    getOrderCol = getter("orderCol")
+    getOrderCol, getLabelDelay = getter("orderCol"), getter("labelDelay")
+    getLabelTimeCol, getHalfLife = getter("labelTimeCol"), getter("halfLife")
 
 
 class TargetParams(EncoderParams):

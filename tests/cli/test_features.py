@@ -1,5 +1,6 @@
-"""The flags for outputs, targets, weights, parents, bins and crosses."""
+"""The flags for outputs, targets, weights, parents, bins, crosses and times."""
 
+import datetime as dt
 import json
 from pathlib import Path
 
@@ -57,6 +58,29 @@ def test_fit_update_and_transform(cli, suffix):
     assert "differ in weight" in cli.fails(f"transform new.{suffix} --model m --output other --weight t")
 
 
+@pytest.mark.parametrize(
+    ("flags", "given"),
+    [
+        ("--label-delay 20h --half-life 2d", {"label_delay": "20h", "half_life": "2d"}),
+        ("--label-time known", {"label_time": "known"}),
+    ],
+)
+def test_daily_updates_with_late_labels_equal_one_backfill(cli, flags, given):
+    """In CSV files, of which the second knows no label."""
+    train = samples.table(0).select(["city", "y", "day", "row"]).to_pandas()
+    train["t"] = [dt.datetime(2024, 1, 1 + day, row % 24) for day, row in zip(train["day"], train["row"], strict=True)]
+    train["known"] = (train["t"] + train["row"] % 5 * dt.timedelta(hours=9)).where(train["day"] != 1)
+    encoder = distenc.CatBoostEncoder(["city"], "y", order_by="t", prior="visible", **given)
+    expected = oracle.training_values(encoder, pa.Table.from_pandas(train))
+    for day, rows in train.groupby("day"):
+        rows.to_csv(f"{day}.csv", index=False)
+        command = f"update --batch-id {day}" if day else "fit --columns city --target y --order-by t --prior visible"
+        cli(f"{command} {day}.csv --model m --output out{day} {flags}")
+        assert_close(values(f"out{day}", encoder), expected[:, rows["row"]])
+    known = train["known"] if "label_time" in given else train["t"] + dt.timedelta(hours=20)
+    assert json.loads(cli("inspect m --json"))["waiting_labels"] == train["y"][known > train["t"].max()].count()
+
+
 def test_crosses(each_cli):
     write("in.parquet", pa.Table.from_pandas(planted(0)))
     flags = "--model m --columns a,b,c,d,e,f --target y --crosses 1"
@@ -72,6 +96,9 @@ def test_crosses(each_cli):
         ("--bins t=1", "'t', which is in no key"),
         ("--parents age=city", "'city', which is not a key"),
         ("--outputs mean,median", "Each of outputs"),
+        ("--bins age=1 --bins age=2", "'age' is given as both"),
+        ("--order-by t --label-delay 7d", "Give a number"),
+        ("--encoder target --half-life 3", "--half-life does not apply"),
         ("--weight user", "'user'"),
     ],
 )

@@ -12,13 +12,13 @@ import pandas as pd
 from distenc import errors, options, spans
 from distenc.backends.dask.graph import Graph, Task
 from distenc.backends.dask.large import LargeKeys, within
-from distenc.backends.local.aggregate import aggregate as aggregate_rows
 from distenc.backends.local.frames import rows_of
 from distenc.backends.local.order import span_of
 from distenc.errors import InvalidValueError
 from distenc.keys import Key
 from distenc.labels import Moments
 from distenc.recipe import Recipe
+from distenc.schemes import Scheme
 from distenc.spans import Span
 from distenc.statistics import Statistics, merge
 from distenc.stored import Stored
@@ -53,12 +53,20 @@ class _Job:
     by_cell: bool
     budget: int
     keys: Sequence[Key | None]
+    #: Labels that arrive after it are left out.
+    clock: float | None
 
 
-def aggregate(graph: Graph, parts: Sequence[Task], recipe: Recipe, offsets: Sequence[int] | None = None) -> Totals:
+def aggregate(
+    graph: Graph,
+    parts: Sequence[Task],
+    recipe: Recipe,
+    offsets: Sequence[int] | None = None,
+    clock: float | None = None,
+) -> Totals:
     """Add the labels up by category or, given each partition's first position, by cell."""
     keys = recipe.keys if offsets is None else cell_keys(recipe)
-    job = _Job(recipe, offsets is not None, options.current.broadcast_rows, keys)
+    job = _Job(recipe, offsets is not None, options.current.broadcast_rows, keys, clock)
 
     def leaves(job: Task) -> list[Task]:
         return [graph.add(_summarize, part, job, offsets[at] if offsets else 0) for at, part in enumerate(parts)]
@@ -85,6 +93,13 @@ def aggregate(graph: Graph, parts: Sequence[Task], recipe: Recipe, offsets: Sequ
     )
 
 
+def clock(graph: Graph, parts: Sequence[Task], recipe: Recipe) -> float:
+    """The partitions need only the order column and any `label_time`."""
+    shared = graph.constant(recipe.scheme)
+    found = graph.compute([graph.add(_span, part, shared) for part in parts])
+    return spans.clock(recipe.scheme, spans.covering(recipe.scheme, found))
+
+
 def classes(graph: Graph, parts: Sequence[Task], target: Target) -> list[str]:
     """The first partition may be enough to tell that there are too many."""
     shared = graph.constant(target)
@@ -95,11 +110,13 @@ def classes(graph: Graph, parts: Sequence[Task], target: Target) -> list[str]:
 
 def _summarize(frame: pd.DataFrame, job: _Job, offset: int) -> Totals:
     rows = rows_of(frame, offset=offset)
-    labels = rows.labels(job.recipe)
     rows.check(job.recipe)
+    labels = rows.labels(job.recipe)
+    if job.clock is not None:
+        labels = labels.without(rows.arrival_times(job.recipe) > job.clock)
     if job.by_cell:
         rows = rows.with_folds(job.recipe.scheme)
-    statistics = [key and aggregate_rows(rows.key(key), labels)[1] for key in job.keys]
+    statistics = [key and labels.by_category(rows.key(key))[1] for key in job.keys]
     fingerprints = [rows.fingerprint(job.recipe)] if job.by_cell else []
     return Totals(Moments.of(labels, job.recipe), statistics, fingerprints, span_of(rows, job.recipe.scheme))
 
@@ -127,6 +144,12 @@ def _store(letters: list[dict[int, Statistics]], bucket: int, large: LargeKeys, 
         large.write("totals", position, bucket, merged.labelled())
         labels += merged.counts.sum()
     return labels
+
+
+def _span(frame: pd.DataFrame, scheme: Scheme) -> Span:
+    rows = rows_of(frame)
+    rows.check_scheme(scheme)
+    return span_of(rows, scheme)
 
 
 def _classes(frame: pd.DataFrame, target: Target) -> list[str]:

@@ -18,6 +18,7 @@ from distenc.backends.local.order import Order, order_table, sortable
 from distenc.backends.local.rows import Rows
 from distenc.schemes import Scheme
 from distenc.spans import Span
+from distenc.timing import Ticks, ticks
 
 _SAMPLED_ROWS = 64
 _BLOCK, _PLACE, _INDEX = "__distenc_block", "__distenc_place", "__distenc_index"
@@ -71,6 +72,12 @@ def span_of(samples: Sequence[Sample], scheme: Scheme) -> Span:
         return ()
     columns = zip(scheme.columns, _pooled(samples)[0].columns, strict=True)
     return spans.covering(scheme, [[keys.canonical(*named).combine_chunks() for named in columns]])
+
+
+def ends_of(samples: Sequence[Sample], blocks: Sequence[Block], scheme: Scheme) -> tuple[Ticks, Ticks]:
+    """The times of each block's first row, and of each one's last."""
+    times = [ticks(scheme.columns[0], _pooled([samples[block.partition]])[0][0]) for block in blocks]
+    return np.array([own[0] for own in times]), np.array([own[-1] for own in times])
 
 
 def warn_of_numbers_as_text(samples: Sequence[Sample], scheme: Scheme) -> None:

@@ -16,7 +16,7 @@ from distenc.backends.dask.graph import Graph, Task, untouched_objects
 
 
 def exchange(graph: Graph, senders: Sequence[Task], receivers: int) -> list[Task]:
-    """Each sender gives a list with a letter for each receiver, who gets a list with one from each sender."""
+    """Each sender gives a list with a letter for each receiver, or a dict for some. They arrive by sender."""
     packed = [graph.add(_pack, sender, at) for at, sender in enumerate(senders)]
     with untouched_objects():
         frame = graph.frame(packed, _pack([None], 0).iloc[:0])
@@ -24,9 +24,10 @@ def exchange(graph: Graph, senders: Sequence[Task], receivers: int) -> list[Task
     return [graph.add(_unpack, part) for part in moved]
 
 
-def _pack(letters: Sequence[Any], sender: int) -> pd.DataFrame:
-    pickled = pd.Series([pickle.dumps(letter) for letter in letters], dtype=object)
-    return pd.DataFrame({"receiver": np.arange(len(letters)), "sender": sender, "letter": pickled})
+def _pack(letters: list[Any] | dict[int, Any], sender: int) -> pd.DataFrame:
+    addressed = letters if isinstance(letters, dict) else dict(enumerate(letters))
+    pickled = pd.Series([pickle.dumps(letter) for letter in addressed.values()], dtype=object)
+    return pd.DataFrame({"receiver": np.array(list(addressed), np.int64), "sender": sender, "letter": pickled})
 
 
 def _unpack(letters: pd.DataFrame) -> list[Any]:

@@ -16,8 +16,9 @@ from distenc.backends.dask.graph import Graph, Reads, meta_of, work_folder
 from distenc.backends.local import frames, results
 from distenc.backends.local.lookup import look_up as look_up_rows
 from distenc.backends.local.rows import Rows
+from distenc.fitting import Fitting
 from distenc.lookup import Lookup, StoredLookup
-from distenc.model import Fitting, Model
+from distenc.model import Model
 from distenc.recipe import Recipe
 from distenc.schemes import Folded
 from distenc.training import fit_cells

@@ -8,34 +8,38 @@
 
 Leaves and the upward pass run at fit and stay with the workers. The rest is lazy. A key that
 outgrows `broadcast_rows` on the way up leaves the tree: each of its buckets runs through all blocks.
-A fitted history takes part as the first leaves, which have no rows to scan.
+A fitted history takes part as the first leaves, which have no rows to scan. So do labels that
+arrive late, after the leaf of the block in which they do. `arrivals` brings them there.
 """
 
 from __future__ import annotations
 
 import operator
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 
-from distenc import options
-from distenc.backends.dask import blocks
+from distenc import options, spans
+from distenc.arrivals import Arrivals
+from distenc.backends.dask import arrivals, blocks
 from distenc.backends.dask.aggregate import Summary
 from distenc.backends.dask.exchange import exchange
-from distenc.backends.dask.graph import Graph, Reads, Task, groups, meta_of
+from distenc.backends.dask.graph import Graph, Reads, Task, groups, meta_of, work_folder
 from distenc.backends.dask.history import history_leaves
 from distenc.backends.dask.large import LargeKeys, within
 from distenc.backends.local import frames, results
 from distenc.backends.local.order import Order
 from distenc.backends.local.scan import scan_block
 from distenc.carries import Run, settled
+from distenc.fitting import Fitting
 from distenc.labels import Moments
-from distenc.model import Fitting, Model
+from distenc.model import Model
 from distenc.recipe import Recipe
-from distenc.statistics import Floats, Statistics, factorize
+from distenc.statistics import Floats, Statistics
+from distenc.stored import Table
 from distenc.training import OrderedRules, scanned_keys
 
 #: By a key's position.
@@ -47,6 +51,11 @@ Parts = dict[int, Statistics]
 class _Leaf(Summary):
     sample: blocks.Sample
     fingerprint: tuple[int, int]
+    #: Labels that arrive late are here at first, and not in the sums.
+    late: Arrivals | None = None
+
+    def __sizeof__(self) -> int:
+        return super().__sizeof__() + self.late.__sizeof__()
 
 
 @dataclass(frozen=True)
@@ -86,11 +95,24 @@ def scan(frame: dd.DataFrame, recipe: Recipe, history: Model | None) -> tuple[Mo
         assert sequence is not None  # boundaries keep blocks apart
     past = history_leaves(graph, history) if history else []
     nodes = [_Node(leaf, advances=True) for leaf in past]
-    nodes += [_Node(leaves[block.partition], block.advances, block) for block in sequence or [blocks.Block(0)]]
+    span, waiting = blocks.span_of(samples, recipe.scheme), tuple[Table, ...]()
+    arrived: dict[int, Task] = {}
+    if recipe.timing.delays and sequence:
+        late = [graph.add(_late, leaves[block.partition]) for block in sequence]
+        early, *rest = arrivals.gathered(graph, late, recipe, blocks.ends_of(samples, sequence, recipe.scheme), history)
+        arrived = {block.partition: task for block, task in zip(sequence, rest, strict=True)}
+        nodes.append(_Node(early, advances=True))
+        waiting = arrivals.waiting(graph, late, recipe, spans.clock(recipe.scheme, span))
+        leaves = [graph.add(_without_late, leaf) for leaf in leaves]
+        graph.persist(leaves)
+    for block in sequence or [blocks.Block(0)]:
+        nodes.append(_Node(leaves[block.partition], block.advances, block))
+        nodes += [_Node(arrived[block.partition], advances=False)] if arrived else []
 
     root = _upward(graph, nodes, shared)
     found: Summary = graph.compute([graph.add(_totals, root.task)])[0]
-    fitting = Fitting(recipe, found.moments, blocks.span_of(samples, recipe.scheme)).after(history)
+    fitting = Fitting(recipe, found.moments, span, waiting).after(history.fitting if history else None)
+    fitting = fitting.with_remaining(work_folder) if history else fitting
     statistics = found.statistics
     large = {at: key for at, key in enumerate(recipe.keys) if statistics[at] is None}
     carries = _downward(graph, root, None, [at for at, table in enumerate(statistics) if table is not None])
@@ -99,11 +121,11 @@ def scan(frame: dd.DataFrame, recipe: Recipe, history: Model | None) -> tuple[Mo
         plan = LargeKeys.of(graph, [node.task for node in nodes], large)
         dealt = _by_bucket(graph, nodes, plan)
         statistics = [plan.written("totals", at) if at in large else table for at, table in enumerate(statistics)]
-    model = fitting.model(statistics[: len(recipe.keys)])
+    model = Model.of(fitting, statistics[: len(recipe.keys)])
 
     rules, tied = graph.constant(OrderedRules.of(model)), {block.partition for block in sequence if block.starts_tied}
     parts = [
-        graph.add(_encode, part, leaf, rules, carries.get(at), dealt.get(at), at in tied)
+        graph.add(_encode, part, leaf, rules, carries.get(at), dealt.get(at), at in tied, arrived.get(at))
         for at, (part, leaf) in enumerate(zip(reads.whole, leaves, strict=True))
     ]
     return model, graph.frame(parts, results.with_empty_outputs(meta, recipe), reads.divisions)
@@ -144,7 +166,8 @@ def _by_bucket(graph: Graph, leaves: Sequence[_Node], large: LargeKeys) -> dict[
     buckets = large.deal(graph, [leaf.task for leaf in leaves])
     partitions = [leaf.block.partition for leaf in leaves if leaf.block]
     shared, advances = graph.constant(large), graph.constant(np.array([leaf.advances for leaf in leaves]))
-    walked = [graph.add(_walk_bucket, own, at, shared, advances, len(partitions)) for at, own in enumerate(buckets)]
+    scanned = graph.constant(np.flatnonzero([leaf.block is not None for leaf in leaves]))
+    walked = [graph.add(_walk_bucket, own, at, shared, advances, scanned) for at, own in enumerate(buckets)]
     graph.persist(walked)
     graph.compute([graph.add(len, task) for task in walked])
     return dict(zip(partitions, exchange(graph, walked, len(partitions)), strict=True))
@@ -158,19 +181,24 @@ def _sample(leaf: _Leaf) -> blocks.Sample:
     return leaf.sample
 
 
+def _late(leaf: _Leaf) -> Arrivals | None:
+    return leaf.late
+
+
+def _without_late(leaf: _Leaf) -> _Leaf:
+    return replace(leaf, late=None)
+
+
 def _leaf(frame: pd.DataFrame, recipe: Recipe) -> _Leaf:
     rows = frames.rows_of(frame)
-    labels = rows.labels(recipe)
     rows.check(recipe)
-    order = Order.of(rows, recipe.scheme)
+    labels, order = rows.labels(recipe), Order.of(rows, recipe.scheme)
+    late = rows.arrivals(recipe).compact() if recipe.timing.delays else None
+    labels, read = (labels, rows.key) if late is None else (labels.without(slice(None)), late.key)
     latest = order.stored_rows(np.arange(order.visible[-1] if rows.size else 0, rows.size))
-    earlier, pending, summaries = labels.without(latest), labels.take(latest), []
-    for key in scanned_keys(recipe):
-        codes, categories, size = factorize(rows.key(key), rows.size)
-        sums = np.hstack([earlier.sums(codes, size), pending.sums(codes[latest], size)])
-        summaries.append(Statistics(categories, sums))
+    summaries = [labels.settled_and_pending(read(key), latest) for key in scanned_keys(recipe)]
     sample = blocks.Sample.of(rows, recipe.scheme, order)
-    return _Leaf(Moments.of(labels, recipe), summaries, sample, rows.fingerprint(recipe))
+    return _Leaf(Moments.of(labels, recipe), summaries, sample, rows.fingerprint(recipe), late)
 
 
 def _branch(children: list[Summary], advances: list[bool], recipe: Recipe, budget: int) -> _Branch:
@@ -202,9 +230,9 @@ def _carries(
 
 
 def _walk_bucket(
-    blocks: list[Parts], bucket: int, large: LargeKeys, advances: Sequence[bool], scanned: int
+    blocks: list[Parts], bucket: int, large: LargeKeys, advances: Sequence[bool], scanned: Sequence[int]
 ) -> list[Parts]:
-    """The carries of the last blocks, which are `scanned`."""
+    """The carries of the leaves that are `scanned`."""
     answers = [Parts() for _ in blocks]
     for position, key in large.keys.items():
         parts = [block[position] for block in blocks]
@@ -212,11 +240,17 @@ def _walk_bucket(
         large.write("totals", position, bucket, settled(totals).labelled())
         for answer, part, carry in zip(answers, parts, carries, strict=True):
             answer[position] = Statistics(part.categories, carry)
-    return answers[-scanned:]
+    return [answers[at] for at in scanned]
 
 
 def _encode(
-    frame: pd.DataFrame, leaf: _Leaf, rules: OrderedRules, carry: Carry | None, dealt: list[Parts] | None, tied: bool
+    frame: pd.DataFrame,
+    leaf: _Leaf,
+    rules: OrderedRules,
+    carry: Carry | None,
+    dealt: list[Parts] | None,
+    tied: bool,
+    arrived: arrivals.Arrived | None,
 ) -> pd.DataFrame:
     rows = frames.rows_of(frame)
     rows.check_unchanged(rules.recipe, leaf.fingerprint)
@@ -226,5 +260,7 @@ def _encode(
             carries.append(Statistics.join([bucket[at] for bucket in dealt]))
         else:  # a partition without rows is no block, and has no carry
             carries.append(Statistics(own.categories, carry[at]) if carry else own)
-    outputs = scan_block(rows, rules, carries if tied else list(map(settled, carries)), complete=True)
+    outputs = scan_block(
+        rows, rules, carries if tied else list(map(settled, carries)), arrived.others if arrived else (), complete=True
+    )
     return results.attach(frame, rules.recipe.outputs, outputs)

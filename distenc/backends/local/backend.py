@@ -4,31 +4,35 @@ from __future__ import annotations
 
 from abc import abstractmethod
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from distenc import kernels
+from distenc import arrivals, kernels, spans
+from distenc.arrivals import Arrivals
 from distenc.backends import Backend
-from distenc.backends.local.aggregate import aggregate
 from distenc.backends.local.lookup import look_up
-from distenc.backends.local.order import Order, span_of
+from distenc.backends.local.order import span_of
 from distenc.backends.local.rows import Rows
-from distenc.backends.local.sample import groups_of, kept
 from distenc.backends.local.scan import Scan, Start, carry_from
 from distenc.backends.local.terms import Terms
 from distenc.backends.local.tiles import fit_tiles
+from distenc.backends.local.timeline import Timeline
+from distenc.fitting import FittedKey, Fitting
 from distenc.labels import Labels, Moments
-from distenc.merging import merged_table
-from distenc.model import FittedKey, Fitting, Model
+from distenc.merging import merged_table, with_due
+from distenc.model import Model
 from distenc.recipe import Recipe
-from distenc.sampling import Sample, chance_of
 from distenc.statistics import Statistics
+from distenc.stored import Table
 from distenc.targets import Target
 from distenc.training import CellRules, cell_keys, scanned_keys, scanned_tables, totals_and_seen
+
+if TYPE_CHECKING:
+    from distenc.sampling import Sample
 
 
 class LocalBackend(Backend):
@@ -54,42 +58,49 @@ class LocalBackend(Backend):
         labels, fitting = self._labels(recipe)
 
         def fit(rows: Rows, position: int) -> FittedKey:
-            return fitting.fit(aggregate(rows.key(recipe.keys[position]), labels)[1])
+            return fitting.fit(labels.by_category(rows.key(recipe.keys[position]))[1])
 
         return _fit(self.rows, fitting, fit, fit_tiles(self.rows, fitting, labels, None))
 
     def scan(self, recipe: Recipe, history: Model | None) -> tuple[Model, Any]:
         rows = self.rows
         labels, fitting = self._labels(recipe)
-        fitting, past = fitting.after(history), scanned_tables(history) if history else []
-        scan = Scan(recipe, Order.of(rows, recipe.scheme), labels, fitting.baseline)
-        if () in scanned_keys(recipe):
-            carry = carry_from(past[-1], (), Statistics((), np.zeros((1, *recipe.shape)))) if past else None
-            scan.set_baseline(Start(np.zeros(rows.size, np.int32), 1, carry))
+        before: list[Table] = []
+        others: list[Arrivals] = []
+        if history:
+            before, clock = scanned_tables(history), fitting.after(history.fitting).clock
+            others = [Arrivals.waiting_in(part, recipe) for part in arrivals.due(history.fitting.waiting, clock)]
+            history = with_due(history, clock, self.work_folder)
+            fitting = fitting.after(history.fitting).with_remaining(self.work_folder)
+        scan = Scan(recipe, Timeline.of(rows, recipe, labels, others), fitting.baseline)
         terms = Terms(recipe, rows.size)
 
+        def begin(rows: Rows, position: int) -> tuple[Start, Statistics]:
+            start = Start.of(rows, scanned_keys(recipe)[position])
+            own = Statistics(start.index.categories(), labels.sums(start.codes, len(start.index)))
+            return replace(start, carry=carry_from(before[position], start.key, own)) if before else start, own
+
         def encode(rows: Rows, position: int) -> FittedKey:
-            key, columns = recipe.keys[position], rows.key(recipe.keys[position])
-            codes, statistics = aggregate(columns, labels)
-            if past:
-                fitted = fitting.fit(merged_table(key, past[position], statistics.labelled(), self.work_folder))
-                carry = carry_from(past[position], key, statistics)
-            else:
-                fitted, carry = fitting.fit(statistics), None
-            rule = fitting.rule(position, fitted, ordered=True)
-            scan.write(columns, Start(codes, len(statistics), carry), rule, terms[position])
+            start, own = begin(rows, position)
+            table: Table = own
+            if history:
+                table = merged_table(start.key, history.tables[position], own.labelled(), self.work_folder)
+            fitted = fitting.fit(table)
+            scan.write(start, fitting.rule(position, fitted, ordered=True), terms[position])
             return fitted
 
+        if () in scanned_keys(recipe):
+            scan.set_baseline(begin(rows, len(recipe.keys))[0])
         return _fit(rows, fitting, encode, {}), self._attach(recipe, terms.outputs())
 
     def look_up_cells(self, recipe: Recipe) -> tuple[Model, Any]:
         labels, fitting = self._labels(recipe)
         rows = self.rows.with_folds(recipe.scheme)
         terms, keys = Terms(recipe, rows.size), cell_keys(recipe)
-        rules = CellRules.of(fitting, *(aggregate(rows.key(key), labels)[1] for key in keys[len(recipe.keys) :]))
+        rules = CellRules.of(fitting, *(labels.by_category(rows.key(key))[1] for key in keys[len(recipe.keys) :]))
 
         def encode(rows: Rows, position: int) -> FittedKey:
-            codes, cells = aggregate(rows.key(keys[position]), labels)
+            codes, cells = labels.by_category(rows.key(keys[position]))
             totals, seen = totals_and_seen(recipe, cells)
             fitted = fitting.fit(totals)
             kernels.gather(rules.values(fitting.rule(position, fitted), cells, seen), codes, terms[position])
@@ -106,14 +117,19 @@ class LocalBackend(Backend):
         )
 
     def sample(self, recipe: Recipe, wanted: int) -> Sample:
-        groups = groups_of(self.rows, recipe)
-        chance = chance_of(wanted, int(groups["rows"].sum()))
-        return Sample.of(kept(groups, chance), chance, recipe)
+        from distenc.backends.local.sample import sample  # which loads pandas
+
+        return sample(self.rows, recipe, wanted)
 
     def _labels(self, recipe: Recipe) -> tuple[Labels, Fitting]:
-        labels = self.rows.labels(recipe)
+        """The labels that have arrived by the last row."""
         self.rows.check(recipe)
-        return labels, Fitting(recipe, Moments.of(labels, recipe), span_of(self.rows, recipe.scheme))
+        labels, span = self.rows.labels(recipe), span_of(self.rows, recipe.scheme)
+        if not recipe.timing.delays:
+            return labels, Fitting(recipe, Moments.of(labels, recipe), span)
+        own, clock = self.rows.arrivals(recipe), spans.clock(recipe.scheme, span)
+        labels = labels.without(own.arrivals > clock)
+        return labels, Fitting(recipe, Moments.of(labels, recipe), span, own.waiting(clock))
 
 
 def _fit(rows: Rows, fitting: Fitting, fit_key: Callable[[Rows, int], FittedKey], done: dict[int, FittedKey]) -> Model:

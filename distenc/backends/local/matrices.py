@@ -14,8 +14,8 @@ from numpy.typing import NDArray
 
 from distenc import kernels
 from distenc.backends.local.tiles import WIDTH
+from distenc.fitting import Fitting
 from distenc.formulas import Sums
-from distenc.model import Fitting
 from distenc.smoothing import shrunk
 from distenc.statistics import Floats
 

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from distenc import keys
 from distenc.backends.local.rows import Rows
 from distenc.labels import Labels
-from distenc.schemes import Scheme
+from distenc.schemes import Ordered, Scheme
 from distenc.spans import Span
 
 ByRow = TypeVar("ByRow", NDArray[Any], Labels)
@@ -37,7 +37,7 @@ class Order:
     def by(cls, values: NDArray[Any]) -> Order:
         permutation = None
         if (values[1:] < values[:-1]).any():
-            permutation = np.argsort(values)
+            permutation = sequence_of(values)
             values = values[permutation]
         visible = np.arange(len(values))
         ties = values[1:] == values[:-1]
@@ -52,6 +52,16 @@ class Order:
     def stored_rows(self, positions: slice | NDArray[np.int64]) -> Any:
         """Where the rows at these positions of the order are stored."""
         return positions if self.permutation is None else self.permutation[positions]
+
+
+def sequence_of(values: NDArray[Any]) -> NDArray[np.int64]:
+    """`argsort`. Integers that leave room for their positions are sorted with them, which is several times as fast."""
+    bits = len(values).bit_length()
+    if values.dtype != np.int64 or not len(values) or (int(values.max()) - int(values.min())) >> (63 - bits):
+        return np.argsort(values)
+    packed = (values - values.min()) << bits | np.arange(len(values))
+    packed.sort()
+    return packed & ((1 << bits) - 1)
 
 
 def span_of(rows: Rows, scheme: Scheme) -> Span:
@@ -76,7 +86,9 @@ def order_table(rows: Rows, scheme: Scheme) -> pa.Table:
         return pa.table({"hash": rows.hashes(scheme.columns, scheme.seed)})
     columns = {}
     for position, name in enumerate(scheme.columns):
-        column = keys.decoded(rows.read(name))
+        # Ticks have no nanoseconds, and rows must tie where their ticks do.
+        is_timed = isinstance(scheme, Ordered) and scheme.timing
+        column = keys.decoded(keys.canonical(name, rows.read(name)) if is_timed else rows.read(name))
         keeps_nanoseconds = pa.types.is_timestamp(column.type)
         columns[str(position)] = column if keeps_nanoseconds else column.cast(keys.category_type(column.type))
     return pa.table(columns)

@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from distenc import errors, kernels, keys, schema
+from distenc.arrivals import Arrivals
 from distenc.backends.local.targets import classes_in, labels_of
 from distenc.bins import Binned, Member
 from distenc.errors import InvalidValueError
@@ -22,6 +23,7 @@ from distenc.labels import Labels
 from distenc.recipe import Recipe
 from distenc.schemes import Folded, Ordered, Scheme
 from distenc.targets import Target
+from distenc.timing import Ticks, ticks
 from distenc.training import FOLD
 
 Result = TypeVar("Result")
@@ -95,18 +97,55 @@ class Rows:
         return classes_in(self.read(target.name), target)
 
     def labels(self, recipe: Recipe) -> Labels:
-        return labels_of(self.read, self.size, recipe)
+        labels = self._known_labels(recipe)
+        return labels.fading(recipe.timing, self.times(recipe)) if recipe.timing.fades else labels
+
+    def times(self, recipe: Recipe) -> Ticks:
+        return ticks(recipe.scheme.columns[0], self.read(recipe.scheme.columns[0]))
+
+    def arrival_times(self, recipe: Recipe) -> Ticks:
+        """Where `label_time` is null there is no label, and the value means nothing."""
+        if (name := recipe.timing.label_time) is not None:
+            return ticks(name, self.read(name))
+        times = self.times(recipe)
+        return recipe.timing.arrivals(times, floats=times.dtype.kind == "f")
+
+    def arrivals(self, recipe: Recipe) -> Arrivals:
+        members = {member: self._member(member) for member in recipe.key_members}
+        return Arrivals(members, self._known_labels(recipe), self.times(recipe), self.arrival_times(recipe))
+
+    def _known_labels(self, recipe: Recipe) -> Labels:
+        labels, name = labels_of(self.read, self.size, recipe), recipe.timing.label_time
+        return labels if name is None else labels.without(keys.is_missing(self.read(name)))
 
     def check(self, recipe: Recipe) -> None:
         """Refuse types and nulls that training rows may not have."""
-        schema.check_scheme(recipe.scheme, lambda name: self.read(name).type)
-        self.check_declared_order(recipe.scheme)
-        for name in recipe.scheme.required:
-            if keys.is_missing(self.read(name)).any():
-                raise InvalidValueError(errors.null_in(name, recipe.scheme.role))
+        self.check_scheme(recipe.scheme)
         for name in recipe.members if recipe.missing == "error" else ():
             if keys.is_missing(self.read(name)).any():
                 raise InvalidValueError(errors.missing_value(name))
+        if recipe.timing:
+            self._check_times(recipe)
+
+    def check_scheme(self, scheme: Scheme) -> None:
+        schema.check_scheme(scheme, self._type_of)
+        self.check_declared_order(scheme)
+        for name in scheme.required:
+            if keys.is_missing(self.read(name)).any():
+                raise InvalidValueError(errors.null_in(name, scheme.role))
+
+    def _check_times(self, recipe: Recipe) -> None:
+        (order,), name, times = recipe.scheme.columns, recipe.timing.label_time, self.times(recipe)
+        known = times if name is None else ticks(name, self.read(name))
+        recipe.timing.check_range(order, times, beside_floats=known.dtype.kind == "f")
+        if name is not None and ((known < times) & ~keys.is_missing(self.read(name))).any():
+            raise InvalidValueError(errors.early_label(name, order))
+
+    def _type_of(self, name: str) -> pa.DataType:
+        """pandas gives a column of NaN, or one without rows, an arbitrary type."""
+        column = self.read(name)
+        is_empty = keys.is_missing(column[:1]).all() and keys.is_missing(column).all()
+        return pa.null() if is_empty else column.type
 
     def check_declared_order(self, scheme: Scheme) -> None:
         """Rows are ordered by value, so refuse a categorical that declares another order."""
@@ -129,7 +168,7 @@ class Rows:
 
     def fingerprint(self, recipe: Recipe) -> tuple[int, int]:
         """The number of rows, and a digest of their labels and order or folds. It ignores how they are stored."""
-        places = self.key(recipe.scheme.columns if self.folds is None else (FOLD,))
+        places = self.key(recipe.scheme.columns + recipe.timing.columns if self.folds is None else (FOLD,))
         if isinstance(recipe.scheme, Ordered) and not places:
             places = [pa.chunked_array([np.arange(self.size)])]
         labels = self.labels(recipe)

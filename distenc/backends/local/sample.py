@@ -7,7 +7,13 @@ import pandas as pd
 
 from distenc.backends.local.rows import Rows
 from distenc.recipe import Recipe
-from distenc.sampling import SEED, digested, members_of, passed_over
+from distenc.sampling import SEED, Sample, chance_of, digested, members_of, passed_over
+
+
+def sample(rows: Rows, recipe: Recipe, wanted: int) -> Sample:
+    groups = groups_of(rows, recipe)
+    chance = chance_of(wanted, int(groups["rows"].sum()))
+    return Sample.of(kept(groups, chance), chance, recipe)
 
 
 def groups_of(rows: Rows, recipe: Recipe) -> pd.DataFrame:

@@ -11,17 +11,18 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from distenc import errors, kernels, keys, stored
-from distenc.backends.local.order import Order
+from distenc.arrivals import Arrivals
 from distenc.backends.local.rows import Rows
 from distenc.backends.local.terms import TILE, Terms
+from distenc.backends.local.timeline import Timeline
 from distenc.errors import InvalidValueError
 from distenc.formulas import Sums, pooled
+from distenc.kernels.pooling import SQUARES
 from distenc.keys import Key
-from distenc.labels import Labels
 from distenc.layout import Term
 from distenc.outputs import Baseline, Rule, baseline_of, visible_parts
 from distenc.recipe import Recipe, label
-from distenc.statistics import Codes, Floats, Statistics
+from distenc.statistics import Codes, Floats, Statistics, index_for
 from distenc.stored import Table
 from distenc.training import OrderedRules, overrides_missing, scanned_keys, training_values
 
@@ -30,56 +31,83 @@ from distenc.training import OrderedRules, overrides_missing, scanned_keys, trai
 class Start:
     """One key's state when a scan begins."""
 
+    key: Key
+    columns: Sequence[pa.ChunkedArray]
+    index: kernels.Index
     codes: Codes
-    size: int
     #: By code, the sums of earlier blocks' rows that every row here may see, if there are such blocks. As many
     #: channels again may hold those of rows that tie with this block's first ones.
-    carry: Floats | None
+    carry: Floats | None = None
+
+    @classmethod
+    def of(cls, rows: Rows, key: Key, carry: Statistics | None = None) -> Start:
+        columns = rows.key(key)
+        index = index_for(columns)
+        if carry is None:
+            return cls(key, columns, index, index.add(columns, rows.size))
+        carried, codes = index.add(carry.categories, len(carry)), index.add(columns, rows.size)
+        sums = np.zeros((len(index), *carry.sums.shape[1:]))
+        sums[carried] = carry.sums
+        return cls(key, columns, index, codes, sums)
+
+    def codes_of(self, others: Arrivals) -> Codes:
+        """A category that no row here has gets the first code that is free."""
+        columns, codes = others.key(self.key), np.full(len(others), -1, np.int32)
+        types, kept = [keys.category_type(column.type) for column in self.columns], slice(None)
+        if types != [keys.category_type(column.type) for column in columns]:
+            types = [keys.untyped_if_null(member).type for member in self.index.categories()]
+            theirs = [keys.as_categories(column) for column in columns]
+            columns, kept = keys.convert_key(self.key, theirs, types)
+        codes[kept] = self.index.find(columns, len(codes[kept]))
+        return np.where(codes < 0, np.int32(len(self.index)), codes)
 
 
 class Scan:
     """A walk through rows from earliest to latest, repeated for each key."""
 
-    def __init__(self, recipe: Recipe, order: Order, labels: Labels, baseline: Baseline) -> None:
+    def __init__(self, recipe: Recipe, timeline: Timeline, baseline: Baseline) -> None:
         self._recipe = recipe
-        self._order = order
-        self._labels = order.arrange(labels)
+        self._timeline = timeline
+        self._order = timeline.order
         self._baseline = baseline
         self._visible: dict[Term, Floats] = {}
 
     def set_baseline(self, start: Start) -> None:
         """Give each row the `visible_parts` of its baseline, from all rows that it may see."""
         parts = visible_parts(self._recipe)
-        self._visible = {part: np.empty(len(self._labels)) for part in parts}
-        for tile, seen in self._walk(start):
+        self._visible = {part: np.empty(len(start.codes)) for part in parts}
+        # These are ratios, which fading would not change, except to 0 / 0.
+        for tile, seen in self._walk(start, np.empty((2, 0))):
             for part, values in baseline_of(parts, seen).items():
                 self._visible[part][tile] = values
 
-    def write(self, columns: Sequence[pa.ChunkedArray], start: Start, rule: Rule, out: NDArray[Any]) -> None:
+    def write(self, start: Start, rule: Rule, out: NDArray[Any]) -> None:
         """Write one key's terms, in the rows' stored order."""
         missing = None
         if overrides_missing(self._recipe):
-            missing = self._order.arrange(np.any([keys.is_missing(column) for column in columns], axis=0))
-        for tile, seen in self._walk(start):
+            missing = self._order.arrange(np.any([keys.is_missing(column) for column in start.columns], axis=0))
+        for tile, seen in self._walk(start, self._timeline.moments):
             baseline = {**self._baseline, **{part: values[tile] for part, values in self._visible.items()}}
             terms = training_values(self._recipe, rule, seen, baseline, None if missing is None else missing[tile])
             for own, values in zip(out, terms, strict=True):
                 own[self._order.stored_rows(tile)] = values
 
-    def _walk(self, start: Start) -> Iterator[tuple[slice, list[Sums]]]:
+    def _walk(self, start: Start, moments: Floats) -> Iterator[tuple[slice, list[Sums]]]:
         """Tiles of rows, each with the sums that its rows see."""
-        codes, visible, (channels, fields) = self._order.arrange(start.codes), self._order.visible, self._recipe.shape
+        timeline, (channels, fields) = self._timeline, self._recipe.shape
+        codes, label_codes = timeline.arrange(start.codes, list(map(start.codes_of, timeline.others)))
         if start.carry is None:
-            running, tied = kernels.new_running(start.size, channels, fields), np.empty(0)
+            running, tied = kernels.new_running(len(start.index) + 1, channels, fields), np.empty(0)
         else:
-            running, tied = kernels.running_from(start.carry[:, :channels]), start.carry[:, channels:]
-        first_rows = int(np.searchsorted(visible, 1)) if tied.size else 0
+            carry = np.concatenate([start.carry, np.zeros_like(start.carry[:1])]) if timeline.others else start.carry
+            running, tied = kernels.running_from(carry[:, :channels]), carry[:, channels:]
+        labels, first_rows = timeline.labels, int(np.searchsorted(self._order.visible, 1)) if tied.size else 0
         for begin, end in ((0, first_rows), (first_rows, len(codes))):
             if begin:
                 running = kernels.running_from(pooled(kernels.sums_of(running, fields), tied))
             for row in range(begin, end, TILE):
-                seen = np.empty((channels, fields, min(TILE, end - row)))
-                kernels.scan(codes, self._labels.values, self._labels.weights, visible, row, running, seen)
+                seen = np.empty((channels, min(fields, SQUARES + labels.squares), min(TILE, end - row)))
+                kernels.scan(labels.coded(label_codes), codes, timeline.visible, moments, row, running, seen)
                 yield slice(row, row + seen.shape[2]), list(map(Sums.of, seen))
 
 
@@ -95,29 +123,22 @@ def carry_from(history: Table, key: Key, batch: Statistics) -> Floats:
     return sums[codes]
 
 
-def scan_block(rows: Rows, rules: OrderedRules, carries: Sequence[Statistics], *, complete: bool) -> NDArray[Any]:
+def scan_block(
+    rows: Rows, rules: OrderedRules, carries: Sequence[Statistics], others: Sequence[Arrivals], *, complete: bool
+) -> NDArray[Any]:
     """The outputs of a block, given each scanned key's *carry*: its statistics in earlier blocks.
 
-    If carries are `complete`, they list every category of the block, and any other is an error.
+    `others` are the labels of earlier blocks that arrive during this one. If carries are `complete`,
+    they list every category of the block, and any other is an error.
     """
     recipe = rules.recipe
-    scan = Scan(recipe, Order.of(rows, recipe.scheme), rows.labels(recipe), rules.baseline)
+    scan = Scan(recipe, Timeline.of(rows, recipe, rows.labels(recipe), others), rules.baseline)
     if () in scanned_keys(recipe):
-        scan.set_baseline(_resume([], rows.size, carries[-1]))
+        scan.set_baseline(Start.of(rows, (), carries[-1]))
     terms = Terms(recipe, rows.size)
     for position, (key, rule, carry) in enumerate(zip(recipe.keys, rules.rules, carries, strict=False)):
-        columns = rows.key(key)
-        start = _resume(columns, rows.size, carry)
-        if complete and start.size > len(carry):
+        start = Start.of(rows, key, carry)
+        if complete and len(start.index) > len(carry):
             raise InvalidValueError(errors.new_category(label(key)))
-        scan.write(columns, start, rule, terms[position])
+        scan.write(start, rule, terms[position])
     return terms.outputs()
-
-
-def _resume(columns: Sequence[pa.ChunkedArray], rows: int, carry: Statistics) -> Start:
-    index = kernels.Index([keys.category_type(column.type) for column in columns])
-    carried = index.add(carry.categories, len(carry))
-    codes = index.add(columns, rows)
-    sums = np.zeros((len(index), *carry.sums.shape[1:]))
-    sums[carried] = carry.sums
-    return Start(codes, len(index), sums)

@@ -34,18 +34,18 @@ def labels_of(read: Callable[[str], pa.ChunkedArray], rows: int, recipe: Recipe)
     for target, own in zip(recipe.targets, recipe.layout.by_target, strict=True):
         _write(keys.decoded(read(target.name)), target, "woe" in recipe.kinds, values[:, own.start : own.stop])
     if recipe.weight is None:
-        return Labels(values, fields=recipe.shape[1])
+        return Labels.of(recipe, values, np.empty(0))
     column = keys.decoded(read(recipe.weight))
     schema.check_numbers("weight", recipe.weight, column.type)
     weights = np.array(keys.floats(column))
     if not np.isnan(values[~((weights >= 0) & (weights < np.inf))]).all():
         raise InvalidValueError(errors.bad_weight(recipe.weight))
-    return Labels(values, weights, recipe.shape[1])
+    return Labels.of(recipe, values, weights)
 
 
 def _distinct(column: pa.ChunkedArray) -> pa.Array:
     found = pc.unique(keys.decoded(column))
-    return found.filter(~keys.is_missing(found))
+    return found.filter(pa.array(~keys.is_missing(found)))
 
 
 def _write(column: pa.ChunkedArray, target: Target, needs_two_classes: bool, out: Floats) -> None:

@@ -15,10 +15,10 @@ from numpy.typing import NDArray
 
 from distenc import kernels, keys
 from distenc.backends.local.rows import Rows
+from distenc.fitting import FittedKey, Fitting
 from distenc.formulas import Sums
 from distenc.keys import Key
 from distenc.labels import Labels
-from distenc.model import FittedKey, Fitting
 from distenc.smoothing import shrunk
 from distenc.statistics import Statistics
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import math
 from collections.abc import Sequence
 
@@ -41,6 +42,22 @@ class Aggregation:
         self.keys = [*map(columns.key, keys), *([Member(check, pa.int64())] for check in checks)]
         self.audit, self.tally = len(keys), len(keys) + 1
         self.slots = Slots.of(self.keys, recipe.shape)
+        members = dict.fromkeys(member for key in keys for member in key)
+        names = {member: f"member_{at}" for at, member in enumerate(members)}
+        #: For each key, the columns of its members in `rows`.
+        self.names = [*([names[member] for member in key] for key in keys), ["fault"], *[["share"]] * shares]
+
+    def rows(self) -> DataFrame:
+        """All that it reads, as plain columns."""
+        members = {name: member.plain for pairs in map(zip, self.names, self.keys) for name, member in pairs}
+        return self.frame.select(*aliased(members | self.labels), *["digest"] * ("share" in members))
+
+    def over(self, rows: DataFrame) -> Aggregation:
+        """The same aggregation of other `rows`."""
+        other = copy.copy(self)
+        other.frame, other.labels = rows, {name: F.col(name) for name in self.labels}
+        other.keys = [[Member(F.col(name), own.type) for name, own in key] for key in map(zip, self.names, self.keys)]
+        return other
 
     def cells(self, *by: str) -> DataFrame:
         """A lazy frame with the columns `by`, key, the slots, and sums in the recipe's `overall_shape`."""
@@ -104,6 +121,9 @@ def _faults(columns: Columns, recipe: Recipe, labels: dict[str, Column]) -> list
         faults.append((F.coalesce(*labelled).isNotNull() & is_bad, errors.bad_weight(recipe.weight)))
     for name in recipe.scheme.required:
         faults.append((columns.member(name).plain.isNull(), errors.null_in(name, recipe.scheme.role)))
+    if recipe.timing.label_time is not None:
+        early = errors.early_label(recipe.timing.label_time, recipe.scheme.columns[0])
+        faults.append((labels["arrival"] < labels["time"], early))
     for name in recipe.members if recipe.missing == "error" else ():
         faults.append((columns.member(name).plain.isNull(), errors.missing_value(name)))
     return faults

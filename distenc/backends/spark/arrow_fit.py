@@ -2,14 +2,16 @@
 
 count   each partition adds its rows up by category and share, and sends each cell to its bucket
 walk    each bucket runs through the blocks. Totals go to the driver, and carries to their share
+        Late labels that must travel pass through, on their way from `count` to their share
 keep    if there is a work folder, each share's carries are written to a file in it
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -19,23 +21,25 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from distenc import files, kernels, options, stored
-from distenc.backends.local.aggregate import aggregate
 from distenc.backends.spark import letters, transfer
 from distenc.backends.spark.aggregate import Aggregation, Counted
-from distenc.backends.spark.blocks import PART_BITS
-from distenc.backends.spark.columns import aliased
+from distenc.backends.spark.blocks import COMMON, LABELS, PART_BITS
 from distenc.backends.spark.history import EARLIEST_SHARE
 from distenc.backends.spark.letters import DRIVER, Letter
 from distenc.backends.spark.slots import Slots
 from distenc.files import Place
+from distenc.fitting import Fitting
 from distenc.hashing import hash_columns
 from distenc.labels import Labels, Moments
-from distenc.model import Fitting, Model
+from distenc.model import Model
 from distenc.recipe import Recipe
 from distenc.statistics import Statistics, factorize, group
 from distenc.stored import Stored
+from distenc.timing import ticks
 
 _MOST_RUNS = 16
+#: Spark holds a letter as one value of one row.
+_LABELS_PER_LETTER = 50_000
 
 
 @dataclass(frozen=True)
@@ -46,15 +50,20 @@ class Fit:
     carries: DataFrame | Place
 
 
-def fit(aggregation: Aggregation, past: DataFrame | None, tasks: int, rows_per_task: int, folder: Place | None) -> Fit:
-    """The cells of the `past` count toward the carries, and not toward the model."""
+def fit(
+    aggregation: Aggregation,
+    rows: DataFrame,
+    past: DataFrame | None,
+    tasks: int,
+    rows_per_task: int,
+    folder: Place | None,
+) -> Fit:
+    """`rows` are those of the aggregation, or `Routed` ones.
+
+    The cells of the `past` count toward the carries, and not toward the model.
+    """
     recipe, slots = aggregation.recipe, aggregation.slots
-    sent = {id(member): member for key in aggregation.keys for member in key}
-    positions = {identity: at for at, identity in enumerate(sent)}
-    members = (member.plain.alias(f"member_{at}") for at, member in enumerate(sent.values()))
-    rows = aggregation.frame.select(*members, *aliased(aggregation.labels), "digest")
-    keys = [[positions[id(member)] for member in key] for key in aggregation.keys]
-    task = _Task(recipe, slots, keys, tasks, rows_per_task, options.current.broadcast_rows, folder)
+    task = _Task(recipe, slots, aggregation.names, tasks, rows_per_task, options.current.broadcast_rows, folder)
 
     cells = letters.send(rows, task.count, tasks)
     if past is not None:
@@ -67,7 +76,7 @@ def fit(aggregation: Aggregation, past: DataFrame | None, tasks: int, rows_per_t
     large, totals = set(totals["key"].filter(is_note).to_pylist()), totals.filter(pc.invert(is_note))
     fitting, statistics = Fitting(recipe, aggregation.moments(totals)), slots.statistics(totals)
     own = enumerate(statistics[: len(recipe.keys)])
-    model = fitting.model([task.stored(at, table) if at in large else table for at, table in own])
+    model = Model.of(fitting, [task.stored(at, table) if at in large else table for at, table in own])
     lazy = walked.where(F.col("address") >= 0).select(F.col("address").alias("share"), F.col("letter").alias("carries"))
     return Fit(model, aggregation.counted(totals), lazy if folder is None else folder / "carries")
 
@@ -76,8 +85,8 @@ def fit(aggregation: Aggregation, past: DataFrame | None, tasks: int, rows_per_t
 class _Task:
     recipe: Recipe
     slots: Slots
-    #: For each key of the aggregation, where its members are among the columns.
-    keys: list[list[int]]
+    #: For each key of the aggregation, the columns of its members.
+    keys: list[list[str]]
     tasks: int
     rows_per_task: int
     budget: int
@@ -85,7 +94,20 @@ class _Task:
 
     def count(self, batches: Iterator[pa.RecordBatch]) -> Iterator[Letter]:
         for rows in self._gathered(batches):
-            yield from self._count(rows)
+            yield from self._count_apart(rows) if "label_share" in rows.column_names else self._count(rows)
+
+    def _count_apart(self, both: pa.Table) -> Iterator[Letter]:
+        """Rows without their labels, and labels in their own shares."""
+        rows, labels = (_where(both, both[name].is_valid()) for name in ("share", "label_share"))
+        unlabelled = {f"label_{at}": pa.nulls(len(rows), pa.float64()) for at in range(self.recipe.shape[0])}
+        apart = {"share": labels["label_share"], "digest": pa.nulls(len(labels), pa.float64())}
+        for table in filter(len, [_with(rows, unlabelled), _with(labels, apart)]):
+            yield from self._count(table)
+        # A block has its own rows' labels already.
+        from_elsewhere = pc.not_equal(pc.add(labels["share"], LABELS), labels["label_share"]).fill_null(True)
+        sent = _where(labels, pc.and_(labels["travels"], from_elsewhere))
+        columns = sent.drop_columns(["fault", "share", "digest", "label_share", "travels"])
+        yield from letters.addressed(columns, sent["label_share"].to_numpy())
 
     def _gathered(self, batches: Iterator[pa.RecordBatch]) -> Iterator[pa.Table]:
         waiting, size = [], 0
@@ -116,15 +138,14 @@ class _Task:
         digests = Labels(np.repeat(rows["digest"].to_numpy()[:, None], self.recipe.shape[0], 1), fields=labels.fields)
         for number in (*range(audit), tally):
             members, added = self._key(rows, number), digests if number == tally else labels
-            codes, cells = aggregate([*members, *[shares] * crossed], added)
+            codes, cells = added.by_category([*members, *[shares] * crossed])
             cells = cells.take(slice(0 if codes.min() == 0 else 1, None))  # code 0 exists even if no row has it
             share = cells.categories[-1] if crossed else pa.repeat(shares[0], len(cells))
             yield self.slots.stacked(number, cells).append_column("share", share)
 
     def _labels(self, rows: pa.Table) -> Labels:
-        channels, fields = self.recipe.shape
-        values = np.column_stack([rows[f"label_{channel}"].to_numpy() for channel in range(channels)])
-        return Labels(values, np.array([] if self.recipe.weight is None else rows["row_weight"]), fields)
+        labels, timing = labels_in(rows, self.recipe), self.recipe.timing
+        return labels.fading(timing, ticks("time", rows["time"])) if timing.fades else labels
 
     def _to_buckets(self, tables: Sequence[pa.Table]) -> Iterator[Letter]:
         """Each table has cells of one key."""
@@ -141,6 +162,10 @@ class _Task:
             yield from self._to_buckets([cells.filter(pc.equal(cells["key"], key)) for key in cells["key"].unique()])
 
     def walk(self, bucket: int, cells: pa.Table) -> Iterator[Letter]:
+        if bucket >= LABELS:
+            starts = range(0, len(cells), _LABELS_PER_LETTER)
+            yield from ((bucket - LABELS, cells[start : start + _LABELS_PER_LETTER]) for start in starts)
+            return
         cells = cells.combine_chunks().take(np.argsort(cells["share"].to_numpy(), kind="stable"))
         blocks = pa.array(cells["share"].to_numpy() >> PART_BITS)
         is_new = cells["share"].to_numpy() != EARLIEST_SHARE
@@ -153,6 +178,7 @@ class _Task:
 
         # The tally gives every share a carry, so that one without is known to be lost.
         wanted = (Statistics((), earlier).most > 0)[steps] | (cells["key"].to_numpy() == len(self.keys) - 1)
+        wanted &= cells["share"].to_numpy() & COMMON != LABELS
         rows = _firsts(factorize([pa.array(steps.astype(np.int64)), cells["share"]], len(cells))[0])
         rows = rows[wanted[rows]]
         carries = _with_sums(cells.take(rows), earlier[steps[rows]])
@@ -175,7 +201,9 @@ class _Task:
 
     def keep(self, share: int, carries: pa.Table) -> Iterator[Letter]:
         assert self.folder
-        (self.folder / "carries" / str(share)).write(letters.to_bytes(carries.combine_chunks()))
+        (self.folder / "carries" / str(share)).write(
+            letters.to_bytes(carries if self.recipe.timing.delays else carries.combine_chunks())
+        )
         yield from ()
 
     def stored(self, position: int, rest: Statistics) -> Stored:
@@ -194,7 +222,21 @@ class _Task:
             stored.file_in(self.folder / f"totals-{position}", f"{name}-{number}").write(stored.to_parquet(part))
 
     def _key(self, rows: pa.Table, number: int) -> list[pa.ChunkedArray]:
-        return [rows.column(at) for at in self.keys[number]]
+        return [rows[name] for name in self.keys[number]]
+
+
+def labels_in(rows: pa.Table, recipe: Recipe) -> Labels:
+    """From the columns of `Columns.labels`. They do not fade yet."""
+    values = np.column_stack([rows[f"label_{channel}"].to_numpy() for channel in range(recipe.shape[0])])
+    return Labels.of(recipe, values, np.array([] if recipe.weight is None else rows["row_weight"]))
+
+
+def _where(table: pa.Table, wanted: pa.ChunkedArray) -> pa.Table:
+    return table if pc.all(wanted).as_py() else table.filter(wanted)
+
+
+def _with(table: pa.Table, columns: Mapping[str, Any]) -> pa.Table:
+    return pa.table({**dict(zip(table.column_names, table.columns, strict=True)), **columns})
 
 
 def _firsts(codes: NDArray[np.int32]) -> NDArray[np.int64]:
@@ -203,4 +245,4 @@ def _firsts(codes: NDArray[np.int32]) -> NDArray[np.int64]:
 
 
 def _with_sums(cells: pa.Table, new: NDArray[np.float64]) -> pa.Table:
-    return pa.table(dict(zip(cells.column_names, cells.columns, strict=True)) | stored.sum_columns(new))
+    return _with(cells, stored.sum_columns(new))

@@ -11,10 +11,11 @@ import pyarrow.compute as pc
 from pyspark.sql import DataFrame
 from pyspark.sql import types as T
 
-from distenc import errors
+from distenc import errors, keys
+from distenc.arrivals import Arrivals
 from distenc.backends.local.rows import Rows
 from distenc.backends.local.scan import scan_block
-from distenc.backends.spark import arrow_fit, history, letters
+from distenc.backends.spark import arrivals, arrow_fit, history, letters
 from distenc.backends.spark.aggregate import Aggregation, Counted
 from distenc.backends.spark.blocks import COMMON, Dealt
 from distenc.backends.spark.columns import output_type
@@ -24,6 +25,7 @@ from distenc.backends.spark.splits import blocks_in_place
 from distenc.errors import InvalidValueError
 from distenc.files import Place
 from distenc.model import Model
+from distenc.plain import from_plain
 from distenc.training import OrderedRules, scanned_keys
 
 
@@ -34,8 +36,9 @@ def scan(source: Source, folder: Place | None) -> tuple[Model, DataFrame]:
     past, size = None, blocks.size
     if source.history:
         past, size = history.cells(aggregation, source.history), size + history.size(source.history)
-    fit = arrow_fit.fit(aggregation, past, source.tasks_for(size), source.rows_per_task, folder)
-    model = source.fitted(fit.model, blocks.span)
+    counted = arrivals.Routed.of(aggregation, source, blocks).rows if recipe.timing.delays else aggregation.rows()
+    fit = arrow_fit.fit(aggregation, counted, past, source.tasks_for(size), source.rows_per_task, folder)
+    model = arrivals.fitted(source, fit.model, blocks.span)
 
     rows, kept = blocks.rows.drop(*source.order), fit.carries if isinstance(fit.carries, Place) else None
     if isinstance(blocks, Dealt):
@@ -83,12 +86,25 @@ class _Task:
         if not (counted and (met == counted or share & COMMON == COMMON) and (sent or self.carries)):
             raise InvalidValueError(self.changed)
         carries = letters.from_bytes(sent if self.carries is None else [_read(self.carries / str(share))])
+        others = []
+        if "arrival" in carries.column_names:
+            labels, carries = carries.filter(carries["key"].is_null()), carries.filter(carries["key"].is_valid())
+            others.append(self._arrivals(labels))
         rows = Rows(len(table), lambda name: table.column(self.positions[name]))
-        outputs = scan_block(rows, self.rules, self.slots.statistics(carries)[:-2], complete=False)
+        outputs = scan_block(rows, self.rules, self.slots.statistics(carries)[:-2], others, complete=False)
         result = table.select(range(table.column_names.index("digest")))
         for position, values in enumerate(outputs):
             result = result.append_column(f"output_{position}", pa.array(values, from_pandas=True))
         yield from result.to_batches()
+
+    def _arrivals(self, labels: pa.Table) -> Arrivals:
+        recipe, members = self.rules.recipe, {}
+        for key, slots in zip(recipe.keys, self.slots.members, strict=False):
+            for member, (_, type_) in zip(key, slots, strict=True):
+                column = labels[f"member_{recipe.key_members.index(member)}"]
+                members[member] = column if type_ == keys.TEXT else pa.chunked_array([from_plain(column, type_)])
+        times = labels["time"].to_numpy(), labels["arrival"].to_numpy()
+        return Arrivals(members, arrow_fit.labels_in(labels, recipe), *times)
 
 
 def _read(file: Place) -> bytes:

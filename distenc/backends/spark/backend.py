@@ -58,6 +58,8 @@ class SparkBackend(Backend):
         return aggregate.classes(self.frame, member, target) if target.has_classes(keys.kind(member.type)) else []
 
     def aggregate(self, recipe: Recipe) -> Model:
+        if recipe.timing:
+            return self._within_budget(scan.fit_as_of_clock(self.frame, recipe))
         aggregation = Aggregation(self.frame, self._columns, recipe, recipe.keys)
         model = gather(aggregation, aggregation.cells()).model()
         if recipe.scheme.has_clock:  # among the sums, the least and greatest text would make Spark sort them all

@@ -25,12 +25,14 @@ from distenc.backends.local.order import sortable
 from distenc.backends.spark import transfer
 from distenc.backends.spark.literals import literal
 from distenc.backends.spark.routes import route
-from distenc.backends.spark.source import MOST_TASKS, Source
+from distenc.backends.spark.source import MOST_TASKS, Source, Survey
 from distenc.spans import Span
 
 PART_BITS = 46
 #: The part of the common rows.
 COMMON = (1 << PART_BITS) - 1
+#: The part of the labels that arrive late.
+LABELS = COMMON - 1
 _SAMPLES_PER_TASK = 250
 
 
@@ -57,7 +59,7 @@ class Dealt(Blocks):
         count = int(found.sizes.sum())
         wanted = max(min(len(found.sizes), MOST_TASKS), source.tasks_for(count))
         if wanted <= 1:
-            return cls(with_shares(source.rows.withColumn("block", F.lit(0)), F.lit(0)), count, found.span, [1])
+            return cls.whole(source, found)
         fraction = min(1.0, wanted * _SAMPLES_PER_TASK / count)
         sample, fair = transfer.collect(order.sample(fraction=fraction, seed=0)).drop_null(), count * fraction / wanted
         starts, after, widths = _cut(sample, math.ceil(fair))
@@ -68,6 +70,12 @@ class Dealt(Blocks):
             width, digest = literal(pa.array(widths))[F.col("block")], F.col("digest")
             part = F.when(digest.isin(common) & (width > 1), COMMON).otherwise(F.pmod(digest.cast("long"), width))
         return cls(with_shares(rows, part), count, found.span, widths)
+
+    @classmethod
+    def whole(cls, source: Source, found: Survey) -> Dealt:
+        """One block."""
+        rows = with_shares(source.rows.withColumn("block", F.lit(0)), F.lit(0))
+        return cls(rows, int(found.sizes.sum()), found.span, [1])
 
     @property
     def tasks(self) -> int:

@@ -25,6 +25,7 @@ from distenc.keys import Key
 from distenc.recipe import Recipe
 from distenc.schemes import Folded
 from distenc.targets import Target, class_value
+from distenc.timing import DAY
 from distenc.training import FOLD
 
 _CATEGORY_TYPES = {
@@ -105,9 +106,27 @@ class Columns:
         return self.member(name).plain.cast("double")
 
     def labels(self, recipe: Recipe) -> dict[str, Column]:
-        """Each channel's label as a double or null, and then any weight, by the names under which they travel."""
+        """Each channel's label as a double or null, and any weight and times, by the names under which they travel."""
         labels = {f"label_{at}": self._label(*channel) for at, channel in enumerate(recipe.layout.channels)}
-        return labels if recipe.weight is None else labels | {"row_weight": self.number(recipe.weight)}
+        if recipe.weight is not None:
+            labels["row_weight"] = self.number(recipe.weight)
+        if timing := recipe.timing:
+            labels["time"] = time = self.ticks(recipe.scheme.columns[0])
+        if timing.delays:
+            name, floats = timing.label_time, pa.types.is_floating(self.type_of(recipe.scheme.columns[0]))
+            labels["arrival"] = (
+                timing.arrivals(time, floats=floats, operations=SPARK) if name is None else self.ticks(name)
+            )
+        return labels
+
+    def ticks(self, name: str) -> Column:
+        member = self.member(name)
+        return member.plain * DAY if member.type == pa.date32() else member.plain
+
+    def or_else(self, names: Sequence[str | Binned], others: Sequence[Column]) -> None:
+        """Where these members are null, take the others."""
+        for name, member, other in zip(names, self.key(names), others, strict=True):
+            self._members[name] = Member(F.coalesce(member.plain, other), member.type)
 
     def _label(self, target: Target, counted: str | None) -> Column:
         member = self.member(target.name)

@@ -55,6 +55,13 @@ def read_table(session: SparkSession, key: Key, table: Stored, types: Sequence[p
     return rows.select(*members, *(F.col(name).cast("double").alias(name) for name in added))
 
 
+def write_table(rows: DataFrame, types: Sequence[pa.DataType], rows_per_file: int, folder: Place) -> Stored:
+    """The rows have the columns that `read_table` gives."""
+    columns = (F.col(name).cast("long").alias(name) if stored.is_count(name) else name for name in rows.columns)
+    rows.select(*columns).write.option("maxRecordsPerFile", max(rows_per_file, 1)).parquet(folder.url)
+    return Stored.of(folder, types)
+
+
 def written(frame: DataFrame, folder: Place) -> DataFrame:
     """The same rows, computed now and only once."""
     frame.write.parquet(folder.url)

@@ -17,7 +17,8 @@ from distenc.backends.spark.aggregate import Aggregation
 from distenc.backends.spark.columns import aliased
 from distenc.backends.spark.slots import Slots
 from distenc.files import Place
-from distenc.model import Fitting, Model
+from distenc.fitting import Fitting
+from distenc.model import Model
 from distenc.statistics import Statistics
 from distenc.stored import Stored
 
@@ -40,7 +41,7 @@ class Gathered:
     def model(self) -> Model:
         """If the cells are categories."""
         positions = range(len(self.fitting.recipe.keys))
-        return self.fitting.model([self.totals.get(at, self.statistics[at]) for at in positions])
+        return Model.of(self.fitting, [self.totals.get(at, self.statistics[at]) for at in positions])
 
 
 def gather(aggregation: Aggregation, cells: DataFrame) -> Gathered:
@@ -94,7 +95,5 @@ def _store(aggregation: Aggregation, cells: DataFrame, position: int, size: tupl
     names, shape = stored.member_names(own), aggregation.slots.shape
     if own < len(members):  # the last member is the fold
         rows = rows.groupBy(*names).agg(*aliased(sums.named(sums.together(sums.read(shape)))))
-    added = (F.col(name).cast("long").alias(name) if stored.is_count(name) else name for name in sums.names(shape))
-    labelled = rows.where(sums.most(shape) > 0).select(*names, *added)
-    labelled.write.option("maxRecordsPerFile", max(stored.ROWS_PER_FILE * size[0] // size[1], 1)).parquet(folder.url)
-    return Stored.of(folder, [type_ for _, type_ in members[:own]])
+    labelled, types = rows.where(sums.most(shape) > 0), [type_ for _, type_ in members[:own]]
+    return files.write_table(labelled, types, stored.ROWS_PER_FILE * size[0] // size[1], folder)

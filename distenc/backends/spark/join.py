@@ -16,9 +16,10 @@ from distenc.backends.spark import files, sums, transfer
 from distenc.backends.spark.columns import SPARK, aliased, any_null
 from distenc.backends.spark.literals import struct_of
 from distenc.backends.spark.routes import route
+from distenc.fitting import Fitting
 from distenc.formulas import Sums, plus
 from distenc.lookup import Lookup, StoredLookup
-from distenc.model import Fitting, Model
+from distenc.model import Model
 from distenc.outputs import Rule, visible_parts
 from distenc.schemes import Folded
 from distenc.training import CellRules, training_values

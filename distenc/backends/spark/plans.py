@@ -13,6 +13,7 @@ from pyspark.sql import types as T
 import distenc
 from distenc import options
 from distenc.errors import InvalidValueError
+from distenc.recipe import Recipe
 
 _log = logging.getLogger("distenc")
 _executor_obstacles: weakref.WeakKeyDictionary[SparkSession, str | None] = weakref.WeakKeyDictionary()
@@ -23,16 +24,20 @@ _PASSED_BY_ARROW = (
 )  # fmt: skip
 
 
-def takes_arrow_plan(frame: DataFrame) -> bool:
+def takes_arrow_plan(frame: DataFrame, recipe: Recipe) -> bool:
     wanted = options.current.spark_plan
+    if wanted == "sql" and recipe.timing.fades:
+        raise InvalidValueError("half_life needs Spark's Arrow plan, but spark_plan is 'sql'. Set it to 'auto'.")
     if wanted == "sql":
         return False
-    if wanted == "arrow" and _executor_obstacles.get(frame.sparkSession):
+    if (wanted == "arrow" or recipe.timing.fades) and _executor_obstacles.get(frame.sparkSession):
         del _executor_obstacles[frame.sparkSession]  # it may have been mended since
     obstacle = _column_obstacle(frame) or _executor_obstacle(frame.sparkSession)
     if obstacle is None:
         _log.info("Ordered values use the Arrow plan: the executors have distenc, and Arrow carries every column.")
         return True
+    if recipe.timing.fades:
+        raise InvalidValueError(f"half_life needs Spark's Arrow plan, which cannot run: {obstacle}.")
     if wanted == "arrow":
         raise InvalidValueError(f"spark_plan='arrow' cannot run: {obstacle}. Mend that, or set spark_plan='sql'.")
     _log.warning("Ordered values use the SQL plan, which is slower than the Arrow plan: %s.", obstacle)

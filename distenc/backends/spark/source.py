@@ -14,13 +14,13 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
 from distenc import plain, spans
-from distenc.backends.spark import files, transfer
+from distenc.backends.spark import transfer
 from distenc.backends.spark.columns import Columns, Member, flagged
 from distenc.backends.spark.literals import literal, struct_of, structs_of
-from distenc.merging import continued
 from distenc.model import Model
 from distenc.recipe import Recipe
 from distenc.spans import Span
+from distenc.timing import ticks
 
 MOST_TASKS = 4096
 _MOST_ROWS_PER_TASK = 1_000_000
@@ -99,24 +99,18 @@ class Source:
         both = pa.concat_tables(table.select([end + name for name in names]).rename_columns(names) for end in ends)
         values = map(plain.from_plain, both.drop_null().columns, (member.type for member in self._order))
         span = spans.covering(self.recipe.scheme, [list(values)]) if self.recipe.scheme.has_clock else ()
+        if (timing := self.recipe.timing) and span:
+            floats = any(pa.types.is_floating(self.columns.type_of(name)) for name in timing.columns)
+            timing.check_range(name := self.recipe.scheme.columns[0], ticks(name, span[0]), beside_floats=floats)
         return Survey(table["group_0"].to_numpy(), table["rows"].to_numpy(), both, span)
-
-    def fitted(self, batch: Model, span: Span) -> Model:
-        """The model of any history and of these rows."""
-        return continued(self.history, batch.over(span), lambda: files.work_folder(self.frame.sparkSession))
 
     def with_blocks(self, starts: pa.Table, after: Sequence[bool]) -> DataFrame:
         """Add each row's `block`. From the second on, each starts at an order value, or just `after` it.
 
         The starts are constants of the plan, so every read agrees on them.
         """
-        rows, steps = self.rows.withColumn("block", F.lit(0)), len(starts).bit_length()
         cuts = structs_of([*(column.combine_chunks() for column in starts.columns), pa.array(after, pa.bool_())])
-        place, block = struct_of([*map(F.col, self.order), F.lit(0).cast("long")]), F.col("block")
-        for step in reversed(range(steps)):  # a binary search, each step of which has only the cuts that it may meet
-            met = cuts.take(np.minimum(np.arange(1 << step, 1 << steps, 2 << step), len(cuts)) - 1)
-            rows = rows.withColumn("block", block * 2 + (place >= literal(met)[block]).cast("int"))
-        return rows.withColumn("block", F.least(block, F.lit(len(cuts))))
+        return with_rank(self.rows, "block", struct_of([*map(F.col, self.order), F.lit(0).cast("long")]), cuts)
 
     def restore(self, scanned: DataFrame) -> DataFrame:
         """Give the passed columns their names back, and the outputs after them theirs."""
@@ -125,3 +119,12 @@ class Source:
     @cached_property
     def _order(self) -> list[Member]:
         return self.columns.order(self.recipe)
+
+
+def with_rank(rows: DataFrame, name: str, place: Column, cuts: pa.Array) -> DataFrame:
+    """Add a column: how many of the sorted `cuts` each row's place has reached."""
+    rows, rank, steps = rows.withColumn(name, F.lit(0)), F.col(name), len(cuts).bit_length()
+    for step in reversed(range(steps)):  # a binary search, each step of which has only the cuts that it may meet
+        met = cuts.take(np.minimum(np.arange(1 << step, 1 << steps, 2 << step), len(cuts)) - 1)
+        rows = rows.withColumn(name, rank * 2 + (place >= literal(met)[rank]).cast("int"))
+    return rows.withColumn(name, F.least(rank, F.lit(len(cuts))))

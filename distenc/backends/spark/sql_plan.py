@@ -20,9 +20,9 @@ from pyspark.sql import Column, DataFrame, Window, WindowSpec
 from pyspark.sql import functions as F
 
 from distenc import errors
-from distenc.backends.spark import files, history, sums
+from distenc.backends.spark import arrivals, files, history, sums
 from distenc.backends.spark.aggregate import Aggregation
-from distenc.backends.spark.blocks import COMMON, Dealt, block_of_share
+from distenc.backends.spark.blocks import COMMON, LABELS, Dealt, block_of_share
 from distenc.backends.spark.columns import SPARK, Columns, aliased, any_null, flagged, output_type, struct
 from distenc.backends.spark.gather import gather
 from distenc.backends.spark.literals import literal
@@ -41,29 +41,50 @@ MOST_WINDOWS = 24
 def scan(source: Source, folder: Place | None) -> tuple[Model, DataFrame]:
     recipe, blocks = source.recipe, Dealt.of(source)
     aggregation = Aggregation(blocks.rows, source.columns, recipe, scanned_keys(recipe), shares=True)
+    # As one struct, the frame's columns are copied at each sort, not rewritten.
+    rows = blocks.rows.select(
+        F.struct(*source.passed).alias("row"), *aliased(aggregation.labels), *source.order, "digest", "share"
+    )
+    columns = source.columns_in("row.")
+    if recipe.timing.delays:
+        routed = arrivals.Routed.of(aggregation, source, blocks)
+        rows, aggregation = _with_late_labels(rows, routed, columns), aggregation.over(routed.apart())
     cells = aggregation.cells("share")
     if folder is not None:
         cells = files.written(cells, folder / "cells")
     found = gather(aggregation, aggregation.cells() if folder is None else aggregation.totals(cells))
-    model, counted = source.fitted(found.model(), blocks.span), aggregation.counted(found.table)
+    model, counted = arrivals.fitted(source, found.model(), blocks.span), aggregation.counted(found.table)
     if source.history:
         cells = cells.unionByName(history.cells(aggregation, source.history), allowMissingColumns=True)
 
-    # As one struct, the frame's columns are copied at each sort, not rewritten.
-    own = F.struct(*source.passed).alias("row"), *aliased(aggregation.labels)
-    rows = blocks.shuffle(blocks.rows.select(*own, *source.order, "digest", "share"), _carries(aggregation, cells))
+    rows = blocks.shuffle(rows, _carries(aggregation, cells))
     ranked = _ranked(source, rows, [counted.get(share, (0.0, 0.0)) for share in blocks.shares])
-    walk, count = _Walk(source.columns_in("row."), aggregation, OrderedRules.of(model)), len(recipe.keys)
+    walk, count = _Walk(columns, aggregation, OrderedRules.of(model)), len(recipe.keys)
     if visible_parts(recipe):
         ranked = walk.with_baseline(ranked)
     # The largest keys come first, as the sorts after a key's own are rid of its carries.
     largest_first = sorted(range(count), key=lambda at: (at not in found.totals, -len(found.statistics[at])))
     valued = walk.in_turn(ranked, largest_first) if count <= MOST_WINDOWS else walk.at_once(ranked)
+    if recipe.timing.delays:
+        valued = valued.where(F.col("row").isNotNull())
 
     fields = zip(source.passed, source.frame.schema, strict=True)
     passed = (F.col("row")[name].alias(name, metadata=field.metadata) for name, field in fields)
     outputs = finish(recipe.layout, [F.col(f"term_{at}") for at in range(recipe.layout.places[-1].stop)], SPARK)
     return model, valued.select(*passed, *(output.cast(output_type(recipe)) for output in outputs))
+
+
+def _with_late_labels(rows: DataFrame, routed: arrivals.Routed, columns: Columns) -> DataFrame:
+    """Each label that travels is ranked among the rows by its arrival. It has `members` in place of a `row`."""
+    recipe = routed.recipe
+    members, labels = (
+        [f"{kind}_{at}" for at in range(n)]
+        for kind, n in (("member", len(recipe.key_members)), ("label", recipe.shape[0]))
+    )
+    columns.or_else(recipe.key_members, [F.col("members")[name] for name in members])
+    place = {"members": F.struct(*members), "order_0": F.col("arrival"), "share": F.col("label_share") - LABELS}
+    late = routed.rows.where("travels").select(*labels, *["row_weight"] * (recipe.weight is not None), *aliased(place))
+    return rows.drop(*labels).withColumn("order_0", F.col("time")).unionByName(late, allowMissingColumns=True)
 
 
 def _earlier(partition: Sequence[Column | str], order: Column | str) -> WindowSpec:
@@ -82,7 +103,8 @@ def _carries(aggregation: Aggregation, cells: DataFrame) -> DataFrame:
     shape = aggregation.slots.shape
     before = sums.named(sums.together(sums.read(shape), earlier)) | _hashes(category)
     carries = cells.where(F.col("key") < aggregation.audit).select("share", "key", *aliased(before))
-    return carries.where(sums.most(shape) > 0)  # which the earliest block never has
+    carries = carries.where(sums.most(shape) > 0)  # which the earliest block never has
+    return carries.where(F.col("share").bitwiseAND(COMMON) != LABELS)
 
 
 def _ranked(source: Source, rows: DataFrame, counted: list[tuple[float, float]]) -> DataFrame:
@@ -94,7 +116,16 @@ def _ranked(source: Source, rows: DataFrame, counted: list[tuple[float, float]])
     own = sums.named(sums.of_rows(source.recipe, source.recipe.shape[1]))
     added = {name: F.coalesce(column, name) for name, column in own.items()}
     added["rank"] = F.when(changed, F.raise_error(F.lit(errors.CHANGED_BLOCK))).otherwise(F.dense_rank().over(share))
-    return rows.select("row", "share", "route", "key", "long_hash", "short_hash", *aliased(added))
+    return rows.select(
+        "row",
+        *["members"] * source.recipe.timing.delays,
+        "share",
+        "route",
+        "key",
+        "long_hash",
+        "short_hash",
+        *aliased(added),
+    )
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,130 @@
+"""Labels apart from their rows, each with the time at which it *arrives*: a later row may see it.
+
+A model's *clock* is the latest time of any row. Labels that arrive after it are *waiting*. They are
+kept as a table like any key's, with a row for each: its "categories" are the members of all keys,
+the row's time and the arrival.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from distenc import keys, stored
+from distenc.bins import Member
+from distenc.files import Place
+from distenc.formulas import Sums
+from distenc.kernels.pooling import WEIGHT
+from distenc.keys import Key
+from distenc.labels import Labels, Moments
+from distenc.recipe import Recipe
+from distenc.statistics import Statistics, factorize, unite
+from distenc.stored import Stored, Table
+from distenc.timing import Ticks
+
+#: The fields that the table of waiting labels has.
+WAITING_FIELDS = WEIGHT + 1
+
+
+@dataclass(frozen=True)
+class Arrivals:
+    #: A column for each of the recipe's `key_members`.
+    members: dict[Member, pa.ChunkedArray]
+    #: They do not fade yet.
+    labels: Labels
+    times: Ticks
+    arrivals: Ticks
+
+    @classmethod
+    def waiting_in(cls, part: Statistics, recipe: Recipe) -> Arrivals:
+        *members, times, arrivals = part.categories
+        sums = Sums.of(np.moveaxis(part.sums, -1, 0))
+        values = np.where(sums.count > 0, np.nan_to_num(sums.per_weight(sums.total)), np.nan)
+        labels = Labels.of(recipe, values, np.empty(0) if recipe.weight is None else sums.weight.max(axis=1))
+        columns = (pa.chunked_array([member]) for member in members)
+        return cls(dict(zip(recipe.key_members, columns, strict=True)), labels, times.to_numpy(), arrivals.to_numpy())
+
+    def __len__(self) -> int:
+        return len(self.times)
+
+    def __sizeof__(self) -> int:
+        arrays = (*self.members.values(), self.labels.values, self.labels.weights, self.times, self.arrivals)
+        return sum(array.nbytes for array in arrays)
+
+    def take(self, rows: NDArray[Any]) -> Arrivals:
+        members = {member: _taken(column, rows) for member, column in self.members.items()}
+        return Arrivals(members, self.labels.take(rows), self.times[rows], self.arrivals[rows])
+
+    def compact(self) -> Arrivals:
+        """The same, with each category held once."""
+
+        def encoded(column: pa.ChunkedArray) -> pa.ChunkedArray:
+            codes, (categories,), size = factorize([column], len(column))
+            indices = codes.astype(np.min_scalar_type(-size))
+            return pa.chunked_array([pa.DictionaryArray.from_arrays(indices, categories, safe=False)])
+
+        return replace(self, members={member: encoded(column) for member, column in self.members.items()})
+
+    def key(self, key: Key) -> list[pa.ChunkedArray]:
+        return [self.members[member] for member in key]
+
+    def totals(self, recipe: Recipe, wanted: Iterable[Key]) -> tuple[Moments, list[Statistics]]:
+        """The sums of all these labels, and their statistics for some keys."""
+        labels = self.labels.fading(recipe.timing, self.times)
+        return Moments.of(labels, recipe), [labels.by_category(self.key(key))[1] for key in wanted]
+
+    def waiting(self, clock: float) -> tuple[Statistics, ...]:
+        """The table of those that arrive after it, if there are any."""
+        late = self.take(np.flatnonzero((self.arrivals > clock) & self.labels.exist))
+        if not len(late):
+            return ()
+        sums = replace(late.labels, fields=WAITING_FIELDS).sums(np.arange(len(late), dtype=np.int32), len(late))
+        members = map(keys.as_categories, late.members.values())
+        return (Statistics((*members, pa.array(late.times), pa.array(late.arrivals)), sums),)
+
+
+def waiting_key(recipe: Recipe) -> Key:
+    """What error messages call the columns of the table."""
+    return (*recipe.key_members, *recipe.scheme.columns, *(recipe.timing.columns or recipe.scheme.columns))
+
+
+def due(waiting: Sequence[Table], clock: float) -> Iterator[Statistics]:
+    """The waiting labels that have arrived by then, a part at a time."""
+    return _parts(waiting, lambda arrivals: arrivals <= clock)
+
+
+def remaining(
+    recipe: Recipe, waiting: Sequence[Table], clock: float, work_folder: Callable[[], Place]
+) -> tuple[Table, ...]:
+    """The others, as one table or none."""
+    key, samples = waiting_key(recipe), list(map(stored.sample_of, waiting))
+    if next(_parts(waiting, lambda arrivals: arrivals > clock), None) is None:
+        return ()
+    types = [keys.widest(name, [sample.types[at] for sample in samples]) for at, name in enumerate(key)]
+    later = _parts(waiting, lambda arrivals: arrivals > clock)
+    parts = (Statistics(tuple(unite(key, [part], types)), part.sums) for part in later)
+    if any(isinstance(table, Stored) for table in waiting):
+        return (Stored.written(parts, work_folder()),)
+    return (Statistics.join(list(parts)),)
+
+
+def _parts(waiting: Sequence[Table], wanted: Callable[[Ticks], NDArray[np.bool_]]) -> Iterator[Statistics]:
+    parts = (part for table in waiting for part in stored.parts_of(table))
+    return filter(len, (part.select(wanted(part.categories[-1].to_numpy())) for part in parts))
+
+
+def _taken(column: pa.ChunkedArray, rows: NDArray[Any]) -> pa.ChunkedArray:
+    """The rows must rise. Of a dictionary, only the values that these rows use are kept."""
+    if not (pa.types.is_dictionary(column.type) and column.num_chunks == 1):
+        wanted = np.zeros(len(column), bool)
+        wanted[rows] = True
+        return keys.decoded(column).filter(pa.array(wanted))  # `take` would first join all chunks
+    used = pc.dictionary_encode(column.chunk(0).indices.take(rows))
+    values = column.chunk(0).dictionary.take(used.dictionary)
+    return pa.chunked_array([pa.DictionaryArray.from_arrays(used.indices.cast(column.type.index_type), values)])

@@ -1,0 +1,69 @@
+"""Rows in memory from earliest to latest, and beside them labels in the sequence in which they arrive."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from distenc import kernels
+from distenc.arrivals import Arrivals
+from distenc.backends.local.order import Order, sequence_of
+from distenc.backends.local.rows import Rows
+from distenc.labels import Labels
+from distenc.recipe import Recipe
+from distenc.statistics import Codes, Floats
+from distenc.timing import Ticks
+
+
+@dataclass(frozen=True)
+class Timeline:
+    order: Order
+    #: In sequence.
+    labels: Labels
+    #: For each row in order, how many of those it may see.
+    visible: NDArray[np.int64]
+    #: If labels fade, each row's era and the inverse of its growth, in order.
+    moments: Floats
+    #: Labels that come from other rows than these.
+    others: Sequence[Arrivals] = ()
+    #: Where each of `labels` is among those of the rows and then the others. None if each goes with its row.
+    sources: NDArray[np.int64] | None = None
+
+    @classmethod
+    def of(cls, rows: Rows, recipe: Recipe, labels: Labels, others: Sequence[Arrivals]) -> Timeline:
+        """`labels` are those of the rows."""
+        timing, order, moments = recipe.timing, Order.of(rows, recipe.scheme), np.empty((2, 0))
+        times = order.arrange(rows.times(recipe)) if timing else np.empty(0)
+        if timing.fades:
+            eras, growth = timing.growth(times)
+            moments = np.array([eras, 1 / growth])
+        if not timing.delays:
+            return cls(order, order.arrange(labels), order.visible, moments)
+        if timing.label_time is None and not others:
+            return cls(
+                order, order.arrange(labels), _count_earlier(order.arrange(rows.arrival_times(recipe)), times), moments
+            )
+
+        arrivals = np.concatenate([rows.arrival_times(recipe), *(part.arrivals for part in others)])
+        labels = Labels.join([labels, *(part.labels.fading(timing, part.times) for part in others)])
+        sources = np.flatnonzero(labels.exist & (arrivals < (times[-1] if len(times) else 0)))
+        sources = sources[sequence_of(arrivals[sources])]
+        return cls(order, labels.take(sources), _count_earlier(arrivals[sources], times), moments, others, sources)
+
+    def arrange(self, codes: Codes, of_others: Sequence[Codes]) -> tuple[Codes, Codes]:
+        """The codes of the rows in order, and those of the labels in sequence."""
+        in_order = self.order.arrange(codes)
+        if self.sources is None:
+            return in_order, in_order
+        arriving = np.empty(len(self.sources), np.int32)
+        kernels.take_codes(np.concatenate([codes, *of_others]) if of_others else codes, self.sources, arriving)
+        return in_order, arriving
+
+
+def _count_earlier(arrivals: Ticks, times: Ticks) -> NDArray[np.int64]:
+    counts, type_ = np.empty(len(times), np.int64), np.result_type(arrivals, times)
+    kernels.count_earlier(np.require(arrivals, type_, ["C", "W"]), np.require(times, type_, ["C", "W"]), counts)
+    return counts
