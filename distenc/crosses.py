@@ -94,7 +94,9 @@ class _Search:
 
     def best(self) -> list[Key]:
         """Take the best, and judge the others again. Gains tend to fall, so only the leader needs that."""
-        members = list(self._sample.codes)
+        # Of columns that split the rows alike, such as a code and its name, the first stands for all.
+        distinct = {codes.tobytes(): member for member, codes in reversed(self._sample.codes.items())}
+        members = [member for member in self._sample.codes if member in distinct.values()]
         queue = self._standing_out(list(combinations(members, 2)))
         triples: Sequence[Key]
         if math.comb(len(members), 3) <= _MOST_TRIPLES:
