@@ -96,7 +96,7 @@ class Polars(Arrow):
         return pl.from_arrow(super().frame(data, cuts), rechunk=False)
 
     def collect(self, frame):
-        return super().collect(frame.to_arrow())
+        return super().collect(frame.cast({pl.Categorical: pl.String}).to_arrow())  # older Arrow refuses its codes
 
     def types(self, frame):
         return super().types(frame.to_arrow())

@@ -49,7 +49,7 @@ def test_the_text_types_of_polars_and_their_views_in_arrow(type_):
     ("column", "message"),
     [
         (pl.Series([object(), object()]), "holds Object"),
-        (pl.Series([1, 2], dtype=pl.Int128), "holds Int128"),
+        *([(pl.Series([1, 2], dtype=pl.Int128), "holds Int128")] if hasattr(pl, "Int128") else []),
         (pl.Series([[1], [2]]), "cannot compare"),
         (pl.Series(["jan", "feb"], dtype=pl.Enum(["jan", "feb"])), "categorical whose order"),
     ],

@@ -26,7 +26,10 @@ class PolarsBackend(LocalBackend):
                 raise InvalidTypeError(f"Column {name!r} holds {series.dtype} values. Cast it to text or to Int64.")
             as_views = _ARROW_HAS_VIEWS and series.dtype in (pl.String, pl.Binary)  # as Polars holds them
             level = pl.CompatLevel.newest() if as_views else pl.CompatLevel.oldest()
-            return pa.chunked_array([chunk.to_arrow(compat_level=level) for chunk in series.get_chunks()])
+            chunks = [chunk.to_arrow(compat_level=level) for chunk in series.get_chunks()]
+            if series.dtype == pl.Enum:  # older releases do not say that it has an order
+                chunks = [pa.DictionaryArray.from_arrays(own.indices, own.dictionary, ordered=True) for own in chunks]
+            return pa.chunked_array(chunks)
 
         return Rows(self.frame.height, read, threads)
 
