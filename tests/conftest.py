@@ -3,6 +3,7 @@ import shutil
 import socket
 import sys
 import warnings
+import zlib
 from collections import defaultdict
 
 import pytest
@@ -21,11 +22,15 @@ QUICK_JVM = "-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=256m -XX:+UseSeri
 
 def pytest_addoption(parser):
     parser.addoption("--connect", action="store_true", help="run the Spark tests through Spark Connect")
+    parser.addoption("--third", type=int, default=0, help="which third of the cases the costly engines run: 0, 1 or 2")
 
 
 @pytest.hookimpl(tryfirst=True)
-def pytest_collection_modifyitems(items):
-    """Mark the Spark tests. Each costly engine gets its own third of a test's cases, and the rest are `slow`."""
+def pytest_collection_modifyitems(config, items):
+    """Mark the Spark tests. Each costly engine gets its own third of a test's cases, and the rest are `spare`.
+
+    Spark's two plans also take turns, from test to test and from one `--third` to the next.
+    """
     cases = defaultdict(list)
     for item in items:
         given = getattr(getattr(item, "callspec", None), "params", {}).values()
@@ -33,13 +38,17 @@ def pytest_collection_modifyitems(items):
         if engine in SPARK or "spark" in getattr(item, "fixturenames", ()):
             item.add_marker("spark")
             engine = engine or SPARK[0]
-        if engine and not item.get_closest_marker("slow"):
+        if engine and not (item.get_closest_marker("slow") or item.get_closest_marker("cluster")):
             cases[item.function, engine].append(item)
-    for (_, engine), own in cases.items():
-        quick = own[COSTLY.index(engine) % len(own) :: len(COSTLY)]
+    third = config.getoption("--third")
+    for (function, engine), own in cases.items():
+        quick = own[(COSTLY.index(engine) + third) % min(len(own), len(COSTLY)) :: len(COSTLY)]
+        resting = SPARK[(zlib.crc32(function.__name__.encode()) + third) % 2]
+        if engine == resting and all((function, plan) in cases for plan in SPARK):
+            quick = []
         for item in own:
             if item not in quick:
-                item.add_marker("slow")
+                item.add_marker("spare")
 
 
 @pytest.fixture(scope="session")
