@@ -38,9 +38,13 @@ BENCHMARKS = {
     "pandas-features": ("features", "on_pandas"),
     "dask-features": ("features", "on_dask_cluster"),
     "spark-features": ("features", "on_spark_session"),
+    "pandas-time": ("timed", "on_pandas"),
+    "dask-time": ("timed", "on_dask_cluster"),
+    "spark-time": ("timed", "on_spark_session"),
     "crosses": ("features", "crosses"),
     "quality": ("quality", "quality"),
     "unique-ids": ("quality", "unique_ids"),
+    "late-labels": ("late_labels", "compare"),
     "chart": ("chart", "draw"),
 }
 

@@ -16,6 +16,8 @@ CLICKS_FILES = 8
 CLICKS_CATEGORIES = [3, 10, 30, 100, 300, 1_000, 3_000, 10_000, 30_000, 100_000, 300_000, 1_000_000]
 CLICKS_KEYS = [f"c{index}" for index in range(len(CLICKS_CATEGORIES))]
 CLICKS_TARGETS = ["y", "y2", "y3", "y4"]
+#: In steps of `id`: a tenth of the log.
+CLICKS_DELAY = CLICKS_ROWS // 10
 USERS = 20_000_000
 DATA = Path(__file__).resolve().parent.parent / "build" / "benchmarks"
 
@@ -51,6 +53,18 @@ def clicks_with_targets() -> str:
             yield pa.table(dict(zip(table.column_names, table.columns, strict=True)) | more)
 
     return _written("clicks-targets", files())
+
+
+def clicks_with_label_times() -> str:
+    """The click log with `known`, which follows `id` by an exponential wait of `CLICKS_DELAY` on average."""
+    random, source = np.random.default_rng(2), Path(clicks())
+
+    def files() -> Iterator[pa.Table]:
+        for table in map(pq.read_table, sorted(source.iterdir())):
+            waits = random.exponential(CLICKS_DELAY, len(table)).astype(np.int64)
+            yield table.append_column("known", pa.array(table["id"].to_numpy() + waits))
+
+    return _written("clicks-label-times", files())
 
 
 def skewed() -> str:

@@ -1,0 +1,62 @@
+"""What late and fading labels cost on `clicks`, against plain ordered values."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import dask.dataframe as dd
+import pandas as pd
+
+import distenc
+from benchmarks import on_dask, on_spark, workloads
+from benchmarks.harness import Side, compare
+from benchmarks.workloads import CLICKS_DELAY, CLICKS_KEYS
+
+_SETTINGS: dict[str, dict[str, Any]] = {
+    "plain": {},
+    "label_delay": {"label_delay": CLICKS_DELAY},
+    "label_time": {"label_time": "known"},
+    "half_life": {"half_life": CLICKS_DELAY},
+}
+_OUTPUTS = [f"{key}_te" for key in CLICKS_KEYS]
+
+
+def on_pandas() -> None:
+    frame = pd.read_parquet(workloads.clicks_with_label_times())
+    compare([Side(name, _job(given, lambda: frame), None) for name, given in _SETTINGS.items()])
+
+
+def on_dask_cluster() -> None:
+    expected = _expected()
+    with on_dask.cluster():
+        _compare(
+            expected,
+            dd.read_parquet,
+            lambda encoded: encoded[_OUTPUTS].sum().compute().to_numpy(),
+            lambda encoded: encoded.map_partitions(len).compute(),
+        )
+
+
+def on_spark_session() -> None:
+    expected, spark = _expected(), on_spark.session(driver="8g")
+    _compare(expected, spark.read.parquet, lambda encoded: encoded.groupBy().sum(*_OUTPUTS).first(), on_spark.consume)
+    spark.stop()
+
+
+def _job(given: dict[str, Any], read: Callable[[], Any]) -> Callable[[], Any]:
+    return lambda: distenc.CatBoostEncoder(CLICKS_KEYS, "y", order_by="id", **given).fit_transform(read())
+
+
+def _expected() -> dict[str, Any]:
+    """The sums of each side's outputs on pandas."""
+    frame = pd.read_parquet(workloads.clicks_with_label_times())
+    return {name: _job(given, lambda: frame)()[_OUTPUTS].sum().to_numpy() for name, given in _SETTINGS.items()}
+
+
+def _compare(expected: dict[str, Any], read: Callable[[str], Any], sums: Callable[[Any], Any], consume: Any) -> None:
+    def side(name: str) -> Side:
+        run = _job(_SETTINGS[name], lambda: read(workloads.clicks_with_label_times()))
+        return Side(name, run, lambda encoded: list(sums(encoded)) / expected[name], consume)
+
+    compare(list(map(side, _SETTINGS)))
