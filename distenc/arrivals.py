@@ -13,10 +13,9 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from distenc import keys, stored
+from distenc import kernels, keys, stored
 from distenc.bins import Member
 from distenc.files import Place
 from distenc.formulas import Sums
@@ -24,7 +23,7 @@ from distenc.kernels.pooling import WEIGHT
 from distenc.keys import Key
 from distenc.labels import Labels, Moments
 from distenc.recipe import Recipe
-from distenc.statistics import Statistics, factorize, unite
+from distenc.statistics import Factorized, Statistics, factorize, unite
 from distenc.stored import Stored, Table
 from distenc.timing import Ticks
 
@@ -40,6 +39,8 @@ class Arrivals:
     labels: Labels
     times: Ticks
     arrivals: Ticks
+    #: Whether each member is one array as `as_dictionary` makes it.
+    is_compact: bool = False
 
     @classmethod
     def waiting_in(cls, part: Statistics, recipe: Recipe) -> Arrivals:
@@ -57,22 +58,29 @@ class Arrivals:
         arrays = (*self.members.values(), self.labels.values, self.labels.weights, self.times, self.arrivals)
         return sum(array.nbytes for array in arrays)
 
-    def take(self, rows: NDArray[Any]) -> Arrivals:
-        members = {member: _taken(column, rows) for member, column in self.members.items()}
-        return Arrivals(members, self.labels.take(rows), self.times[rows], self.arrivals[rows])
+    def take(self, rows: NDArray[np.int64]) -> Arrivals:
+        """The rows must rise."""
+        if self.is_compact:
+            members = {member: _with_used_values(column.chunk(0), rows) for member, column in self.members.items()}
+        else:
+            wanted = np.zeros(len(self), bool)
+            wanted[rows] = True
+            members = {member: _filtered(column, pa.array(wanted)) for member, column in self.members.items()}
+        return Arrivals(members, self.labels.take(rows), self.times[rows], self.arrivals[rows], self.is_compact)
 
     def compact(self) -> Arrivals:
         """The same, with each category held once."""
-
-        def encoded(column: pa.ChunkedArray) -> pa.ChunkedArray:
-            codes, (categories,), size = factorize([column], len(column))
-            indices = codes.astype(np.min_scalar_type(-size))
-            return pa.chunked_array([pa.DictionaryArray.from_arrays(indices, categories, safe=False)])
-
-        return replace(self, members={member: encoded(column) for member, column in self.members.items()})
+        members = {member: pa.chunked_array([as_dictionary(column)]) for member, column in self.members.items()}
+        return replace(self, members=members, is_compact=True)
 
     def key(self, key: Key) -> list[pa.ChunkedArray]:
         return [self.members[member] for member in key]
+
+    def factorize(self, key: Key) -> Factorized:
+        if not (self.is_compact and len(key) == 1):
+            return factorize(self.key(key), len(self))
+        column = self.members[key[0]].chunk(0)
+        return column.indices.to_numpy().astype(np.int32), (column.dictionary,), len(column.dictionary)
 
     def totals(self, recipe: Recipe, wanted: Iterable[Key]) -> tuple[Moments, list[Statistics]]:
         """The sums of all these labels, and their statistics for some keys."""
@@ -87,6 +95,12 @@ class Arrivals:
         sums = replace(late.labels, fields=WAITING_FIELDS).sums(np.arange(len(late), dtype=np.int32), len(late))
         members = map(keys.as_categories, late.members.values())
         return (Statistics((*members, pa.array(late.times), pa.array(late.arrivals)), sums),)
+
+
+def as_dictionary(column: pa.ChunkedArray, indices: type[np.integer[Any]] | None = None) -> pa.DictionaryArray:
+    """Null is one of its values. By default the indices are as narrow as they can be."""
+    codes, (categories,), size = factorize([column], len(column))
+    return pa.DictionaryArray.from_arrays(codes.astype(indices or np.min_scalar_type(-size)), categories, safe=False)
 
 
 def waiting_key(recipe: Recipe) -> Key:
@@ -119,12 +133,11 @@ def _parts(waiting: Sequence[Table], wanted: Callable[[Ticks], NDArray[np.bool_]
     return filter(len, (part.select(wanted(part.categories[-1].to_numpy())) for part in parts))
 
 
-def _taken(column: pa.ChunkedArray, rows: NDArray[Any]) -> pa.ChunkedArray:
-    """The rows must rise. Of a dictionary, only the values that these rows use are kept."""
-    if not (pa.types.is_dictionary(column.type) and column.num_chunks == 1):
-        wanted = np.zeros(len(column), bool)
-        wanted[rows] = True
-        return keys.decoded(column).filter(pa.array(wanted))  # `take` would first join all chunks
-    used = pc.dictionary_encode(column.chunk(0).indices.take(rows))
-    values = column.chunk(0).dictionary.take(used.dictionary)
-    return pa.chunked_array([pa.DictionaryArray.from_arrays(used.indices.cast(column.type.index_type), values)])
+def _filtered(column: pa.ChunkedArray, wanted: pa.Array) -> pa.ChunkedArray:
+    """`take` would first join all chunks."""
+    return (keys.decoded(column) if keys.is_view(column.type) else column).filter(wanted)
+
+
+def _with_used_values(column: pa.DictionaryArray, rows: NDArray[np.int64]) -> pa.ChunkedArray:
+    indices, used = kernels.renumbered(column.indices.to_numpy(), rows, len(column.dictionary))
+    return pa.chunked_array([pa.DictionaryArray.from_arrays(indices, column.dictionary.take(used), safe=False)])

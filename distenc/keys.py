@@ -222,9 +222,10 @@ def untyped_if_null(categories: pa.Array) -> pa.Array:
     return pa.nulls(len(categories)) if categories.null_count == len(categories) else categories
 
 
-def as_categories(column: pa.ChunkedArray) -> pa.Array:
+def as_categories(column: pa.ChunkedArray | pa.Array) -> pa.Array:
     """A `canonical` column in the form that fitted categories have."""
-    values = decoded(column).cast(category_type(column.type)).combine_chunks()
+    values = decoded(column).cast(category_type(column.type))
+    values = values.combine_chunks() if isinstance(values, pa.ChunkedArray) else values
     return untyped_if_null(pc.if_else(pc.is_nan(values), None, values) if values.type in _FLOAT_BITS else values)
 
 

@@ -14,7 +14,7 @@ from distenc import kernels
 from distenc.formulas import Sums, pooled
 from distenc.kernels.pooling import COUNT
 from distenc.recipe import Recipe
-from distenc.statistics import Codes, Floats, Statistics, factorize
+from distenc.statistics import Codes, Factorized, Floats, Statistics, factorize
 from distenc.timing import Ticks, Timing
 
 
@@ -60,7 +60,7 @@ class Labels:
         eras, growth = timing.growth(times)
         return replace(self, weights=growth * self.weights if len(self.weights) else growth, eras=eras)
 
-    def without(self, rows: NDArray[Any] | slice) -> Labels:
+    def without(self, rows: NDArray[Any]) -> Labels:
         """As if these rows had no label."""
         values = self.values.copy()
         values[rows] = np.nan
@@ -74,11 +74,13 @@ class Labels:
         codes, categories, size = factorize(columns, len(self))
         return codes, Statistics(categories, self.sums(codes, size))
 
-    def settled_and_pending(self, columns: Sequence[Any], pending: NDArray[np.int64]) -> Statistics:
-        """By category, with each channel twice, as `carries` needs: without the `pending` rows, then for those."""
-        codes, categories, size = factorize(columns, len(self))
-        both = self.without(pending).sums(codes, size), self.take(pending).sums(codes[pending], size)
-        return Statistics(categories, np.hstack(both))
+    def settled_and_pending(self, keys: Iterable[Factorized], pending: NDArray[np.int64]) -> list[Statistics]:
+        """For each key, with each channel twice, as `carries` needs: without the `pending` rows, then for those."""
+        settled, latest = self.without(pending), self.take(pending)
+        return [
+            Statistics(categories, np.hstack([settled.sums(codes, size), latest.sums(codes[pending], size)]))
+            for codes, categories, size in keys
+        ]
 
     def coded(self, codes: Codes) -> tuple[Codes, Floats, Floats, Floats]:
         """As the kernels take them."""

@@ -17,6 +17,8 @@ from distenc.keys import Key
 
 Floats = NDArray[np.float64]
 Codes = NDArray[np.int32]
+#: Each row's code, the categories that the codes stand for, and their number.
+Factorized = tuple[Codes, tuple[pa.Array, ...], int]
 
 
 @dataclass(frozen=True)
@@ -85,8 +87,7 @@ def index_for(columns: Sequence[Any]) -> kernels.Index:
     return kernels.Index([keys.category_type(column.type) for column in columns])
 
 
-def factorize(columns: Sequence[Any], rows: int) -> tuple[Codes, tuple[pa.Array, ...], int]:
-    """Each row's code, the categories that the codes stand for, and their number."""
+def factorize(columns: Sequence[Any], rows: int) -> Factorized:
     index = index_for(columns)
     return index.add(columns, rows), index.categories(), len(index)
 

@@ -4,6 +4,7 @@ import datetime as dt
 import time
 from zoneinfo import ZoneInfo
 
+import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -12,6 +13,7 @@ import pytest
 
 import distenc
 from distenc import CatBoostEncoder, stored
+from distenc.backends.dask import exchange
 from tests import oracle, samples
 from tests.engines import Dask, Pandas
 from tests.oracle import assert_close
@@ -77,8 +79,9 @@ def test_values(engine, timing, features, layout):
 
 
 @pytest.mark.parametrize("seed", range(30))
-def test_many_settings_and_layouts(seed):
+def test_many_settings_and_layouts(monkeypatch, seed):
     """`day` has three values, so ties span many partitions."""
+    monkeypatch.setattr(exchange, "MOST_LETTERS_PER_RECEIVER", 8 * (seed % 4 < 2))
     timing, features = list(TIMINGS)[seed % 5], [None, *samples.FEATURES][seed // 2 % 5]
     train, encoder = table(seed, rows=60), timed(timing, features, seed)
     if seed % 3 == 0:
@@ -175,6 +178,15 @@ def test_waiting_labels_keep_their_categories_and_classes(row_ordered_engine):
     with pytest.raises(distenc.DistencError, match="'y' has held numbers and then the classes"):
         waiting = CatBoostEncoder(["k"], "y", order_by="t", label_delay=2)
         waiting.partial_fit(engine.frame(first | {"y": [1, 2, 3]})).partial_fit(engine.frame(first))
+
+
+def test_labels_travel_between_partitions_of_other_types():
+    columns = [pd.Series(own) for own in ([1.0, 1.5], [1, 2], [np.nan, np.nan], [1, 2], [1.5, 2.0])]
+    parts = [pd.DataFrame({"k": own, "t": [2 * at, 2 * at + 1], "y": [at, 7]}) for at, own in enumerate(columns)]
+    encoder = CatBoostEncoder(["k"], "y", order_by="t", label_delay=1, prior=0.5)
+    encoded = encoder.fit_transform(dd.from_map(lambda at: parts[at], range(5), meta=parts[0], enforce_metadata=False))
+    expected = oracle.training_values(encoder, pa.Table.from_pandas(pd.concat(parts), preserve_index=False))
+    assert_close(encoded["k_te"].compute(scheduler="sync"), expected[0])
 
 
 @pytest.fixture

@@ -172,19 +172,3 @@ def scan(
         _scan(labelled, codes, visible, moments, start, running, seen, channels, 2)
     else:
         _scan(labelled, codes, visible, moments, start, running, seen, channels, fields)
-
-
-@kernel
-def count_earlier(arrivals: NDArray[Any], times: NDArray[Any], counts: NDArray[np.int64]) -> None:
-    """For each time, how many arrivals are before it. Both are sorted."""
-    arrived, row = uint64(0), uint64(0)
-    while row < len(times):  # without a branch, which could not be predicted
-        is_earlier = arrived < len(arrivals) and arrivals[arrived] < times[row]
-        counts[row] = arrived
-        arrived, row = arrived + uint64(is_earlier), row + uint64(not is_earlier)
-
-
-@kernel
-def take_codes(codes: Codes, rows: NDArray[np.int64], out: Codes) -> None:
-    for at in range(uint64(len(rows))):
-        out[at] = codes[uint64(rows[at])]

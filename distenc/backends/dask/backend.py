@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from distenc import keys
 from distenc.backends import Backend
-from distenc.backends.dask import aggregate, arrivals, lookup, sample, scan
+from distenc.backends.dask import aggregate, lookup, sample, scan, waiting
 from distenc.backends.dask.graph import Graph, meta_of, warn_of_conversion, work_folder
 from distenc.backends.local import frames
 from distenc.files import Place
@@ -50,15 +50,13 @@ class DaskBackend(Backend):
 
     def aggregate(self, recipe: Recipe) -> Model:
         graph = Graph()
-        parts, clock, waiting = graph.partitions(self.frame[recipe.inputs]), None, tuple[Table, ...]()
+        parts, clock, late = graph.partitions(self.frame[recipe.inputs]), None, tuple[Table, ...]()
         if recipe.timing.delays:
             times = list(dict.fromkeys(recipe.scheme.columns + recipe.timing.columns))
             clock, shared = aggregate.clock(graph, graph.partitions(self.frame[times]), recipe), graph.constant(recipe)
-            waiting = arrivals.waiting(
-                graph, [graph.add(arrivals.of_partition, p, shared) for p in parts], recipe, clock
-            )
+            late = waiting.after(graph, [graph.add(waiting.of_partition, p, shared) for p in parts], recipe, clock)
         summary = aggregate.aggregate(graph, parts, recipe, clock=clock)
-        return Model.of(Fitting(recipe, summary.moments, summary.span, waiting), summary.statistics)
+        return Model.of(Fitting(recipe, summary.moments, summary.span, late), summary.statistics)
 
     def scan(self, recipe: Recipe, history: Model | None) -> tuple[Model, dd.DataFrame]:
         return scan.scan(self.frame, recipe, history and history.for_broadcast(work_folder))

@@ -5,6 +5,7 @@ A *bucket* is the categories whose hash leaves one remainder. No task holds more
 
 from __future__ import annotations
 
+import operator
 import pickle
 from collections.abc import Sequence
 from typing import Any
@@ -14,6 +15,9 @@ import pandas as pd
 
 from distenc.backends.dask.graph import Graph, Task, untouched_objects
 
+#: With more, a task for each letter would weigh on the scheduler.
+MOST_LETTERS_PER_RECEIVER = 8
+
 
 def exchange(graph: Graph, senders: Sequence[Task], receivers: int) -> list[Task]:
     """Each sender gives a list with a letter for each receiver, or a dict for some. They arrive by sender."""
@@ -22,6 +26,19 @@ def exchange(graph: Graph, senders: Sequence[Task], receivers: int) -> list[Task
         frame = graph.frame(packed, _pack([None], 0).iloc[:0])
         moved = graph.partitions(frame.set_index("receiver", divisions=list(range(receivers + 1))))
     return [graph.add(_unpack, part) for part in moved]
+
+
+def exchange_now(graph: Graph, senders: Sequence[Task], receivers: int) -> list[Task]:
+    """The same for dicts, which are persisted first. If their letters are few, those skip the shuffle."""
+    graph.persist(senders)
+    addresses = graph.compute([graph.add(list, sender) for sender in senders])
+    if sum(map(len, addresses)) > MOST_LETTERS_PER_RECEIVER * receivers:
+        return exchange(graph, senders, receivers)
+    letters: list[list[Task]] = [[] for _ in range(receivers)]
+    for sender, own in zip(senders, addresses, strict=True):
+        for address in own:
+            letters[address].append(graph.add(operator.getitem, sender, address))
+    return [graph.add(list, own) for own in letters]
 
 
 def _pack(letters: list[Any] | dict[int, Any], sender: int) -> pd.DataFrame:

@@ -45,21 +45,27 @@ class Start:
         index = index_for(columns)
         if carry is None:
             return cls(key, columns, index, index.add(columns, rows.size))
-        carried, codes = index.add(carry.categories, len(carry)), index.add(columns, rows.size)
+        categories, kept = _like(columns, key, carry.categories)
+        carried, codes = index.add(categories, len(carry.sums[kept])), index.add(columns, rows.size)
         sums = np.zeros((len(index), *carry.sums.shape[1:]))
-        sums[carried] = carry.sums
+        sums[carried] = carry.sums[kept]
         return cls(key, columns, index, codes, sums)
 
     def codes_of(self, others: Arrivals) -> Codes:
         """A category that no row here has gets the first code that is free."""
-        columns, codes = others.key(self.key), np.full(len(others), -1, np.int32)
-        types, kept = [keys.category_type(column.type) for column in self.columns], slice(None)
-        if types != [keys.category_type(column.type) for column in columns]:
-            types = [keys.untyped_if_null(member).type for member in self.index.categories()]
-            theirs = [keys.as_categories(column) for column in columns]
-            columns, kept = keys.convert_key(self.key, theirs, types)
+        columns, kept = _like(self.columns, self.key, others.key(self.key))
+        codes = np.full(len(others), -1, np.int32)
         codes[kept] = self.index.find(columns, len(codes[kept]))
         return np.where(codes < 0, np.int32(len(self.index)), codes)
+
+
+def _like(columns: Sequence[pa.ChunkedArray], key: Key, others: Sequence[Any]) -> tuple[Sequence[Any], Any]:
+    """Categories from other blocks that these columns can hold, in their types, and which rows they are."""
+    types = [keys.category_type(column.type) for column in columns]
+    if types == [keys.category_type(other.type) for other in others]:
+        return others, slice(None)
+    types = [pa.null() if keys.is_missing(own).all() else type_ for own, type_ in zip(columns, types, strict=True)]
+    return keys.convert_key(key, list(map(keys.as_categories, others)), types)
 
 
 class Scan:

@@ -20,7 +20,8 @@ from numpy.typing import NDArray
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from distenc import files, kernels, options, stored
+from distenc import files, kernels, keys, options, stored
+from distenc.arrivals import as_dictionary
 from distenc.backends.spark import letters, transfer
 from distenc.backends.spark.aggregate import Aggregation, Counted
 from distenc.backends.spark.blocks import COMMON, LABELS, PART_BITS
@@ -38,8 +39,8 @@ from distenc.stored import Stored
 from distenc.timing import ticks
 
 _MOST_RUNS = 16
-#: Spark holds a letter as one value of one row.
-_LABELS_PER_LETTER = 50_000
+#: Spark holds a letter as one value of one row. So few labels also have 16-bit codes.
+_LABELS_PER_LETTER = 65_000
 
 
 @dataclass(frozen=True)
@@ -107,7 +108,9 @@ class _Task:
         from_elsewhere = pc.not_equal(pc.add(labels["share"], LABELS), labels["label_share"]).fill_null(True)
         sent = _where(labels, pc.and_(labels["travels"], from_elsewhere))
         columns = sent.drop_columns(["fault", "share", "digest", "label_share", "travels"])
-        yield from letters.addressed(columns, sent["label_share"].to_numpy())
+        for address, own in letters.addressed(columns, sent["label_share"].to_numpy()):
+            for start in range(0, len(own), _LABELS_PER_LETTER):
+                yield address, _with_text_as_codes(own[start : start + _LABELS_PER_LETTER])
 
     def _gathered(self, batches: Iterator[pa.RecordBatch]) -> Iterator[pa.Table]:
         waiting, size = [], 0
@@ -163,8 +166,7 @@ class _Task:
 
     def walk(self, bucket: int, cells: pa.Table) -> Iterator[Letter]:
         if bucket >= LABELS:
-            starts = range(0, len(cells), _LABELS_PER_LETTER)
-            yield from ((bucket - LABELS, cells[start : start + _LABELS_PER_LETTER]) for start in starts)
+            yield from ((bucket - LABELS, pa.Table.from_batches([letter])) for letter in cells.to_batches())
             return
         cells = cells.combine_chunks().take(np.argsort(cells["share"].to_numpy(), kind="stable"))
         blocks = pa.array(cells["share"].to_numpy() >> PART_BITS)
@@ -229,6 +231,11 @@ def labels_in(rows: pa.Table, recipe: Recipe) -> Labels:
     """From the columns of `Columns.labels`. They do not fade yet."""
     values = np.column_stack([rows[f"label_{channel}"].to_numpy() for channel in range(recipe.shape[0])])
     return Labels.of(recipe, values, np.array([] if recipe.weight is None else rows["row_weight"]))
+
+
+def _with_text_as_codes(labels: pa.Table) -> pa.Table:
+    texts = (field.name for field in labels.schema if keys.category_type(field.type) == keys.TEXT)
+    return _with(labels, {name: as_dictionary(labels[name], np.uint16) for name in texts}).combine_chunks()
 
 
 def _where(table: pa.Table, wanted: pa.ChunkedArray) -> pa.Table:
