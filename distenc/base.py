@@ -221,7 +221,7 @@ class Encoder(ReadsFit, ABC):
         if history:
             schema.check_scored_types(history, backend.type_of)
         backend.check(recipe, training_values=training_values)
-        found = list(map(backend.classes, recipe.targets))
+        found = [backend.classes(target, recipe.timing) for target in recipe.targets]
         if history:
             recipe = replace(recipe, targets=history.recipe.targets)
         recipe = recipe.with_classes(found, earlier=partial)

@@ -88,6 +88,7 @@ class Fitting:
                 )
             if not sums.weight:
                 lack = f" and a weight above zero in {self.recipe.weight!r}" if sums.count else ""
+                lack += "".join(f" and a time in {name!r}" for name in self.recipe.timing.columns)
                 raise InvalidValueError(
                     f"No row has a label in the target {target.name!r}{lack}, so there is nothing to fit."
                 )

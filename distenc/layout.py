@@ -48,6 +48,11 @@ class Layout:
     def channels(self) -> list[Channel]:
         return [Channel(target, counted) for target in self.targets for counted in target.counted]
 
+    @property
+    def label_names(self) -> list[str]:
+        """The column in which each channel's labels travel."""
+        return [f"label_{channel}" for channel in range(len(self.channels))]
+
     @cached_property
     def by_target(self) -> list[range]:
         """Each target's channels."""

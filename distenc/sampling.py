@@ -61,5 +61,5 @@ class Sample:
         times = 1 + random.binomial(np.maximum(after_first, 0), chance)
         rows = groups.take(random.permutation(np.repeat(np.arange(len(groups)), times)))
         codes = (pd.factorize(rows[f"member_{at}"])[0] for at in range(len(members_of(recipe))))
-        labels = rows[[f"label_{at}" for at in range(recipe.shape[0])]].to_numpy(float)
+        labels = rows[recipe.layout.label_names].to_numpy(float)
         return cls(dict(zip(members_of(recipe), codes, strict=True)), labels)

@@ -95,7 +95,9 @@ def check_fitted_types(recipe: Recipe, type_of: TypeOf) -> None:
         check_target(target, type_of(target.name))
     if recipe.weight is not None:
         check_numbers("weight", recipe.weight, type_of(recipe.weight))
-    check_scheme(recipe.scheme, type_of)
+    # In a batch that knows no label yet, pandas gives `label_time` an arbitrary type. So that is left to the backend.
+    deferred = set(recipe.timing.columns).difference(recipe.scheme.columns)
+    check_scheme(recipe.scheme, lambda name: pa.null() if name in deferred else type_of(name))
     for member in recipe.key_members:
         member_type(member, type_of)
 

@@ -85,10 +85,12 @@ class Target:
             )
         if self.positive is not None and self.positive not in known and (known or not earlier):
             has = f"has the classes {_shown(known)}" if known else "holds no text"
-            raise InvalidValueError(
-                f"positive is {self.positive!r}, but the target {self.name!r} {has}. "
-                "Among several targets, give it as a dict by target."
+            remedy = (
+                "If these rows lack it, list both in classes"
+                if len(known) == 1
+                else "Among several targets, give it as a dict by target"
             )
+            raise InvalidValueError(f"positive is {self.positive!r}, but the target {self.name!r} {has}. {remedy}.")
         if len(known) == 1 and self.positive is None:
             raise InvalidValueError(
                 f"The target {self.name!r} is text with the one class {_shown(known)}. Give rows of both classes, "

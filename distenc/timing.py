@@ -32,7 +32,7 @@ _LATEST = 2**63 - 1
 _UNITS = {"d": DAY, "h": 3_600_000_000, "min": 60_000_000, "s": 1_000_000, "ms": 1000, "us": 1}
 _WORDS = dict(zip(["day", "hour", "minute", "second", "millisecond", "microsecond"], _UNITS.values(), strict=True))
 _SPELLINGS = {**_WORDS, "nanosecond": Fraction(1, 1000), "w": 7 * DAY, "week": 7 * DAY}
-_PART = re.compile(r"(\d+\.?\d*) *([a-z]+) *")
+_PART = re.compile(r"(\d+\.?\d*) *([a-zA-Z]+) *")
 #: Which kinds of column can be compared. A date is its midnight, by the wall clock.
 _SCALES = {
     **dict.fromkeys(["integers", "floats"], "numbers"),
@@ -157,8 +157,8 @@ def length_of(parameter: str, value: Any) -> Length:
         return length_of(parameter, str(value))
     if isinstance(value, datetime.timedelta):
         microseconds = Fraction(value // datetime.timedelta(microseconds=1))
-    elif isinstance(value, str) and value.strip() and not _PART.sub("", value.strip().lower()):
-        parts = (Fraction(count) * _unit(parameter, unit) for count, unit in _PART.findall(value.lower()))
+    elif isinstance(value, str) and value.strip() and not _PART.sub("", value.strip()):
+        parts = (Fraction(count) * _unit(parameter, unit) for count, unit in _PART.findall(value))
         microseconds = sum(parts, Fraction())
     else:
         number = parameters.number(parameter, value, least=0, expected=expected)
@@ -170,8 +170,8 @@ def length_of(parameter: str, value: Any) -> Length:
 
 
 def _unit(parameter: str, unit: str) -> Any:
-    size = _UNITS.get(unit) or _SPELLINGS.get(unit.removesuffix("s"))
-    if size is None:
+    size = _UNITS.get(unit.lower()) or _SPELLINGS.get(unit.lower().removesuffix("s"))
+    if size is None or unit == "MS":  # which in pandas is the start of a month
         raise InvalidValueError(
             f"{parameter} has the unit {unit!r}. The units are w, {', '.join(_UNITS)}. Months and years vary in "
             "length, so give those in days."

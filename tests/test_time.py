@@ -180,6 +180,23 @@ def test_waiting_labels_keep_their_categories_and_classes(row_ordered_engine):
         waiting.partial_fit(engine.frame(first | {"y": [1, 2, 3]})).partial_fit(engine.frame(first))
 
 
+def test_without_a_label_time_the_target_and_the_weight_may_hold_anything(library):
+    rows = {"k": ["a"] * 4, "t": [1, 2, 3, 4], "known": [1, None, 3, 4], "w": [1.0, -1.0, 1.0, 1.0]}
+    rows |= {"text": ["no", "zero yet", "yes", "no"], "number": [0.0, np.inf, 1.0, 0.0]}
+    encoder = CatBoostEncoder(["k"], ["text", "number"], order_by="t", label_time="known", weight="w", prior=0.5)
+    assert_close(library.train(encoder, pa.table(rows)), [[0.5, 0.25, 0.25, 0.5]] * 2)
+
+
+@pytest.mark.parametrize("nothing", [np.nan, None, pd.NaT])
+def test_a_batch_may_know_no_label_time(nothing):
+    rows = pd.DataFrame({"k": "a", "y": 1, "t": pd.date_range("2024-01-01", periods=2, tz="UTC"), "known": nothing})
+    for frame in (rows, dd.from_pandas(rows, 2)):
+        encoder = CatBoostEncoder(["k"], "y", order_by="t", label_time="known", prior=0.25)
+        assert list(encoder.partial_fit_transform(frame)["k_te"]) == [0.25, 0.25]
+        with pytest.raises(ValueError, match="and a time in 'known'"):
+            encoder.fit(frame)
+
+
 def test_labels_travel_between_partitions_of_other_types():
     columns = [pd.Series(own) for own in ([1.0, 1.5], [1, 2], [np.nan, np.nan], [1, 2], [1.5, 2.0])]
     parts = [pd.DataFrame({"k": own, "t": [2 * at, 2 * at + 1], "y": [at, 7]}) for at, own in enumerate(columns)]
@@ -267,6 +284,7 @@ def test_spellings_of_a_duration(tmp_path, given):
         ({"label_delay": dt.timedelta(-1)}, "label_delay must be whole microseconds from 0 up"),
         ({"label_delay": "7"}, "a duration such as '7d'"),
         ({"label_delay": "3m"}, "has the unit 'm'"),
+        ({"label_delay": "1MS"}, "Months and years vary"),
         ({"half_life": np.timedelta64(1, "Y")}, "Months and years vary"),
         ({"half_life": "0d"}, "half_life must be above 0"),
         ({"half_life": 1, "smoothing": 0}, "needs a number above 0 as smoothing"),

@@ -21,6 +21,7 @@ from distenc.files import Place
 from distenc.model import Model
 from distenc.recipe import Recipe
 from distenc.targets import Target
+from distenc.timing import Timing
 
 if TYPE_CHECKING:
     from distenc.sampling import Sample
@@ -62,8 +63,8 @@ class Backend(ABC):
         return files.work_folder(on_this_machine=True)
 
     @abstractmethod
-    def classes(self, target: Target) -> list[str]:
-        """Its classes, or more than it may have. Nothing unless it is multiclass or text."""
+    def classes(self, target: Target, timing: Timing) -> list[str]:
+        """The classes of its labels, or more than it may have. Nothing unless it is multiclass or text."""
 
     @abstractmethod
     def aggregate(self, recipe: Recipe) -> Model:

@@ -9,6 +9,7 @@ from __future__ import annotations
 import bisect
 import re
 from collections.abc import Callable, Iterable, Iterator
+from itertools import pairwise
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -34,6 +35,9 @@ def typed(read: Callable[[], Iterable[pa.Table]], needs: Needs, settings: Settin
         columns = columns or {name: _Column(name, needs, settings) for name in table.column_names}
         for name, column in columns.items():
             column.see(table[name].combine_chunks())
+    for order, name in pairwise(needs.order) if needs.recipe.timing.label_time else ():
+        if name in columns and not columns[name].has_values:  # no label is known yet
+            columns[name] = columns.get(order) or _Column(order, needs, settings)
     for table in read():
         yield pa.table({name: column.parse(table[name].combine_chunks()) for name, column in columns.items()})
 
@@ -51,7 +55,7 @@ def check_text_order(name: str, values: Iterable[str | None]) -> None:
 
 class _Column:
     def __init__(self, name: str, needs: Needs, settings: Settings) -> None:
-        self._name, self._settings, self._has_values = name, settings, False
+        self._name, self._settings, self.has_values = name, settings, False
         self._is_needed = name in needs.names or name in settings.key_types
         self._candidates, self._expected = _candidates(name, needs, settings)
         self._classes = target.known if (target := needs.target(name)) else ()
@@ -62,20 +66,20 @@ class _Column:
         if list(self._candidates) == ["text"]:
             return
         values = self._values(text, "").drop_null()
-        self._has_values |= len(values) > 0
+        self.has_values |= len(values) > 0
         self._may_be_dates = self._may_be_dates and _all(pc.match_substring_regex(values, _YEAR_LAST))
         left = {kind: parse for kind, parse in self._candidates.items() if _reads(parse, values[:1], values)}
         self._candidates = left or self._refuse(values)
 
     def parse(self, text: pa.Array) -> pa.Array:
-        kinds = list(self._candidates) if self._has_values or self._is_needed else ["text"]
+        kinds = list(self._candidates) if self.has_values or self._is_needed else ["text"]
         swapped = kinds[0].replace("%d", "\0").replace("%m", "%d").replace("\0", "%m")
-        if self._has_values and swapped != kinds[0] and swapped in kinds:
+        if self.has_values and swapped != kinds[0] and swapped in kinds:
             raise InvalidValueError(
                 f"The dates in column {self._name!r}, such as {text.drop_null()[:1].to_pylist()}, may have the day or "
                 f"the month first. Pass --date-format '{kinds[0]}' or --date-format '{swapped}'."
             )
-        if self._has_values and self._may_be_dates and kinds[0] == "integers":
+        if self.has_values and self._may_be_dates and kinds[0] == "integers":
             raise InvalidValueError(
                 f"The order column {self._name!r} seems to hold dates with the year last. Pass --date-format, such as "
                 f"'%d%m%Y', or --key-types {self._name}=int if they are numbers."

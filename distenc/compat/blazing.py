@@ -51,7 +51,7 @@ class _TargetEncoder:
         others = MeanEncoder(["0"], "target", smoothing=sigmoid, min_count=2, dtype=cls._DTYPE)
         rows = Rows(len(matrix), lambda _: labelled)
         recipe = others._recipe()
-        recipe = recipe.with_classes(list(map(rows.classes, recipe.targets)))
+        recipe = recipe.with_classes([rows.classes(recipe.targets[0], recipe.timing)])
         labels = rows.labels(recipe)
         fitting = Fitting(recipe, Moments.of(labels, recipe))
         fitting.check_labelled()

@@ -65,7 +65,7 @@ def test_fit_update_and_transform(cli, suffix):
         ("--label-time known", {"label_time": "known"}),
     ],
 )
-def test_daily_updates_with_late_labels_equal_one_backfill(cli, flags, given):
+def test_daily_updates_with_late_labels_equal_one_backfill(each_cli, cli, flags, given):
     """In CSV files, of which the second knows no label."""
     train = samples.table(0).select(["city", "y", "day", "row"]).to_pandas()
     train["t"] = [dt.datetime(2024, 1, 1 + day, row % 24) for day, row in zip(train["day"], train["row"], strict=True)]
@@ -75,7 +75,7 @@ def test_daily_updates_with_late_labels_equal_one_backfill(cli, flags, given):
     for day, rows in train.groupby("day"):
         rows.to_csv(f"{day}.csv", index=False)
         command = f"update --batch-id {day}" if day else "fit --columns city --target y --order-by t --prior visible"
-        cli(f"{command} {day}.csv --model m --output out{day} {flags}")
+        each_cli(f"{command} {day}.csv --model m --output out{day} {flags}")
         assert_close(values(f"out{day}", encoder), expected[:, rows["row"]])
     known = train["known"] if "label_time" in given else train["t"] + dt.timedelta(hours=20)
     assert json.loads(cli("inspect m --json"))["waiting_labels"] == train["y"][known > train["t"].max()].count()

@@ -23,6 +23,7 @@ from distenc.spans import Span
 from distenc.statistics import Statistics, merge
 from distenc.stored import Stored
 from distenc.targets import Target
+from distenc.timing import Timing
 from distenc.training import cell_keys, totals_and_seen
 
 
@@ -100,10 +101,10 @@ def clock(graph: Graph, parts: Sequence[Task], recipe: Recipe) -> float:
     return spans.clock(recipe.scheme, spans.covering(recipe.scheme, found))
 
 
-def classes(graph: Graph, parts: Sequence[Task], target: Target) -> list[str]:
+def classes(graph: Graph, parts: Sequence[Task], target: Target, timing: Timing) -> list[str]:
     """The first partition may be enough to tell that there are too many."""
-    shared = graph.constant(target)
-    tasks = [graph.add(_classes, part, shared) for part in parts]
+    shared, timed = graph.constant(target), graph.constant(timing)
+    tasks = [graph.add(_classes, part, shared, timed) for part in parts]
     found: list[str] = graph.compute(tasks[:1])[0] if target.is_multiclass else []
     return found if len(found) > target.most_classes else graph.compute([graph.reduce(tasks, _unite, shared)])[0]
 
@@ -152,8 +153,8 @@ def _span(frame: pd.DataFrame, scheme: Scheme) -> Span:
     return span_of(rows, scheme)
 
 
-def _classes(frame: pd.DataFrame, target: Target) -> list[str]:
-    return rows_of(frame).classes(target)
+def _classes(frame: pd.DataFrame, target: Target, timing: Timing) -> list[str]:
+    return rows_of(frame).classes(target, timing)
 
 
 def _unite(parts: list[list[str]], target: Target) -> list[str]:

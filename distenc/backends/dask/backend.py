@@ -18,6 +18,7 @@ from distenc.recipe import Recipe
 from distenc.sampling import Sample
 from distenc.stored import Table
 from distenc.targets import Target
+from distenc.timing import Timing
 
 
 class DaskBackend(Backend):
@@ -37,12 +38,13 @@ class DaskBackend(Backend):
     def work_folder(self) -> Place:
         return work_folder()
 
-    def classes(self, target: Target) -> list[str]:
+    def classes(self, target: Target, timing: Timing) -> list[str]:
         kind = keys.kind(self.type_of(target.name))
         if not (target.has_classes(kind) or kind == "nulls"):
             return []
         graph = Graph()
-        found = aggregate.classes(graph, graph.partitions(self.frame[[target.name]]), target)
+        names = list(dict.fromkeys([target.name, *timing.columns]))
+        found = aggregate.classes(graph, graph.partitions(self.frame[names]), target, timing)
         numbers = pd.to_numeric(pd.Series(found), errors="coerce")
         if not target.is_multiclass and len(found) == 2 and numbers.notna().all() and list(numbers) != [0, 1]:
             warn_of_conversion(f"The target {target.name!r} holds numbers as text, which count as the classes {found}.")

@@ -29,6 +29,7 @@ from distenc.recipe import Recipe
 from distenc.statistics import Statistics
 from distenc.stored import Table
 from distenc.targets import Target
+from distenc.timing import Timing
 from distenc.training import CellRules, cell_keys, scanned_keys, scanned_tables, totals_and_seen
 
 if TYPE_CHECKING:
@@ -51,8 +52,8 @@ class LocalBackend(Backend):
     def type_of(self, name: str) -> pa.DataType:
         return pa.null()
 
-    def classes(self, target: Target) -> list[str]:
-        return self.rows.classes(target)
+    def classes(self, target: Target, timing: Timing) -> list[str]:
+        return self.rows.classes(target, timing)
 
     def aggregate(self, recipe: Recipe) -> Model:
         labels, fitting = self._labels(recipe)

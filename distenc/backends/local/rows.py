@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
@@ -23,7 +24,7 @@ from distenc.labels import Labels
 from distenc.recipe import Recipe
 from distenc.schemes import Folded, Ordered, Scheme
 from distenc.targets import Target
-from distenc.timing import Ticks, ticks
+from distenc.timing import Ticks, Timing, ticks
 from distenc.training import FOLD
 
 Result = TypeVar("Result")
@@ -93,8 +94,8 @@ class Rows:
         numbers = keys.floats(column).to_numpy()
         return pa.chunked_array([pa.array(np.searchsorted(member.edges, numbers, "right"), mask=np.isnan(numbers))])
 
-    def classes(self, target: Target) -> list[str]:
-        return classes_in(self.read(target.name), target)
+    def classes(self, target: Target, timing: Timing) -> list[str]:
+        return classes_in(self._where_known(timing, target.name), target)
 
     def labels(self, recipe: Recipe) -> Labels:
         labels = self._known_labels(recipe)
@@ -115,8 +116,14 @@ class Rows:
         return Arrivals(members, self._known_labels(recipe), self.times(recipe), self.arrival_times(recipe))
 
     def _known_labels(self, recipe: Recipe) -> Labels:
-        labels, name = labels_of(self.read, self.size, recipe), recipe.timing.label_time
-        return labels if name is None else labels.without(keys.is_missing(self.read(name)))
+        return labels_of(partial(self._where_known, recipe.timing), self.size, recipe)
+
+    def _where_known(self, timing: Timing, name: str) -> pa.ChunkedArray:
+        """A target or the weight. Where `label_time` is null, it may hold anything, and is read as null."""
+        column = self.read(name)
+        if timing.label_time is None or not (unknown := keys.is_missing(self.read(timing.label_time))).any():
+            return column
+        return pc.if_else(unknown, None, keys.decoded(column))
 
     def check(self, recipe: Recipe) -> None:
         """Refuse types and nulls that training rows may not have."""

@@ -21,7 +21,8 @@ def groups_of(rows: Rows, recipe: Recipe) -> pd.DataFrame:
     hashed = {"digest": digested(recipe)} | {f"member_{at}": (own,) for at, own in enumerate(members_of(recipe))}
     keys = list(hashed.values())
     columns = dict(zip(hashed, rows.each(lambda rows, at: rows.hashes(keys[at], SEED), keys), strict=True))
-    groups = pd.DataFrame({**columns, **{f"label_{at}": own for at, own in enumerate(labels.T)}, "rows": 1}, copy=False)
+    columns |= zip(recipe.layout.label_names, labels.T, strict=True)
+    groups = pd.DataFrame({**columns, "rows": 1}, copy=False)
     return _united(groups[~np.isnan(labels).all(axis=1)])
 
 

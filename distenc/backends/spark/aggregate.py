@@ -108,7 +108,7 @@ def _faults(columns: Columns, recipe: Recipe, labels: dict[str, Column]) -> list
     """What no training row may be, each with its message."""
     faults, labelled = [], []
     for target, own in zip(recipe.targets, recipe.layout.by_target, strict=True):
-        label = labels[f"label_{own[0]}"]
+        label = labels[recipe.layout.label_names[own[0]]]
         labelled.append(label)
         faults.append((F.abs(label) == math.inf, errors.infinite_target(target.name)))
         if "woe" in recipe.kinds:

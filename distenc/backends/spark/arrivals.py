@@ -61,7 +61,7 @@ class Routed:
 
     def apart(self) -> DataFrame:
         """Rows without their labels, and labels in their own shares, as the aggregation reads them."""
-        nothing = {f"label_{at}": F.lit(None).cast("double") for at in range(self.recipe.shape[0])}
+        nothing = dict.fromkeys(self.recipe.layout.label_names, F.lit(None).cast("double"))
         rows = self.rows.where(F.col("share").isNotNull()).withColumns(nothing)
         labels = self.rows.where(F.col("label_share").isNotNull()).drop("share", "digest", "fault")
         return rows.unionByName(labels.withColumn("share", F.col("label_share")), allowMissingColumns=True)
@@ -69,8 +69,7 @@ class Routed:
 
 def arrived(aggregation: Aggregation, clock: float) -> Aggregation:
     """Without the labels that are still waiting."""
-    known = F.col("arrival") <= clock
-    names = (f"label_{at}" for at in range(aggregation.recipe.shape[0]))
+    known, names = F.col("arrival") <= clock, aggregation.recipe.layout.label_names
     return aggregation.over(aggregation.rows().withColumns({name: F.when(known, F.col(name)) for name in names}))
 
 
@@ -108,7 +107,7 @@ def _waiting(source: Source, clock: float) -> tuple[Table, ...]:
 
 
 def _is_labelled(recipe: Recipe) -> Column:
-    return F.coalesce(*(F.col(f"label_{at}") for at in range(recipe.shape[0]))).isNotNull()
+    return F.coalesce(*recipe.layout.label_names).isNotNull()
 
 
 def _recalled(source: Source, table: Table) -> DataFrame:
@@ -133,8 +132,8 @@ def _recalled(source: Source, table: Table) -> DataFrame:
     named = [*(f"member_{at}" for at in range(len(members))), "time", "arrival"]
     columns = dict(zip(named, map(F.col, rows.columns), strict=False))
     channels = list(map(Sums.of, sums.read(shape)))
-    for at, own in enumerate(channels):
-        columns[f"label_{at}"] = F.when(own.weight > 0, own.total / own.weight).when(own.count > 0, 0.0)
+    for name, own in zip(recipe.layout.label_names, channels, strict=True):
+        columns[name] = F.when(own.weight > 0, own.total / own.weight).when(own.count > 0, 0.0)
     if recipe.weight is not None:
         columns["row_weight"] = F.greatest(F.lit(0.0), *(own.weight for own in channels))
     return rows.select(*aliased(columns))

@@ -100,7 +100,7 @@ class _Task:
     def _count_apart(self, both: pa.Table) -> Iterator[Letter]:
         """Rows without their labels, and labels in their own shares."""
         rows, labels = (_where(both, both[name].is_valid()) for name in ("share", "label_share"))
-        unlabelled = {f"label_{at}": pa.nulls(len(rows), pa.float64()) for at in range(self.recipe.shape[0])}
+        unlabelled = dict.fromkeys(self.recipe.layout.label_names, pa.nulls(len(rows), pa.float64()))
         apart = {"share": labels["label_share"], "digest": pa.nulls(len(labels), pa.float64())}
         for table in filter(len, [_with(rows, unlabelled), _with(labels, apart)]):
             yield from self._count(table)
@@ -229,7 +229,7 @@ class _Task:
 
 def labels_in(rows: pa.Table, recipe: Recipe) -> Labels:
     """From the columns of `Columns.labels`. They do not fade yet."""
-    values = np.column_stack([rows[f"label_{channel}"].to_numpy() for channel in range(recipe.shape[0])])
+    values = np.column_stack([rows[name].to_numpy() for name in recipe.layout.label_names])
     return Labels.of(recipe, values, np.array([] if recipe.weight is None else rows["row_weight"]))
 
 

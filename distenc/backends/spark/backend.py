@@ -5,7 +5,7 @@ from __future__ import annotations
 import pyarrow as pa
 from pyspark.sql import DataFrame
 
-from distenc import keys
+from distenc import keys, schema
 from distenc.backends import Backend
 from distenc.backends.spark import aggregate, files, lookup, sample, scan
 from distenc.backends.spark.aggregate import Aggregation
@@ -21,6 +21,7 @@ from distenc.recipe import Recipe
 from distenc.sampling import Sample
 from distenc.schemes import Folded, Ordered
 from distenc.targets import Target
+from distenc.timing import Timing
 from distenc.training import cell_keys, fit_cells
 
 
@@ -37,6 +38,7 @@ class SparkBackend(Backend):
     def check(self, recipe: Recipe, *, training_values: bool) -> None:
         if self.frame.isStreaming:
             raise InvalidValueError("A streaming frame cannot be fitted. Fit on a table, then transform the stream.")
+        schema.check_scheme(recipe.scheme, self.type_of)
         if not training_values or recipe.scheme.columns:
             return
         if isinstance(recipe.scheme, Ordered):
@@ -53,8 +55,8 @@ class SparkBackend(Backend):
     def work_folder(self) -> Place:
         return files.work_folder(self.frame.sparkSession)
 
-    def classes(self, target: Target) -> list[str]:
-        member = self._columns.member(target.name)
+    def classes(self, target: Target, timing: Timing) -> list[str]:
+        member = self._columns.where_known(timing, target.name)
         return aggregate.classes(self.frame, member, target) if target.has_classes(keys.kind(member.type)) else []
 
     def aggregate(self, recipe: Recipe) -> Model:

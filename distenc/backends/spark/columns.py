@@ -25,7 +25,7 @@ from distenc.keys import Key
 from distenc.recipe import Recipe
 from distenc.schemes import Folded
 from distenc.targets import Target, class_value
-from distenc.timing import DAY
+from distenc.timing import DAY, Timing
 from distenc.training import FOLD
 
 _CATEGORY_TYPES = {
@@ -107,7 +107,8 @@ class Columns:
 
     def labels(self, recipe: Recipe) -> dict[str, Column]:
         """Each channel's label as a double or null, and any weight and times, by the names under which they travel."""
-        labels = {f"label_{at}": self._label(*channel) for at, channel in enumerate(recipe.layout.channels)}
+        values = (_label(self.where_known(recipe.timing, t.name), t, counted) for t, counted in recipe.layout.channels)
+        labels = dict(zip(recipe.layout.label_names, values, strict=True))
         if recipe.weight is not None:
             labels["row_weight"] = self.number(recipe.weight)
         if timing := recipe.timing:
@@ -119,6 +120,13 @@ class Columns:
             )
         return labels
 
+    def where_known(self, timing: Timing, name: str) -> Member:
+        """A target. Where `label_time` is null, it may hold anything, and is read as null."""
+        member = self.member(name)
+        if timing.label_time is None:
+            return member
+        return Member(F.when(self.member(timing.label_time).plain.isNotNull(), member.plain), member.type)
+
     def ticks(self, name: str) -> Column:
         member = self.member(name)
         return member.plain * DAY if member.type == pa.date32() else member.plain
@@ -127,15 +135,6 @@ class Columns:
         """Where these members are null, take the others."""
         for name, member, other in zip(names, self.key(names), others, strict=True):
             self._members[name] = Member(F.coalesce(member.plain, other), member.type)
-
-    def _label(self, target: Target, counted: str | None) -> Column:
-        member = self.member(target.name)
-        if not target.has_classes(keys.kind(member.type)):
-            return self.number(target.name)
-        value = counted and class_value(counted, keys.kind(member.type))
-        if value is None or (isinstance(value, int) and not -(2**63) <= value < 2**63):
-            return F.when(member.plain.isNotNull(), 0.0)
-        return (member.plain == F.lit(int(value) if isinstance(value, bool) else value)).cast("double")
 
     def _plain(self, name: str) -> Column:
         value, type_ = self._find(name), self.type_of(name)
@@ -168,6 +167,15 @@ class Columns:
             else:
                 arguments.append(value)
         return F.xxhash64(*arguments)
+
+
+def _label(member: Member, target: Target, counted: str | None) -> Column:
+    if not target.has_classes(keys.kind(member.type)):
+        return member.plain.cast("double")
+    value = counted and class_value(counted, keys.kind(member.type))
+    if value is None or (isinstance(value, int) and not -(2**63) <= value < 2**63):
+        return F.when(member.plain.isNotNull(), 0.0)
+    return (member.plain == F.lit(int(value) if isinstance(value, bool) else value)).cast("double")
 
 
 def _is_long(member: Member) -> Column:

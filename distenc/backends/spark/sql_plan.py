@@ -77,10 +77,7 @@ def scan(source: Source, folder: Place | None) -> tuple[Model, DataFrame]:
 def _with_late_labels(rows: DataFrame, routed: arrivals.Routed, columns: Columns) -> DataFrame:
     """Each label that travels is ranked among the rows by its arrival. It has `members` in place of a `row`."""
     recipe = routed.recipe
-    members, labels = (
-        [f"{kind}_{at}" for at in range(n)]
-        for kind, n in (("member", len(recipe.key_members)), ("label", recipe.shape[0]))
-    )
+    members, labels = [f"member_{at}" for at in range(len(recipe.key_members))], recipe.layout.label_names
     columns.or_else(recipe.key_members, [F.col("members")[name] for name in members])
     place = {"members": F.struct(*members), "order_0": F.col("arrival"), "share": F.col("label_share") - LABELS}
     late = routed.rows.where("travels").select(*labels, *["row_weight"] * (recipe.weight is not None), *aliased(place))

@@ -46,7 +46,7 @@ def of_row(label: Column, weight: Column | None, fields: int) -> list[Column]:
 def of_rows(recipe: Recipe, fields: int) -> list[list[Column]]:
     """From the columns of `Columns.labels`."""
     weight = None if recipe.weight is None else F.col("row_weight")
-    return [of_row(F.col(f"label_{channel}"), weight, fields) for channel in range(recipe.shape[0])]
+    return [of_row(F.col(name), weight, fields) for name in recipe.layout.label_names]
 
 
 def may_drift(columns: Columns, recipe: Recipe) -> list[list[bool]]:
