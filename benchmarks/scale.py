@@ -33,10 +33,10 @@ PLANS: list[SparkPlan] = ["arrow", "sql"]
 def hot_keys() -> None:
     source, spark = workloads.skewed(), on_spark.session(driver="4g")
     spark.conf.set("spark.sql.files.minPartitionNum", "8")
-    print("| Engine | Order | Largest task, in fair shares of 8 |\n|---|---|--:|")
+    print("| Engine | Order | Delay | Largest task, in fair shares of 8 |\n|---|---|--:|--:|")
     with on_dask.cluster():
-        for order in ("id", "date"):
-            encoder = distenc.CatBoostEncoder(["hot", "null"], "y", order_by=order)
+        for order, delay in (("id", None), ("date", None), ("id", 100_000), ("date", 1)):
+            encoder = distenc.CatBoostEncoder(["hot", "null"], "y", order_by=order, label_delay=delay)
             expected = encoder.fit_transform(pd.read_parquet(source)).sort_values("id")[encoder.output_columns]
             results = {"Dask": encoder.fit_transform(dd.read_parquet(source)).map_partitions(_with_task).compute()}
             for plan in PLANS:
@@ -45,7 +45,7 @@ def hot_keys() -> None:
                 results[f"Spark, {plan}"] = encoded.withColumn("task", F.spark_partition_id()).toArrow().to_pandas()
             for engine, rows in results.items():
                 np.testing.assert_allclose(rows.sort_values("id")[encoder.output_columns], expected, rtol=1e-9)
-                print(f"| {engine} | `{order}` | {rows['task'].value_counts().max() * 8 / len(rows):.2f} |")
+                print(f"| {engine} | `{order}` | {delay} | {rows['task'].value_counts().max() * 8 / len(rows):.2f} |")
 
 
 def _with_task(part: pd.DataFrame, partition_info: dict[str, int] | None = None) -> pd.DataFrame:
