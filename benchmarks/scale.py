@@ -95,16 +95,17 @@ def _large_key(frame: Any, source: str, total: Callable[[Any], float]) -> None:
 def default_driver() -> None:
     """Nearly all that `broadcast_rows` admits, in categories as long as count once, on a heap of 1 GiB.
 
-    Then as many as are joined on their hash, and then the first again with four targets.
+    Then as many as are joined on their hash. Then with four targets, just within the limit and far past it.
     """
-    spark, key = on_spark.session(), F.lpad(F.col("id").cast("string"), 39, "0").alias("k")
-    for categories, count in ((1_990_000, 1), (MOST_HASHED, 1), (1_990_000, 4)):
+    for categories, count in ((1_990_000, 1), (MOST_HASHED, 1), (1_140_000, 4), (1_990_000, 4)):
         targets = workloads.CLICKS_TARGETS[:count]
-        frame = spark.range(categories).select(key, *(F.lit(1).alias(name) for name in targets))
-        with watching() as watch:
+        with on_spark.session() as spark, watching() as watch:  # a session keeps its broadcasts
+            key = F.lpad(F.col("id").cast("string"), 39, "0").alias("k")
+            frame = spark.range(categories).select(key, *(F.lit(1).alias(name) for name in targets))
             encoder = distenc.MeanEncoder(["k"], targets, unseen="null").fit(frame)
             assert encoder.transform(frame).agg(F.sum(encoder.output_columns[-1])).collect()[0][0] == categories
-        print(f"{len(encoder.table('k')):,} categories of {count} targets were broadcast in {watch.seconds:.0f} s")
+        way = "joined from files" if encoder._fitted().has_stored_keys else "broadcast"
+        print(f"{categories:,} categories of {count} targets were {way} in {watch.seconds:.0f} s", flush=True)
 
 
 def tenfold_on_dask() -> None:

@@ -20,9 +20,8 @@ if TYPE_CHECKING:
 
 #: A file is read whole, so it holds about this many categories.
 ROWS_PER_FILE = 500_000
-#: Against `broadcast_rows`, a category counts once for so many bytes of its own, or numbers of its sums or terms.
-BYTES_PER_ROW = 48
-NUMBERS_PER_ROW = 8
+#: Against `broadcast_rows`, a category counts once for so many bytes of its own and of its sums or terms.
+BYTES_PER_ROW = 64
 
 
 @dataclass(frozen=True)
@@ -102,9 +101,7 @@ def size(table: Table) -> int:
 
 def weight(table: Statistics | Lookup) -> int:
     """What a table counts against `broadcast_rows`."""
-    numbers = table.sums if isinstance(table, Statistics) else table.values
-    length = sum(member.nbytes for member in table.categories)
-    return max(len(table), length // BYTES_PER_ROW, numbers.size // NUMBERS_PER_ROW)
+    return max(len(table), table.__sizeof__() // BYTES_PER_ROW)
 
 
 def admitted(weights: Sequence[float], budget: float) -> list[bool]:

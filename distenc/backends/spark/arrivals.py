@@ -95,7 +95,7 @@ def _waiting(source: Source, clock: float) -> tuple[Table, ...]:
     types = [*(member.type for member in members), *times]
 
     # A row weighs at least this much.
-    weight = max(8 * len(names) // stored.BYTES_PER_ROW, 1)
+    weight = max(8 * len(rows.columns) // stored.BYTES_PER_ROW, 1)
     if (folder := files.optional_work_folder(frame.sparkSession)) is None:
         table = transfer.collect(rows.limit(min(options.current.broadcast_rows // weight + 1, 2**31 - 1)))
         if len(table) * weight > options.current.broadcast_rows:

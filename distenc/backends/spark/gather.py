@@ -24,6 +24,8 @@ from distenc.stored import Stored
 
 #: Beyond `broadcast_rows`, for the rows that are no categories: the checks, and the folds.
 _ALLOWANCE = 20_000
+#: The bytes with which a row of one target's count and sum still counts once.
+_TEXT_PER_ROW = stored.BYTES_PER_ROW - 3 * 8
 
 
 @dataclass(frozen=True)
@@ -69,21 +71,27 @@ def cells_of(cells: DataFrame, slots: Slots, position: int) -> DataFrame:
     return own.toDF(*stored.member_names(len(slots.members[position])), *sums.names(slots.shape))
 
 
-def _weight(slots: Slots) -> Column:
-    """What a row counts against `broadcast_rows`, rounded down."""
+def _bytes(slots: Slots) -> tuple[int, Column]:
+    """Those of a row's numbers, and of its text."""
     texts = (name for name, type_ in slots.types.items() if type_ in (pa.string(), pa.binary()))
     length = reduce(operator.add, (F.coalesce(F.octet_length(name), F.lit(0)) for name in texts), F.lit(0))
-    least = max(math.prod(slots.shape) // stored.NUMBERS_PER_ROW, 1)
-    return F.greatest(F.floor(length / stored.BYTES_PER_ROW), F.lit(least))
+    return 8 * (1 + math.prod(slots.shape)), length
 
 
 def _sizes(cells: DataFrame, slots: Slots) -> DataFrame:
-    return cells.groupBy("key").agg(F.count("key"), F.sum(_weight(slots)))
+    """Each key's rows, and about its `stored.weight`."""
+    numbers, text = _bytes(slots)
+    return cells.groupBy("key").agg(
+        F.count("key"), F.greatest(F.count("key"), F.floor(F.sum(text + numbers) / stored.BYTES_PER_ROW))
+    )
 
 
-def _collect_within(cells: DataFrame, slots: Slots, limit: int) -> pa.Table | None:
-    """All rows, unless they weigh more than `limit`. Spark limits only rows, so empty ones follow a heavy one."""
-    copies = cells.select("*", F.explode(F.sequence(F.lit(1), _weight(slots))).alias("copy"))
+def _collect_within(cells: DataFrame, slots: Slots, weight: int) -> pa.Table | None:
+    """All rows, unless they may weigh more than that. Spark limits only rows, so empty ones follow a long text."""
+    numbers, text = _bytes(slots)
+    limit = weight * stored.BYTES_PER_ROW // (numbers + _TEXT_PER_ROW)  # an empty row has room for numbers too
+    count = F.greatest(F.floor((text + numbers) / (numbers + _TEXT_PER_ROW)), F.lit(1))
+    copies = cells.select("*", F.explode(F.sequence(F.lit(1), count)).alias("copy"))
     padded = copies.select(*(F.when(F.col("copy") == 1, F.col(name)).alias(name) for name in cells.columns))
     table = transfer.collect(padded.limit(min(limit + 1, 2**31 - 1)))
     return table.filter(table["key"].is_valid()) if len(table) <= limit else None
