@@ -151,9 +151,9 @@ def own_work_folders() -> Iterator[None]:
 def no_work_dir() -> InvalidValueError:
     return InvalidValueError(
         f"The keys have more categories than broadcast_rows={options.current.broadcast_rows:,} allows (for training "
-        "values in folds, each counts once in each fold), so the cluster must keep them in files. Call "
-        "distenc.set_options(work_dir=...) with a folder or URL that the driver and all workers can reach, or raise "
-        "broadcast_rows."
+        "values in folds, each counts once in each fold), or too many late labels are waiting, so the cluster must "
+        "keep them in files. Call distenc.set_options(work_dir=...) with a folder or URL that the driver and all "
+        "workers can reach, or raise broadcast_rows."
     )
 
 

@@ -1,8 +1,8 @@
 """The contract between the encoders and an engine.
 
-Each engine's folder has the same files: `aggregate` adds labels up by category, `scan` gives
-ordered training values, `lookup` gives values from a table, `sample` draws rows, and `backend`
-puts them behind this contract.
+Each engine's folder has the same files: `scan` gives ordered training values, `lookup` gives values
+from a table, `sample` draws rows, and `backend` puts them behind this contract. On Dask and Spark,
+`aggregate` adds labels up by category, `arrivals` routes late ones, and `join` scores large keys.
 """
 
 from __future__ import annotations
