@@ -123,7 +123,8 @@ class Rows:
         column = self.read(name)
         if timing.label_time is None or not (unknown := keys.is_missing(self.read(timing.label_time))).any():
             return column
-        return pc.if_else(unknown, None, keys.decoded(column))
+        # In Arrow 15, `if_else` garbles a slice of text.
+        return keys.decoded(column).take(pa.array(np.arange(self.size), mask=unknown))
 
     def check(self, recipe: Recipe) -> None:
         """Refuse types and nulls that training rows may not have."""
