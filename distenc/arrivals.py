@@ -8,6 +8,7 @@ the row's time and the arrival.
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -39,8 +40,6 @@ class Arrivals:
     labels: Labels
     times: Ticks
     arrivals: Ticks
-    #: Whether each member is one array as `as_dictionary` makes it.
-    is_compact: bool = False
 
     @classmethod
     def waiting_in(cls, part: Statistics, recipe: Recipe) -> Arrivals:
@@ -59,25 +58,21 @@ class Arrivals:
         return sum(array.nbytes for array in arrays)
 
     def take(self, rows: NDArray[np.int64]) -> Arrivals:
-        """The rows must rise."""
-        if self.is_compact:
-            members = {member: _with_used_values(column.chunk(0), rows) for member, column in self.members.items()}
-        else:
-            wanted = np.zeros(len(self), bool)
-            wanted[rows] = True
-            members = {member: _filtered(column, pa.array(wanted)) for member, column in self.members.items()}
-        return Arrivals(members, self.labels.take(rows), self.times[rows], self.arrivals[rows], self.is_compact)
+        """They must be compact, and stay so."""
+        members = {member: _with_used_values(column.chunk(0), rows) for member, column in self.members.items()}
+        return Arrivals(members, self.labels.take(rows), self.times[rows], self.arrivals[rows])
 
     def compact(self) -> Arrivals:
-        """The same, with each category held once."""
+        """The same, with each member as one array from `as_dictionary`."""
         members = {member: pa.chunked_array([as_dictionary(column)]) for member, column in self.members.items()}
-        return replace(self, members=members, is_compact=True)
+        return replace(self, members=members)
 
     def key(self, key: Key) -> list[pa.ChunkedArray]:
         return [self.members[member] for member in key]
 
     def factorize(self, key: Key) -> Factorized:
-        if not (self.is_compact and len(key) == 1):
+        """They must be compact."""
+        if len(key) != 1:
             return factorize(self.key(key), len(self))
         column = self.members[key[0]].chunk(0)
         return column.indices.to_numpy().astype(np.int32), (column.dictionary,), len(column.dictionary)
@@ -87,14 +82,16 @@ class Arrivals:
         labels = self.labels.fading(recipe.timing, self.times)
         return Moments.of(labels, recipe), [labels.by_category(self.key(key))[1] for key in wanted]
 
-    def waiting(self, clock: float) -> tuple[Statistics, ...]:
+    def waiting(self, clock: float, threads: int = 1) -> tuple[Statistics, ...]:
         """The table of those that arrive after it, if there are any."""
-        late = self.take(np.flatnonzero((self.arrivals > clock) & self.labels.exist))
-        if not len(late):
+        wanted = (self.arrivals > clock) & self.labels.exist
+        if not len(rows := np.flatnonzero(wanted)):
             return ()
-        sums = replace(late.labels, fields=WAITING_FIELDS).sums(np.arange(len(late), dtype=np.int32), len(late))
-        members = map(keys.as_categories, late.members.values())
-        return (Statistics((*members, pa.array(late.times), pa.array(late.arrivals)), sums),)
+        labels, mask = replace(self.labels.take(rows), fields=WAITING_FIELDS), pa.array(wanted)
+        with ThreadPoolExecutor(threads) as pool:
+            members = pool.map(lambda column: keys.as_categories(_filtered(column, mask)), self.members.values())
+            sums = labels.sums(np.arange(len(rows), dtype=np.int32), len(rows))
+        return (Statistics((*members, pa.array(self.times[rows]), pa.array(self.arrivals[rows])), sums),)
 
 
 def as_dictionary(column: pa.ChunkedArray, indices: type[np.integer[Any]] | None = None) -> pa.DictionaryArray:

@@ -125,12 +125,14 @@ class LocalBackend(Backend):
     def _labels(self, recipe: Recipe) -> tuple[Labels, Fitting]:
         """The labels that have arrived by the last row."""
         self.rows.check(recipe)
-        labels, span = self.rows.labels(recipe), span_of(self.rows, recipe.scheme)
-        if not recipe.timing.delays:
-            return labels, Fitting(recipe, Moments.of(labels, recipe), span)
-        own, clock = self.rows.arrivals(recipe), spans.clock(recipe.scheme, span)
-        labels = labels.without(own.arrivals > clock)
-        return labels, Fitting(recipe, Moments.of(labels, recipe), span, own.waiting(clock))
+        span, waiting = span_of(self.rows, recipe.scheme), tuple[Table, ...]()
+        if recipe.timing.delays:
+            own, clock = self.rows.arrivals(recipe), spans.clock(recipe.scheme, span)
+            labels = own.labels.without(own.arrivals > clock).fading(recipe.timing, own.times)
+            waiting = own.waiting(clock, self.rows.threads)
+        else:
+            labels = self.rows.labels(recipe)
+        return labels, Fitting(recipe, Moments.of(labels, recipe), span, waiting)
 
 
 def _fit(rows: Rows, fitting: Fitting, fit_key: Callable[[Rows, int], FittedKey], done: dict[int, FittedKey]) -> Model:

@@ -59,9 +59,12 @@ def sequence_of(values: NDArray[Any]) -> NDArray[np.int64]:
     bits = len(values).bit_length()
     if values.dtype != np.int64 or not len(values) or (int(values.max()) - int(values.min())) >> (63 - bits):
         return np.argsort(values)
-    packed = (values - values.min()) << bits | np.arange(len(values))
+    packed: NDArray[np.int64] = values - values.min()
+    packed <<= bits
+    packed |= np.arange(len(values))
     packed.sort()
-    return packed & ((1 << bits) - 1)
+    packed &= (1 << bits) - 1
+    return packed
 
 
 def span_of(rows: Rows, scheme: Scheme) -> Span:

@@ -42,16 +42,16 @@ class Timeline:
             moments = np.array([eras, 1 / growth])
         if not timing.delays:
             return cls(order, order.arrange(labels), order.visible, moments)
+        arrivals = rows.arrival_times(recipe)
         if timing.label_time is None and not others:
-            return cls(
-                order, order.arrange(labels), _count_earlier(order.arrange(rows.arrival_times(recipe)), times), moments
-            )
-
-        arrivals = np.concatenate([rows.arrival_times(recipe), *(part.arrivals for part in others)])
-        labels = Labels.join([labels, *(part.labels.fading(timing, part.times) for part in others)])
-        sources = np.flatnonzero(labels.exist & (arrivals < (times[-1] if len(times) else 0)))
-        sources = sources[sequence_of(arrivals[sources])]
-        return cls(order, labels.take(sources), _count_earlier(arrivals[sources], times), moments, others, sources)
+            return cls(order, order.arrange(labels), _count_earlier(order.arrange(arrivals), times), moments)
+        if others:
+            arrivals = np.concatenate([arrivals, *(part.arrivals for part in others)])
+            labels = Labels.join([labels, *(part.labels.fading(timing, part.times) for part in others)])
+        sources = sequence_of(arrivals)
+        visible = _count_earlier(arrivals.take(sources), times)
+        sources = sources[: visible[-1] if len(visible) else 0]
+        return cls(order, labels.take(sources), visible, moments, others, sources)
 
     def arrange(self, codes: Codes, of_others: Sequence[Codes]) -> tuple[Codes, Codes]:
         """The codes of the rows in order, and those of the labels in sequence."""
