@@ -19,7 +19,7 @@ def draw() -> None:
     axes, ratios = figure.subplots(), [float(ratio) for *_, ratio in rows]
     bars = axes.barh([f"{job}, against {rival}" for job, rival, _ in rows], [ratio - 1 for ratio in ratios], left=1)
     axes.bar_label(bars, [f"{ratio:g}\N{MULTIPLICATION SIGN}" for ratio in ratios], padding=3)
-    axes.set(xscale="log", xlim=(min(ratios) / 2, 2 * max(ratios)), xlabel="The rival's time over distenc's")
+    axes.set(xscale="log", xlim=(min(ratios) / 3, 3 * max(ratios)), xlabel="The rival's time over distenc's")
     axes.axvline(1, color="black", linewidth=0.8)
     axes.xaxis.set_major_formatter("{x:g}")
     axes.invert_yaxis()
