@@ -86,7 +86,7 @@ def _recall(table: Table, number: int, routes: _Routes) -> dict[int, _Letter]:
 def _send(labels: Arrivals, own: int | None, routes: _Routes) -> dict[int, _Letter]:
     """The letter for block 0 has the address 1."""
     blocks, pending = routes.of(labels, own or 0)
-    rows = np.flatnonzero((blocks > -2) & (blocks != own) if own is not None else blocks > -2)
+    rows = np.flatnonzero((blocks > -2) & (blocks != own))
     kinds = 2 * (blocks[rows] + 1) + pending[rows]
     sequence = np.argsort(kinds.astype(np.min_scalar_type(2 * len(routes.lasts) + 1)), kind="stable")
     starts = np.flatnonzero(np.diff(kinds[sequence], prepend=-1))

@@ -46,9 +46,10 @@ class Start:
         if carry is None:
             return cls(key, columns, index, index.add(columns, rows.size))
         categories, kept = _like(columns, key, carry.categories)
-        carried, codes = index.add(categories, len(carry.sums[kept])), index.add(columns, rows.size)
+        before = carry.sums[kept]
+        carried, codes = index.add(categories, len(before)), index.add(columns, rows.size)
         sums = np.zeros((len(index), *carry.sums.shape[1:]))
-        sums[carried] = carry.sums[kept]
+        sums[carried] = before
         return cls(key, columns, index, codes, sums)
 
     def codes_of(self, others: Arrivals) -> Codes:
