@@ -14,6 +14,7 @@ import pytest
 import distenc
 from distenc import CatBoostEncoder, stored
 from distenc.backends.dask import exchange
+from distenc.backends.local.terms import TILE
 from tests import oracle, samples
 from tests.engines import Dask, Pandas
 from tests.oracle import assert_close
@@ -91,6 +92,19 @@ def test_many_settings_and_layouts(monkeypatch, seed):
     for engine in (Pandas(), Dask("threads")):
         with engine.active():
             check(engine, encoder, train, samples.cuts(seed, len(train), [1, 3, 20][seed % 7 % 3]))
+
+
+def test_rows_whose_labels_arrive_now_steadily_and_now_at_random():
+    """The scan has a loop for each, and chooses anew for every tile of rows."""
+    random, times = np.random.default_rng(0), np.arange(4 * TILE)
+    known = times + np.where(times // TILE % 2, random.integers(0, 50, len(times)), 3)
+    labels = np.where(random.random(len(times)) < 0.2, np.nan, random.random(len(times)))
+    rows = pd.DataFrame({"k": random.integers(0, 5, len(times)), "t": times, "known": known, "y": labels})
+    encoder = CatBoostEncoder(["k"], "y", order_by="t", label_time="known", prior=0, smoothing=1, min_count=1)
+    encoded = encoder.fit_transform(rows)
+    for row in [*random.integers(0, len(times), 200), *range(TILE - 5, len(times), TILE), *times[::TILE]]:
+        seen = labels[(known < row) & (rows["k"] == rows["k"][row]) & ~np.isnan(labels)]
+        assert_close(encoded["k_te"][row], seen.sum() / (len(seen) + 1))
 
 
 @pytest.mark.parametrize("delay", [0, 1, 0.5])

@@ -60,21 +60,21 @@ def _prefetch(_: Any, data: Any, position: Any) -> Any:
     return numba.void(data, numba.uint64), generate
 
 
-def _add_label(_: Any, running: Any, position: Any, label: Any) -> Any:
+def _add_label(_: Any, running: Any, position: Any, label: Any, count: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         double, word, lanes = ir.DoubleType(), ir.IntType(64), ir.VectorType(ir.DoubleType(), 4)
         coarse = builder.bitcast(builder.and_(builder.bitcast(arguments[2], word), word(-1 << 30)), double)
-        added = lanes([1.0, 0.0, 0.0, 0.0])
-        for lane, part in enumerate([coarse, builder.fsub(arguments[2], coarse)], 1):
+        added = lanes([0.0] * 4)
+        for lane, part in enumerate([arguments[3], coarse, builder.fsub(arguments[2], coarse)]):
             added = builder.insert_element(added, part, word(lane))
         address = builder.bitcast(_address(context, builder, signature, arguments), lanes.as_pointer())
         builder.store(builder.fadd(builder.load(address, align=8), added), address, align=8)
         return context.get_dummy_value()
 
-    return numba.void(running, numba.uint64, numba.float64), generate
+    return numba.void(running, numba.uint64, numba.float64, numba.float64), generate
 
 
-#: In one step, add to four floats from a flat position on: 1, a label's first 23 bits, the rest of it, and 0.
+#: In one step, add to four floats from a flat position on: a count, a label's first 23 bits, the rest of it, and 0.
 add_label: Any = intrinsic(_add_label)
 #: The eight bytes of a byte array from a position on, at any alignment. Bounds are not checked.
 load_word: Any = intrinsic(_load_word)

@@ -20,6 +20,7 @@ from distenc.kernels.pooling import COUNT, ERA, SQUARES, SUM, WEIGHT
 from distenc.kernels.sums import Codes, Floats, faded, gain
 
 _AHEAD = 16  # rows
+_SAMPLED_ROWS = 256
 #: The lane of each field. Those of the sum and the weight have their rest in the next one.
 _LANES = [0, 1, 5, 7, 3]
 
@@ -63,7 +64,7 @@ def _add_row(running: Floats, labelled: Labelled, row: Any, channels: Any, field
         if np.isnan(label):
             continue
         if fields == 2:
-            add_label(running, at * uint64(4), label)
+            add_label(running, at * uint64(4), label, 1.0)
             continue
         weight = weights[uint64(row)] if len(weights) else 1.0
         if len(eras) and running[code, channel, 3] != eras[uint64(row)] and weight > 0:
@@ -71,8 +72,8 @@ def _add_row(running: Floats, labelled: Labelled, row: Any, channels: Any, field
         if fields > SQUARES:
             state = running[code, channel]
             state[7] += gain(state[5] + state[6], state[1] + state[2], weight, weight * label)
-        add_label(running, at * uint64(8), weight * label)
-        add_label(running, at * uint64(8) + uint64(4), weight)
+        add_label(running, at * uint64(8), weight * label, 1.0)
+        add_label(running, at * uint64(8) + uint64(4), weight, 1.0)
 
 
 @inline
@@ -131,14 +132,38 @@ def _add_labels(labelled: Labelled, fields: int, running: Floats) -> None:
 
 
 @inline
+def _is_erratic(visible: NDArray[np.int64], start: int) -> Any:
+    """Whether the number of labels between one row and the next changes too often for the processor to guess it."""
+    changes, stop = 0, min(start + _SAMPLED_ROWS, len(visible))
+    for row in range(start + 2, stop):
+        changes += visible[row] - visible[row - 1] != visible[row - 1] - visible[row - 2]
+    return 3 * changes > stop - start
+
+
+@inline
+def _add_two(running: Floats, labelled: Labelled, added: Any, stop: Any) -> Any:
+    """Add up to two labels of one channel without a branch, by adding 0 in place of any that is not due."""
+    codes, labels = labelled[0], labelled[1]
+    for _ in range(2):
+        row = uint64(min(added, len(codes) - 1))
+        counts = (added < stop) & (not np.isnan(labels[row, 0]))
+        add_label(running, uint64(uint32(codes[row])) * uint64(4), labels[row, 0] if counts else 0.0, counts * 1.0)
+        added += added < stop
+    return added
+
+
+@inline
 def _scan(
     labelled: Labelled, codes: Codes, visible: NDArray[np.int64], moments: Floats, start: int, running: Floats,
-    seen: Floats, channels: Any, fields: Any,
+    seen: Floats, channels: Any, fields: Any, erratic: bool,
 ) -> None:  # fmt: skip
     added = visible[start - 1] if start else 0
     for step in range(seen.shape[2]):
         row, code = uint64(start + step), uint32(codes[uint64(start + step)])
         _fetch_ahead(running, codes, start + step)
+        if erratic:
+            _fetch_ahead(running, labelled[0], added)
+            added = _add_two(running, labelled, added, visible[row])
         while added < visible[row]:
             _add_row(running, labelled, added, channels, fields)
             added += 1
@@ -164,11 +189,13 @@ def scan(
     inverse of its growth, they have faded by then. Consecutive calls with one `running` state continue each other.
     """
     channels, fields = seen.shape[0], seen.shape[1]
-    if channels == 1 and fields == 2:
-        _scan(labelled, codes, visible, moments, start, running, seen, 1, 2)
+    if channels == 1 and fields == 2 and _is_erratic(visible, start):
+        _scan(labelled, codes, visible, moments, start, running, seen, 1, 2, True)
+    elif channels == 1 and fields == 2:
+        _scan(labelled, codes, visible, moments, start, running, seen, 1, 2, False)
     elif channels == 1 and fields == 3:
-        _scan(labelled, codes, visible, moments, start, running, seen, 1, 3)
+        _scan(labelled, codes, visible, moments, start, running, seen, 1, 3, False)
     elif fields == 2:
-        _scan(labelled, codes, visible, moments, start, running, seen, channels, 2)
+        _scan(labelled, codes, visible, moments, start, running, seen, channels, 2, False)
     else:
-        _scan(labelled, codes, visible, moments, start, running, seen, channels, fields)
+        _scan(labelled, codes, visible, moments, start, running, seen, channels, fields, False)

@@ -87,7 +87,7 @@ def _add_rows(
             return row
         if not np.isnan(label):
             for column in range(width):
-                add_label(running, (column * size + uint64(codes[at + column])) * uint64(4), label)
+                add_label(running, (column * size + uint64(codes[at + column])) * uint64(4), label, 1.0)
     return len(labels)
 
 

@@ -65,5 +65,5 @@ class Timeline:
 
 def _count_earlier(arrivals: Ticks, times: Ticks) -> NDArray[np.int64]:
     counts, type_ = np.empty(len(times), np.int64), np.result_type(arrivals, times)
-    kernels.count_earlier(np.require(arrivals, type_, ["C", "W"]), np.require(times, type_, ["C", "W"]), counts)
+    kernels.count_earlier(np.ascontiguousarray(arrivals, type_), np.ascontiguousarray(times, type_), counts)
     return counts
