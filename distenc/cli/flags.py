@@ -13,14 +13,22 @@ import click
 Flag = Callable[[Any], Any]
 
 
-class _Parsed(click.ParamType):  # type: ignore[type-arg]  # not generic in older releases
-    """Text from the command line, or a list from the config."""
+class _Items(click.ParamType):  # type: ignore[type-arg]  # not generic in older releases
+    """Text with commas from the command line, or a list from the config."""
 
-    def __init__(self, name: str, parse: Callable[[list[Any]], Any]) -> None:
-        self.name, self._parse = name, parse
+    name = "A,B"
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
-        return self._parse([item.strip() for item in value.split(",")] if isinstance(value, str) else list(value))
+        return [item.strip() for item in value.split(",")] if isinstance(value, str) else list(value)
+
+
+def _list_option(name: str, parse: Callable[[list[Any]], Any] = list, **settings: Any) -> Flag:
+    """Given several times, it holds the items of all."""
+
+    def joined(_: click.Context, __: click.Parameter, lists: Any) -> Any:
+        return parse([item for items in lists for item in items]) if lists else None
+
+    return click.option(name, type=_Items(), multiple=True, callback=joined, **settings)
 
 
 def key_of(item: Any) -> tuple[str, ...]:
@@ -31,7 +39,7 @@ def _keys(items: list[Any]) -> list[tuple[str, ...]]:
     return list(map(key_of, items))
 
 
-def _pairs(_: click.Context, __: click.Parameter, items: Any) -> dict[str, str]:
+def _pairs(items: Any) -> dict[str, str]:
     if unpaired := [item for item in items or () if "=" not in item]:
         raise click.BadParameter(f"write NAME=VALUE, not {unpaired[0]!r}.")
     pairs: dict[str, str] = {}
@@ -63,10 +71,11 @@ def _read_config(context: click.Context, _: click.Parameter, path: str | None) -
             nearest = difflib.get_close_matches(name.lower(), known, n=1, cutoff=0)[0]
             raise click.UsageError(f"{path!r} has the unknown setting {written!r}. Did you mean {nearest!r}?")
         listed = isinstance(value, list | dict)
-        if listed and not (known[name].multiple or isinstance(known[name].type, _Parsed)):
+        if listed and not known[name].multiple:
             raise click.UsageError(f"In {path!r}, {written!r} must be a single value, not {value!r}.")
         single = known[name].multiple and (not listed or (name == "classes" and isinstance(value, list)))
-        context.default_map[name] = [_joined(value)] if single else _as_text(value)
+        text = _joined(value) if single else _as_text(value)
+        context.default_map[name] = [text] if single or isinstance(known[name].type, _Items) else text
 
 
 def _as_text(value: Any) -> Any:
@@ -91,8 +100,7 @@ def _choice(*choices: str) -> click.Choice[str]:
     return click.Choice(choices, case_sensitive=False)
 
 
-_NAMES = _Parsed("A,B", list)
-_pairs_option = partial(click.option, multiple=True, callback=_pairs, metavar="NAME=VALUE")
+_pairs_option = partial(click.option, multiple=True, callback=lambda _, __, items: _pairs(items), metavar="NAME=VALUE")
 
 JOB = (
     click.argument("input"),
@@ -129,7 +137,7 @@ def output(*, required: bool = False) -> Flag:
     return applied(
         click.option("--output", required=required, metavar="OUT", help="A folder, or a .csv or .parquet name."),
         click.option("--output-format", metavar="NAME", help="parquet, csv or, on Spark, another file format."),
-        click.option("--partition-by", type=_NAMES, help="Write a folder for each value of these columns."),
+        _list_option("--partition-by", help="Write a folder for each value of these columns."),
         click.option("--overwrite", is_flag=True, help="Replace an existing output and, under fit, an existing model."),
         click.option("--report", metavar="FILE", help="Write JSON: rows, time, categories, unseen and missing shares."),
     )
@@ -139,12 +147,13 @@ def encoder(*, fitting: bool) -> list[Flag]:
     """Other commands than `fit` take these too, from a shared config, and check them against the model."""
     flag = partial(click.option, hidden=not fitting)
     pairs = partial(_pairs_option, hidden=not fitting)
+    names = partial(_list_option, hidden=not fitting)
     return [
-        flag("--columns", type=_Parsed("A,B,A+B", _keys), required=fitting, help="The keys. A+B is a cross."),
+        names("--columns", _keys, metavar="A,B,A+B", required=fitting, help="The keys. A+B is a cross."),
         flag("--crosses", type=click.IntRange(min=0), metavar="N", help="Add up to N crosses that carry signal."),
         pairs("--bins", metavar="NAME=EDGES", help="Make a key's column into ranges, as in age=18,65."),
         pairs("--parents", metavar="KEY=PARENT", help="A key's prior is its parent's value, as in city=region."),
-        flag("--target", type=_NAMES, required=fitting, help="Numbers, booleans, or text with two classes."),
+        names("--target", required=fitting, help="Numbers, booleans, or text with two classes."),
         flag(
             "--target-type", multiple=True, metavar="[TARGET=]TYPE", help="multiclass gives an output for each class."
         ),
@@ -153,15 +162,15 @@ def encoder(*, fitting: bool) -> list[Flag]:
             "--positive", multiple=True, metavar="[TARGET=]CLASS", help="The class of a text target that counts as 1."
         ),
         flag("--weight", metavar="NAME", help="A column of weights."),
-        flag("--outputs", type=_NAMES, help="Any of mean, count, share, variance and woe.  [default: mean]"),
+        names("--outputs", help="Any of mean, count, share, variance and woe.  [default: mean]"),
         flag("--encoder", type=_choice("catboost", "target"), help="Ordered values (the default), or out-of-fold."),
-        flag("--order-by", type=_NAMES, help="catboost: a row sees only rows that are earlier in these columns."),
+        names("--order-by", help="catboost: a row sees only rows that are earlier in these columns."),
         flag("--label-delay", metavar="TIME", help="catboost: a label is known so long after its row, as in 7d."),
         flag("--label-time", metavar="NAME", help="catboost: the column that says when each label is known."),
         flag("--half-life", metavar="TIME", help="catboost: a label's weight halves in this time, as in 30d."),
-        flag("--shuffle-by", type=_NAMES, help="catboost: a random order, from a hash of these columns."),
+        names("--shuffle-by", help="catboost: a random order, from a hash of these columns."),
         flag("--folds", type=int, help="target: how many folds.  [default: 5]"),
-        flag("--fold-by", type=_NAMES, help="target: hash these columns into folds."),
+        names("--fold-by", help="target: hash these columns into folds."),
         flag("--fold-column", metavar="NAME", help="target: the column that holds each row's fold."),
         flag("--seed", type=int, help="For --shuffle-by and the folds.  [default: 0]"),
         flag(
@@ -182,18 +191,18 @@ def encoder(*, fitting: bool) -> list[Flag]:
 
 RUNNING = (
     click.option("--format", metavar="NAME", help="Of INPUT: parquet, csv or, on Spark, table or any data source."),
-    click.option(
+    _list_option(
         "--key-types",
-        type=_Parsed("A=TYPE,B=TYPE", list),
-        callback=_pairs,
+        _pairs,
+        metavar="A=TYPE,B=TYPE",
         help="CSV: text, int, float, bool, date or timestamp. Keys are otherwise text, or as in the model.",
     ),
-    click.option("--null-values", type=_NAMES, help="CSV: what stands for null, besides an empty field."),
+    _list_option("--null-values", help="CSV: what stands for null, besides an empty field."),
     click.option("--delimiter", metavar="CHAR", help="CSV: the separator, or tab. By default as in the header."),
     click.option("--decimal", type=_choice(".", ","), default=".", help="CSV: the decimal mark.  [default: .]"),
     click.option("--date-format", metavar="FORMAT", help="CSV: how dates are written, such as %d/%m/%Y."),
     click.option("--encoding", default="utf-8", metavar="NAME", help="CSV: such as cp1252.  [default: utf-8]"),
-    click.option("--header", type=_NAMES, help="CSV: the names of all columns, for a file that has no header."),
+    _list_option("--header", help="CSV: the names of all columns, for a file that has no header."),
     click.option("--engine", type=_choice("pandas", "dask", "spark"), help="[default: pandas]"),
     click.option(
         "--scheduler", metavar="ADDRESS", help="Dask: a running cluster. By default, threads in this process."

@@ -63,7 +63,7 @@ class Settings:
         rest = {name: value for name, value in given.items() if name not in own and value not in (None, (), {})}
         options = {field.name: rest.pop(field.name) for field in fields(Options) if field.name in rest}
         own |= {name: given[name] and given[name].lower() for name in ("format", "output_format")}
-        own["engine"] = _engine(given)
+        own |= {"engine": _engine(given), "key_types": given["key_types"] or {}}
         return cls(**own, options=options, parameters=rest)
 
 

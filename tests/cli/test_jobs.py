@@ -62,6 +62,7 @@ def test_fit_update_and_transform(each_cli):
             "--encoder target --folds 3 --fold-by user,t --seed 1",
             lambda: {"folds": 3, "fold_by": ["user", "t"], "seed": 1},
         ),
+        ("--order-by day --order-by t,row", lambda: {"order_by": ["day", "t", "row"]}),
         (
             "--encoder target --fold-column day --unseen null --missing null",
             lambda: {"fold_column": "day", "unseen": "null", "missing": "null"},
@@ -214,6 +215,15 @@ def test_a_config_holds_any_name_and_flags_take_precedence(cli):
     encoder = distenc.load("m")
     assert repr(encoder) == repr(distenc.CatBoostEncoder(["c++", "a,b"], "y", prior=4.0, min_count=5))
     assert (encoder.table("c++")["c++"].tolist(), encoder.batches_) == ([7], ["2025-03-01"])
+
+
+def test_a_repeated_list_adds_to_itself_and_replaces_that_of_the_config(cli):
+    Path("in.csv").write_text("a,b,c,y\n1,2,3,1\n-,?,3,0\n")
+    Path("job.toml").write_text('columns = ["c"]\ntarget = "y"')
+    lists = "--columns a --columns b --key-types a=int --key-types b=int --null-values - --null-values ?"
+    cli(f"fit in.csv --config job.toml --model m {lists}")
+    encoder = distenc.load("m")
+    assert [encoder.table(key)[key].dropna().tolist() for key in encoder.columns] == [[1], [2]]
 
 
 def test_progress_and_warnings_are_lines(cli, capsys, monkeypatch):
