@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from distenc import kernels, keys
+from distenc.grouping import rows_of_each
 
 
 def hash_columns(columns: Sequence[pa.Array | pa.ChunkedArray], seed: int) -> NDArray[np.int64]:
@@ -20,13 +21,7 @@ def hash_columns(columns: Sequence[pa.Array | pa.ChunkedArray], seed: int) -> ND
 
 def buckets_of(columns: Sequence[pa.Array], buckets: int) -> list[NDArray[np.int64]]:
     """The rows of each bucket."""
-    return split_hashes(hash_columns(columns, 0), buckets)
-
-
-def split_hashes(hashes: NDArray[np.int64], buckets: int) -> list[NDArray[np.int64]]:
-    """The positions of the hashes that leave each remainder, in their sequence."""
-    numbers = (hashes % buckets).astype(np.min_scalar_type(buckets))  # NumPy sorts narrow integers by radix
-    return np.split(np.argsort(numbers, kind="stable"), np.cumsum(np.bincount(numbers, minlength=buckets))[:-1])
+    return rows_of_each(hash_columns(columns, 0) % buckets, buckets)
 
 
 def _arguments(columns: Sequence[pa.ChunkedArray]) -> Iterator[Any]:

@@ -22,6 +22,7 @@ from distenc.arrivals import Arrivals
 from distenc.backends.dask.aggregate import Summary
 from distenc.backends.dask.exchange import exchange_now
 from distenc.backends.dask.graph import Graph, Task
+from distenc.grouping import rows_by_number
 from distenc.labels import Moments
 from distenc.model import Model
 from distenc.recipe import Recipe
@@ -87,12 +88,9 @@ def _send(labels: Arrivals, own: int | None, routes: _Routes) -> dict[int, _Lett
     """The letter for block 0 has the address 1."""
     blocks, pending = routes.of(labels, own or 0)
     rows = np.flatnonzero((blocks > -2) & (blocks != own))
-    kinds = 2 * (blocks[rows] + 1) + pending[rows]
-    sequence = np.argsort(kinds.astype(np.min_scalar_type(2 * len(routes.lasts) + 1)), kind="stable")
-    starts = np.flatnonzero(np.diff(kinds[sequence], prepend=-1))
     letters: dict[int, _Letter] = {}
-    for kind, taken in zip(kinds[sequence[starts]].tolist(), np.split(rows[sequence], starts[1:]), strict=False):
-        (address, is_pending), sent = divmod(kind, 2), labels.take(taken)
+    for kind, taken in rows_by_number(2 * (blocks[rows] + 1) + pending[rows]).items():
+        (address, is_pending), sent = divmod(kind, 2), labels.take(rows[taken])
         # Every row sees the labels from before the first block, so those are settled.
         part = _summed(sent, np.full(len(sent), address > 0), routes.recipe) if is_pending else sent
         letters.setdefault(address, []).append(part)

@@ -19,7 +19,8 @@ from distenc.backends.dask.exchange import exchange
 from distenc.backends.dask.graph import FAN_IN, Graph, Task
 from distenc.backends.local.rows import Rows
 from distenc.errors import InvalidValueError
-from distenc.hashing import buckets_of, hash_columns, split_hashes
+from distenc.grouping import rows_of_each
+from distenc.hashing import buckets_of, hash_columns
 from distenc.lookup import Lookup, StoredLookup
 
 #: By position among the lookups.
@@ -73,7 +74,7 @@ def _ask(frame: pd.DataFrame, number: int, join: _Join) -> tuple[list[Hashes], i
     by_key = {position: rows.hashes(lookup.key, 0) for position, lookup in join.lookups.items()}
     for position, repeated in by_key.items():
         hashes = np.sort(pd.unique(repeated))
-        for letter, own in zip(letters, split_hashes(hashes, join.buckets), strict=True):
+        for letter, own in zip(letters, rows_of_each(hashes % join.buckets, join.buckets), strict=True):
             letter[position] = hashes[own]
     return letters, _digest(by_key.values())
 

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from pyspark.sql import DataFrame
 
 from distenc.backends.spark.routes import routes
+from distenc.grouping import rows_by_number
 
 #: An address and a table. Addresses below 0 are the driver's.
 Letter = tuple[int, pa.Table]
@@ -37,10 +38,11 @@ def from_bytes(letters: Iterable[bytes]) -> pa.Table:
 
 def addressed(table: pa.Table, addresses: NDArray[Any]) -> Iterator[Letter]:
     """The rows of each address."""
-    sequence = np.argsort(addresses.astype(np.min_scalar_type(addresses.max(initial=0))), kind="stable")
-    table, (found, firsts) = table.take(sequence), np.unique(addresses[sequence], return_index=True)
-    for address, first, stop in zip(found.tolist(), firsts, [*firsts[1:], len(table)], strict=False):
-        yield address, table[first:stop]
+    if groups := rows_by_number(addresses):
+        table, first = table.take(np.concatenate(list(groups.values()))), 0  # one `take` for all is faster
+        for address, rows in groups.items():
+            yield address, table.slice(first, len(rows))
+            first += len(rows)
 
 
 def send(rows: DataFrame, write: Callable[[Iterator[pa.RecordBatch]], Iterator[Letter]], tasks: int) -> DataFrame:

@@ -17,6 +17,7 @@ from pyspark.sql import functions as F
 
 from distenc import plain, stored
 from distenc.backends.spark.columns import Member, plain_type
+from distenc.grouping import rows_of_each
 from distenc.statistics import Statistics
 
 
@@ -75,11 +76,9 @@ class Slots:
 
     def statistics(self, cells: pa.Table) -> list[Statistics]:
         """The rows of each key."""
-        numbers = cells["key"].to_numpy().astype(np.min_scalar_type(len(self.members)))  # sorted by radix if narrow
-        sequence = np.argsort(numbers, kind="stable")
-        edges = np.searchsorted(numbers[sequence], np.arange(1, len(self.members)))
+        by_key = rows_of_each(cells["key"].to_numpy(), len(self.members))
         sums, slots = stored.sums_in(cells, self.shape), {name: cells[name].combine_chunks() for name in self.types}
         return [
             Statistics(tuple(plain.from_plain(slots[name].take(rows), type_) for name, type_ in members), sums[rows])
-            for members, rows in zip(self.members, np.split(sequence, edges), strict=True)
+            for members, rows in zip(self.members, by_key, strict=True)
         ]
