@@ -12,7 +12,7 @@ import numpy as np
 from distenc import kernels
 from distenc.auto import choose_smoothing
 from distenc.formulas import Sums
-from distenc.labels import Labels, Moments
+from distenc.labels import AGELESS, Labels, Moments
 from distenc.smoothing import shrunk
 from distenc.statistics import Codes, Floats, Statistics
 
@@ -57,7 +57,7 @@ class Regression:
     def _features(self, codes: Codes) -> Floats:
         codes, size, labels = codes[self._rows], int(codes.max()) + 1, self._labels
         running, seen = kernels.new_running(size, 1, 2), np.empty((1, 2, len(codes)))
-        kernels.scan(labels.coded(codes), codes, np.arange(len(codes)), np.empty((2, 0)), 0, running, seen)
+        kernels.scan(labels.coded(codes), codes, np.arange(len(codes)), AGELESS, 0, running, seen)
         totals = Statistics((), labels.sums(codes, size))
         earlier, judged = Sums.of(seen[0, :, -len(self._rest) :]), codes[-len(self._rest) :]
         means = shrunk(choose_smoothing([totals], self._moments, range(1)), 1, earlier, earlier.total, 0.0)

@@ -26,6 +26,8 @@ _LANES = [0, 1, 5, 7, 3]
 
 #: Codes, labels with a column for each channel, weights and eras. The last two may be empty.
 Labelled = tuple[Codes, Floats, Floats, Floats]
+#: Each row's era and the inverse of its growth. Both are empty unless labels fade.
+Ages = tuple[Floats, Floats]
 
 
 def new_running(size: int, channels: int, fields: int) -> Floats:
@@ -154,7 +156,7 @@ def _add_two(running: Floats, labelled: Labelled, added: Any, stop: Any) -> Any:
 
 @inline
 def _scan(
-    labelled: Labelled, codes: Codes, visible: NDArray[np.int64], moments: Floats, start: int, running: Floats,
+    labelled: Labelled, codes: Codes, visible: NDArray[np.int64], ages: Ages, start: int, running: Floats,
     seen: Floats, channels: Any, fields: Any, erratic: bool,
 ) -> None:  # fmt: skip
     added = visible[start - 1] if start else 0
@@ -169,8 +171,8 @@ def _scan(
             added += 1
         for channel in range(uint64(channels)):
             scale = 1.0
-            if fields > 2 and moments.shape[1]:
-                scale, eras = moments[1, row], moments[0, row] - running[code, channel, 3]
+            if fields > 2 and len(ages[0]):
+                scale, eras = ages[1][row], ages[0][row] - running[code, channel, 3]
                 if eras:
                     scale *= faded(eras)
             seen[channel, COUNT, uint64(step)] = _read(running, code, channel, COUNT)
@@ -180,22 +182,22 @@ def _scan(
 
 @kernel
 def scan(
-    labelled: Labelled, codes: Codes, visible: NDArray[np.int64], moments: Floats, start: int, running: Floats,
+    labelled: Labelled, codes: Codes, visible: NDArray[np.int64], ages: Ages, start: int, running: Floats,
     seen: Floats,
 ) -> None:  # fmt: skip
     """Write to `seen`, by channel, field and row, what the rows from `start` on may see.
 
-    Rows are in order, and row i may see the first `visible[i]` labels. With `moments`, each row's era and the
-    inverse of its growth, they have faded by then. Consecutive calls with one `running` state continue each other.
+    Rows are in order, and row i may see the first `visible[i]` labels. With `ages`, they have faded by then.
+    Consecutive calls with one `running` state continue each other.
     """
     channels, fields = seen.shape[0], seen.shape[1]
     if channels == 1 and fields == 2 and _is_erratic(visible, start):
-        _scan(labelled, codes, visible, moments, start, running, seen, 1, 2, True)
+        _scan(labelled, codes, visible, ages, start, running, seen, 1, 2, True)
     elif channels == 1 and fields == 2:
-        _scan(labelled, codes, visible, moments, start, running, seen, 1, 2, False)
+        _scan(labelled, codes, visible, ages, start, running, seen, 1, 2, False)
     elif channels == 1 and fields == 3:
-        _scan(labelled, codes, visible, moments, start, running, seen, 1, 3, False)
+        _scan(labelled, codes, visible, ages, start, running, seen, 1, 3, False)
     elif fields == 2:
-        _scan(labelled, codes, visible, moments, start, running, seen, channels, 2, False)
+        _scan(labelled, codes, visible, ages, start, running, seen, channels, 2, False)
     else:
-        _scan(labelled, codes, visible, moments, start, running, seen, channels, fields, False)
+        _scan(labelled, codes, visible, ages, start, running, seen, channels, fields, False)

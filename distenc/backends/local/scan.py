@@ -19,6 +19,7 @@ from distenc.errors import InvalidValueError
 from distenc.formulas import Sums, pooled
 from distenc.kernels.pooling import SQUARES
 from distenc.keys import Key
+from distenc.labels import AGELESS
 from distenc.layout import Term
 from distenc.outputs import Baseline, Rule, baseline_of, visible_parts
 from distenc.recipe import Recipe, label
@@ -84,7 +85,7 @@ class Scan:
         parts = visible_parts(self._recipe)
         self._visible = {part: np.empty(len(start.codes)) for part in parts}
         # These are ratios, which fading would not change, except to 0 / 0.
-        for tile, seen in self._walk(start, np.empty((2, 0))):
+        for tile, seen in self._walk(start, AGELESS):
             for part, values in baseline_of(parts, seen).items():
                 self._visible[part][tile] = values
 
@@ -93,13 +94,13 @@ class Scan:
         missing = None
         if overrides_missing(self._recipe):
             missing = self._order.arrange(np.any([keys.is_missing(column) for column in start.columns], axis=0))
-        for tile, seen in self._walk(start, self._timeline.moments):
+        for tile, seen in self._walk(start, self._timeline.ages):
             baseline = {**self._baseline, **{part: values[tile] for part, values in self._visible.items()}}
             terms = training_values(self._recipe, rule, seen, baseline, None if missing is None else missing[tile])
             for own, values in zip(out, terms, strict=True):
                 own[self._order.stored_rows(tile)] = values
 
-    def _walk(self, start: Start, moments: Floats) -> Iterator[tuple[slice, list[Sums]]]:
+    def _walk(self, start: Start, ages: tuple[Floats, Floats]) -> Iterator[tuple[slice, list[Sums]]]:
         """Tiles of rows, each with the sums that its rows see."""
         timeline, (channels, fields) = self._timeline, self._recipe.shape
         codes, label_codes = timeline.arrange(start.codes, list(map(start.codes_of, timeline.others)))
@@ -114,7 +115,7 @@ class Scan:
                 running = kernels.running_from(pooled(kernels.sums_of(running, fields), tied))
             for row in range(begin, end, TILE):
                 seen = np.empty((channels, min(fields, SQUARES + labels.squares), min(TILE, end - row)))
-                kernels.scan(labels.coded(label_codes), codes, timeline.visible, moments, row, running, seen)
+                kernels.scan(labels.coded(label_codes), codes, timeline.visible, ages, row, running, seen)
                 yield slice(row, row + seen.shape[2]), list(map(Sums.of, seen))
 
 

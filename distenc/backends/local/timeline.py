@@ -12,7 +12,7 @@ from distenc import kernels
 from distenc.arrivals import Arrivals
 from distenc.backends.local.order import Order, sequence_of
 from distenc.backends.local.rows import Rows
-from distenc.labels import Labels
+from distenc.labels import AGELESS, Labels
 from distenc.recipe import Recipe
 from distenc.statistics import Codes, Floats
 from distenc.timing import Ticks
@@ -26,7 +26,7 @@ class Timeline:
     #: For each row in order, how many of those it may see.
     visible: NDArray[np.int64]
     #: If labels fade, each row's era and the inverse of its growth, in order.
-    moments: Floats
+    ages: tuple[Floats, Floats]
     #: Labels that come from other rows than these.
     others: Sequence[Arrivals] = ()
     #: Where each of `labels` is among those of the rows and then the others. None if each goes with its row.
@@ -34,24 +34,23 @@ class Timeline:
 
     @classmethod
     def of(cls, rows: Rows, recipe: Recipe, labels: Labels, others: Sequence[Arrivals]) -> Timeline:
-        """`labels` are those of the rows."""
-        timing, order, moments = recipe.timing, Order.of(rows, recipe.scheme), np.empty((2, 0))
-        times = order.arrange(rows.times(recipe)) if timing else np.empty(0)
+        """`labels` are those of the rows, with their fading."""
+        timing, order, ages = recipe.timing, Order.of(rows, recipe.scheme), AGELESS
         if timing.fades:
-            eras, growth = timing.growth(times)
-            moments = np.array([eras, 1 / growth])
+            growth = labels.weights if recipe.weight is None else timing.growth(rows.times(recipe))[1]
+            ages = order.arrange(labels.eras), 1 / order.arrange(growth)
         if not timing.delays:
-            return cls(order, order.arrange(labels), order.visible, moments)
-        arrivals = rows.arrival_times(recipe)
+            return cls(order, order.arrange(labels), order.visible, ages)
+        times, arrivals = order.arrange(rows.times(recipe)), rows.arrival_times(recipe)
         if timing.label_time is None and not others:
-            return cls(order, order.arrange(labels), _count_earlier(order.arrange(arrivals), times), moments)
+            return cls(order, order.arrange(labels), _count_earlier(order.arrange(arrivals), times), ages)
         if others:
             arrivals = np.concatenate([arrivals, *(part.arrivals for part in others)])
             labels = Labels.join([labels, *(part.labels.fading(timing, part.times) for part in others)])
         sources = sequence_of(arrivals)
         visible = _count_earlier(arrivals.take(sources), times)
         sources = sources[: visible[-1] if len(visible) else 0]
-        return cls(order, labels.take(sources), visible, moments, others, sources)
+        return cls(order, labels.take(sources), visible, ages, others, sources)
 
     def arrange(self, codes: Codes, of_others: Sequence[Codes]) -> tuple[Codes, Codes]:
         """The codes of the rows in order, and those of the labels in sequence."""
