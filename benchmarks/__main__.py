@@ -41,6 +41,7 @@ BENCHMARKS = {
     "pandas-time": ("timed", "on_pandas"),
     "dask-time": ("timed", "on_dask_cluster"),
     "spark-time": ("timed", "on_spark_session"),
+    "time-tenfold": ("timed", "tenfold"),
     "crosses": ("features", "crosses"),
     "quality": ("quality", "quality"),
     "unique-ids": ("quality", "unique_ids"),

@@ -42,7 +42,7 @@ def compare(sides: Sequence[Side]) -> None:
         del values
     del expected
     # Sides take turns, so that a machine that slows down slows them all.
-    for turn in range(7):
+    for turn in range(21):
         for side in sides:
             if turn < _warm_runs(side):
                 gc.collect()
@@ -61,7 +61,7 @@ def compare(sides: Sequence[Side]) -> None:
 
 def _warm_runs(side: Side) -> int:
     seconds = min([side.first, *side.warm])
-    return 7 if seconds < 10 else 3 if seconds < 30 else 2
+    return 21 if seconds < 2 else 7 if seconds < 10 else 3 if seconds < 30 else 2
 
 
 def _first_run(side: Side) -> Any:

@@ -6,11 +6,12 @@ from collections.abc import Callable
 from typing import Any
 
 import dask.dataframe as dd
+import numpy as np
 import pandas as pd
 
 import distenc
 from benchmarks import on_dask, on_spark, workloads
-from benchmarks.harness import Side, compare
+from benchmarks.harness import Side, compare, watching
 from benchmarks.workloads import CLICKS_DELAY, CLICKS_KEYS
 
 _SETTINGS: dict[str, dict[str, Any]] = {
@@ -40,8 +41,36 @@ def on_dask_cluster() -> None:
 
 def on_spark_session() -> None:
     expected, spark = _expected(), on_spark.session(driver="8g")
-    _compare(expected, spark.read.parquet, lambda encoded: encoded.groupBy().sum(*_OUTPUTS).first(), on_spark.consume)
+    _compare(expected, spark.read.parquet, lambda encoded: _spark_sums(encoded, _OUTPUTS), on_spark.consume)
     spark.stop()
+
+
+def tenfold() -> None:
+    """Late and fading labels together, on two keys. The waits grow with the log, and so do the waiting labels."""
+    keys, spark = [CLICKS_KEYS[3], CLICKS_KEYS[9]], on_spark.session(driver="8g")
+    columns = ["id", "known", "y", *keys]
+    engines: dict[str, tuple[Callable[[str], Any], Callable[[Any, list[str]], Any]]] = {
+        "pandas": (lambda source: pd.read_parquet(source, columns=columns), lambda rows, names: rows[names].sum()),
+        "Dask": (lambda source: dd.read_parquet(source, columns), lambda rows, names: rows[names].sum().compute()),
+        "Spark": (lambda source: spark.read.parquet(source).select(*columns), _spark_sums),
+    }
+    print("| Rows | Engine | Seconds |\n|--:|---|--:|")
+    with on_dask.cluster():
+        for times in (1, 1, 10):
+            source, found = workloads.clicks_with_label_times(times), []
+            encoder = distenc.CatBoostEncoder(
+                keys, "y", order_by="id", label_time="known", half_life=CLICKS_DELAY * times
+            )
+            for engine, (read, sums) in engines.items():
+                with watching() as watch:
+                    found.append(list(sums(encoder.fit_transform(read(source)), encoder.output_columns)))
+                np.testing.assert_allclose(found[-1], found[0], rtol=1e-9)
+                print(f"| {times * workloads.CLICKS_ROWS:,} | {engine} | {watch.seconds:.3g} |", flush=True)
+    spark.stop()
+
+
+def _spark_sums(encoded: Any, names: list[str]) -> Any:
+    return encoded.groupBy().sum(*names).first()
 
 
 def _job(given: dict[str, Any], read: Callable[[], Any]) -> Callable[[], Any]:

@@ -55,16 +55,16 @@ def clicks_with_targets() -> str:
     return _written("clicks-targets", files())
 
 
-def clicks_with_label_times() -> str:
-    """The click log with `known`, which follows `id` by an exponential wait of `CLICKS_DELAY` on average."""
-    random, source = np.random.default_rng(2), Path(clicks())
+def clicks_with_label_times(times: int = 1) -> str:
+    """The click log with `known`, which follows `id` by an exponential wait of a tenth of the log on average."""
+    random, source = np.random.default_rng(2), Path(clicks(times=times))
 
     def files() -> Iterator[pa.Table]:
         for table in map(pq.read_table, sorted(source.iterdir())):
-            waits = random.exponential(CLICKS_DELAY, len(table)).astype(np.int64)
+            waits = random.exponential(CLICKS_DELAY * times, len(table)).astype(np.int64)
             yield table.append_column("known", pa.array(table["id"].to_numpy() + waits))
 
-    return _written("clicks-label-times", files())
+    return _written(f"clicks-label-times-{times}", files())
 
 
 def skewed() -> str:
