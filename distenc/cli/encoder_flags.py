@@ -93,14 +93,21 @@ def _parsed(flags: dict[str, Any], saved: dict[str, Any]) -> dict[str, Any]:
 
 
 def _by_target(parameter: str, items: Sequence[str], names: Sequence[str]) -> Any:
-    """An item is for one target if it starts with that name and "=", and else for all."""
-    values: dict[str, Any] = {}
+    """An item is for one target if it starts with that name and "=", and else for those that have none."""
+    texts: dict[str | None, list[str]] = {}
     for item in items:
-        own = [name for name in names if item.startswith(f"{name}=")]
-        text = item.removeprefix(f"{own[0]}=") if own else item
-        value = {"classes": list(map(str.strip, text.split(","))), "target_type": text.lower()}.get(parameter, text)
-        values |= dict.fromkeys(own[:1] or names, value)
-    return values
+        own = next((name for name in names if item.startswith(f"{name}=")), None)
+        texts.setdefault(own, []).append(item if own is None else item.removeprefix(f"{own}="))
+
+    def value(given: list[str]) -> Any:
+        if parameter == "classes":
+            return [name.strip() for text in given for name in text.split(",")]
+        first, *others = dict.fromkeys(map(str.lower, given) if parameter == "target_type" else given)
+        if others:
+            raise InvalidValueError(f"{flag(parameter)} is given as both {first!r} and {others[0]!r}. Drop one.")
+        return first
+
+    return {name: value(given) for name in names if (given := texts.get(name) or texts.get(None))}
 
 
 def _binned(name: str, edges: str) -> Binned:

@@ -1,25 +1,16 @@
-"""The flags that commands share, and the config file that may hold them."""
+"""The flags that commands share."""
 
 from __future__ import annotations
 
-import difflib
-import sys
 from collections.abc import Callable
 from functools import partial, reduce
 from typing import Any
 
 import click
 
+from distenc.cli import config
+
 Flag = Callable[[Any], Any]
-
-
-class _Items(click.ParamType):  # type: ignore[type-arg]  # not generic in older releases
-    """Text with commas from the command line, or a list from the config."""
-
-    name = "A,B"
-
-    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
-        return [item.strip() for item in value.split(",")] if isinstance(value, str) else list(value)
 
 
 def _list_option(name: str, parse: Callable[[list[Any]], Any] = list, **settings: Any) -> Flag:
@@ -28,7 +19,7 @@ def _list_option(name: str, parse: Callable[[list[Any]], Any] = list, **settings
     def joined(_: click.Context, __: click.Parameter, lists: Any) -> Any:
         return parse([item for items in lists for item in items]) if lists else None
 
-    return click.option(name, type=_Items(), multiple=True, callback=joined, **settings)
+    return click.option(name, type=config.Items(), multiple=True, callback=joined, **settings)
 
 
 def key_of(item: Any) -> tuple[str, ...]:
@@ -49,47 +40,10 @@ def _pairs(items: Any) -> dict[str, str]:
     return pairs
 
 
-def _read_config(context: click.Context, _: click.Parameter, path: str | None) -> None:
-    """A setting of another command is passed over, so that one file serves a model's whole schedule."""
-    if path is None:
-        return
-    from distenc.files import Place
-
-    if sys.version_info >= (3, 11):
-        import tomllib
-    else:
-        import tomli as tomllib
-    try:
-        read = tomllib.loads(Place.of(path).read().decode("utf-8-sig"))
-    except (ValueError, OSError) as error:
-        raise click.UsageError(f"The config {path!r} cannot be read as TOML: {error}") from error
-    commands = getattr(context.find_root().command, "commands", {}).values()
-    known = {str(flag.name): flag for command in commands for flag in command.params if flag.expose_value}
-    context.default_map = {}
-    for written, value in read.items():
-        if (name := written.replace("-", "_")) not in known:
-            nearest = difflib.get_close_matches(name.lower(), known, n=1, cutoff=0)[0]
-            raise click.UsageError(f"{path!r} has the unknown setting {written!r}. Did you mean {nearest!r}?")
-        listed = isinstance(value, list | dict)
-        if listed and not known[name].multiple:
-            raise click.UsageError(f"In {path!r}, {written!r} must be a single value, not {value!r}.")
-        single = known[name].multiple and (not listed or (name == "classes" and isinstance(value, list)))
-        text = _joined(value) if single else _as_text(value)
-        context.default_map[name] = [text] if single or isinstance(known[name].type, _Items) else text
-
-
-def _as_text(value: Any) -> Any:
-    """As if it were typed, so that it gets the same checks. A table is a list of NAME=VALUE."""
-    if isinstance(value, dict):
-        pairs = ((f"{name}{'.' if isinstance(own, dict) else '='}", own) for name, own in value.items())
-        return [
-            head + text for head, own in pairs for text in (_as_text(own) if isinstance(own, dict) else [_joined(own)])
-        ]
-    return list(map(_as_text, value)) if isinstance(value, list) else str(value)
-
-
-def _joined(value: Any) -> str:
-    return ",".join(map(str, value)) if isinstance(value, list) else str(value)
+def _all_of(_: click.Context, __: click.Parameter, conditions: Any) -> str | None:
+    if "" in conditions:  # which `Settings` refuses
+        return ""
+    return " AND ".join(f"({condition}\n)" for condition in conditions) or None  # one may end in a comment
 
 
 def applied(*flags: Flag) -> Flag:
@@ -126,7 +80,7 @@ SHARED = (
         metavar="FILE",
         is_eager=True,
         expose_value=False,
-        callback=_read_config,
+        callback=config.read,
         help="A TOML file of these settings. Flags take precedence.",
     ),
     click.option("--traceback", is_flag=True, expose_value=False, help="On an error, show all of it."),
@@ -211,7 +165,9 @@ RUNNING = (
     click.option("--remote", metavar="URL", help="Spark: a Connect server, such as sc://host."),
     _pairs_option("--spark-conf", help="Spark: a setting for a new session. May be repeated."),
     _pairs_option("--read-option", help="Spark: an option of the reader, such as versionAsOf=12. May be repeated."),
-    click.option("--where", metavar="SQL", help="Spark: read only the rows that meet this condition."),
+    click.option(
+        "--where", multiple=True, callback=_all_of, metavar="SQL", help="Spark: read only rows that meet all of these."
+    ),
     click.option(
         "--spark-plan", type=_choice("auto", "sql", "arrow"), help="Spark: for ordered values.  [default: auto]"
     ),

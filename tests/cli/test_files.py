@@ -124,9 +124,10 @@ def test_files_that_do_not_belong(cli):
 
 def test_sparks_tables_and_data_sources(cli, spark):
     distenc.MeanEncoder(["k"], "y").fit(Pandas().frame(day(0, label=3))).save("m")
-    spark.sql("SELECT 'a' AS k, id AS t FROM range(3)").createOrReplaceTempView("events")
+    spark.sql("SELECT 'a' AS k, id AS t FROM range(4)").createOrReplaceTempView("events")
     cli.engine = "spark"
-    cli("transform events --model m --where 't > 0' --output out --output-format json")
+    conditions = "--where 't > 1 OR t = 1 -- a comment' --where 't < 3'"
+    cli(f"transform events --model m {conditions} --output out --output-format json")
     assert sorted(map(tuple, spark.read.json(str(Path("out").absolute())).collect())) == [("a", 3, 1), ("a", 3, 2)]
     Path("in.json").write_text('[\n{"k": "a",\n"t": 1}]')
     cli(f"transform {Path('in.json').absolute()} --format json --read-option multiLine=true --model m --output more")

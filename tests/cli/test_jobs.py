@@ -226,6 +226,22 @@ def test_a_repeated_list_adds_to_itself_and_replaces_that_of_the_config(cli):
     assert [encoder.table(key)[key].dropna().tolist() for key in encoder.columns] == [[1], [2]]
 
 
+@pytest.mark.parametrize("flags", ["--positive b=no --positive yes", "--positive yes --positive b=no"])
+def test_a_flag_for_one_target_takes_the_place_of_that_for_all(cli, flags):
+    write("in.parquet", {"k": [1] * 4, "a": ["yes", "no", "no", "no"], "b": ["yes", "no", "no", "no"]})
+    cli(f"fit in.parquet --model m --columns k --target a,b {flags}")
+    assert distenc.load("m").prior_ == {"a": 0.25, "b": 0.75}
+    assert "both 'yes' and 'no'" in cli.fails(
+        f"fit in.parquet --model n --columns k --target a,b {flags} --positive no"
+    )
+
+
+def test_repeated_classes_add_up(cli):
+    write("in.parquet", {"k": [1] * 3, "y": ["a", "b", "c"]})
+    cli("fit in.parquet --model m --columns k --target y --target-type multiclass --classes a,b --classes c,d")
+    assert distenc.load("m").output_columns == [f"k_{name}_te" for name in "abcd"]
+
+
 def test_progress_and_warnings_are_lines(cli, capsys, monkeypatch):
     write("0.parquet", day(0))
     write("1.parquet", day(1))

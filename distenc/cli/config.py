@@ -1,0 +1,61 @@
+"""The TOML file that may hold a command's flags."""
+
+from __future__ import annotations
+
+import difflib
+import sys
+from typing import Any
+
+import click
+
+
+class Items(click.ParamType):  # type: ignore[type-arg]  # not generic in older releases
+    """Text with commas from the command line, or a list from the config."""
+
+    name = "A,B"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        return [item.strip() for item in value.split(",")] if isinstance(value, str) else list(value)
+
+
+def read(context: click.Context, _: click.Parameter, path: str | None) -> None:
+    """A setting of another command is passed over, so that one file serves a model's whole schedule."""
+    if path is None:
+        return
+    from distenc.files import Place
+
+    if sys.version_info >= (3, 11):
+        import tomllib
+    else:
+        import tomli as tomllib
+    try:
+        settings = tomllib.loads(Place.of(path).read().decode("utf-8-sig"))
+    except (ValueError, OSError) as error:
+        raise click.UsageError(f"The config {path!r} cannot be read as TOML: {error}") from error
+    commands = getattr(context.find_root().command, "commands", {}).values()
+    known = {str(flag.name): flag for command in commands for flag in command.params if flag.expose_value}
+    context.default_map = {}
+    for written, value in settings.items():
+        if (name := written.replace("-", "_")) not in known:
+            nearest = difflib.get_close_matches(name.lower(), known, n=1, cutoff=0)[0]
+            raise click.UsageError(f"{path!r} has the unknown setting {written!r}. Did you mean {nearest!r}?")
+        listed = isinstance(value, list | dict)
+        if listed and not known[name].multiple:
+            raise click.UsageError(f"In {path!r}, {written!r} must be a single value, not {value!r}.")
+        single = known[name].multiple and (not listed or (name == "classes" and isinstance(value, list)))
+        text = _joined(value) if single else _as_text(value)
+        context.default_map[name] = [text] if single or isinstance(known[name].type, Items) else text
+
+
+def _as_text(value: Any) -> Any:
+    """As if it were typed, so that it gets the same checks. A table is a list of NAME=VALUE."""
+    if isinstance(value, dict):
+        pairs = ((f"{name}{'.' if isinstance(own, dict) else '='}", own) for name, own in value.items())
+        return [
+            head + text for head, own in pairs for text in (_as_text(own) if isinstance(own, dict) else [_joined(own)])
+        ]
+    return list(map(_as_text, value)) if isinstance(value, list) else str(value)
+
+
+def _joined(value: Any) -> str:
+    return ",".join(map(str, value)) if isinstance(value, list) else str(value)
