@@ -91,6 +91,11 @@ class CatBoostEncoder(Encoder):
     [0.625, 0.5]
     """
 
+    order_by: str | Sequence[str] | Shuffled | None
+    label_delay: Duration
+    label_time: str | None
+    half_life: Duration
+
     def __init__(
         self,
         columns: Columns,
@@ -115,10 +120,6 @@ class CatBoostEncoder(Encoder):
         dtype: Dtype = "float64",
     ) -> None:
         super().__init__(locals())
-        self.order_by = order_by
-        self.label_delay = label_delay
-        self.label_time = label_time
-        self.half_life = half_life
 
     def partial_fit_transform(
         self, frame: Frame, batch_id: str | int | date | None = None, *, partition_info: object = None
@@ -212,6 +213,11 @@ class TargetEncoder(Encoder):
     [0.75, 0.75, 0.5, 0.5]
     """
 
+    folds: int
+    fold_by: str | Sequence[str] | None
+    fold_column: str | None
+    seed: int
+
     def __init__(
         self,
         columns: Columns,
@@ -236,10 +242,6 @@ class TargetEncoder(Encoder):
         dtype: Dtype = "float64",
     ) -> None:
         super().__init__(locals())
-        self.folds = folds
-        self.fold_by = fold_by
-        self.fold_column = fold_column
-        self.seed = seed
 
     def _scheme(self) -> Scheme:
         folds, seed = parameters.integer("folds", self.folds, least=2), parameters.integer("seed", self.seed)

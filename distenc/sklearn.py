@@ -195,6 +195,11 @@ class CatBoostEncoder(_Transformer):
     [[0.5], [0.75], [0.5], [0.5]]
     """
 
+    order_by: str | int | Sequence[str | int] | Shuffled | None
+    label_delay: Duration
+    label_time: str | int | None
+    half_life: Duration
+
     def __init__(
         self,
         columns: Columns = None,
@@ -216,10 +221,6 @@ class CatBoostEncoder(_Transformer):
         dtype: Dtype = "float64",
     ) -> None:
         super().__init__(locals())
-        self.order_by = order_by
-        self.label_delay = label_delay
-        self.label_time = label_time
-        self.half_life = half_life
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> CatBoostEncoder:
         """Learn from X, and from y by position. To encode these rows for training, call `fit_transform` instead."""
@@ -268,6 +269,9 @@ class TargetEncoder(_Transformer):
     [[0.75], [0.75], [0.5], [0.5]]
     """
 
+    cv: Any
+    seed: int
+
     def __init__(
         self,
         columns: Columns = None,
@@ -287,8 +291,6 @@ class TargetEncoder(_Transformer):
         dtype: Dtype = "float64",
     ) -> None:
         super().__init__(locals())
-        self.cv = cv
-        self.seed = seed
 
     def fit(self, X: Any, y: Any, groups: Any = None, sample_weight: Any = None) -> TargetEncoder:
         """Learn from X, and from y by position. To encode these rows for training, call `fit_transform` instead.

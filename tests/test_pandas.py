@@ -9,7 +9,7 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 
-from distenc import CatBoostEncoder, MeanEncoder
+from distenc import CatBoostEncoder, MeanEncoder, TargetEncoder
 from tests.oracle import assert_close
 
 NOON = dt.datetime(2020, 1, 1, 12)
@@ -179,3 +179,12 @@ def test_scoring_a_row_does_not_go_through_the_table():
     frame = pd.DataFrame({"k": np.arange(200_000), "y": 1})
     encoder = MeanEncoder(["k"], "y").fit(frame)
     assert traced_peak(lambda: encoder.transform(frame[:1])) < len(frame)
+
+
+@pytest.mark.parametrize(("class_", "parameter"), [(CatBoostEncoder, "order_by"), (TargetEncoder, "fold_by")])
+def test_names_may_come_from_an_iterator(class_, parameter):
+    rows = pd.DataFrame({"k": "a", "t": [3, 1, 2, 0], "y": [1, 2, 4, 8]})
+    found, expected = (
+        class_(kind(["k"]), "y", **{parameter: kind(["t"])}).fit_transform(rows) for kind in (iter, list)
+    )
+    assert_close(found["k_te"], expected["k_te"])
