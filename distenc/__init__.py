@@ -49,4 +49,4 @@ if not TYPE_CHECKING:
         return getattr(import_module(f"{__name__}.{_MODULES.get(name, 'encoders')}"), name)
 
     def __dir__() -> list[str]:
-        return [*globals(), *__all__]
+        return [*(name for name in globals() if name.startswith("__")), *__all__]

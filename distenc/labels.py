@@ -17,9 +17,6 @@ from distenc.recipe import Recipe
 from distenc.statistics import Codes, Factorized, Floats, Statistics, factorize
 from distenc.timing import Ticks, Timing
 
-#: What a scan takes for the eras and growths of rows whose labels do not fade.
-AGELESS = np.empty(0), np.empty(0)
-
 
 @dataclass(frozen=True)
 class Labels:

@@ -12,7 +12,8 @@ import numpy as np
 from distenc import kernels
 from distenc.auto import choose_smoothing
 from distenc.formulas import Sums
-from distenc.labels import AGELESS, Labels, Moments
+from distenc.kernels.pooling import AGELESS
+from distenc.labels import Labels, Moments
 from distenc.smoothing import shrunk
 from distenc.statistics import Codes, Floats, Statistics
 

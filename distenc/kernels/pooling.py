@@ -14,11 +14,19 @@ from __future__ import annotations
 
 from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
+
 #: Labelled rows; their labels, weighted; their weights; their weighted squared deviations from their own mean; the era.
 FIELDS = ("count", "sum", "weight", "squares", "era")
 COUNT, SUM, WEIGHT, SQUARES, ERA = range(5)
 #: In half-lives.
 ERA_LENGTH = 64
+
+#: Each row's era, and the inverse of its growth.
+Ages = tuple[NDArray[np.float64], NDArray[np.float64]]
+#: Those of rows whose labels do not fade.
+AGELESS: Ages = np.empty(0), np.empty(0)
 
 
 def fade(eras: Any) -> Any:

@@ -16,7 +16,7 @@ from numpy import uint32, uint64
 from numpy.typing import NDArray
 
 from distenc.kernels.compiler import add_label, inline, kernel, prefetch
-from distenc.kernels.pooling import COUNT, ERA, SQUARES, SUM, WEIGHT
+from distenc.kernels.pooling import COUNT, ERA, SQUARES, SUM, WEIGHT, Ages
 from distenc.kernels.sums import Codes, Floats, faded, gain
 
 _AHEAD = 16  # rows
@@ -26,8 +26,6 @@ _LANES = [0, 1, 5, 7, 3]
 
 #: Codes, labels with a column for each channel, weights and eras. The last two may be empty.
 Labelled = tuple[Codes, Floats, Floats, Floats]
-#: Each row's era and the inverse of its growth. Both are empty unless labels fade.
-Ages = tuple[Floats, Floats]
 
 
 def new_running(size: int, channels: int, fields: int) -> Floats:

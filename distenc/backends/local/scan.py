@@ -17,9 +17,8 @@ from distenc.backends.local.terms import TILE, Terms
 from distenc.backends.local.timeline import Timeline
 from distenc.errors import InvalidValueError
 from distenc.formulas import Sums, pooled
-from distenc.kernels.pooling import SQUARES
+from distenc.kernels.pooling import AGELESS, SQUARES, Ages
 from distenc.keys import Key
-from distenc.labels import AGELESS
 from distenc.layout import Term
 from distenc.outputs import Baseline, Rule, baseline_of, visible_parts
 from distenc.recipe import Recipe, label
@@ -100,7 +99,7 @@ class Scan:
             for own, values in zip(out, terms, strict=True):
                 own[self._order.stored_rows(tile)] = values
 
-    def _walk(self, start: Start, ages: tuple[Floats, Floats]) -> Iterator[tuple[slice, list[Sums]]]:
+    def _walk(self, start: Start, ages: Ages) -> Iterator[tuple[slice, list[Sums]]]:
         """Tiles of rows, each with the sums that its rows see."""
         timeline, (channels, fields) = self._timeline, self._recipe.shape
         codes, label_codes = timeline.arrange(start.codes, list(map(start.codes_of, timeline.others)))

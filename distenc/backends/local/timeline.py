@@ -12,9 +12,10 @@ from distenc import kernels
 from distenc.arrivals import Arrivals
 from distenc.backends.local.order import Order, sequence_of
 from distenc.backends.local.rows import Rows
-from distenc.labels import AGELESS, Labels
+from distenc.kernels.pooling import AGELESS, Ages
+from distenc.labels import Labels
 from distenc.recipe import Recipe
-from distenc.statistics import Codes, Floats
+from distenc.statistics import Codes
 from distenc.timing import Ticks
 
 
@@ -25,8 +26,8 @@ class Timeline:
     labels: Labels
     #: For each row in order, how many of those it may see.
     visible: NDArray[np.int64]
-    #: If labels fade, each row's era and the inverse of its growth, in order.
-    ages: tuple[Floats, Floats]
+    #: In order.
+    ages: Ages
     #: Labels that come from other rows than these.
     others: Sequence[Arrivals] = ()
     #: Where each of `labels` is among those of the rows and then the others. None if each goes with its row.
