@@ -40,12 +40,6 @@ def _pairs(items: Any) -> dict[str, str]:
     return pairs
 
 
-def _all_of(_: click.Context, __: click.Parameter, conditions: Any) -> str | None:
-    if "" in conditions:  # which `Settings` refuses
-        return ""
-    return " AND ".join(f"({condition}\n)" for condition in conditions) or None  # one may end in a comment
-
-
 def applied(*flags: Flag) -> Flag:
     return lambda function: reduce(lambda wrapped, flag: flag(wrapped), reversed(flags), function)
 
@@ -165,9 +159,7 @@ RUNNING = (
     click.option("--remote", metavar="URL", help="Spark: a Connect server, such as sc://host."),
     _pairs_option("--spark-conf", help="Spark: a setting for a new session. May be repeated."),
     _pairs_option("--read-option", help="Spark: an option of the reader, such as versionAsOf=12. May be repeated."),
-    click.option(
-        "--where", multiple=True, callback=_all_of, metavar="SQL", help="Spark: read only rows that meet all of these."
-    ),
+    click.option("--where", multiple=True, metavar="SQL", help="Spark: read only rows that meet all of these."),
     click.option(
         "--spark-plan", type=_choice("auto", "sql", "arrow"), help="Spark: for ordered values.  [default: auto]"
     ),

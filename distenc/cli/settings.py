@@ -37,7 +37,7 @@ class Settings:
     remote: str | None
     spark_conf: dict[str, str]
     read_option: dict[str, str]
-    where: str | None
+    where: tuple[str, ...]
     quiet: bool
     #: For `set_options`, those that were given.
     options: dict[str, Any]
@@ -51,7 +51,7 @@ class Settings:
     @classmethod
     def of(cls, given: dict[str, Any]) -> Settings:
         for name in ("input", "model", "output", "report", "work_dir", "where"):
-            if given[name] == "":
+            if "" in (given[name] if name == "where" else [given[name]]):
                 raise InvalidValueError(f"{flag(name)} is empty. Is a variable in the command unset?")
         if math.isnan(given.get("max_unseen") or 0):
             raise InvalidValueError("--max-unseen must be a share from 0 to 1, not NaN.")

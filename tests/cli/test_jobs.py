@@ -162,6 +162,7 @@ def test_an_error_in_a_task_is_one_line_and_leaves_nothing(each_cli):
         (f"fit in.parquet --model n {STRICT} --format orc", "needs --engine spark"),
         (f"fit in.parquet --model n {STRICT} --output out --partition-by day", "no column 'day'"),
         (f"fit in.parquet --model '' {STRICT}", "--model is empty"),
+        (f"fit in.parquet --model n {STRICT} --engine spark --where 't > 1' --where ''", "--where is empty"),
         (f"fit none.parquet --model n {STRICT}", "no file or folder 'none.parquet'"),
         (f"fit in.parquet --model m {STRICT}", "Pass --overwrite"),
         (f"fit in.parquet --model m/tables {STRICT} --overwrite", "and no model"),

@@ -47,7 +47,9 @@ class SparkEngine(Engine):
             except AnalysisException as error:
                 cause = str(error).splitlines()[0]
                 raise InvalidValueError(f"There is no file or folder {shown!r}, and as a table: {cause}") from error
-        return frame.where(self.settings.where) if self.settings.where else frame
+        for condition in self.settings.where:
+            frame = frame.where(condition)
+        return frame
 
     def some_text(self, frame: Any, name: str) -> list[str | None]:
         is_text = isinstance(frame.schema[name].dataType, T.StringType)
