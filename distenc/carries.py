@@ -15,8 +15,9 @@ import pyarrow as pa
 
 from distenc import kernels
 from distenc.formulas import pooled
+from distenc.kernels.arrays import Codes, Floats
 from distenc.keys import Key
-from distenc.statistics import Codes, Floats, Statistics, factorize, unite
+from distenc.statistics import Statistics, factorize, unite
 
 
 @dataclass(frozen=True)

@@ -16,11 +16,12 @@ from distenc import errors, parameters
 from distenc.backends import backend_for
 from distenc.encoders import Columns, MeanEncoder, TargetType
 from distenc.errors import InvalidValueError
+from distenc.kernels.arrays import Codes, Floats
 from distenc.keys import Key
 from distenc.recipe import Recipe
 from distenc.regression import Regression
 from distenc.sampling import Sample, members_of
-from distenc.statistics import Codes, Floats, factorize
+from distenc.statistics import factorize
 
 MOST_COLUMNS = 200
 MOST_CROSSES = 200

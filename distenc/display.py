@@ -10,6 +10,7 @@ import numpy as np
 from distenc import bins, stored
 from distenc.fitting import FittedKey
 from distenc.formulas import Sums
+from distenc.kernels.arrays import Floats
 from distenc.model import Model
 from distenc.recipe import Recipe
 from distenc.smoothing import Sigmoid, shrunk
@@ -103,7 +104,7 @@ def plot(model: Model, position: int, channel: int, axes: Any) -> Any:
     return axes
 
 
-def _points(counts: np.typing.NDArray[np.float64]) -> np.typing.NDArray[np.int64]:
+def _points(counts: Floats) -> np.typing.NDArray[np.int64]:
     """All categories, or the largest and a sample of the rest: a sample alone would miss the few large ones."""
     ranked, half = np.argsort(-counts, kind="stable"), _MOST_POINTS // 2
     if len(ranked) <= _MOST_POINTS:

@@ -15,13 +15,14 @@ from distenc.auto import choose_smoothing
 from distenc.errors import InvalidValueError, NotFittedError
 from distenc.files import Place
 from distenc.formulas import Sums
+from distenc.kernels.arrays import Floats
 from distenc.labels import Moments
 from distenc.layout import Term
 from distenc.outputs import Rule, fitted_baseline
 from distenc.recipe import Recipe
 from distenc.smoothing import Sigmoid
 from distenc.spans import Span
-from distenc.statistics import Floats, Statistics
+from distenc.statistics import Statistics
 from distenc.stored import Table
 from distenc.targets import Target, merged
 

@@ -14,6 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from distenc import kernels
+from distenc.kernels.arrays import Floats
 from distenc.kernels.pooling import SQUARES, WEIGHT, between, fade
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -82,7 +83,7 @@ def plus(first: Sequence[Any], second: Sequence[Any], operations: Operations = N
     return both
 
 
-def pooled(first: NDArray[np.float64], second: NDArray[np.float64]) -> NDArray[np.float64]:
+def pooled(first: Floats, second: Floats) -> Floats:
     """The sums of two groups of rows together, by category, channel and field."""
     both = first.copy()
     kernels.add_sums(np.arange(len(both), dtype=np.int32), np.ascontiguousarray(second), both)

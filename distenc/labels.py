@@ -12,9 +12,10 @@ from numpy.typing import NDArray
 
 from distenc import kernels
 from distenc.formulas import Sums, pooled
+from distenc.kernels.arrays import Codes, Floats
 from distenc.kernels.pooling import COUNT
 from distenc.recipe import Recipe
-from distenc.statistics import Codes, Factorized, Floats, Statistics, factorize
+from distenc.statistics import Factorized, Statistics, factorize
 from distenc.timing import Ticks, Timing
 
 

@@ -13,8 +13,9 @@ from numpy.typing import NDArray
 
 from distenc import keys
 from distenc.bins import Member
+from distenc.kernels.arrays import Floats
 from distenc.keys import Key
-from distenc.statistics import Floats, Statistics
+from distenc.statistics import Statistics
 from distenc.stored import Stored
 
 

@@ -12,10 +12,11 @@ import numpy as np
 from distenc import kernels
 from distenc.auto import choose_smoothing
 from distenc.formulas import Sums
+from distenc.kernels.arrays import Codes, Floats
 from distenc.kernels.pooling import AGELESS
 from distenc.labels import Labels, Moments
 from distenc.smoothing import shrunk
-from distenc.statistics import Codes, Floats, Statistics
+from distenc.statistics import Statistics
 
 #: This share of the rows is seen but not judged. Its means are noisy, and any cross would seem to mend them.
 _WARM_UP = 0.25

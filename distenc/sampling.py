@@ -20,9 +20,9 @@ from numpy.typing import NDArray
 
 from distenc.bins import Member
 from distenc.formulas import NUMPY, Operations
+from distenc.kernels.arrays import Floats
 from distenc.keys import Key
 from distenc.recipe import Recipe
-from distenc.statistics import Floats
 
 SEED = 0x5A3F1E
 

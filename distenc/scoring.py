@@ -12,11 +12,12 @@ import numpy as np
 
 from distenc import errors
 from distenc.formulas import NUMPY, Operations, Sums
+from distenc.kernels.arrays import Floats
 from distenc.layout import Term
 from distenc.lookup import Fallback, Lookup, Refusal
 from distenc.outputs import Rule
 from distenc.recipe import Recipe, label
-from distenc.statistics import Floats, Statistics, channels_of
+from distenc.statistics import Statistics, channels_of
 
 
 @dataclass(frozen=True)

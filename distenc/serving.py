@@ -18,10 +18,10 @@ import pyarrow as pa
 from distenc import bins, errors, keys, plain, schema
 from distenc.bins import Binned, Member
 from distenc.errors import InexactKeyError, InvalidTypeError, InvalidValueError
+from distenc.kernels.arrays import Floats
 from distenc.lookup import Lookup, Refusal
 from distenc.outputs import finish
 from distenc.recipe import Recipe
-from distenc.statistics import Floats
 
 #: The name of a value's category type, and the value in its plain form. A missing value has neither.
 Read = tuple[str | None, Any]

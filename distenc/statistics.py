@@ -12,11 +12,10 @@ from numpy.typing import NDArray
 
 from distenc import kernels, keys
 from distenc.formulas import Sums
+from distenc.kernels.arrays import Codes, Floats
 from distenc.kernels.pooling import COUNT
 from distenc.keys import Key
 
-Floats = NDArray[np.float64]
-Codes = NDArray[np.int32]
 #: Each row's code, the categories that the codes stand for, and their number.
 Factorized = tuple[Codes, tuple[pa.Array, ...], int]
 

@@ -12,8 +12,9 @@ import pyarrow as pa
 
 from distenc import errors, keys, plain
 from distenc.files import Place
+from distenc.kernels.arrays import Floats
 from distenc.kernels.pooling import FIELDS
-from distenc.statistics import Floats, Statistics
+from distenc.statistics import Statistics
 
 if TYPE_CHECKING:
     from distenc.lookup import Lookup

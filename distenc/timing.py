@@ -20,6 +20,7 @@ from numpy.typing import NDArray
 from distenc import keys, parameters, plain
 from distenc.errors import InvalidTypeError, InvalidValueError
 from distenc.formulas import NUMPY, Operations
+from distenc.kernels.arrays import Floats
 from distenc.kernels.pooling import ERA_LENGTH
 
 #: A number, or a duration in the form "7d".
@@ -127,7 +128,7 @@ class Timing:
             return times + delay
         return operations.where(times > _LATEST - delay, _LATEST - delay, times) + delay
 
-    def growth(self, times: Ticks) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    def growth(self, times: Ticks) -> tuple[Floats, Floats]:
         """``2 ** (times / half_life)``, as an era and a factor within it. `kernels.pooling` says why."""
         half_life = _in_ticks(self.half_life or 0)
         era = half_life * ERA_LENGTH

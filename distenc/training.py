@@ -17,6 +17,7 @@ import numpy as np
 from distenc import errors, kernels
 from distenc.fitting import Fitting
 from distenc.formulas import NUMPY, Operations, Sums
+from distenc.kernels.arrays import Floats
 from distenc.keys import Key
 from distenc.layout import Term
 from distenc.lookup import Lookup, Refusal, StoredLookup
@@ -25,7 +26,7 @@ from distenc.outputs import Baseline, Rule, baseline_of, visible_parts
 from distenc.recipe import Recipe, label
 from distenc.schemes import Folded
 from distenc.scoring import as_columns
-from distenc.statistics import Floats, Statistics, channels_of, group
+from distenc.statistics import Statistics, channels_of, group
 from distenc.stored import Stored, Table
 
 #: The name under which a backend offers each row's fold, as if it were a column.

@@ -11,7 +11,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from distenc.kernels import buffers, probing
-from distenc.kernels.probing import Codes
+from distenc.kernels.arrays import Codes
 
 Column: TypeAlias = pa.Array | pa.ChunkedArray
 

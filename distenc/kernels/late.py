@@ -8,9 +8,9 @@ import numpy as np
 from numpy import uint64
 from numpy.typing import NDArray
 
+from distenc.kernels.arrays import Codes
 from distenc.kernels.compiler import kernel
 from distenc.kernels.probing import translate
-from distenc.kernels.sums import Codes
 
 
 @kernel

@@ -15,7 +15,8 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+
+from distenc.kernels.arrays import Floats
 
 #: Labelled rows; their labels, weighted; their weights; their weighted squared deviations from their own mean; the era.
 FIELDS = ("count", "sum", "weight", "squares", "era")
@@ -24,7 +25,7 @@ COUNT, SUM, WEIGHT, SQUARES, ERA = range(5)
 ERA_LENGTH = 64
 
 #: Each row's era, and the inverse of its growth.
-Ages = tuple[NDArray[np.float64], NDArray[np.float64]]
+Ages = tuple[Floats, Floats]
 #: Those of rows whose labels do not fade.
 AGELESS: Ages = np.empty(0), np.empty(0)
 

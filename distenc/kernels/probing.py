@@ -17,11 +17,11 @@ import numpy as np
 from numpy import int64, uint32, uint64
 from numpy.typing import NDArray
 
+from distenc.kernels.arrays import Codes
 from distenc.kernels.compiler import inline, kernel, load_word, prefetch
 
 Words = NDArray[np.uint64]
 Bytes = NDArray[np.uint8]
-Codes = NDArray[np.int32]
 
 #: How `encode_words` reads a word. NaN is null among floats, and zero is null among pairs of codes.
 INTEGERS, FLOATS, PAIRS = range(3)

@@ -15,9 +15,10 @@ import numpy as np
 from numpy import uint32, uint64
 from numpy.typing import NDArray
 
+from distenc.kernels.arrays import Codes, Floats
 from distenc.kernels.compiler import add_label, inline, kernel, prefetch
 from distenc.kernels.pooling import COUNT, ERA, SQUARES, SUM, WEIGHT, Ages
-from distenc.kernels.sums import Codes, Floats, faded, gain
+from distenc.kernels.sums import faded, gain
 
 _AHEAD = 16  # rows
 _SAMPLED_ROWS = 256

@@ -8,11 +8,9 @@ import numpy as np
 from numpy import uint32, uint64
 from numpy.typing import NDArray
 
+from distenc.kernels.arrays import Codes, Floats
 from distenc.kernels.compiler import inline, kernel
 from distenc.kernels.pooling import COUNT, ERA, SQUARES, SUM, WEIGHT, between, fade
-
-Codes = NDArray[np.int32]
-Floats = NDArray[np.float64]
 
 _between = inline(between)
 _FADED = fade(np.arange(18.0))  # the last is 0

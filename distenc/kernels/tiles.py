@@ -13,9 +13,9 @@ from numpy import uint64
 from numpy.lib.stride_tricks import as_strided
 from numpy.typing import NDArray
 
+from distenc.kernels.arrays import Floats
 from distenc.kernels.compiler import add_label, inline, kernel, prefetch
 from distenc.kernels.running import new_running, sums_of
-from distenc.kernels.sums import Floats
 
 _AHEAD = 8  # rows
 _SAMPLED_ROWS = 500

@@ -23,9 +23,10 @@ from distenc.backends.dask.exchange import exchange
 from distenc.backends.dask.graph import Graph, Task, groups
 from distenc.backends.dask.large import LargeKeys, within
 from distenc.carries import Run, settled
+from distenc.kernels.arrays import Floats
 from distenc.labels import Moments
 from distenc.recipe import Recipe
-from distenc.statistics import Floats, Statistics
+from distenc.statistics import Statistics
 from distenc.training import scanned_keys
 
 #: By a key's position.

@@ -16,8 +16,8 @@ from distenc import kernels
 from distenc.backends.local.tiles import WIDTH
 from distenc.fitting import Fitting
 from distenc.formulas import Sums
+from distenc.kernels.arrays import Floats
 from distenc.smoothing import shrunk
-from distenc.statistics import Floats
 
 #: A value takes a quarter of the room of a running sum, so a lookup can be that much wider.
 _LOOKUP_WIDTH = 4 * WIDTH

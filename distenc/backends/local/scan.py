@@ -17,12 +17,13 @@ from distenc.backends.local.terms import TILE, Terms
 from distenc.backends.local.timeline import Timeline
 from distenc.errors import InvalidValueError
 from distenc.formulas import Sums, pooled
+from distenc.kernels.arrays import Codes, Floats
 from distenc.kernels.pooling import AGELESS, SQUARES, Ages
 from distenc.keys import Key
 from distenc.layout import Term
 from distenc.outputs import Baseline, Rule, baseline_of, visible_parts
 from distenc.recipe import Recipe, label
-from distenc.statistics import Codes, Floats, Statistics, index_for
+from distenc.statistics import Statistics, index_for
 from distenc.stored import Table
 from distenc.training import OrderedRules, overrides_missing, scanned_keys, training_values
 

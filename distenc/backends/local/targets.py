@@ -11,9 +11,9 @@ import pyarrow.compute as pc
 
 from distenc import errors, keys, schema
 from distenc.errors import InvalidTypeError, InvalidValueError
+from distenc.kernels.arrays import Floats
 from distenc.labels import Labels
 from distenc.recipe import Recipe
-from distenc.statistics import Floats
 from distenc.targets import Target, class_name, class_value
 
 _FIRST_ROWS = 10_000

@@ -12,10 +12,10 @@ from distenc import kernels
 from distenc.arrivals import Arrivals
 from distenc.backends.local.order import Order, sequence_of
 from distenc.backends.local.rows import Rows
+from distenc.kernels.arrays import Codes
 from distenc.kernels.pooling import AGELESS, Ages
 from distenc.labels import Labels
 from distenc.recipe import Recipe
-from distenc.statistics import Codes
 from distenc.timing import Ticks
 
 

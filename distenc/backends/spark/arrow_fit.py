@@ -31,6 +31,7 @@ from distenc.backends.spark.slots import Slots
 from distenc.files import Place
 from distenc.fitting import Fitting
 from distenc.hashing import hash_columns
+from distenc.kernels.arrays import Floats
 from distenc.labels import Labels, Moments
 from distenc.model import Model
 from distenc.recipe import Recipe
@@ -251,5 +252,5 @@ def _firsts(codes: NDArray[np.int32]) -> NDArray[np.int64]:
     return np.flatnonzero(np.diff(np.maximum.accumulate(codes), prepend=0))
 
 
-def _with_sums(cells: pa.Table, new: NDArray[np.float64]) -> pa.Table:
+def _with_sums(cells: pa.Table, new: Floats) -> pa.Table:
     return _with(cells, stored.sum_columns(new))
