@@ -9,6 +9,7 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from itertools import product
 from typing import Any
 
@@ -98,14 +99,18 @@ def default_driver() -> None:
     Then as many as are joined on their hash. Then with four targets, just within the limit and far past it.
     """
     for categories, count in ((1_990_000, 1), (MOST_HASHED, 1), (1_140_000, 4), (1_990_000, 4)):
-        targets = workloads.CLICKS_TARGETS[:count]
-        with on_spark.session() as spark, watching() as watch:  # a session keeps its broadcasts
-            key = F.lpad(F.col("id").cast("string"), 39, "0").alias("k")
-            frame = spark.range(categories).select(key, *(F.lit(1).alias(name) for name in targets))
-            encoder = distenc.MeanEncoder(["k"], targets, unseen="null").fit(frame)
-            assert encoder.transform(frame).agg(F.sum(encoder.output_columns[-1])).collect()[0][0] == categories
-        way = "joined from files" if encoder._fitted().has_stored_keys else "broadcast"
-        print(f"{categories:,} categories of {count} targets were {way} in {watch.seconds:.0f} s", flush=True)
+        print(_in_other_process(partial(_on_default_driver, categories, count)), flush=True)
+
+
+def _on_default_driver(categories: int, count: int) -> str:
+    targets = workloads.CLICKS_TARGETS[:count]
+    with on_spark.session() as spark, watching() as watch:
+        key = F.lpad(F.col("id").cast("string"), 39, "0").alias("k")
+        frame = spark.range(categories).select(key, *(F.lit(1).alias(name) for name in targets))
+        encoder = distenc.MeanEncoder(["k"], targets, unseen="null").fit(frame)
+        assert encoder.transform(frame).agg(F.sum(encoder.output_columns[-1])).collect()[0][0] == categories
+    way = "joined from files" if encoder._fitted().has_stored_keys else "broadcast"
+    return f"{categories:,} categories of {count} targets were {way} in {watch.seconds:.0f} s"
 
 
 def tenfold_on_dask() -> None:
@@ -177,7 +182,7 @@ def many_partitions() -> None:
         print(f"| {partitions} | {call.seconds:.1f} | {plan.seconds:.1f} | {run.seconds:.1f} | {tasks} |", flush=True)
 
 
-def _in_other_process(generate: Callable[[], str]) -> str:
-    """So that generating a workload does not count toward the driver's memory."""
+def _in_other_process(job: Callable[[], str]) -> str:
+    """So that the job's memory is freed. A JVM outlives its Spark session, and keeps some of that session's tables."""
     with ProcessPoolExecutor(1) as pool:
-        return pool.submit(generate).result()
+        return pool.submit(job).result()
