@@ -67,7 +67,8 @@ def bad_weight(column: str) -> str:
 def early_label(label_time: object, order: str) -> str:
     return (
         f"The label_time column {label_time!r} is before the order column {order!r} in some row. A label cannot be "
-        "known before its row's time. Correct it, or set it to null to leave that label out."
+        "known before its row's time, and a date is its midnight. Correct it, or set it to null to leave that "
+        "label out."
     )
 
 

@@ -85,7 +85,8 @@ class Fitting:
                 latest = spans.shown(self.recipe.scheme, self.span, 1)
                 raise InvalidValueError(
                     f"No label in the target {target.name!r} is known yet at {latest}, the latest row, so there is "
-                    "nothing to score with. Check label_delay or label_time, or add the rows with partial_fit."
+                    "nothing to score with. Fit on a longer history, or check label_delay or label_time. In Python, "
+                    "partial_fit accepts such rows."
                 )
             if not sums.weight:
                 lack = f" and a weight above zero in {self.recipe.weight!r}" if sums.count else ""
@@ -95,11 +96,13 @@ class Fitting:
                 )
 
     def check_scores(self) -> None:
-        for (target, _), prior in zip(self.recipe.layout.channels, self.priors, strict=True):
+        by_channel = zip(self.recipe.layout.channels, self.priors, self.waiting_counts, strict=True)
+        for (target, _), prior, waiting in by_channel:
             if math.isnan(prior):
+                advice = "Its labels are not known yet: add later rows" if waiting else "Add one that has"
                 raise NotFittedError(
                     f"No batch so far had a label to score with in the target {target.name!r}, so there is no prior. "
-                    "Add one that has, then score."
+                    f"{advice}, then score."
                 )
 
     def warn_of_light_weights(self) -> None:

@@ -153,6 +153,14 @@ def test_batches_get_the_values_of_one_backfill(engine, monkeypatch, tmp_path, t
     assert_close(Pandas().score(encoder, train), oracle.scoring_values(encoder, train, train))
 
 
+def test_no_scoring_while_all_labels_wait():
+    rows = pd.DataFrame({"k": ["a"], "t": [0], "y": [1]})
+    encoder = CatBoostEncoder(["k"], "y", order_by="t", label_delay=2).partial_fit(rows)
+    with pytest.raises(distenc.DistencError, match="not known yet: add later rows"):
+        encoder.transform(rows)
+    assert encoder.partial_fit(rows.assign(t=3, y=0)).transform(rows)["k_te"].tolist() == [1]
+
+
 def test_labels_wait_through_a_batch_without_rows(library):
     rows, encoder = (
         pa.table({"k": ["a"] * 2, "t": [0, 3], "y": [1, 0]}),
