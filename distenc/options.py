@@ -25,14 +25,14 @@ current = Options()
 
 @dataclass
 class _Restore(AbstractContextManager[None]):
-    previous: Options
+    _previous: Options
 
     def __enter__(self) -> None:
         return None
 
     def __exit__(self, *_: object) -> None:
         global current
-        current = self.previous
+        current = self._previous
 
 
 def set_options(
