@@ -42,12 +42,26 @@ def nightly(**given):
     return distenc.CatBoostEncoder(keys, "arr_delay", order_by="time_hour", prior="visible", smoothing=20, **given)
 
 
-@pytest.mark.parametrize("given", [{}, {"label_delay": "36h", "half_life": "30d"}])
-def test_a_year_of_daily_batches_equals_one_backfill(flights, given):
-    encoder, days = nightly(**given), flights.groupby(flights["time_hour"].dt.date)
+def test_a_year_of_daily_batches_equals_one_backfill(flights):
+    encoder, days = nightly(), flights.groupby(flights["time_hour"].dt.date)
     daily = pd.concat(encoder.partial_fit_transform(rows, date) for date, rows in days)
     assert len(encoder.batches_) == 366  # the last evening is in the next year, in UTC
-    assert_close(daily[encoder.output_columns], nightly(**given).fit_transform(flights)[encoder.output_columns])
+    assert_close(daily[encoder.output_columns], nightly().fit_transform(flights)[encoder.output_columns])
+
+
+@pytest.mark.slow
+def test_a_year_of_daily_updates_with_late_and_fading_labels_equals_one_backfill(flights, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    flags = ["--config", JOBS / "daily.toml", "--label-delay", "36h", "--half-life", "30d"]
+    dates = flights["time_hour"].dt.strftime("%F").clip(lower="2013-01-03")  # by when some labels are known
+    for number, (date, rows) in enumerate(flights.groupby(dates)):
+        write(f"{date}.parquet", rows.reset_index(drop=True))
+        command = ["update", "--batch-id", date, "--max-unseen", "1"] if number else ["fit"]
+        main([*command, f"{date}.parquet", "--output", f"train/day={date}", *flags])
+    assert len(distenc.load("model").batches_) == 363
+    encoder = nightly(label_delay="36h", half_life="30d")
+    backfill = encoder.fit_transform(flights).sort_values("id")[encoder.output_columns]
+    assert_close(read("train", "id").to_pandas()[encoder.output_columns], backfill)
 
 
 @pytest.mark.cluster
