@@ -16,6 +16,7 @@ _STYLES = {
     "Arrival ignored, offline": "C1o--",
     "Arrival ignored, in service": "C1o-",
     "With label_time, offline and in service": "C0o-",
+    "With label_time, updated nightly": "C0o:",
 }
 
 
@@ -24,7 +25,7 @@ def compare() -> None:
     flights["departs"] = pd.to_datetime(flights["time_hour"]) + pd.to_timedelta(flights["minute"], "min")
     flights["lands"] = flights["departs"] + pd.to_timedelta(flights["dep_delay"] + flights["air_time"] + 15, "min")
     losses = {half_life or "none": _losses(flights, half_life) for half_life in _HALF_LIVES}
-    print(f"| Half-life | {' | '.join(_STYLES)} |\n|---|--:|--:|--:|")
+    print(f"| Half-life | {' | '.join(_STYLES)} |\n|---|{'--:|' * len(_STYLES)}")
     for half_life, own in losses.items():
         print(f"| {half_life} | {' | '.join(f'{value:.2f}' for value in own)} |")
 
@@ -40,20 +41,34 @@ def compare() -> None:
 
 def _losses(flights: pd.DataFrame, half_life: str | None) -> list[float]:
     """In service a flight can only get the values of labels that have arrived, whatever the learner was trained on."""
-
-    def encoded(label_time: str | None) -> pd.DataFrame:
-        encoder = distenc.CatBoostEncoder(
-            _KEYS,
-            "arr_delay",
-            order_by="departs",
-            label_time=label_time,
-            half_life=half_life,
-            prior="visible",
-            smoothing=10,
-        )
-        return encoder.fit_transform(flights)[encoder.output_columns]
-
-    hasty, patient, is_test = encoded(None), encoded("lands"), flights["month"] > 10
+    is_test = flights["month"] > 10
+    hasty, patient = (_outputs(_encoder(known, half_life).fit_transform(flights)) for known in (None, "lands"))
+    nightly = _nightly(_encoder("lands", half_life).fit(flights[~is_test]), flights[is_test])
     train, test = (Table(flights[rows], _KEYS, "arr_delay") for rows in (~is_test, is_test))
-    pairs = [(hasty, hasty), (hasty, patient), (patient, patient)]
-    return [loss(test, with_lightgbm(train, trained[~is_test], served[is_test])) for trained, served in pairs]
+    pairs = [(hasty, hasty[is_test]), (hasty, patient[is_test]), (patient, patient[is_test]), (patient, nightly)]
+    return [loss(test, with_lightgbm(train, trained[~is_test], served)) for trained, served in pairs]
+
+
+def _nightly(encoder: distenc.CatBoostEncoder, flights: pd.DataFrame) -> pd.DataFrame:
+    """Each day is scored by the model of the night before, and then added to it."""
+    days = []
+    for _, rows in flights.groupby(["month", "day"]):
+        days.append(_outputs(encoder.transform(rows)))
+        encoder.partial_fit(rows)
+    return pd.concat(days).loc[flights.index]
+
+
+def _encoder(label_time: str | None, half_life: str | None) -> distenc.CatBoostEncoder:
+    return distenc.CatBoostEncoder(
+        _KEYS,
+        "arr_delay",
+        order_by="departs",
+        label_time=label_time,
+        half_life=half_life,
+        prior="visible",
+        smoothing=10,
+    )
+
+
+def _outputs(encoded: pd.DataFrame) -> pd.DataFrame:
+    return encoded[[f"{key}_te" for key in _KEYS]]
