@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
 
-.PHONY: demo test test-rest lint bench
+.PHONY: demo test test-all lint bench
 
 demo: $(VENV)/.demo
 	$(BIN)/python jobs/flights_demo.py
@@ -10,8 +10,8 @@ demo: $(VENV)/.demo
 test: $(VENV)/.test
 	$(BIN)/python -m pytest -n 2 --dist worksteal $(ARGS)
 
-test-rest: $(VENV)/.peers
-	$(MAKE) test ARGS="-m 'slow or cluster' $(ARGS)"
+test-all: $(VENV)/.peers
+	$(MAKE) test ARGS="-m '' $(ARGS)"
 
 lint: $(VENV)/.lint $(VENV)/.demo
 	$(BIN)/ruff check .

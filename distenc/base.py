@@ -5,13 +5,16 @@ from __future__ import annotations
 import copy
 import inspect
 import os
+import threading
+import weakref
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from datetime import date
 from typing import Any, TypeVar, cast
 
-from distenc import files, journal, merging, schema, storage
+from distenc import journal, merging, schema, spans, storage, warning_signs, work_folders
 from distenc.backends import Backend, backend_for
 from distenc.errors import InvalidTypeError, InvalidValueError, NotFittedError
 from distenc.model import Model
@@ -19,9 +22,13 @@ from distenc.partitions import dask_is_inferring_meta, pinned_by_dask, refuse_pa
 from distenc.reading import ReadsFit
 from distenc.recipe import Recipe
 from distenc.schemes import Ordered, Scheme
+from distenc.work_folders import WorkFolder
 
 Frame = TypeVar("Frame")
 Self = TypeVar("Self", bound="Encoder")
+
+#: Each encoder's lock. It is no attribute, so that encoders can be copied and pickled.
+_LOCKS: weakref.WeakKeyDictionary[Encoder, threading.RLock] = weakref.WeakKeyDictionary()
 
 
 class Encoder(ReadsFit, ABC):
@@ -56,11 +63,14 @@ class Encoder(ReadsFit, ABC):
         The encoder.
         """
         backend = backend_for(frame)
-        self._start_from(backend.aggregate(self._prepare(backend, training_values=False)))
+        with self._changing_fit():
+            self._start_from(backend.aggregate(self._prepare(backend, training_values=False)))
         return self
 
     def partial_fit(self: Self, frame: Any, batch_id: str | int | date | None = None) -> Self:
         """Add a batch of rows to the fit, without reading the earlier ones. The first batch needs no fit before it.
+
+        Threads may call it at once. They take turns.
 
         Parameters
         ----------
@@ -73,11 +83,11 @@ class Encoder(ReadsFit, ABC):
         -------
         The encoder.
         """
-        history, backend, checked = self._model, backend_for(frame), journal.checked_id(batch_id)
-        if not (history and history.journal.find(checked)):
-            batch = backend.aggregate(self._prepare(backend, training_values=False, partial=True))
-            self._add(merging.merged(history, batch, backend.work_folder) if history else batch, checked)
-        self._is_incremental = True
+        backend, checked = backend_for(frame), journal.checked_id(batch_id)
+        with self._changing_fit():
+            if not (self._model and self._model.journal.find(checked)):
+                self._add(self._with_batch(backend, checked), checked)
+            self._is_incremental = True
         return self
 
     def merge(self: Self, other: Self) -> Self:
@@ -94,7 +104,7 @@ class Encoder(ReadsFit, ABC):
         if difference := first.recipe.difference(second.recipe):
             raise InvalidValueError(f"The encoders were fitted with different {difference}. Fit both alike.")
         both, result = first.journal.merged(second.journal), copy.copy(self)
-        model = merging.merged(first, second, lambda: files.work_folder(on_this_machine=True))
+        model = merging.merged(first, second, lambda: work_folders.new(on_this_machine=True))
         result._model, result._is_incremental = replace(model, journal=both), True
         result._seen = other._seen | self._seen
         return result
@@ -121,12 +131,14 @@ class Encoder(ReadsFit, ABC):
         if dask_is_inferring_meta():
             return shape_of_result(frame, self._recipe())
         backend = backend_for(frame)
-        recipe = self._prepare(backend, training_values=True)
-        model, encoded = (
-            backend.scan(recipe, None) if isinstance(recipe.scheme, Ordered) else backend.look_up_cells(recipe)
-        )
-        self._start_from(model)
-        return cast(Frame, encoded)
+        with self._changing_fit() as new_folders:
+            recipe = self._prepare(backend, training_values=True)
+            if isinstance(recipe.scheme, Ordered):
+                model, encoded = backend.scan(recipe, None)
+            else:
+                model, encoded = backend.look_up_cells(recipe)
+            self._start_from(model)
+            return cast(Frame, backend.holding(encoded, new_folders))
 
     @pinned_by_dask
     def transform(self, frame: Frame, *, partition_info: object = None) -> Frame:
@@ -152,8 +164,9 @@ class Encoder(ReadsFit, ABC):
         if dask_is_inferring_meta():
             return shape_of_result(frame, model.recipe)
         model.fitting.check_scores()
-        schema.check_scored_types(model, backend.type_of)
-        return cast(Frame, backend.look_up(model))
+        schema.check_scored_types(model, backend.type_of, backend.text_advice)
+        scored = backend.look_up(model)
+        return cast(Frame, backend.holding(scored, model.work_folders))
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the fitted encoder to a folder, as its next version. `distenc.load` reads it.
@@ -166,11 +179,12 @@ class Encoder(ReadsFit, ABC):
         path : str or path
             A local path or any fsspec URL.
         """
-        model, folder = self._fitted(), storage.Folder.of(path)
-        after = folder.newest()
-        if self._is_incremental:
-            after = min(after, self._seen.get(folder.place.url, after))
-        self._seen = self._seen | {folder.place.url: folder.save(model, after)}
+        with self._lock:
+            model, folder = self._fitted(), storage.Folder.of(path)
+            after = folder.newest()
+            if self._is_incremental:
+                after = min(after, self._seen.get(folder.place.url, after))
+            self._seen = self._seen | {folder.place.url: folder.save(model, after)}
 
     @property
     def output_columns(self) -> list[str]:
@@ -187,6 +201,16 @@ class Encoder(ReadsFit, ABC):
         changed = (f"{name}={value}" for name, value in given if value != repr(defaults[name].default))
         return f"{type(self).__name__}({', '.join(changed)})"
 
+    def __copy__(self: Self) -> Self:
+        other = object.__new__(type(self))
+        vars(other).update(vars(self))
+        return other
+
+    def __getstate__(self) -> dict[str, Any]:
+        if self._model:
+            work_folders.hold_until_exit(self._model.work_folders)
+        return vars(self)
+
     def __dask_tokenize__(self) -> str:
         return self._model.token if self._model else repr(self)
 
@@ -197,18 +221,44 @@ class Encoder(ReadsFit, ABC):
     def _recipe(self) -> Recipe:
         return Recipe.of(vars(self), self._scheme())
 
+    @property
+    def _lock(self) -> threading.RLock:
+        return _LOCKS.setdefault(self, threading.RLock())
+
+    @contextmanager
+    def _changing_fit(self) -> Iterator[set[WorkFolder]]:
+        """Let one thread at a time read and replace the fit. Gives the set of the work folders that it makes."""
+        with self._lock, work_folders.recording() as new_folders:
+            yield new_folders
+        work_folders.sweep()
+
     def _start_from(self, model: Model) -> None:
         model.fitting.check_labelled()
         model.fitting.warn_of_light_weights()
-        self._model, self._seen, self._is_incremental = model, {}, False
+        self._model = replace(model, journal=_first_journal(model, None))
+        self._seen, self._is_incremental = {}, False
+
+    def _with_batch(self, backend: Backend, batch_id: journal.BatchId | None) -> Model:
+        """The model of any earlier rows and of the backend's."""
+        history = self._model
+        batch = backend.aggregate(self._prepare(backend, training_values=False, partial=True))
+        if history is None:
+            return batch
+        if history.journal.may_hold_rows_of(batch_id):
+            scheme = history.recipe.scheme
+            if not (scheme.has_clock and spans.is_later(scheme, history.fitting.span, batch.fitting.span)):
+                raise journal.counted_twice(batch_id)
+        return merging.merged(history, batch, backend.work_folder)
 
     def _add(self, model: Model, batch_id: journal.BatchId | None) -> None:
+        """Take the model that has one more batch than the present one."""
         model.fitting.warn_of_light_weights()
-        self._model = replace(model, journal=journal.extended(self._model.journal if self._model else None, batch_id))
+        extended = journal.extended(self._model.journal, batch_id) if self._model else _first_journal(model, batch_id)
+        self._model = replace(model, journal=extended)
         self._is_incremental = True
 
     def _prepare(self, backend: Backend, *, training_values: bool, partial: bool = False) -> Recipe:
-        """Make every check that needs no rows. Only then read the targets' classes."""
+        """Make every check that needs no rows. Only then read the targets' classes, and look for warning signs."""
         recipe, history = self._recipe(), self._model if partial else None
         if history and (difference := history.recipe.difference(recipe)):
             raise InvalidValueError(
@@ -219,7 +269,7 @@ class Encoder(ReadsFit, ABC):
             schema.check_free(backend.names, recipe.outputs, ignore_case=backend.ignores_case)
         schema.check_fitted_types(recipe, backend.type_of)
         if history:
-            schema.check_scored_types(history, backend.type_of)
+            schema.check_scored_types(history, backend.type_of, backend.text_advice)
         backend.check(recipe, training_values=training_values)
         found = [backend.classes(target, recipe.timing) for target in recipe.targets]
         if history:
@@ -227,4 +277,18 @@ class Encoder(ReadsFit, ABC):
         recipe = recipe.with_classes(found, earlier=partial)
         if training_values and any(target.is_multiclass for target in recipe.targets):
             schema.check_free(backend.names, recipe.outputs, ignore_case=backend.ignores_case)
+        if training_values:
+            warning_signs.check_keys(recipe)
+        for name in warning_signs.text_order_columns(recipe):
+            warning_signs.check_text_order(name, backend.some_text(name), backend.text_advice)
+        if recipe.timing.label_time is not None:
+            warning_signs.check_dropped_labels(recipe, backend.count_dropped_labels(recipe))
         return recipe
+
+
+def _first_journal(model: Model, batch_id: journal.BatchId | None) -> journal.Journal:
+    """The journal of a model that has seen one frame."""
+    if batch_id is not None:
+        return journal.Journal((journal.Batch(batch_id, None),))
+    labels = model.fitting.moments.channels[0]
+    return journal.Journal(first_labels=(float(labels.count), float(labels.total)))

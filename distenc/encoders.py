@@ -8,11 +8,12 @@ from datetime import date, timedelta
 from typing import Any, Literal, cast
 
 from distenc import errors, journal, parameters, storage
-from distenc.backends import backend_for
+from distenc.backends import Backend, backend_for
 from distenc.base import Encoder, Frame
 from distenc.bins import Member
-from distenc.errors import InvalidValueError
+from distenc.errors import InvalidValueError, NotLaterError
 from distenc.keys import Key
+from distenc.model import Model
 from distenc.partitions import dask_is_inferring_meta, refuse_partition, shape_of_result
 from distenc.schemes import Folded, InSample, Ordered, Scheme, Shuffled
 from distenc.smoothing import Sigmoid
@@ -155,15 +156,24 @@ class CatBoostEncoder(Encoder):
         refuse_partition(partition_info, "partial_fit_transform")
         if dask_is_inferring_meta():
             return shape_of_result(frame, self._recipe())
-        history, backend, checked = self._model, backend_for(frame), journal.checked_id(batch_id)
+        backend, checked = backend_for(frame), journal.checked_id(batch_id)
         if not self._scheme().has_clock:
             raise InvalidValueError(
                 "Training values can only continue from earlier batches in a real order. Give order_by a time or "
                 "another rising column: neither the row order nor Shuffled tells which batch is later."
             )
-        if history and history.journal.find(checked):
+        with self._changing_fit() as new_folders:
+            history = self._model
+            model, encoded = self._continue_scan(backend, checked)
+            self._add(model, checked)
+            return cast(Frame, backend.holding(encoded, new_folders | (history.work_folders if history else set())))
+
+    def _continue_scan(self, backend: Backend, batch_id: journal.BatchId | None) -> tuple[Model, Any]:
+        """The model after a batch, and the batch's training values."""
+        history = self._model
+        if history and history.journal.find(batch_id):
             raise InvalidValueError(
-                f"The encoder holds the batch {checked!r} already, so its rows would see their own labels. "
+                f"The encoder holds the batch {batch_id!r} already, so its rows would see their own labels. "
                 "To get its training values again, load a version from before it."
             )
         recipe = self._prepare(backend, training_values=True, partial=True)
@@ -172,9 +182,12 @@ class CatBoostEncoder(Encoder):
                 "With prior='mean' or smoothing='auto', every label moves every value, so batches do not get the "
                 "values of one backfill. For that, take a number or 'visible' as the prior, and a fixed smoothing."
             )
-        model, encoded = backend.scan(recipe, history)
-        self._add(model, checked)
-        return cast(Frame, encoded)
+        try:
+            return backend.scan(recipe, history)
+        except NotLaterError as error:
+            if history and history.journal.may_hold_rows_of(batch_id):
+                raise journal.counted_twice(batch_id) from error
+            raise
 
     def _scheme(self) -> Scheme:
         timing = Timing.of(self.label_delay, self.label_time, self.half_life)
@@ -317,7 +330,11 @@ def load(path: str | os.PathLike[str], *, version: int | None = None) -> CatBoos
     >>> distenc.load("memory://models/example")
     MeanEncoder(columns=['k'], target='y')
     """
-    folder = storage.Folder.of(path)
+    return load_from(storage.Folder.of(path), version)
+
+
+def load_from(folder: storage.Folder, version: int | None = None) -> CatBoostEncoder | TargetEncoder | MeanEncoder:
+    """The encoder whose parameters and fit are those of a saved version, by default the newest."""
     version, newest = folder.choose(version)
     model = folder.load(version)
     shared, scheme = model.recipe.parameters, model.recipe.scheme

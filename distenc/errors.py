@@ -27,6 +27,10 @@ class MissingColumnError(InvalidValueError, KeyError):
     __str__ = Exception.__str__  # KeyError would put the message in quotes
 
 
+class NotLaterError(InvalidValueError):
+    """A batch that is to get training values starts no later than the model's latest row."""
+
+
 class NotFittedError(InvalidValueError, AttributeError):
     """The encoder has not been fitted."""
 

@@ -1,22 +1,25 @@
-"""Places in any fsspec store, and the folders in which engines keep large tables."""
+"""Places in any fsspec store, and the few operations on them that must be safe on all stores."""
 
 from __future__ import annotations
 
-import atexit
 import errno
+import inspect
 import os
-import tempfile
+import re
 import uuid
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
-from contextvars import ContextVar
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from typing import Any
 
-from distenc import options
+from distenc import errors
 from distenc.errors import InvalidValueError
 
-_at_end: ContextVar[Callable[..., object]] = ContextVar("at_end", default=atexit.register)
+#: Stores in which a file appears only once it is whole.
+_ATOMIC_STORES = {"s3", "gs", "gcs", "abfs", "memory"}
+#: A scheme with one slash after it, which fsspec takes for a local folder. A single letter is a Windows drive.
+_ONE_SLASH = re.compile(r"([A-Za-z][A-Za-z0-9+-]+):(/(?!/).*)", re.DOTALL)
+#: The first botocore with which s3fs promises an exclusive create. It leaves the condition out without a word.
+_EXCLUSIVE_BOTOCORE = (1, 35, 21)
 
 
 @dataclass(frozen=True)
@@ -25,19 +28,29 @@ class Place:
 
     fs: Any
     path: str
-    #: The same place for Spark, which needs the scheme and the host as the user wrote them.
+    #: The same place with its scheme, and its host as the user wrote it.
     url: str
+    #: The `WorkFolder` that it lies in, if any, which is not deleted while this place is referred to.
+    owner: Any = field(default=None, compare=False, repr=False)
 
     @classmethod
     def of(cls, path: str | os.PathLike[str]) -> Place:
         from fsspec.core import url_to_fs
         from fsspec.implementations.local import LocalFileSystem
 
-        fs, inner = url_to_fs(os.fspath(path))
-        return cls(fs, inner, f"file://{inner}" if isinstance(fs, LocalFileSystem) else os.fspath(path).rstrip("/"))
+        url = _for_fsspec(os.fspath(path))
+        try:
+            fs, inner = url_to_fs(url)
+        except ValueError as error:
+            raise InvalidValueError(f"The path {url!r} cannot be used: {error}. Check its scheme.") from error
+        return cls(fs, inner, file_url(inner) if isinstance(fs, LocalFileSystem) else url.rstrip("/"))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy in a task owns nothing: only the process that made a work folder deletes it."""
+        return Place, (self.fs, self.path, self.url)
 
     def __truediv__(self, name: str) -> Place:
-        return Place(self.fs, f"{self.path}/{name}", f"{self.url}/{name}")
+        return replace(self, path=f"{self.path}/{name}", url=f"{self.url}/{name}")
 
     @property
     def name(self) -> str:
@@ -52,7 +65,7 @@ class Place:
         return Place.of(os.path.realpath(self.path)) if self.is_local else self
 
     def parents(self) -> list[Place]:
-        """Nearest first, up to the bucket or the root."""
+        """The folders above it, nearest first, up to the bucket or the root."""
         depth = self.path.count("/")
         return [Place(self.fs, self.path.rsplit("/", up)[0], self.url.rsplit("/", up)[0]) for up in range(1, depth + 1)]
 
@@ -84,9 +97,35 @@ class Place:
         content: bytes = self.fs.cat_file(self.path)
         return content
 
+    def first_bytes(self, count: int) -> bytes:
+        content: bytes = self.fs.cat_file(self.path, start=0, end=count)
+        return content
+
     def write(self, content: bytes) -> None:
         self.fs.makedirs(self.parents()[0].path or "/", exist_ok=True)
         self.fs.pipe_file(self.path, content)
+
+    def write_from_task(self, content: bytes) -> None:
+        """Write a file that another attempt of the same task may be writing too, or that may be read already.
+
+        An engine kills the slower of two attempts at any moment, so neither may write under the final name.
+        """
+        if self._protocols & _ATOMIC_STORES:
+            self.write(content)
+            return
+        draft = self.parents()[0] / f".{uuid.uuid4().hex}.draft"
+        draft.write(content)
+        try:
+            if self.is_local:
+                os.replace(draft.path, self.path)
+            elif self.exists():  # HDFS would delete it first, under any reader
+                draft.unlink()
+            else:
+                self.fs.mv(draft.path, self.path)
+        except OSError:
+            draft.unlink()
+            if not self.exists():
+                raise
 
     def copy_to(self, other: Place) -> None:
         self.fs.makedirs(other.parents()[0].path, exist_ok=True)
@@ -95,7 +134,7 @@ class Place:
     def create(self, content: bytes, *, draft: Place) -> None:
         """Write a file that does not exist yet, so that a reader meets all of it or nothing."""
         if not self.is_local:
-            self.fs.pipe_file(self.path, content, mode="create")
+            self._create_in_store(content)
             return
         draft.write(content)
         try:
@@ -110,8 +149,11 @@ class Place:
 
     def unlink(self) -> None:
         """Delete a file, if it is there."""
-        with suppress(FileNotFoundError):
+        try:
             self.fs.rm_file(self.path)
+        except OSError:  # for a missing file, HDFS raises EIO
+            if self.exists():
+                raise
 
     def remove(self) -> None:
         """Delete a folder. fsspec's `rm` would take the path for a pattern."""
@@ -122,41 +164,58 @@ class Place:
             with suppress(OSError):  # object stores have no folders
                 self.fs.rmdir(folder)
 
+    def remove_if_empty(self) -> None:
+        """Delete a folder that holds nothing. On HDFS, `rmdir` would delete whatever it holds."""
+        with suppress(OSError):
+            if not self.names():
+                self.fs.rmdir(self.path)
 
-def has_work_folder(*, on_this_machine: bool) -> bool:
-    return on_this_machine or options.current.work_dir is not None
+    @property
+    def _protocols(self) -> set[str]:
+        return {self.fs.protocol} if isinstance(self.fs.protocol, str) else set(self.fs.protocol)
+
+    def _create_in_store(self, content: bytes) -> None:
+        has_exclusive_mode = "mode" in inspect.signature(self.fs.pipe_file).parameters  # from fsspec 2024.12 on
+        if "s3" in self._protocols and not (has_exclusive_mode and _botocore_version() >= _EXCLUSIVE_BOTOCORE):
+            errors.warn(
+                f"This s3fs or botocore cannot create {self.url!r} exclusively, so two updates at once can lose a "
+                "batch. Install 's3fs>=2024.12' and 'botocore>=1.35.21', or run one writer at a time."
+            )
+        if has_exclusive_mode:
+            self.fs.pipe_file(self.path, content, mode="create")
+        elif self.exists():
+            raise FileExistsError(self.url)
+        else:
+            self.fs.pipe_file(self.path, content)
 
 
-def work_folder(*, on_this_machine: bool) -> Place:
-    """A new folder that the driver and the workers share. It is deleted when the process or the job ends."""
-    work_dir = options.current.work_dir
-    if not has_work_folder(on_this_machine=on_this_machine):
-        raise no_work_dir()
-    if work_dir is None:
-        folder = Place.of(tempfile.mkdtemp(prefix="distenc-"))
+def file_url(path: str) -> str:
+    """The URL of an absolute local path with forward slashes. One on a Windows drive becomes ``file:///C:/…``."""
+    return f"file://{path}" if path.startswith("/") else f"file:///{path}"
+
+
+def is_on_databricks() -> bool:
+    """Whether this process runs on Databricks, which mounts its storage at /Volumes and /dbfs."""
+    return "DATABRICKS_RUNTIME_VERSION" in os.environ
+
+
+def _for_fsspec(path: str) -> str:
+    """The same place in a form that fsspec understands. Hadoop and Databricks write some with a single slash."""
+    if is_on_databricks() and (in_dbfs := re.fullmatch(r"dbfs:/+(.*)", path, re.DOTALL)):
+        return f"/{in_dbfs[1]}" if in_dbfs[1].startswith("Volumes/") else f"/dbfs/{in_dbfs[1]}"
+    if not (parts := _ONE_SLASH.fullmatch(path)):
+        return path
+    scheme, rest = parts.groups()
+    if scheme in ("file", "hdfs"):  # these need no host
+        return f"{scheme}://{rest}"
+    if scheme == "dbfs":
+        cause = "can only be reached on Databricks. Run this there, or give a URL such as 's3://bucket/folder'"
     else:
-        folder = Place.of(work_dir) / f"distenc-{uuid.uuid4().hex}"
-    _at_end.get()(_remove, folder, os.getpid())
-    return folder
+        cause = f"has one slash after its scheme, as pathlib.Path leaves it. Write {f'{scheme}:/{rest}'!r}, as text"
+    raise InvalidValueError(f"The path {path!r} {cause}. For a local folder of this name, write {f'./{path}'!r}.")
 
 
-@contextmanager
-def own_work_folders() -> Iterator[None]:
-    """For a job, which keeps no lazy result, and may be one of many in a process."""
-    with ExitStack() as stack:
-        stack.callback(_at_end.reset, _at_end.set(stack.callback))
-        yield
+def _botocore_version() -> tuple[int, ...]:
+    import botocore
 
-
-def no_work_dir() -> InvalidValueError:
-    return InvalidValueError(
-        f"The keys have more categories than broadcast_rows={options.current.broadcast_rows:,} allows (for training "
-        "values in folds, each counts once in each fold), or too many late labels are waiting, so the cluster must "
-        "keep them in files. Call distenc.set_options(work_dir=...) with a folder or URL that the driver and all "
-        "workers can reach, or raise broadcast_rows."
-    )
-
-
-def _remove(folder: Place, owner: int) -> None:
-    if os.getpid() == owner:  # a forked child inherits the exit handlers
-        folder.remove()
+    return tuple(map(int, re.findall(r"\d+", botocore.__version__)))

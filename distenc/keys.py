@@ -95,6 +95,8 @@ def canonical(name: Member, column: pa.ChunkedArray) -> pa.ChunkedArray:
     target = key_type(name, column.type)
     if column.type in (target, pa.string(), pa.binary()) or is_view(column.type):
         return column
+    if pa.types.is_dictionary(column.type):
+        column = _without_excess_values(column)
     if pa.types.is_dictionary(column.type) and column.type.value_type == target:
         return column
     if pa.types.is_dictionary(column.type) and column.num_chunks:
@@ -109,11 +111,27 @@ def canonical(name: Member, column: pa.ChunkedArray) -> pa.ChunkedArray:
     return column.cast(target)
 
 
+def _without_excess_values(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    """A dictionary column in which no chunk has more values than rows. A slice of one keeps all the values."""
+    chunks = []
+    for chunk in column.chunks:
+        if len(chunk.dictionary) > len(chunk):
+            used = chunk.indices.dictionary_encode()
+            indices, values = used.indices.cast(chunk.indices.type), chunk.dictionary.take(used.dictionary)
+            chunk = pa.DictionaryArray.from_arrays(indices, values, ordered=column.type.ordered, safe=False)
+        chunks.append(chunk)
+    return pa.chunked_array(chunks, column.type)
+
+
 def decoded(column: pa.ChunkedArray) -> pa.ChunkedArray:
     """A column's values, also if it is a dictionary, in a layout that all of Arrow's functions take."""
     if is_view(column.type):
         return column.cast(category_type(column.type))
-    return column.cast(column.type.value_type) if pa.types.is_dictionary(column.type) else column
+    if not pa.types.is_dictionary(column.type):
+        return column
+    if column.type.value_type in (pa.string(), pa.binary()):  # 32-bit offsets end at 2 GiB
+        column = column.cast(pa.dictionary(column.type.index_type, category_type(column.type)))
+    return column.cast(column.type.value_type)
 
 
 def is_view(type_: pa.DataType) -> bool:
@@ -127,7 +145,20 @@ def floats(column: pa.ChunkedArray) -> pa.ChunkedArray:
 
 def is_missing(column: pa.ChunkedArray | pa.Array) -> np.typing.NDArray[np.bool_]:
     """Which values are null or NaN."""
-    return np.asarray(pc.is_null(column if is_view(column.type) else decoded(column), nan_is_null=True), bool)
+    if not pa.types.is_dictionary(column.type):
+        return np.asarray(pc.is_null(column, nan_is_null=True), bool)
+    missing = [np.empty(0, bool)]
+    for chunk in column.chunks if isinstance(column, pa.ChunkedArray) else [column]:
+        missing.append(_is_missing_by_index(chunk))
+    return np.concatenate(missing)
+
+
+def _is_missing_by_index(chunk: pa.DictionaryArray) -> np.typing.NDArray[np.bool_]:
+    """`is_missing` without decoding, which would take the room of every row's text."""
+    values = chunk.dictionary
+    if not (values.null_count or pa.types.is_floating(values.type)):
+        return np.asarray(chunk.indices.is_null(), bool)
+    return np.asarray(pc.is_null(values, nan_is_null=True).take(chunk.indices).fill_null(True), bool)
 
 
 def float_bits(fitted: pa.DataType, scored: pa.DataType) -> int | None:
@@ -146,17 +177,23 @@ def comparable(first: pa.DataType, second: pa.DataType) -> bool:
     return len(kinds) == 1 or "nulls" in kinds or kinds == {"integers", "floats"}
 
 
-def convert(name: Member, categories: pa.Array, target: pa.DataType) -> pa.Array:
-    """Fitted categories in a scored column's type. Those that it cannot hold become null."""
+def convert(name: Member, categories: pa.Array, target: pa.DataType, text_advice: str = "") -> pa.Array:
+    """Fitted categories in a scored column's type. Those that it cannot hold become null.
+
+    `text_advice` is the backend's, for the error if the column holds text.
+    """
     if categories.type == target:
         return categories
     if categories.null_count == len(categories):
         return pa.nulls(len(categories), target)
     if not comparable(categories.type, target):
         example = categories.drop_null()[0].as_py()
+        remedy = f"Read or cast it as {kind(categories.type)}."
+        if (kind(target), kind(categories.type)) == ("text", "booleans"):
+            remedy = "Make booleans of it by comparing it with 'True'. In pandas and Dask, a cast makes any text true."
         raise InvalidTypeError(
             f"Column {name!r} holds {kind(target)}, but the encoder was fitted on {kind(categories.type)} "
-            f"(such as {example!r}). Read or cast it as {kind(categories.type)}."
+            f"(such as {example!r}). {remedy}{text_advice if kind(target) == 'text' else ''}"
         )
     if target == pa.null():
         return pa.nulls(len(categories), target)

@@ -58,7 +58,7 @@ def write(model: Model, tables: Place) -> dict[str, Any]:
 def read(manifest: dict[str, Any], tables: Place) -> Model:
     manifest = _from_format_1(manifest) if manifest["format_version"] == 1 else manifest
     moments = Moments(np.column_stack([manifest["labels"][field] for field in FIELDS if field in manifest["labels"]]))
-    budget = options.current.broadcast_rows
+    budget = options.current().broadcast_rows
     waiting = (_read_table(own, tables / "waiting", in_memory=own["weight"] <= budget) for own in manifest["waiting"])
     fitting = Fitting(_read_recipe(manifest), moments, tuple(map(_read_ends, manifest["span"])), tuple(waiting))
     fits = stored.admitted([key["weight"] for key in manifest["keys"]], budget)
@@ -68,7 +68,8 @@ def read(manifest: dict[str, Any], tables: Place) -> Model:
 
 def read_journal(manifest: dict[str, Any]) -> Journal:
     batches = tuple(Batch(**batch) for batch in manifest["batches"])
-    return Journal(batches, manifest["state"], tuple(manifest["roots"]), manifest["unnamed"])
+    optional = {name: tuple(manifest.get(name, ())) for name in ("first_labels", "replaced")}
+    return Journal(batches, manifest["state"], tuple(manifest["roots"]), manifest["unnamed"], **optional)
 
 
 def checksum(manifest: dict[str, Any]) -> str:

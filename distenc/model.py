@@ -23,6 +23,7 @@ from distenc.serving import RowScorer
 from distenc.spans import Span
 from distenc.statistics import Statistics
 from distenc.stored import Stored, Table
+from distenc.work_folders import WorkFolder
 
 
 @dataclass(frozen=True)
@@ -40,7 +41,7 @@ class Model:
         for key, table in zip(fitting.recipe.keys, statistics, strict=True):
             if np.any(table.counts.sum(axis=0) != fitting.moments.counts):
                 raise errors.lost_file(f"The statistics of key {label(key)!r}")
-        return cls(fitting, tuple(map(fitting.fit, stored.gathered(statistics, options.current.broadcast_rows))))
+        return cls(fitting, tuple(map(fitting.fit, stored.gathered(statistics, options.current().broadcast_rows))))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Model, (self.fitting, self.fitted, self.journal, self.token)
@@ -59,6 +60,14 @@ class Model:
     @property
     def has_stored_keys(self) -> bool:
         return any(isinstance(table, Stored) for table in self.tables)
+
+    @property
+    def work_folders(self) -> set[WorkFolder]:
+        """The temporary folders that hold its tables, and any copies of them that engines have made."""
+        in_files = [table for table in (*self.tables, *self.fitting.waiting) if isinstance(table, Stored)]
+        copies = [copy for table in in_files for copy in table.converted.values()]
+        owners = {table.folder.owner for table in in_files + copies if table.folder.owner}
+        return owners.union(*(moved.work_folders for moved in self._moved.values()))
 
     @cached_property
     def lookups(self) -> list[Lookup | StoredLookup]:
@@ -97,11 +106,11 @@ class Model:
     def for_broadcast(self, work_folder: Callable[[], Place]) -> Model:
         """The same model, with the keys that `broadcast_rows` does not admit moved to files."""
         weights = [math.inf if isinstance(table, Stored) else stored.weight(table) for table in self.tables]
-        fits = stored.admitted(weights, options.current.broadcast_rows)
+        fits = stored.admitted(weights, options.current().broadcast_rows)
         excess = tuple(at for at, weight in enumerate(weights) if weight < math.inf and not fits[at])
         if not excess:
             return self
-        known = (excess, options.current.work_dir)
+        known = (excess, options.current().work_dir)
         if known not in self._moved:
             fitted, folder = list(self.fitted), work_folder()
             for at in excess:

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import os
-from contextlib import AbstractContextManager
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from types import EllipsisType
 from typing import Any, Literal, get_args
@@ -20,7 +22,22 @@ class Options:
     work_dir: str | None = None
 
 
-current = Options()
+_of_process = Options()
+_of_job: ContextVar[Options | None] = ContextVar("options", default=None)
+
+
+def current() -> Options:
+    return _of_job.get() or _of_process
+
+
+@contextmanager
+def for_job(given: dict[str, Any]) -> Iterator[None]:
+    """Set options for this thread alone, since a process may run several commands at once."""
+    token = _of_job.set(_changed(current(), **given))
+    try:
+        yield
+    finally:
+        _of_job.reset(token)
 
 
 @dataclass
@@ -31,8 +48,8 @@ class _Restore(AbstractContextManager[None]):
         return None
 
     def __exit__(self, *_: object) -> None:
-        global current
-        current = self._previous
+        global _of_process
+        _of_process = self._previous
 
 
 def set_options(
@@ -63,7 +80,13 @@ def set_options(
     >>> with distenc.set_options(spark_plan="sql", work_dir="s3a://bucket/scratch"):
     ...     pass
     """
-    global current
+    global _of_process
+    restore = _Restore(_of_process)
+    _of_process = _changed(_of_process, spark_plan, broadcast_rows, work_dir)
+    return restore
+
+
+def _changed(options: Options, spark_plan: Any = ..., broadcast_rows: Any = ..., work_dir: Any = ...) -> Options:
     changes: dict[str, Any] = {}
     if spark_plan is not ...:
         changes["spark_plan"] = parameters.choice("spark_plan", spark_plan, *get_args(SparkPlan))
@@ -72,5 +95,4 @@ def set_options(
     if work_dir is not ...:
         path = os.fspath(work_dir) if isinstance(work_dir, os.PathLike) else work_dir
         changes["work_dir"] = None if path is None else parameters.text("work_dir", path, "a folder or a URL")
-    restore, current = _Restore(current), replace(current, **changes)
-    return restore
+    return replace(options, **changes)

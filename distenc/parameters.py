@@ -9,6 +9,9 @@ from typing import Any
 
 from distenc.errors import InvalidTypeError, InvalidValueError
 
+RENAME_ADVICE = "In pandas and Dask, rename the columns by frame.rename(columns=str), and write '0' for 0."
+_COLUMN_NAME = "a column name, as text"
+
 
 def number(parameter: str, value: Any, *, least: float = -math.inf, expected: str = "a number") -> float:
     if isinstance(value, bool) or not isinstance(value, Real):
@@ -34,9 +37,10 @@ def choice(parameter: str, value: Any, *choices: str) -> str:
     return value
 
 
-def text(parameter: str, value: Any, expected: str = "a column name, as text") -> str:
+def text(parameter: str, value: Any, expected: str = _COLUMN_NAME) -> str:
     if not isinstance(value, str):
-        raise InvalidTypeError(f"{parameter} must be {expected}, not {value!r}.")
+        advice = f" {RENAME_ADVICE}" if expected == _COLUMN_NAME and isinstance(value, Integral) else ""
+        raise InvalidTypeError(f"{parameter} must be {expected}, not {value!r}.{advice}")
     return str(value)
 
 

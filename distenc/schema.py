@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
-from distenc import keys, stored
+from distenc import keys, parameters, stored
 from distenc.bins import Binned, Member
 from distenc.errors import InvalidTypeError, InvalidValueError, MissingColumnError
 from distenc.recipe import Recipe
@@ -37,14 +37,18 @@ def check_present(
                 f"The frame has {count} columns named {name!r}{_CASE * ignore_case}. Rename or drop the others."
             )
         if not exact[name]:
-            spellings = {str(column).lower(): column for column in present}
-            nearest = difflib.get_close_matches(name.lower(), spellings, n=1)
-            hint = (
-                f"Did you mean {spellings[nearest[0]]!r}?"
-                if nearest
-                else f"It has {list(present[:20])!r}{', and an index does not count' * (holder == 'frame')}."
-            )
-            raise MissingColumnError(f"The {holder} has no column {name!r}. {hint}")
+            raise MissingColumnError(f"The {holder} has no column {name!r}. {_hint(present, name, holder)}")
+
+
+def _hint(present: Sequence[Hashable], name: str, holder: str) -> str:
+    """What to try in place of a name that is not among the columns."""
+    spellings = {str(column).lower(): column for column in present}
+    nearest = [spellings[spelling] for spelling in difflib.get_close_matches(name.lower(), spellings, n=1)]
+    if not nearest:
+        return f"It has {list(present[:20])!r}{', and an index does not count' * (holder == 'frame')}."
+    if isinstance(nearest[0], str):
+        return f"Did you mean {nearest[0]!r}?"
+    return f"It has {nearest[0]!r}, but column names must be text. {parameters.RENAME_ADVICE}"
 
 
 def check_free(present: Sequence[Hashable], outputs: Sequence[str], *, ignore_case: bool) -> None:
@@ -102,8 +106,8 @@ def check_fitted_types(recipe: Recipe, type_of: TypeOf) -> None:
         member_type(member, type_of)
 
 
-def check_scored_types(model: Model, type_of: TypeOf) -> None:
+def check_scored_types(model: Model, type_of: TypeOf, text_advice: str) -> None:
     for key, table in zip(model.recipe.keys, model.tables, strict=True):
         for name, categories in zip(key, stored.sample_of(table).categories, strict=True):
             if (type_ := member_type(name, type_of)) != pa.null():
-                keys.convert(name, categories, type_)
+                keys.convert(name, categories, type_, text_advice)

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from distenc import keys, timing
-from distenc.errors import InvalidTypeError, InvalidValueError
+from distenc.errors import InvalidTypeError, NotLaterError
 from distenc.schemes import Scheme
 
 #: For each order column, in its category type, the values of the first row and of the last.
@@ -22,12 +22,17 @@ def covering(scheme: Scheme, parts: Iterable[Sequence[pa.Array]]) -> Span:
     return tuple(column.take(_sequence(columns).take([0, len(column) - 1])) for column in columns)
 
 
-def check_later(scheme: Scheme, seen: Span, batch: Span) -> None:
+def is_later(scheme: Scheme, seen: Span, batch: Span) -> bool:
+    """Whether every row of a batch is later than every row that was seen."""
     if not (seen and batch):
-        return
+        return True
     ends = _joined(scheme, [[column[:1] for column in batch], [column[1:] for column in seen]])
-    if _sequence(ends)[0].as_py() == 0:  # the sort is stable, so this includes a tie
-        raise InvalidValueError(
+    return bool(_sequence(ends)[0].as_py() == 1)  # the sort is stable, so a tie is not later
+
+
+def check_later(scheme: Scheme, seen: Span, batch: Span) -> None:
+    if not is_later(scheme, seen, batch):
+        raise NotLaterError(
             f"The batch starts at {shown(scheme, batch, 0)}, which is not later than {shown(scheme, seen, 1)}, the "
             "latest that the model has seen, so its rows would see labels that are not earlier. Encode it with a "
             "version of the model from before it and replay the batches in order, or add it without training "

@@ -8,7 +8,7 @@ import re
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from distenc import manifests, parameters
@@ -49,6 +49,9 @@ class Folder:
     def save(self, model: Model, after: int) -> int:
         """Add the version `after` one that must still be the newest, and return its number."""
         self.check_is_folder()
+        if after:
+            with suppress(InvalidValueError):  # a damaged version may be replaced
+                model = replace(model, journal=model.journal.saved_over(self.journal(after)))
         name = f"{after + 1:06d}-{uuid.uuid4().hex}"
         tables, file = self._tables(name), self._manifest(after + 1)
         try:

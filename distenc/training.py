@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from distenc import errors, kernels
+from distenc import errors, kernels, warning_signs
 from distenc.fitting import Fitting
 from distenc.formulas import NUMPY, Operations, Sums
 from distenc.kernels.arrays import Floats
@@ -52,8 +52,10 @@ class CellRules:
 
     @classmethod
     def of(cls, fitting: Fitting, folds: Statistics | None = None) -> CellRules:
-        if folds is not None and (np.count_nonzero(folds.counts, axis=0) == 1).any():
-            errors.warn("All labelled rows fall in one fold, so they see no label. Make the folds from more values.")
+        if folds is not None and isinstance(scheme := fitting.recipe.scheme, Folded):
+            if np.any(folds.counts.sum(axis=0) != fitting.moments.counts):
+                raise errors.lost_file("The statistics of the folds")
+            warning_signs.check_folds(scheme, folds)
         if folds is None or not (parts := visible_parts(fitting.recipe)):
             return cls(fitting, None)
         others = kernels.sum_others(np.zeros(len(folds), np.int32), folds.sums, 1)

@@ -3,8 +3,6 @@ import shutil
 import socket
 import sys
 import warnings
-import zlib
-from collections import defaultdict
 
 import pytest
 from distributed import Client, LocalCluster
@@ -15,40 +13,37 @@ from tests.engines import Arrow, Dask, Pandas, Polars, Spark
 LOCAL = {"pandas": Pandas, "polars": Polars, "arrow": Arrow}
 DASK = ["dask-threads", "dask-processes"]
 SPARK = ["spark-sql", "spark-arrow"]
-COSTLY = [*SPARK, "dask-processes"]
 #: Short queries never repay the full JIT, and the JVM's first heap sizes would have it collect all the time.
-QUICK_JVM = "-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=256m -XX:+UseSerialGC -Xmn600m -XX:MetaspaceSize=512m"
+QUICK_JVM = (
+    "-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=512m -XX:+UseSerialGC -Xmn600m -XX:MetaspaceSize=512m "
+    "-XX:+UnlockDiagnosticVMOptions -XX:-BytecodeVerificationRemote"
+)
+#: These save the driver's time, and change no plan.
+QUICK_DRIVER = {
+    "spark.python.sql.dataFrameDebugging.enabled": "false",  # records call sites, at a cost for each column
+    "spark.sql.codegen.cache.maxEntries": "5000",  # most tests generate the same classes
+    "spark.sql.artifact.isolation.enabled": "false",  # looks for each of those by a request to the driver
+    "spark.sql.ui.explainMode": "simple",  # each stage of a query describes its plan anew
+    "spark.sql.ui.retainedExecutions": "5",
+    "spark.ui.retainedJobs": "5",
+    "spark.ui.retainedStages": "5",
+}
 
 
 def pytest_addoption(parser):
     parser.addoption("--connect", action="store_true", help="run the Spark tests through Spark Connect")
-    parser.addoption("--third", type=int, default=0, help="which third of the cases the costly engines run: 0, 1 or 2")
 
 
 @pytest.hookimpl(tryfirst=True)
-def pytest_collection_modifyitems(config, items):
-    """Mark the Spark tests. Each costly engine gets its own third of a test's cases, and the rest are `spare`.
-
-    Spark's two plans also take turns, from test to test and from one `--third` to the next.
-    """
-    cases = defaultdict(list)
+def pytest_collection_modifyitems(items):
+    """Mark each case that needs a Spark session or Dask's processes, whether by a fixture or by a parameter."""
     for item in items:
-        given = getattr(getattr(item, "callspec", None), "params", {}).values()
-        engine = next((value for value in given if isinstance(value, str) and value in COSTLY), None)
-        if engine in SPARK or "spark" in getattr(item, "fixturenames", ()):
+        parameters = getattr(getattr(item, "callspec", None), "params", {}).values()
+        needs = {*getattr(item, "fixturenames", ()), *(value for value in parameters if isinstance(value, str))}
+        if needs & {"spark", *SPARK}:
             item.add_marker("spark")
-            engine = engine or SPARK[0]
-        if engine and not (item.get_closest_marker("slow") or item.get_closest_marker("cluster")):
-            cases[item.function, engine].append(item)
-    third = config.getoption("--third")
-    for (function, engine), own in cases.items():
-        quick = own[(COSTLY.index(engine) + third) % min(len(own), len(COSTLY)) :: len(COSTLY)]
-        resting = SPARK[(zlib.crc32(function.__name__.encode()) + third) % 2]
-        if engine == resting and all((function, plan) in cases for plan in SPARK):
-            quick = []
-        for item in own:
-            if item not in quick:
-                item.add_marker("spare")
+        if needs & {"spark", *SPARK, "client", "dask-processes"}:
+            item.add_marker("costly")
 
 
 @pytest.fixture(scope="session")
@@ -65,7 +60,7 @@ def spark(request, java, tmp_path_factory):
         "spark.ui.showConsoleProgress": "false",
         "spark.driver.memory": "2g",
         "spark.driver.extraJavaOptions": QUICK_JVM,
-        "spark.python.sql.dataFrameDebugging.enabled": "false",  # records call sites, at a cost for each column
+        **QUICK_DRIVER,
         "spark.sql.shuffle.partitions": "2",
         "spark.sql.files.maxPartitionBytes": "4m",  # so that each file is a partition
         "spark.sql.session.timeZone": "America/New_York",  # has clock changes

@@ -19,13 +19,9 @@ from distributed import Client
 from pyspark.sql import functions as F
 
 import distenc
+from tests.samples import numbered
 
 NULLABLE = {pa.int64(): pd.Int64Dtype(), pa.uint64(): pd.UInt64Dtype(), pa.bool_(): pd.BooleanDtype()}
-
-
-def numbered(data):
-    table = pa.table(data)
-    return table if "row" in table.column_names else table.append_column("row", pa.array(np.arange(len(table))))
 
 
 def to_pandas(table):
@@ -122,15 +118,37 @@ class Dask(Pandas):
         return super().collect(frame.compute())
 
 
+@contextlib.contextmanager
+def spark_settings(session, given):
+    """Settings that hold only within the block, since all tests share the session."""
+    before = {name: session.conf.get(name, None) for name in given}
+    try:
+        for name, value in given.items():
+            session.conf.set(name, value)
+        yield
+    finally:
+        for name, value in before.items():
+            if value is None:
+                session.conf.unset(name)
+            else:
+                session.conf.set(name, value)
+
+
+#: What Spark has inferred for each Arrow schema. Inferring is a job, which Connect would run for every query.
+_INFERRED = {}
+
+
 class Spark(Pandas):
     lazy_error = Exception
 
     def __init__(self, session, folder, plan, ansi):
         self.session, self.folder, self.plan, self.ansi = session, folder, plan, ansi
 
+    @contextlib.contextmanager
     def active(self):
-        self.session.conf.set("spark.sql.ansi.enabled", str(self.ansi).lower())
-        return distenc.set_options(spark_plan=self.plan)
+        ansi = {"spark.sql.ansi.enabled": str(self.ansi).lower()}
+        with spark_settings(self.session, ansi), distenc.set_options(spark_plan=self.plan):
+            yield
 
     def frame(self, data, cuts=None):
         table, folder = numbered(data), self.folder / uuid.uuid4().hex
@@ -139,7 +157,9 @@ class Spark(Pandas):
         for part, (start, stop) in enumerate(spans(len(table), cuts)):
             pq.write_table(stored[start:stop], folder / f"{part}.parquet")
         columns = [F.lit(None) if field.type == pa.null() else F.col(field.name) for field in stored.schema]
-        schema = self.session.read.parquet(str(folder)).schema  # Connect would infer it, in a job, for every query
+        if stored.schema not in _INFERRED:
+            _INFERRED[stored.schema] = self.session.read.parquet(str(folder)).schema
+        schema = _INFERRED[stored.schema]
         return self.session.read.schema(schema).parquet(str(folder)).select(*columns).toDF(*table.column_names)
 
     def collect(self, frame):

@@ -12,7 +12,7 @@ import numpy as np
 import xxhash
 
 import distenc
-from tests.engines import numbered
+from tests.samples import numbered
 
 EPOCH = dt.datetime(1970, 1, 1)
 

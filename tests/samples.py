@@ -8,6 +8,12 @@ import distenc
 KEYS = ["city", "shop", "user", ("city", "shop"), ("shop", "city", "size")]
 
 
+def numbered(data):
+    """An Arrow table of the data, with the column `row`."""
+    table = pa.table(data)
+    return table if "row" in table.column_names else table.append_column("row", pa.array(np.arange(len(table))))
+
+
 def table(seed, rows=90):
     """Skewed keys with nulls, unlabelled rows, and an order `t` with ties. `day` has few values."""
     random = np.random.default_rng(seed)

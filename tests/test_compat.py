@@ -18,7 +18,7 @@ TEXT, NEW_TEXT = (np.char.add("c", RANDOM.integers(size, size=120).astype(str)) 
 NUMBERS = RANDOM.normal(size=120)
 
 
-@pytest.mark.slow
+@pytest.mark.cluster
 @pytest.mark.parametrize("settings", [{}, {"p": 3.5}, {"p": 0.1, "alpha": -2}])
 @pytest.mark.parametrize("unique", [True, False])
 @pytest.mark.parametrize(

@@ -34,12 +34,12 @@ def demo(folder, **environment):
     return printed, sorted(path.name for path in folder.iterdir())
 
 
-@pytest.mark.slow
+@pytest.mark.cluster
 def test_the_demo(java, tmp_path):
     assert demo(tmp_path)[1] == ["dask", "pandas", "spark"]
 
 
-@pytest.mark.slow
+@pytest.mark.cluster
 def test_the_demo_without_java(tmp_path):
     printed, models = demo(tmp_path, JAVA_HOME=str(tmp_path / "no-java"))
     assert models == ["dask", "pandas"]

@@ -11,7 +11,6 @@ import distenc
 from distenc import CatBoostEncoder, MeanEncoder, TargetEncoder
 from tests.engines import Pandas
 from tests.oracle import assert_close
-from tests.warned import warned
 from tests.work import work_done
 
 GOOD = {"key": ["a", "a", "b", "b"], "y": [1.0, 0.0, 1.0, 1.0], "time": [1.0, 2.0, 3.0, 4.0]}
@@ -105,6 +104,21 @@ def test_a_bad_schema_at_scoring_is_refused_before_any_work(library):
     assert work.runs == 0
 
 
+def test_the_work_of_a_fit_is_counted(library):
+    """Otherwise the tests above would pass whatever is done."""
+    frame = library.frame(GOOD)
+    with work_done(library) as work:
+        MeanEncoder(["key"], "y").fit(frame)
+    assert work.runs > 0
+
+
+def test_column_labels_that_are_integers_name_the_remedy():
+    frame = pd.DataFrame([["a", 1], ["a", 0]])
+    for columns, target in (([0], 1), (["0"], "1")):
+        refused(Exception, r"text.*rename\(columns=str\)", MeanEncoder(columns, target).fit, frame)
+    assert MeanEncoder(["0"], "1").fit(frame.rename(columns=str)).prior_ == 0.5
+
+
 def test_lists_are_no_categories(library):
     refused(TypeError, "Column 'key' holds", MeanEncoder(["key"], "y").fit, library.frame(GOOD | {"key": [[1]] * 4}))
 
@@ -132,12 +146,6 @@ def test_faults_in_the_data_name_the_column_and_keep_the_previous_fit(engine, ch
     refused(ValueError, message, encoder.fit, frame)
     refused(ValueError, message, encoder.fit_transform, frame)
     assert_close(Pandas().score(encoder, good), before)
-
-
-def test_a_single_fold_gets_a_warning(library):
-    with warned("fall in one fold"):
-        values = library.train(TargetEncoder(["key"], "y", fold_by="time"), GOOD | {"time": [2024] * 4})
-    assert_close(values, [np.nan] * 4)
 
 
 def test_an_empty_frame_cannot_be_fitted(engine):

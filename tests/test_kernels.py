@@ -17,7 +17,6 @@ print(distenc.__file__, distenc.MeanEncoder(["k"], "y").fit_transform(frame)["k_
 """
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("zipped", [False, True])
 def test_kernels_run_where_no_cache_can_be_written(tmp_path, zipped):
     """Permissions do not bind root, so a file stands where each cache folder would go."""

@@ -11,6 +11,7 @@ import pytest
 import distenc
 from distenc import CatBoostEncoder, MeanEncoder, TargetEncoder
 from distenc.backends.local.frames import rows_of
+from distenc.backends.spark.columns import Columns
 from tests import oracle
 from tests.engines import Pandas
 from tests.oracle import assert_close
@@ -74,9 +75,12 @@ def test_the_hash_is_pinned():
     assert rows_of(frame).hashes(("n", "s"), 0).tolist() == PINNED
 
 
-def test_the_pinned_hash_is_sparks(spark):
-    rows = ["false, 7L, false, 'a'", "true, false, ''", "false, 0.5D, true"]
-    assert list(spark.sql("SELECT " + ", ".join(f"xxhash64(0L, {row})" for row in rows)).first()) == PINNED
+def test_the_hash_on_spark_is_the_pinned_one_and_the_documented_expression(spark):
+    frame = spark.sql("SELECT * FROM VALUES (1, 7.0D, 'a'), (2, double('NaN'), ''), (3, 0.5D, NULL) AS rows(id, n, s)")
+    hashes = frame.orderBy("id").select(Columns(frame).hash(("n", "s"), 0)).collect()
+    assert [row[0] for row in hashes] == PINNED
+    arguments = ["false, 7L, false, 'a'", "true, false, ''", "false, 0.5D, true"]
+    assert list(spark.sql("SELECT " + ", ".join(f"xxhash64(0L, {row})" for row in arguments)).first()) == PINNED
 
 
 def test_folds_do_not_depend_on_how_ids_are_stored(library):

@@ -13,8 +13,9 @@ import pytest
 import distenc
 from distenc import CatBoostEncoder, MeanEncoder
 from tests import oracle, samples
-from tests.engines import Pandas, numbered
+from tests.engines import Pandas
 from tests.oracle import assert_close
+from tests.samples import numbered
 
 
 @pytest.mark.parametrize("scheme", ["ordered", "fold-by"])
@@ -92,10 +93,13 @@ def test_repr_shows_what_differs_from_the_defaults():
 def test_options_are_a_call_or_a_context():
     with distenc.set_options(spark_plan="arrow"):
         distenc.set_options(spark_plan="sql")
-        assert distenc.options.current.spark_plan == "sql"
-    assert distenc.options.current.spark_plan == "auto"
+        assert distenc.options.current().spark_plan == "sql"
+    assert distenc.options.current().spark_plan == "auto"
 
 
-def test_importing_loads_neither_numba_nor_an_engine():
-    code = "import sys, distenc; print(*{'numba', 'pandas', 'dask', 'pyspark'} & set(sys.modules))"
-    assert subprocess.check_output([sys.executable, "-c", code], text=True).split() == []
+def test_making_an_encoder_loads_neither_numba_nor_an_engine():
+    code = (
+        "import sys; from distenc import CatBoostEncoder; print(CatBoostEncoder(['k'], 'y').output_columns,"
+        "*{'numba', 'pandas', 'dask', 'pyspark'} & set(sys.modules))"
+    )
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).split() == ["['k_te']"]

@@ -256,6 +256,10 @@ def test_nvtabular_counts_a_null_label_as_zero_except_in_the_prior(nvtabular):
     assert_close(trained(ours, train.fillna({"y": 0})), nvtabular(train, train, kfold=1, out_dtype="float64")[0])
 
 
-def test_nvtabular_cannot_fit_with_a_target_mean(nvtabular):
+def test_a_given_prior_does_what_nvtabulars_target_mean_cannot(nvtabular):
+    train = rows(0)
+    mean = train["y"].mean()
     with pytest.raises(AssertionError, match="'NoneType' object has no attribute 'index'"):
-        nvtabular(rows(0), rows(1), target_mean=0.5)
+        nvtabular(train, train, target_mean=mean)
+    ours = distenc.MeanEncoder(KEYS, "y", smoothing=20, prior=mean)
+    assert_close(trained(ours, train), nvtabular(train, train, kfold=1, out_dtype="float64")[0])

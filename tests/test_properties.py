@@ -11,7 +11,7 @@ from tests.engines import Dask, Pandas
 from tests.oracle import assert_close
 
 
-@pytest.mark.parametrize("layout", ["sorted", pytest.param("reversed", marks=pytest.mark.slow), "random"])
+@pytest.mark.parametrize("layout", ["sorted", "reversed", "random"])
 @pytest.mark.parametrize("order_by", ["t", "day"])
 def test_partitioning_and_storage_order_change_nothing(engine, layout, order_by):
     train = samples.table(7)
@@ -65,7 +65,6 @@ def test_a_key_of_noise_stays_noise(class_):
     assert distenc.MeanEncoder(["k"], "y").fit_transform(frame).corr().loc["y", "k_te"] > 0.5
 
 
-@pytest.mark.slow
 def test_large_frames_equal_a_grouped_cumulative_sum(engine):
     """Enough rows and categories for threads, several tiles and batches, and hash tables that grow."""
     random = np.random.default_rng(0)

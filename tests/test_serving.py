@@ -16,8 +16,9 @@ import pytest
 import distenc
 from distenc import MeanEncoder
 from tests import oracle, samples
-from tests.engines import Pandas, Spark, numbered
+from tests.engines import Pandas, Spark
 from tests.oracle import assert_close
+from tests.samples import numbered
 from tests.test_keys import AUTUMN, HOUR, KINDS, MATCHES, every_kind
 
 SOURCE = "new \"rows\" `of` 'today'"

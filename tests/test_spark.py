@@ -21,7 +21,7 @@ from distenc import CatBoostEncoder, MeanEncoder, TargetEncoder
 from distenc.backends.spark import arrow_fit, files, gather, lookup, source, sql_plan
 from distenc.backends.spark.routes import routes
 from tests import oracle, samples
-from tests.engines import Pandas, Spark
+from tests.engines import Pandas, Spark, spark_settings
 from tests.oracle import assert_close
 from tests.work import work_done
 
@@ -116,7 +116,6 @@ def task_sizes(frame):
     return np.bincount([row.task for row in tasks])
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("dates", [2000, 3])
 def test_hot_categories_and_heavy_dates_are_spread_over_tasks(spark_engine, dates):
     rows, random = 2000, np.random.default_rng(0)
@@ -135,25 +134,13 @@ def test_hot_categories_and_heavy_dates_are_spread_over_tasks(spark_engine, date
 def test_a_hot_category_of_a_large_key_is_spread_over_tasks(spark, tmp_path, hot):
     data = {"k": [hot if row % 20 else row for row in range(2000)], "y": np.ones(2000)}
     frame = Spark(spark, tmp_path, "sql", ansi=True).frame(data, [500, 1000, 1500])
-    with distenc.set_options(broadcast_rows=0, work_dir=tmp_path), settings(spark, SPREAD):
+    with distenc.set_options(broadcast_rows=0, work_dir=tmp_path), spark_settings(spark, SPREAD):
         scored = MeanEncoder(["k"], "y").fit(frame).transform(frame)
         assert "SortMergeJoin" in plan_of(scored)
         assert task_sizes(scored).max() < 600
 
 
 SPREAD = {"spark.sql.shuffle.partitions": "4", "spark.sql.adaptive.coalescePartitions.enabled": "false"}
-
-
-@contextlib.contextmanager
-def settings(spark, given):
-    before = {name: spark.conf.get(name, None) for name in given}
-    try:
-        for name, value in given.items():
-            spark.conf.set(name, value)
-        yield
-    finally:
-        for name, value in before.items():
-            spark.conf.unset(name) if value is None else spark.conf.set(name, value)
 
 
 def test_each_route_leads_to_a_partition_of_its_own(spark):
@@ -168,7 +155,7 @@ def test_files_that_are_in_order_are_not_shuffled(spark, tmp_path, order_by):
     train = samples.table(2).sort_by([(name, "ascending") for name in np.atleast_1d(order_by)])
     engine, encoder = Spark(spark, tmp_path, "arrow", ansi=True), CatBoostEncoder(samples.KEYS, "y", order_by=order_by)
     pinned = {"spark.sql.files.minPartitionNum": "1", "spark.sql.files.maxPartitionBytes": "12m"}  # 3 files a task
-    with engine.active(), distenc.set_options(work_dir=tmp_path), settings(spark, pinned):
+    with engine.active(), distenc.set_options(work_dir=tmp_path), spark_settings(spark, pinned):
         frame = engine.frame(train, range(9, 90, 9))
         encoded = encoder.fit_transform(frame)
         assert "Exchange" not in plan_of(encoded)
@@ -189,16 +176,15 @@ def test_a_file_that_is_listed_twice_counts_twice(spark, tmp_path):
 def test_files_that_are_split_anew_are_refused(spark, tmp_path):
     pq.write_table(samples.table(0), tmp_path / "rows.parquet", row_group_size=10)
     encoder, frame = CatBoostEncoder(["city"], "y", order_by="row"), spark.read.parquet(str(tmp_path / "rows.parquet"))
-    with distenc.set_options(work_dir=tmp_path), settings(spark, {"spark.sql.files.minPartitionNum": "1"}):
+    with distenc.set_options(work_dir=tmp_path), spark_settings(spark, {"spark.sql.files.minPartitionNum": "1"}):
         encoded = encoder.fit_transform(frame)
     with (
-        settings(spark, {"spark.sql.files.maxPartitionBytes": "4k"}),
+        spark_settings(spark, {"spark.sql.files.maxPartitionBytes": "4k"}),
         pytest.raises(Exception, match="files are split"),
     ):
         encoded.collect()
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("has_folder", [False, True])
 def test_carries_come_from_a_work_folder_or_are_computed_again(spark_engine, tmp_path, monkeypatch, has_folder):
     monkeypatch.setattr(files, "on_this_machine", lambda _: False)
@@ -264,7 +250,7 @@ def test_auto_takes_the_plan_that_can_run_and_says_why(spark, caplog):
         encoder.fit_transform(awkward)
 
 
-@pytest.mark.slow
+@pytest.mark.cluster
 def test_executors_without_python_can_train_and_score(java, tmp_path):
     script = """
         import distenc

@@ -19,6 +19,8 @@ from tests import oracle, samples
 from tests.engines import Dask, Pandas
 from tests.oracle import assert_close
 
+pytestmark = pytest.mark.filterwarnings("ignore:.* left out, because the label_time")
+
 TIMINGS = {
     "delay": {"label_delay": 7},
     "known": {"label_time": "known"},
@@ -121,7 +123,7 @@ def test_fit_alone_and_scoring(library, tmp_path, timing, budget):
         assert_close(library.score(encoder, train), oracle.scoring_values(encoder, train, train))
 
 
-@pytest.mark.parametrize(("timing", "prior"), [("delay", "visible"), ("known-fading", 0.5)])
+@pytest.mark.parametrize(("timing", "prior"), [("delay", "visible"), ("known", "visible"), ("known-fading", 0.5)])
 def test_no_label_that_a_row_may_not_see_moves_its_value(engine, timing, prior):
     train, encoder = table(3), timed(timing, prior=prior, smoothing=2.0)
     times = train["t"].to_numpy()
@@ -136,7 +138,7 @@ def test_no_label_that_a_row_may_not_see_moves_its_value(engine, timing, prior):
 
 @pytest.mark.parametrize(
     ("timing", "budget"),
-    [("known", 1000), *(pytest.param(own, 8, marks=pytest.mark.slow) for own in ("delay-fading", "known"))],
+    [("known", 1000), ("delay-fading", 8), ("known", 8)],
 )
 def test_batches_get_the_values_of_one_backfill(engine, monkeypatch, tmp_path, timing, budget):
     """Labels wait in a saved model, some of them through a whole batch. The first batch is fitted on pandas."""

@@ -46,7 +46,7 @@ def test_worked_values(engine, case):
 
 
 @pytest.mark.parametrize(("seed", "scheme"), list(enumerate(samples.SCHEMES)))
-@pytest.mark.parametrize("offset", [0, pytest.param(6, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("offset", [0, 6])
 def test_values_equal_the_oracle(engine, offset, seed, scheme):
     seed += offset
     encoder = samples.SCHEMES[scheme](**samples.settings(seed + seed // 6))

@@ -2,17 +2,19 @@
 
 import contextlib
 from dataclasses import dataclass
+from unittest import mock
 
 import dask
 import dask.threaded
 from pyspark import SparkContext
 
+from distenc import kernels
 from tests.engines import Dask, Spark
 
 
 @dataclass
 class Work:
-    #: Spark jobs or Dask computes.
+    #: Spark jobs, Dask computes or, in memory, passes that code a key's rows.
     runs: int = 0
 
 
@@ -32,7 +34,14 @@ def work_done(engine):
         yield work
         work.runs = _jobs() - before
     else:
-        yield work
+        encode = kernels.Index._encode
+
+        def counting_rows(*arguments, **keywords):
+            work.runs += 1
+            return encode(*arguments, **keywords)
+
+        with mock.patch.object(kernels.Index, "_encode", counting_rows):
+            yield work
 
 
 def _jobs():

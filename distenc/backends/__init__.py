@@ -15,13 +15,14 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 import pyarrow as pa
 
-from distenc import files
+from distenc import work_folders
 from distenc.errors import InvalidTypeError
 from distenc.files import Place
 from distenc.model import Model
 from distenc.recipe import Recipe
 from distenc.targets import Target
 from distenc.timing import Timing
+from distenc.work_folders import WorkFolder
 
 if TYPE_CHECKING:
     from distenc.sampling import Sample
@@ -41,6 +42,8 @@ class Backend(ABC):
     """One frame, on its engine. Methods that return a frame add the recipe's outputs to this one."""
 
     ignores_case: ClassVar[bool] = False
+    #: A sentence, with a space before it, on how a column may have become text on this engine.
+    text_advice: ClassVar[str] = ""
 
     def __init__(self, frame: Any, *, in_task: bool = False) -> None:
         self.frame = frame
@@ -60,7 +63,19 @@ class Backend(ABC):
 
     def work_folder(self) -> Place:
         """A new folder that this engine's workers can reach."""
-        return files.work_folder(on_this_machine=True)
+        return work_folders.new(on_this_machine=True)
+
+    def holding(self, result: Any, folders: set[WorkFolder]) -> Any:
+        """A result of this backend that, if it is lazy, keeps the work folders that it reads."""
+        return result
+
+    @abstractmethod
+    def some_text(self, name: str) -> list[str]:
+        """About `SAMPLED_TEXTS` of a column's values, or none if it does not hold text."""
+
+    @abstractmethod
+    def count_dropped_labels(self, recipe: Recipe) -> int:
+        """The number of rows that have a value in a target, but no `label_time`."""
 
     @abstractmethod
     def classes(self, target: Target, timing: Timing) -> list[str]:

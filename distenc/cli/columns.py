@@ -7,7 +7,6 @@ first that is left is taken.
 from __future__ import annotations
 
 import bisect
-import re
 from collections.abc import Callable, Iterable, Iterator
 from itertools import pairwise
 
@@ -20,12 +19,12 @@ from distenc.cli.needs import Needs
 from distenc.cli.parsers import Parser
 from distenc.cli.settings import Settings
 from distenc.errors import InvalidValueError
+from distenc.warning_signs import first_unsortable
 
 #: Null in the target and in any column that is not text, unless --null-values is given.
 _USUAL_NULLS = ["NA", "N/A", "n/a", "na", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", "None", "\\N"]
 _TYPES = {"text": keys.TEXT, "int": pa.int64(), "float": pa.float64(), "bool": pa.bool_(), "date": pa.date32()}
 _YEAR_LAST = r"^[0-3]?\d[0-3]\d(19|20)\d\d$"
-_SORTS_AS_TEXT = re.compile(r"\d{4}([-/.])\d\d\1\d\d([ T]\d\d:\d\d(:\d\d(\.\d+)?)?(Z|\+00(:?00)?| UTC)?)?")
 
 
 def typed(read: Callable[[], Iterable[pa.Table]], needs: Needs, settings: Settings) -> Iterator[pa.Table]:
@@ -42,18 +41,18 @@ def typed(read: Callable[[], Iterable[pa.Table]], needs: Needs, settings: Settin
         yield pa.table({name: column.parse(table[name].combine_chunks()) for name, column in columns.items()})
 
 
-def check_text_order(name: str, values: Iterable[str | None]) -> None:
+def check_text_order(name: str, values: Iterable[str]) -> None:
     """A stored order column of text must hold ISO dates or times, all written alike."""
-    shapes = {re.sub(r"\d", "0", value): value for value in filter(None, values)}
-    for shape, value in shapes.items():
-        if not (_SORTS_AS_TEXT.fullmatch(value) and max(shapes, key=len).startswith(shape)):
-            raise InvalidValueError(
-                f"The order column {name!r} holds text, such as {value!r}, and dates must not be sorted as text. "
-                f"Store it as dates or timestamps or, if its text order is right, pass --key-types {name}=text."
-            )
+    if example := first_unsortable([value for value in values if value]):
+        raise InvalidValueError(
+            f"The order column {name!r} holds text, such as {example!r}, and dates must not be sorted as text. "
+            f"Store it as dates or timestamps or, if its text order is right, pass --key-types {name}=text."
+        )
 
 
 class _Column:
+    """One column of text: first it sees all values, and then it parses them."""
+
     def __init__(self, name: str, needs: Needs, settings: Settings) -> None:
         self._name, self._settings, self.has_values = name, settings, False
         self._is_needed = name in needs.names or name in settings.key_types
@@ -92,18 +91,23 @@ class _Column:
         if kind == "text" and self._is_key and len(values) > values.null_count and _all(pc.starts_with(values, " ")):
             errors.warn(
                 f"Every value of {self._name!r} starts with a space, which counts as part of it. "
-                "If it does not belong there, put a space after each separator in the header too."
+                "If it does not belong there, put a space after each separator in the header, and fit afresh."
             )
         if kind == "classes" and self._settings.null_values is None and len(self._classes) < 2:
             for word in filter(str.strip, text.filter(values.is_null()).drop_null().unique().to_pylist()):
                 errors.warn(f"{word!r} in {self._name!r} is read as no label. If it is a class, pass --null-values ''.")
 
     def _values(self, text: pa.Array, kind: str) -> pa.Array:
+        """The values with null for each word for it. Outside text, they lose their outer spaces."""
         nulls = self._settings.null_values
-        if kind != "text":
-            text = pc.utf8_trim_whitespace(text)
-            nulls = [word for word in _USUAL_NULLS if word not in self._classes] if nulls is None else nulls
-        return pc.if_else(pc.is_in(text, pa.array(["", *(nulls or ())])), None, text)
+        if kind == "text" and not nulls:
+            return pc.if_else(pc.equal(text, ""), None, text)
+        trimmed = pc.utf8_trim_whitespace(text)
+        if nulls is None:
+            nulls = [word for word in _USUAL_NULLS if word not in self._classes]
+        values = text if kind == "text" else trimmed
+        is_word = pc.is_in(trimmed, pa.array([word for word in nulls if word], pa.string()))
+        return pc.if_else(pc.or_(pc.equal(values, ""), is_word), None, values)
 
     def _refuse(self, values: pa.Array) -> dict[str, Parser]:
         values = values.unique()

@@ -13,6 +13,7 @@ from typing import Any
 
 import click
 
+from distenc.cli.wording import with_flags
 from distenc.errors import DistencError
 
 #: Seconds before a step is first mentioned, and then between mentions in a log.
@@ -50,8 +51,13 @@ def step(doing: str, *, quiet: bool) -> Iterator[None]:
 
 @contextmanager
 def short_warnings() -> Iterator[None]:
+    """Show warnings as lines. Their settings belong to the whole process, so only its main thread changes them."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+
     def show(message: Warning | str, *_: Any, **__: Any) -> None:
-        click.echo(f"Warning: {' '.join(str(message).split())}", err=True)
+        click.echo(f"Warning: {with_flags(' '.join(str(message).split()))}", err=True)
 
     with warnings.catch_warnings():
         warnings.showwarning = show
@@ -66,8 +72,9 @@ def one_line(error: BaseException) -> str:
     if isinstance(error, click.ClickException):
         text = error.format_message()
     elif isinstance(error, DistencError):
-        text = str(error).replace("Call distenc.set_options(work_dir=...)", "Pass --work-dir")
+        text = with_flags(str(error))
     else:
         causes = (found[-1] for found in (re.findall(pattern, str(error)) for pattern in _CAUSES) if found)
-        text = next(causes, None) or f"{type(error).__name__}: {(str(error).strip().splitlines() or [''])[0]}"
+        first_line = str(error).strip().partition("\n")[0]
+        text = with_flags(next(causes, f"{type(error).__name__}: {first_line}"))
     return " ".join(map(str.strip, text.splitlines()))

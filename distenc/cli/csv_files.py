@@ -9,6 +9,7 @@ import gzip
 import io
 import itertools
 import lzma
+import re
 import zipfile
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -22,7 +23,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 from fsspec.utils import infer_compression
 
-from distenc import errors
+from distenc import errors, keys
 from distenc.cli import parquet
 from distenc.cli.inputs import Source
 from distenc.cli.needs import Needs
@@ -39,9 +40,12 @@ _BLOCK_BYTES = 16 << 20
 
 @dataclass(frozen=True)
 class _Layout:
+    """How one file is written."""
+
     names: list[str]
     delimiter: str
-    spaced: bool
+    #: The columns whose values follow a space that is no part of them.
+    spaced: list[str]
     lines_above: int
     header_rows: int
 
@@ -53,7 +57,8 @@ def text_tables(source: Source, needs: Needs, settings: Settings) -> Iterator[pa
     from_folders, expected = source.folder_columns(needs.names), None
     for at, file in enumerate(source.files):
         with _explaining(file, settings):
-            if not (layout := _layout(file, [name for name in needs.names if name not in from_folders], settings)):
+            needed = [name for name in needs.names if name not in from_folders]
+            if not (layout := _layout(file, needed, needs, settings)):
                 continue
             constants = {name: values[at] for name, values in from_folders.items() if name not in layout.names}
             names = needs.read_of([*layout.names, *constants])
@@ -71,6 +76,7 @@ def text_tables(source: Source, needs: Needs, settings: Settings) -> Iterator[pa
 
 def write(tables: Iterator[pa.Table], place: Place, name: str, partition_by: Sequence[str]) -> None:
     """Write one file, whose separator and compression follow `name`, or a partitioned folder."""
+    tables = map(_writable, tables)
     if partition_by:
         for number, table in enumerate(tables):
             parquet.write_part(table, place, number, partition_by, "csv")
@@ -83,6 +89,20 @@ def write(tables: Iterator[pa.Table], place: Place, name: str, partition_by: Seq
             file.write(text.getvalue().to_pybytes())
 
 
+def _writable(table: pa.Table) -> pa.Table:
+    """The table, if CSV can hold all its columns. Arrow's own error would not name the one that it cannot."""
+    for field, column in zip(table.schema, table.columns, strict=True):
+        may_fail_by_value = keys.kind(field.type) == "bytes"
+        try:
+            (column if may_fail_by_value else column[:1]).cast(pa.large_string())
+        except (pa.ArrowInvalid, pa.ArrowNotImplementedError) as error:
+            raise InvalidValueError(
+                f"Column {field.name!r} holds {keys.kind(field.type)}, which CSV has no way to write. Give --output a "
+                "name that ends in .parquet, and drop any --output-format csv."
+            ) from error
+    return table
+
+
 def _open(file: Place) -> Any:
     if (compression := infer_compression(file.name)) == "zip":
         with file.fs.open(file.path) as raw:
@@ -91,7 +111,7 @@ def _open(file: Place) -> Any:
     return file.fs.open(file.path, "rb", compression=compression)
 
 
-def _layout(file: Place, needed: list[str], settings: Settings) -> _Layout | None:
+def _layout(file: Place, needed: list[str], needs: Needs, settings: Settings) -> _Layout | None:
     """The header is the first line that names the needed columns, in any letter case. None for an empty file."""
     with _open(file) as raw:
         lines = [
@@ -110,7 +130,11 @@ def _layout(file: Place, needed: list[str], settings: Settings) -> _Layout | Non
             twice, uses = Counter(names).most_common(1)[0]
             if uses > 1:
                 raise InvalidValueError(f"{file.url!r} has {uses} columns named {twice!r}. Rename the others.")
-            return _Layout(names, delimiter, spaced, at, int(set(needed) <= set(_respelt(fields, needed))))
+            header_rows = int(set(needed) <= set(_respelt(fields, needed)))
+            spaced_names = names if spaced else []
+            if not spaced and _has_space_after_each(delimiter, lines[at + header_rows :]):
+                spaced_names = [name for name in names if not needs.has_spaced_categories(name)]
+            return _Layout(names, delimiter, spaced_names, at, header_rows)
         seen = max(seen, names, key=lambda names: (len(set(needed) & set(names)), len(names)))
     if not seen:
         return None
@@ -134,6 +158,13 @@ def _dialect(line: str, delimiter: str | None) -> tuple[str, bool]:
     return dialect.delimiter, dialect.skipinitialspace
 
 
+def _has_space_after_each(delimiter: str, lines: Sequence[str]) -> bool:
+    """Whether these rows have a space between each separator and the value after it."""
+    unquoted = re.sub(r'"[^"]*"', "quoted", "".join(lines))
+    following = set(re.findall(f"{re.escape(delimiter)}(?=(.))", unquoted)) - {delimiter}
+    return following == {" "}
+
+
 def _respelt(names: Sequence[str], needed: list[str]) -> list[str]:
     spelling = {name.casefold(): name for name in needed if name not in names}
     return [spelling.get(name.casefold(), name) or f"column_{at + 1}" for at, name in enumerate(names)]
@@ -155,7 +186,8 @@ def _rows(file: Place, layout: _Layout, settings: Settings) -> Iterator[pa.Table
         last = ""
         for number, batch in enumerate(batches):
             columns = batch[0 if number else layout.header_rows :].columns
-            table = pa.table(list(map(_unspaced, columns)) if layout.spaced else columns, layout.names)
+            named = zip(layout.names, columns, strict=True)
+            table = pa.table({name: _unspaced(text) if name in layout.spaced else text for name, text in named})
             last = table.columns[-1][-1].as_py() if len(table) else last
             filled = reduce(pc.or_, (pc.not_equal(column, "") for column in table.columns))
             _warn_of_rows_in_values(file, table, layout.delimiter)

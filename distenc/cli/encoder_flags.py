@@ -11,7 +11,7 @@ from distenc import bins, targets
 from distenc.base import Encoder
 from distenc.bins import Binned
 from distenc.cli.flags import key_of
-from distenc.cli.settings import flag
+from distenc.cli.wording import flag
 from distenc.encoders import CatBoostEncoder, MeanEncoder, TargetEncoder
 from distenc.errors import InvalidValueError
 from distenc.keys import Key

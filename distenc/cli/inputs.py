@@ -3,27 +3,30 @@
 from __future__ import annotations
 
 import re
-from contextlib import suppress
 from dataclasses import dataclass
 from urllib.parse import unquote
 
+from distenc.cli import tables
 from distenc.cli.settings import Settings
 from distenc.errors import InvalidValueError
-from distenc.files import Place
+from distenc.files import Place, is_on_databricks
 
 #: Lists the files of an output folder that is ours, and marks one that is complete.
 LISTING, SUCCESS = "_DISTENC", "_SUCCESS"
 
-#: Table formats whose folders also keep the Parquet files of deleted and replaced rows.
-_LOGS = {"_delta_log": "delta", ".hoodie": "hudi"}
+#: What stands for null in a folder named NAME=VALUE.
+NULL_FOLDER = "__HIVE_DEFAULT_PARTITION__"
 _CSV = re.compile(r".*\.(csv|tsv|txt)(\.(gz|bz2|xz|zip|zst|lz4))?", re.IGNORECASE | re.DOTALL)
+#: How the files of spreadsheets start: the newer ones are zip archives.
+_WORKBOOK_STARTS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
 
 @dataclass(frozen=True)
 class Source:
     format: str
-    #: Only for Parquet and CSV. Other formats are Spark's to find.
+    #: None if only Spark can find it.
     place: Place | None = None
+    #: Only for Parquet and CSV.
     files: tuple[Place, ...] = ()
 
     def folder_columns(self, needed: list[str]) -> dict[str, list[str | None]]:
@@ -53,7 +56,7 @@ def locate(settings: Settings) -> Source:
     if settings.format and not is_path(settings):
         if not on_spark:
             raise InvalidValueError(f"--format {settings.format} needs --engine spark. Others read parquet and csv.")
-        return Source(settings.format)
+        return Source(settings.format, Place.of(shown) if shown.startswith("/dbfs/") and is_on_databricks() else None)
     place = Place.of(shown)
     if not place.exists():
         if on_spark and not settings.format and "/" not in shown:
@@ -62,39 +65,50 @@ def locate(settings: Settings) -> Source:
             f"There is no file or folder {shown!r}." + " Wildcards are not expanded." * ("*" in shown)
         )
     names = place.files()
-    if table := _table_around(place, names):
-        root, format_ = table
-        if on_spark and not settings.format and root.path == place.path:
-            return Source(format_)
+    if table := tables.around_or_within(place, names):
+        if on_spark and not settings.format and table.root.path == place.path:
+            return Source(table.format, place)
         raise InvalidValueError(
-            f"{root.url!r} is a {format_.title()} table, whose plain files include deleted rows. Read that folder "
-            f"with --engine spark --format {format_}, and choose rows with --where."
+            f"{table.root.url!r} is {table.described}, whose plain files include deleted rows. Read that folder "
+            f"with --engine spark --format {table.format}, and choose rows with --where."
         )
     if LISTING in names and SUCCESS not in names:
         raise InvalidValueError(f"{shown!r} is the output of a job that has not finished. Run that job again.")
-    files = [place / name for name in in_sequence(names) if not _is_hidden(name)] if not place.is_file() else [place]
+    files = [place] if place.is_file() else data_files(place, names)
     if not files:
         raise InvalidValueError(f"{shown!r} holds no data files. Even a day without rows needs one, for its columns.")
     format_ = settings.format or format_of(files[0].name)
-    if format_ == "parquet" and files[0].fs.cat_file(files[0].path, start=0, end=4) != b"PAR1":
-        raise InvalidValueError(f"{files[0].url!r} is not a Parquet file. Name its format with --format, such as csv.")
+    _check_start(files[0], format_)
     return Source(format_, place, tuple(files))
 
 
-def _table_around(place: Place, names: list[str]) -> tuple[Place, str] | None:
-    for log, format_ in _LOGS.items():
-        inside = (place / name.partition(f"/{log}/")[0] for name in names if f"/{log}/" in name)
-        for folder in (place, *place.parents(), *inside):
-            with suppress(OSError):  # a folder above may be closed to this user
-                if (folder / log).exists():
-                    return folder, format_
-    return None
+def data_files(folder: Place, names: list[str]) -> list[Place]:
+    """Those of a folder's files that hold rows, in their sequence."""
+    return [folder / name for name in in_sequence(names) if not tables.is_hidden(name)]
 
 
-def _is_hidden(name: str) -> bool:
-    return any(part.startswith(".") or (part.startswith("_") and "=" not in part) for part in name.split("/"))
+def unfit_for_folder(column: str, value: str | bytes) -> InvalidValueError:
+    return InvalidValueError(
+        f"Column {column!r} holds {value!r}, which as a folder's name would be read back as null. Replace that "
+        "value, or take the column out of --partition-by."
+    )
+
+
+def _check_start(file: Place, format_: str) -> None:
+    """Refuse a file whose first bytes show another format."""
+    start = file.first_bytes(4)
+    if start in _WORKBOOK_STARTS and not file.name.lower().endswith(".zip"):
+        raise InvalidValueError(
+            f"{file.url!r} is an Excel workbook or another archive, which distenc does not read. "
+            "Save the sheet as CSV (in Excel, 'CSV UTF-8'), and pass that file."
+        )
+    if format_ == "parquet" and start != b"PAR1":
+        raise InvalidValueError(
+            f"{file.url!r} is not a Parquet file. Name its format with --format: csv or, with --engine spark, "
+            "another such as json or orc."
+        )
 
 
 def _pairs(path: str) -> dict[str, str | None]:
     pairs = (map(unquote, part.split("=", 1)) for part in path.split("/") if "=" in part)
-    return {name: None if value == "__HIVE_DEFAULT_PARTITION__" else value for name, value in pairs}
+    return {name: None if value == NULL_FOLDER else value for name, value in pairs}

@@ -5,30 +5,29 @@ from __future__ import annotations
 import json
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
-from functools import partial
 from itertools import combinations
 from typing import Any
 
-from distenc import errors, journal, schema
+from distenc import errors, journal, options, schema, work_folders
 from distenc.base import Encoder
 from distenc.cli import console, engines, inputs
 from distenc.cli.encoder_flags import check_agreement, new_encoder
 from distenc.cli.needs import Needs
 from distenc.cli.outputs import Claim, Output
 from distenc.cli.report import Report
-from distenc.cli.settings import Settings, flag
+from distenc.cli.settings import Settings
+from distenc.cli.wording import flag
 from distenc.crosses import suggest_crosses
 from distenc.encoders import CatBoostEncoder, load
 from distenc.errors import InvalidValueError
-from distenc.files import Place, own_work_folders
-from distenc.options import set_options
+from distenc.files import Place
 from distenc.storage import Folder
 
 
 def run(command: str, settings: Settings) -> str:
     """Returns what was done, in a line."""
     _check_apart(settings)
-    with set_options(**settings.options), own_work_folders():
+    with options.for_job(settings.options), work_folders.removed_afterwards():
         job = _Job(command, settings)
         job.report.check()
         try:
@@ -41,7 +40,10 @@ def run(command: str, settings: Settings) -> str:
 
 
 class _Job:
+    """One run of a command."""
+
     engine: engines.Engine
+    input: engines.Input
 
     def __init__(self, command: str, settings: Settings) -> None:
         self.settings, self.folder, self.report = settings, Folder.of(settings.model), Report(command, settings)
@@ -131,10 +133,12 @@ class _Job:
             with self._step(f"Starting {self.settings.engine}"):
                 self.engine = stack.enter_context(engines.started(self.settings))
             with self._step("Reading"):
-                frame = self.engine.read(source, needs.carrying(self.output.format if self.output else None))
+                self.input = self.engine.read(source, needs.carrying(self.output.format if self.output else None))
+            frame = self.input.frame
             if self.output:
-                present = [*frame.columns, *needs.recipe.outputs]
-                schema.check_present(present, self.settings.partition_by or [], ignore_case=False)
+                partition_by = self.settings.partition_by or []
+                schema.check_present([*frame.columns, *needs.recipe.outputs], partition_by, ignore_case=False)
+                self.engine.check_folder_names(frame, [name for name in partition_by if name in frame.columns])
             yield frame
 
     def _measure(self, encoder: Encoder, frame: Any) -> None:
@@ -145,7 +149,7 @@ class _Job:
     def _publish(self, encoded: Any, newest: int | None) -> None:
         if self.output:
             with self._step("Writing the output"):
-                self.output.write_draft(partial(self.engine.write, encoded))
+                self.output.write_draft(self.engine, encoded, self.input.count_rows)
                 if newest is not None:
                     self.folder.check_newest(newest)
                 self.output.publish()

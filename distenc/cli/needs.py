@@ -6,7 +6,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
+from distenc import keys, stored
 from distenc.bins import Binned, Member
 from distenc.model import Model
 from distenc.recipe import Recipe
@@ -62,3 +64,25 @@ class Needs:
             zip(key, table.types, strict=True) for key, table in zip(self.recipe.keys, self.model.tables, strict=True)
         )
         return next((type_ for own in pairs for column, type_ in own if column == name and type_ != pa.null()), None)
+
+    def type_of_blank(self, field: pa.Field) -> pa.DataType:
+        """The type in which to read a column without any value, given the one that its writer guessed."""
+        name, kind = field.name, keys.kind(field.type)
+        if name in self.numbers:
+            return field.type if kind in ("integers", "floats", "decimals") else pa.float64()
+        expected = self.fitted_type(name)
+        if expected is None and name == self.recipe.timing.label_time:
+            expected = self.fitted_type(self.recipe.scheme.columns[0]) or pa.null()
+        if expected is None or (kind != "nulls" and kind == keys.kind(expected)):
+            return field.type
+        return expected
+
+    def has_spaced_categories(self, name: str) -> bool:
+        """Whether the model knows a category of this column that starts with a space."""
+        if self.model is None:
+            return False
+        for key, table in zip(self.recipe.keys, self.model.tables, strict=True):
+            for member, categories in zip(key, stored.sample_of(table).categories, strict=True):
+                if member == name and categories.type == keys.TEXT and pc.any(pc.starts_with(categories, " ")).as_py():
+                    return True
+        return False

@@ -13,19 +13,18 @@ from __future__ import annotations
 import json
 import os
 import uuid
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
+from typing import Any
 
-from distenc.cli import csv_files, parquet
-from distenc.cli.inputs import LISTING, SUCCESS, format_of, in_sequence
+from distenc.cli import csv_files, parquet, tables
+from distenc.cli.engines import Engine
+from distenc.cli.inputs import LISTING, SUCCESS, data_files, format_of
 from distenc.cli.settings import Settings
 from distenc.errors import ConcurrentSaveError, InvalidValueError
 from distenc.files import Place
-
-#: Writes the rows to a new folder, in a format and partitioned by some columns.
-Writer = Callable[[Place, str, Sequence[str]], None]
 
 
 @dataclass(frozen=True)
@@ -46,6 +45,8 @@ class Claim:
 
 
 class Output:
+    """A job's --output: its draft, and the move into place."""
+
     def __init__(self, settings: Settings, job: str) -> None:
         self._settings, self._job, self._shown = settings, job, settings.output or ""
         self._place = Place.of(self._shown).resolved()
@@ -60,6 +61,11 @@ class Output:
 
     def check(self) -> list[str]:
         """Refuse a place that this job may not replace. Returns the files of the folder there."""
+        if table := tables.hiding(self._place):
+            raise InvalidValueError(
+                f"--output {self._shown!r} lies in {table.root.url!r}, {table.described}, whose readers see only the "
+                "files in its log. Choose an --output outside it, and append that to the table."
+            )
         names = self._place.files()
         ours = {LISTING}
         if LISTING in names:
@@ -74,16 +80,19 @@ class Output:
             raise InvalidValueError(f"{self._shown!r} exists already. Pass --overwrite to replace it.")
         return names
 
-    def write_draft(self, write: Writer) -> None:
+    def write_draft(self, engine: Engine, frame: Any, count_input: Callable[[], int]) -> None:
+        """Write the frame beside the output. `count_input` gives the number of rows that it must have."""
         (self._run / "alive").write(b"")
         partition_by, name = self._settings.partition_by or [], self._place.name
+        rows_before = count_input()
         if self.format == "csv":  # one writer, so that every engine gives the same text
             parts = self._run / "parts"
-            write(parts, "parquet", [])
-            files = [parts / name for name in in_sequence(parts.files()) if name.endswith(".parquet")]
-            csv_files.write(parquet.tables_in(files), self._draft, name, partition_by)
+            engine.write(frame, parts, "parquet", [])
+            self._check_rows(engine.count_written(parts, "parquet"), rows_before, count_input)
+            csv_files.write(parquet.tables_in(data_files(parts, parts.files())), self._draft, name, partition_by)
         else:
-            write(self._draft, self.format, partition_by)
+            engine.write(frame, self._draft, self.format, partition_by)
+            self._check_rows(engine.count_written(self._draft, self.format), rows_before, count_input)
             if self._settings.engine == "pandas" and name.lower().endswith(".parquet") and not partition_by:
                 self._draft /= self._draft.files()[0]
         if not self._draft.is_file():
@@ -104,8 +113,7 @@ class Output:
         if (self._run / "old").exists() and not self._place.exists():
             return  # it could not be put back, and stays until a rerun has published
         self._run.remove()
-        with suppress(OSError):  # it holds a claim or another run's draft
-            self._beside.fs.rmdir(self._beside.path)
+        self._beside.remove_if_empty()  # it may hold a claim, or another run's draft
 
     def clean_up(self, *, others_too: bool) -> None:
         """Once the job is done, delete its claim and what dead runs have left."""
@@ -115,6 +123,22 @@ class Output:
                     (self._beside / name / "alive").unlink()
                     (self._beside / name).remove()
             self._beside.remove()
+
+    def _check_rows(self, written: int | None, rows_before: int, count_input: Callable[[], int]) -> None:
+        """Refuse a draft with more or fewer rows than the input. None stands for no file at all."""
+        if written is None and not (rows_before == 0 and self._settings.partition_by and self.format != "csv"):
+            found = "no file"
+        elif (written or 0) == rows_before:
+            return
+        else:
+            fewest, most = sorted([rows_before, count_input()])  # a table may be written to while it is scored
+            if fewest <= (written or 0) <= most:
+                return
+            found = f"{written:,}"
+        raise InvalidValueError(
+            f"The input has {rows_before:,} rows, but this process finds {found} where the workers wrote them, so "
+            f"nothing was published. Give an --output that the driver and all workers share, unlike {self._shown!r}."
+        )
 
     def _rename(self) -> None:
         place, old = self._place.path, (self._run / "old").path

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from distenc import keys
-from distenc.errors import InvalidTypeError, InvalidValueError
+from distenc import errors, keys
+from distenc.cli import footers
+from distenc.cli.inputs import NULL_FOLDER, unfit_for_folder
+from distenc.errors import InvalidValueError
 from distenc.files import Place
 
 #: A file's row groups are read together up to about so many rows.
@@ -25,40 +27,48 @@ class Piece:
 
     file: Place
     row_groups: list[int]
+    rows: int
+    #: The columns in which the file has values.
+    stored: frozenset[str]
     #: The columns that its folder names hold.
     constants: dict[str, pa.Scalar]
 
     def read(self, schema: pa.Schema, *, threads: bool) -> pa.Table:
-        with _open(self.file) as file:
-            stored = [name for name in schema.names if name in file.schema_arrow.names]
-            table = file.read_row_groups(self.row_groups, stored, use_threads=threads)
-        columns = (
-            table[field.name]
-            if field.name in stored
-            else pa.repeat(self.constants.get(field.name, pa.scalar(None, field.type)), len(table))
-            for field in schema
-        )
-        return pa.table(
-            [column.cast(type_) for column, type_ in zip(columns, schema.types, strict=True)], schema=schema
-        )
+        with footers.opened(self.file) as file:
+            table = file.read_row_groups(
+                self.row_groups, [name for name in schema.names if name in self.stored], use_threads=threads
+            )
+        if table.num_columns and len(table) != self.rows:
+            raise InvalidValueError(errors.changed_input(f"{self.file.url!r} has changed, or differs between machines"))
+        columns = []
+        for field in schema:
+            if field.name in self.stored:
+                columns.append(table[field.name].cast(field.type))
+            elif field.name in self.constants:
+                columns.append(pa.repeat(self.constants[field.name], self.rows).cast(field.type))
+            else:
+                columns.append(pa.nulls(self.rows, field.type))
+        return pa.table(columns, schema=schema)
 
 
-def pieces_of(files: Sequence[Place], from_folders: pa.Table | None = None) -> tuple[pa.Schema, list[Piece]]:
+def pieces_of(
+    files: Sequence[Place],
+    from_folders: pa.Table | None = None,
+    type_of_blank: Callable[[pa.Field], pa.DataType] = lambda field: field.type,
+) -> tuple[pa.Schema, list[Piece]]:
     """A schema that holds the columns of all files, and their pieces. `from_folders` has a row for each file."""
-    with ThreadPoolExecutor() as pool:
-        schemas, sizes = zip(*pool.map(_footer, files), strict=True)
-    try:
-        schema = pa.unify_schemas(schemas, promote_options="permissive")
-    except pa.ArrowException as error:
-        raise InvalidTypeError(f"The files' columns cannot be read as one table: {error}. Rewrite some.") from error
-    _check_spelling(schemas)
+    found = footers.read_all(files)
+    schema = footers.common_schema(found, type_of_blank)
     from_folders = pa.table({}) if from_folders is None else from_folders
     added = [field for field in from_folders.schema if field.name not in schema.names]
     pieces = []
-    for at, (file, own) in enumerate(zip(files, sizes, strict=True)):
-        constants = {name: from_folders[name][at] for name in from_folders.column_names}
-        pieces += [Piece(file, row_groups, constants) for row_groups in _gathered(own)]
-    return pa.schema([*(pa.field(field.name, field.type) for field in schema), *added]), pieces
+    for number, footer in enumerate(found):
+        names = frozenset(footer.schema.names)
+        constants = {name: from_folders[name][number] for name in from_folders.column_names if name not in names}
+        for row_groups in _gathered(footer.sizes):
+            rows = sum(footer.sizes[group] for group in row_groups)
+            pieces.append(Piece(footer.file, row_groups, rows, names - footer.blank, constants))
+    return pa.schema([*schema, *added]), pieces
 
 
 def tables_in(files: Sequence[Place]) -> Iterator[pa.Table]:
@@ -81,6 +91,8 @@ def write_part(
         return
     import pyarrow.dataset
 
+    for name in partition_by:
+        _check_folder_names(name, table[name])
     if (count := len(table.group_by(list(partition_by)).aggregate([]))) > _MOST_PARTITIONS:
         raise InvalidValueError(f"--partition-by would make {count:,} folders. The limit is {_MOST_PARTITIONS:,}.")
     pyarrow.dataset.write_dataset(
@@ -98,28 +110,12 @@ def write_part(
     )
 
 
-def _check_spelling(schemas: Sequence[pa.Schema]) -> None:
-    headers = {frozenset(schema.names) for schema in schemas}
-    names = frozenset().union(*headers)
-    for own in headers:
-        spelt = {name.casefold(): name for name in own}
-        for name in names - own:
-            if other := spelt.get(name.casefold()):
-                raise InvalidValueError(f"Some files have the column {name!r}, and others {other!r}. Rename one.")
-
-
-def _open(file: Place) -> pq.ParquetFile:
-    try:
-        return pq.ParquetFile(file.path, filesystem=file.fs, coerce_int96_timestamp_unit="us")
-    except pa.ArrowInvalid as error:
-        raise InvalidValueError(f"{file.url!r} is damaged, or is not Parquet. Mend it, or move it away.") from error
-
-
-def _footer(file: Place) -> tuple[pa.Schema, list[int]]:
-    with _open(file) as opened:
-        instants = {column.path for column in opened.schema if column.physical_type == "INT96"}  # as Spark means them
-        schema = pa.schema(f.with_type(keys.ZONED) if f.name in instants else f for f in opened.schema_arrow)
-        return schema, [opened.metadata.row_group(at).num_rows for at in range(opened.num_row_groups)]
+def _check_folder_names(name: str, column: pa.ChunkedArray) -> None:
+    if keys.kind(column.type) in ("text", "bytes"):
+        unfit = pa.array(["", NULL_FOLDER]).cast(keys.category_type(column.type))
+        found = pc.unique(keys.decoded(column)).cast(unfit.type)
+        for value in found.filter(pc.is_in(found, unfit)).to_pylist():
+            raise unfit_for_folder(name, value)
 
 
 def _gathered(sizes: list[int]) -> list[list[int]]:

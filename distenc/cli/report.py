@@ -32,7 +32,7 @@ class Report:
         if not self._settings.report:
             return
         file = Place.of(self._settings.report)
-        start = file.fs.cat_file(file.path, start=0, end=len(_START)) if file.is_file() else b""
+        start = file.first_bytes(len(_START)) if file.is_file() else b""
         if file.fs.isdir(file.path) or not _START.startswith(start):
             raise InvalidValueError(f"--report {self._settings.report!r} exists, and is no report. Choose another.")
 

@@ -7,6 +7,7 @@ import math
 from dataclasses import dataclass, fields
 from typing import Any
 
+from distenc.cli.wording import flag
 from distenc.errors import InvalidValueError
 from distenc.options import Options
 
@@ -65,10 +66,6 @@ class Settings:
         own |= {name: given[name] and given[name].lower() for name in ("format", "output_format")}
         own |= {"engine": _engine(given), "key_types": given["key_types"] or {}}
         return cls(**own, options=options, parameters=rest)
-
-
-def flag(name: str) -> str:
-    return "INPUT" if name == "input" else f"--{name.replace('_', '-')}"
 
 
 def _engine(given: dict[str, Any]) -> str:

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import os
-import tempfile
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, TypeVar, cast
 
 import numba
 from llvmlite import ir
+from numba.core.caching import FunctionCache
 from numba.extending import intrinsic
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -18,15 +18,32 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 _NO_REFERENCE_COUNTS = {"_nrt": False}
 
 
+class _OptionalCache(FunctionCache):  # type: ignore[misc]
+    """Numba's cache on disk, but a file that cannot be read or written only costs a compilation."""
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        try:
+            return super().load_overload(signature, context)
+        except Exception:  # a truncated pickle can raise almost anything
+            self._empty()
+            return None
+
+    def save_overload(self, signature: Any, compiled: Any) -> None:
+        try:
+            super().save_overload(signature, compiled)
+        except Exception:
+            self._empty()  # the index is written first, and may now name a file that holds older code
+
+    def _empty(self) -> None:
+        with suppress(OSError):
+            self.flush()
+
+
 def kernel(function: Function) -> Function:
-    """Compile on first use, without the GIL, and cache the code on disk if a folder is writable."""
-    try:
-        compiled = numba.njit(nogil=True, cache=True, **_NO_REFERENCE_COUNTS)(function)
-        # For a module in a zip, Numba picks a folder without trying it, and fails at the first call.
-        os.makedirs(compiled.stats.cache_path, exist_ok=True)
-        tempfile.TemporaryFile(dir=compiled.stats.cache_path).close()
-    except (RuntimeError, OSError):
-        compiled = numba.njit(nogil=True, **_NO_REFERENCE_COUNTS)(function)
+    """Compile on first use, without the GIL, and cache the code on disk where that is possible."""
+    compiled = numba.njit(nogil=True, **_NO_REFERENCE_COUNTS)(function)
+    with suppress(RuntimeError, OSError):  # no folder is writable
+        compiled._cache = _OptionalCache(function)  # as `cache=True` sets Numba's own
     return cast(Function, compiled)
 
 

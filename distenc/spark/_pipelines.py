@@ -18,10 +18,12 @@ from __future__ import annotations
 
 import inspect
 import weakref
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from pyspark.ml import Estimator, Pipeline
+
+from distenc.errors import InvalidValueError
 
 
 class FittingPipelines:
@@ -32,7 +34,14 @@ class FittingPipelines:
 
     @classmethod
     def now(cls) -> FittingPipelines:
-        return cls(call for call in _fits() if isinstance(call[0], Pipeline))
+        calls = [call for call in _fits() if isinstance(call[0], Pipeline)]
+        fitting = {id(call["self"]) for call in _calls(Pipeline.__module__, "_fit")}
+        if fitting - {id(pipeline) for pipeline, _ in calls}:
+            raise InvalidValueError(
+                "The pipeline is fitted without PySpark's own Estimator.fit, so the encoder cannot tell when to give "
+                "training values. Have whatever replaces that method call it, or use the stage's fit_transform."
+            )
+        return cls(calls)
 
     def __bool__(self) -> bool:
         return bool(self._calls)
@@ -49,8 +58,16 @@ class FittingPipelines:
 
 def _fits() -> Iterator[tuple[Any, Any]]:
     """The estimator and the frame of each call of `Estimator.fit` on the stack, nearest first."""
-    call, code = inspect.currentframe(), inspect.unwrap(Estimator.fit).__code__
+    return ((call["self"], call["dataset"]) for call in _calls(Estimator.__module__, "fit"))
+
+
+def _calls(module: str, function: str) -> Iterator[Mapping[str, Any]]:
+    """The variables of each call of a function of PySpark's on the stack, nearest first.
+
+    It is known by its name and module, because tracking tools put wrappers of their own in its class.
+    """
+    call = inspect.currentframe()
     while call is not None:
-        if call.f_code is code:
-            yield call.f_locals["self"], call.f_locals["dataset"]
+        if call.f_code.co_name == function and call.f_globals.get("__name__") == module:
+            yield call.f_locals
         call = call.f_back

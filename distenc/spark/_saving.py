@@ -14,12 +14,13 @@ import pyarrow as pa
 from pyspark.ml.util import DefaultParamsReader, DefaultParamsWriter
 from pyspark.sql import SparkSession
 
-from distenc import encoders, files
+from distenc import encoders, work_folders
 from distenc.backends.spark import transfer
-from distenc.backends.spark.files import on_this_machine
+from distenc.backends.spark.session import is_connect, on_this_machine
 from distenc.base import Encoder
 from distenc.errors import InvalidValueError
 from distenc.files import Place
+from distenc.storage import Folder
 
 _BYTES_AT_A_TIME = 16 << 20
 
@@ -31,14 +32,23 @@ class Writer(DefaultParamsWriter):
 
     def saveImpl(self, path: str) -> None:
         super().saveImpl(path)
-        for batch in _batches(self._encoder) if self._encoder else ():
+        if self._encoder:
+            self._save_encoder(self._encoder, path)
+
+    def _save_encoder(self, encoder: Encoder, path: str) -> None:
+        session, names, count = self.sparkSession, ["file", "content"], 0
+        for batch in _batches(encoder):
             columns = [pa.array(list(batch)), pa.array(list(batch.values()), pa.binary())]
-            rows = transfer.send(self.sparkSession.range(0), ["file", "content"], columns)
-            rows.write.mode("append").parquet(f"{path}/data")
+            transfer.send(session.range(0), names, columns).write.mode("append").parquet(f"{path}/data")
+            count += len(batch)
+        if session.read.schema("file string").parquet(f"{path}/data").count() != count:
+            raise InvalidValueError(
+                f"The model did not arrive whole in {path!r}. Save it to storage that the driver and all workers share."
+            )
 
     def _handleOverwrite(self, path: str) -> None:
         """PySpark's own needs a JVM in this process."""
-        if transfer.is_connect(self.sparkSession):
+        if is_connect(self.sparkSession):
             from pyspark.ml.connect.readwrite import RemoteMLWriter
 
             RemoteMLWriter.handleOverwrite(path, True)
@@ -75,14 +85,12 @@ class ModelReader(Reader):
 
 
 def _read_encoder(session: SparkSession, path: str) -> Encoder:
-    folder = files.work_folder(on_this_machine=True)
+    folder = work_folders.new(on_this_machine=True)
     for name, content in session.read.parquet(f"{path}/data").toLocalIterator():
         if ".." in name:
             raise InvalidValueError(f"The model in {path!r} is damaged: it lists the file {name!r}.")
         (folder / name).write(bytes(content))
-    encoder = encoders.load(folder.url)
-    if not encoder._fitted().has_stored_keys:
-        folder.remove()
-    elif not files.has_work_folder(on_this_machine=on_this_machine(session)):
-        raise files.no_work_dir()  # the executors read those keys from the folder
+    encoder = encoders.load_from(Folder(folder, path))
+    if encoder._fitted().has_stored_keys and not work_folders.is_available(on_this_machine=on_this_machine(session)):
+        raise work_folders.no_work_dir()  # the executors read those keys from the folder
     return encoder

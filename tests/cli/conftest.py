@@ -11,7 +11,7 @@ def cli(tmp_path, monkeypatch, capsys):
     return Commands(capsys)
 
 
-@pytest.fixture(params=["pandas", "dask", pytest.param("spark", marks=pytest.mark.spark)])
+@pytest.fixture(params=["pandas", "dask", "spark"])
 def each_cli(request, cli, tmp_path_factory):
     """The same on each engine. Spark's commands find the tests' session, which counts as a cluster if it is Connect."""
     if request.param == "spark":

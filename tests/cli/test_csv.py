@@ -78,7 +78,7 @@ def test_another_way_to_save_gives_the_clean_result(cli, way):
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        ("y,k\n1, a\n0, b\n", "Every value of 'k' starts with a space"),
+        ("n,y,k\n1,1, a\n2,0, b\n", "Every value of 'k' starts with a space"),
         ('k,y\n"a,1\nb,0\n"c,0\nd,1\n', "stray quote"),
         ("k,y\na,None\na,mild\na,severe\n", "'None' in 'y' is read as no label"),
     ],

@@ -95,7 +95,7 @@ def test_crosses(each_cli):
         ("--bins age=young", "--bins needs numbers"),
         ("--bins t=1", "'t', which is in no key"),
         ("--parents age=city", "'city', which is not a key"),
-        ("--outputs mean,median", "Each of outputs"),
+        ("--outputs mean,median", "Each of --outputs"),
         ("--bins age=1 --bins age=2", "'age' is given as both"),
         ("--order-by t --label-delay 7d", "Give a number"),
         ("--encoder target --half-life 3", "--half-life does not apply"),

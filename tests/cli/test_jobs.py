@@ -251,7 +251,7 @@ def test_progress_and_warnings_are_lines(cli, capsys, monkeypatch):
     main(["update", "1.parquet", "--model", "m", "--batch-id", 1, "--output", "out"])
     said = capsys.readouterr().err
     assert "Writing the output: 0 s\n" in said
-    assert "Warning: With prior='mean'" in said
+    assert "Warning: With --prior mean" in said
     main(["update", "1.parquet", "--model", "m", "--batch-id", 2, "--quiet"])
     assert capsys.readouterr().err == ""
 

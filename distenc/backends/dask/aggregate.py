@@ -67,7 +67,7 @@ def aggregate(
 ) -> Totals:
     """Add the labels up by category or, given each partition's first position, by cell."""
     keys = recipe.keys if offsets is None else cell_keys(recipe)
-    job = _Job(recipe, offsets is not None, options.current.broadcast_rows, keys, clock)
+    job = _Job(recipe, offsets is not None, options.current().broadcast_rows, keys, clock)
 
     def leaves(job: Task) -> list[Task]:
         return [graph.add(_summarize, part, job, offsets[at] if offsets else 0) for at, part in enumerate(parts)]

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import math
+from functools import partial
+
 import dask.dataframe as dd
 import pandas as pd
 import pyarrow as pa
 
-from distenc import keys
+from distenc import errors, keys
 from distenc.backends import Backend
-from distenc.backends.dask import aggregate, lookup, sample, scan, waiting
-from distenc.backends.dask.graph import Graph, meta_of, warn_of_conversion, work_folder
+from distenc.backends.dask import aggregate, lookup, results, sample, scan, waiting
+from distenc.backends.dask.graph import FAN_IN, Graph, meta_of, work_folder
 from distenc.backends.local import frames
 from distenc.files import Place
 from distenc.fitting import Fitting
@@ -19,9 +22,17 @@ from distenc.sampling import Sample
 from distenc.stored import Table
 from distenc.targets import Target
 from distenc.timing import Timing
+from distenc.work_folders import WorkFolder
 
 
 class DaskBackend(Backend):
+    """A Dask frame. Its tasks run the code for rows in memory on each partition."""
+
+    text_advice = (
+        " Dask makes text of Python objects, such as dates, decimals and booleans beside nulls, unless its setting "
+        "'dataframe.convert-string' is off."
+    )
+
     def __init__(self, frame: dd.DataFrame, *, in_task: bool = False) -> None:
         super().__init__(frame, in_task=in_task)
         self._meta = meta_of(frame)
@@ -38,6 +49,25 @@ class DaskBackend(Backend):
     def work_folder(self) -> Place:
         return work_folder()
 
+    def holding(self, result: dd.DataFrame, folders: set[WorkFolder]) -> dd.DataFrame:
+        return results.holding(result, folders) if folders else result
+
+    def some_text(self, name: str) -> list[str]:
+        if keys.kind(self.type_of(name)) not in ("text", "nulls"):
+            return []
+        graph = Graph()
+        parts = graph.partitions(self.frame[[name]])
+        sampled = parts[:: math.ceil(len(parts) / FAN_IN)]
+        found = graph.compute(graph.add(partial(_some_text, name=name), part) for part in sampled)
+        return [text for texts in found for text in texts]
+
+    def count_dropped_labels(self, recipe: Recipe) -> int:
+        graph = Graph()
+        names = dict.fromkeys([*recipe.timing.columns, *(target.name for target in recipe.targets)])
+        shared = graph.constant(recipe)
+        counts = [graph.add(_count_dropped_labels, part, shared) for part in graph.partitions(self.frame[list(names)])]
+        return int(graph.compute([graph.reduce(counts, sum)])[0])
+
     def classes(self, target: Target, timing: Timing) -> list[str]:
         kind = keys.kind(self.type_of(target.name))
         if not (target.has_classes(kind) or kind == "nulls"):
@@ -47,7 +77,10 @@ class DaskBackend(Backend):
         found = aggregate.classes(graph, graph.partitions(self.frame[names]), target, timing)
         numbers = pd.to_numeric(pd.Series(found), errors="coerce")
         if not target.is_multiclass and len(found) == 2 and numbers.notna().all() and list(numbers) != [0, 1]:
-            warn_of_conversion(f"The target {target.name!r} holds numbers as text, which count as the classes {found}.")
+            errors.warn(
+                f"The target {target.name!r} holds numbers as text, which count as the classes {found}. "
+                f"Cast it to numbers.{self.text_advice}"
+            )
         return found
 
     def aggregate(self, recipe: Recipe) -> Model:
@@ -71,6 +104,14 @@ class DaskBackend(Backend):
 
     def sample(self, recipe: Recipe, wanted: int) -> Sample:
         return sample.sample(self.frame, recipe, wanted)
+
+
+def _some_text(partition: pd.DataFrame, name: str) -> list[str]:
+    return frames.rows_of(partition).some_text(name)
+
+
+def _count_dropped_labels(partition: pd.DataFrame, recipe: Recipe) -> int:
+    return frames.rows_of(partition).count_dropped_labels(recipe)
 
 
 BACKEND = DaskBackend

@@ -12,7 +12,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from distenc import keys, spans
-from distenc.backends.dask.graph import Graph, Task, untouched_objects, warn_of_conversion
+from distenc.backends.dask.graph import Graph, Task, untouched_objects
 from distenc.backends.local.frames import rows_of
 from distenc.backends.local.order import Order, order_table, sortable
 from distenc.backends.local.rows import Rows
@@ -78,15 +78,6 @@ def ends_of(samples: Sequence[Sample], blocks: Sequence[Block], scheme: Scheme) 
     """The times of each block's first row, and of each one's last."""
     times = [ticks(scheme.columns[0], _pooled([samples[block.partition]])[0][0]) for block in blocks]
     return np.array([own[0] for own in times]), np.array([own[-1] for own in times])
-
-
-def warn_of_numbers_as_text(samples: Sequence[Sample], scheme: Scheme) -> None:
-    tables = [sample.values for sample in samples if sample.values is not None]
-    for name, column in zip(scheme.required, _joined(tables).columns if tables else (), strict=False):
-        if column.type == keys.TEXT:
-            numbers = pd.to_numeric(pd.Series(sorted(column.to_pylist())), errors="coerce")
-            if numbers.notna().all() and not numbers.is_monotonic_increasing:
-                warn_of_conversion(f"The order column {name!r} holds numbers as text, so '10' comes before '9'.")
 
 
 @dataclass(frozen=True)

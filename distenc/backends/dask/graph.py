@@ -20,7 +20,7 @@ from dask.highlevelgraph import HighLevelGraph
 from dask.optimization import cull
 from distributed import Client, LocalCluster
 
-from distenc import errors, files
+from distenc import work_folders
 from distenc.files import Place
 
 #: The key of a task.
@@ -116,16 +116,15 @@ def untouched_objects() -> Any:
     return dask.config.set({"dataframe.convert-string": False})
 
 
-def warn_of_conversion(finding: str) -> None:
-    errors.warn(
-        f"{finding} Dask makes text of Python objects such as decimals, unless 'dataframe.convert-string' is off. "
-        "Cast the column to numbers."
-    )
+def current_client() -> Client | None:
+    """The client that would compute a frame now. None for the local schedulers."""
+    client = getattr(dask.base.get_scheduler(), "__self__", None)
+    return client if isinstance(client, Client) else None
 
 
 def work_folder() -> Place:
-    client = getattr(dask.base.get_scheduler(), "__self__", None)
-    return files.work_folder(on_this_machine=not isinstance(client, Client) or isinstance(client.cluster, LocalCluster))
+    client = current_client()
+    return work_folders.new(on_this_machine=client is None or isinstance(client.cluster, LocalCluster))
 
 
 def meta_of(frame: dd.DataFrame) -> pd.DataFrame:

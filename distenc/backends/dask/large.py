@@ -44,7 +44,7 @@ class LargeKeys:
         return exchange(graph, [graph.add(_split, leaf, shared) for leaf in leaves], self.buckets)
 
     def write(self, name: str, position: int, bucket: int, statistics: Statistics) -> None:
-        stored.file_in(self.folder / f"{name}-{position}", bucket).write(stored.to_parquet(statistics))
+        stored.file_in(self.folder / f"{name}-{position}", bucket).write_from_task(stored.to_parquet(statistics))
 
     def written(self, name: str, position: int, members: int | None = None) -> Stored:
         return Stored.of(self.folder / f"{name}-{position}", self.types[position][:members], self.buckets)

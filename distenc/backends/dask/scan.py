@@ -98,7 +98,6 @@ def _in_blocks(
 ) -> tuple[Reads, _Survey, list[blocks.Block]]:
     reads, meta = Reads.of(graph, frame, recipe.inputs), meta_of(frame)
     survey = _Survey.of(graph, reads.narrow, shared)
-    blocks.warn_of_numbers_as_text(survey.samples, recipe.scheme)
     sequence = blocks.as_blocks(survey.samples)
     if sequence is None:
         graph.forget(survey.labels)

@@ -57,7 +57,7 @@ def upward(graph: Graph, nodes: Sequence[Node], recipe: Task) -> tuple[Node, Sum
         parents = []
         for children in groups(nodes):
             tasks, advances = _arguments(children)
-            branches.append(graph.add(_branch, tasks, advances, recipe, options.current.broadcast_rows))
+            branches.append(graph.add(_branch, tasks, advances, recipe, options.current().broadcast_rows))
             parents.append(Node(branches[-1], any(advances), None, children))
         nodes = parents
     graph.persist(branches)

@@ -27,7 +27,7 @@ def after(graph: Graph, labels: Sequence[Task], recipe: Recipe, clock: float) ->
     if not found:
         return ()
     tasks, weights, by_part = zip(*found, strict=True)
-    if sum(weights) <= options.current.broadcast_rows:
+    if sum(weights) <= options.current().broadcast_rows:
         return arrivals.remaining(recipe, [own for (own,) in graph.compute(tasks)], clock, work_folder)
     types = list(map(keys.widest, arrivals.waiting_key(recipe), zip(*by_part, strict=True)))
     files = _Files(recipe, types, work_folder())
@@ -50,7 +50,8 @@ class _Files:
 
     def write(self, parts: tuple[Statistics], number: int) -> None:
         categories = unite(arrivals.waiting_key(self.recipe), parts, self.types)
-        stored.file_in(self.folder, number).write(stored.to_parquet(Statistics(tuple(categories), parts[0].sums)))
+        content = stored.to_parquet(Statistics(tuple(categories), parts[0].sums))
+        stored.file_in(self.folder, number).write_from_task(content)
 
 
 def _shape(parts: tuple[Statistics, ...]) -> tuple[int, tuple[pa.DataType, ...]] | None:

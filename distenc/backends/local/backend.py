@@ -52,6 +52,12 @@ class LocalBackend(Backend):
     def type_of(self, name: str) -> pa.DataType:
         return pa.null()
 
+    def some_text(self, name: str) -> list[str]:
+        return self.rows.some_text(name)
+
+    def count_dropped_labels(self, recipe: Recipe) -> int:
+        return self.rows.count_dropped_labels(recipe)
+
     def classes(self, target: Target, timing: Timing) -> list[str]:
         return self.rows.classes(target, timing)
 

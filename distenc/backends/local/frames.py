@@ -13,6 +13,8 @@ from numpy.typing import NDArray
 from distenc.backends.local.rows import Rows
 from distenc.errors import InvalidTypeError
 
+#: So many are cheap to read. Only all of them show the order that a categorical declares.
+_FEW_CATEGORIES = 1000
 _ONE_KIND = {"string", "bytes", "integer", "floating", "mixed-integer-float", "decimal", "boolean", "empty"}
 
 
@@ -47,13 +49,25 @@ def to_arrow(name: str, series: pd.Series) -> pa.ChunkedArray:
             array = pa.array(series.to_numpy())  # the kernels know NaN as missing
         elif isinstance(series.dtype, pd.SparseDtype):
             return to_arrow(name, series.sparse.to_dense())
+        elif isinstance(series.dtype, pd.CategoricalDtype):
+            array = _from_categorical(series.array)
         else:
-            if isinstance(series.dtype, pd.CategoricalDtype) and series.dtype.categories.dtype == object:
-                _from_objects(series.dtype.categories.to_numpy())  # refuses a mix
             array = pa.array(series)
     except (pa.ArrowException, TypeError, OverflowError, UnicodeError) as error:
         raise InvalidTypeError(f"Column {name!r} cannot be read as one type ({error}). Cast it to one.") from error
     return array if isinstance(array, pa.ChunkedArray) else pa.chunked_array([array])
+
+
+def _from_categorical(values: pd.Categorical) -> pa.Array:
+    """A partition has the categories of the whole frame. It leaves out those of other rows before they are read."""
+    if len(values) and len(values.categories) > max(len(values), _FEW_CATEGORIES):
+        is_present = values.codes >= 0
+        used = np.unique(values.codes[is_present])
+        codes = np.where(is_present, np.searchsorted(used, values.codes), -1)
+        values = pd.Categorical.from_codes(codes, values.categories.take(used), values.ordered)
+    if values.categories.dtype == object:
+        _from_objects(values.categories.to_numpy())  # refuses a mix
+    return pa.array(values)
 
 
 def _from_objects(objects: NDArray[Any]) -> pa.Array:

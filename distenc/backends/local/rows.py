@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, TypeVar
@@ -26,6 +27,7 @@ from distenc.schemes import Folded, Ordered, Scheme
 from distenc.targets import Target
 from distenc.timing import Ticks, Timing, ticks
 from distenc.training import FOLD
+from distenc.warning_signs import SAMPLED_TEXTS
 
 Result = TypeVar("Result")
 
@@ -63,9 +65,15 @@ class Rows:
             step == 1 and self.threads > 1 and self.size >= _FEWEST_ROWS_TO_SORT_KEYS
         ):  # the slowest first, so that no thread ends with one alone
             starts.sort(key=lambda at: -self._variety(keys[at]))
+        if self.threads == 1:
+            return [result for start in starts for result in run(start)]
         with ThreadPoolExecutor(self.threads) as pool:
-            batches = dict(zip(starts, (pool.map if self.threads > 1 else map)(run, starts), strict=True))
-            return [result for start in sorted(batches) for result in batches[start]]
+            # The context holds a job's options, and its record of work folders.
+            batches = {start: pool.submit(copy_context().run, run, start) for start in starts}
+            try:
+                return [result for start in sorted(batches) for result in batches[start].result()]
+            finally:
+                pool.shutdown(cancel_futures=True)
 
     def read_together(self, names: Sequence[str]) -> dict[str, pa.ChunkedArray]:
         """Those of some columns that may lie side by side in a matrix, and are then cheaper to read together."""
@@ -96,6 +104,24 @@ class Rows:
 
     def classes(self, target: Target, timing: Timing) -> list[str]:
         return classes_in(self._where_known(timing, target.name), target)
+
+    def some_text(self, name: str) -> list[str]:
+        """Evenly spaced values of a column, or none if it does not hold text."""
+        column = self.read(name)
+        if keys.kind(column.type) != "text":
+            return []
+        step = max(self.size // SAMPLED_TEXTS, 1)
+        values = (column[row].as_py() for row in range(0, self.size, step))
+        return [value for value in values if value is not None]
+
+    def count_dropped_labels(self, recipe: Recipe) -> int:
+        """The number of rows that have a value in a target, but no `label_time`."""
+        assert recipe.timing.label_time is not None
+        untimed = keys.is_missing(self.read(recipe.timing.label_time))
+        if not untimed.any():
+            return 0
+        unlabelled = np.all([keys.is_missing(self.read(target.name)) for target in recipe.targets], axis=0)
+        return int(np.count_nonzero(untimed & ~unlabelled))
 
     def labels(self, recipe: Recipe) -> Labels:
         labels = self._known_labels(recipe)

@@ -1,1 +1,1 @@
-"""Spark, classic and Connect. It uses the DataFrame API alone: no RDD, JVM handle or cache."""
+"""Spark, classic and Connect. Values come from the DataFrame API alone: no RDD, JVM handle or cache."""

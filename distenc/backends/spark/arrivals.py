@@ -14,13 +14,14 @@ import pyarrow as pa
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
-from distenc import arrivals, keys, options, spans, stored
+from distenc import arrivals, errors, keys, options, spans, stored
 from distenc.arrivals import WAITING_FIELDS
 from distenc.backends.spark import files, sums, transfer
 from distenc.backends.spark.aggregate import Aggregation
 from distenc.backends.spark.blocks import LABELS, PART_BITS, Blocks, block_of_share
 from distenc.backends.spark.columns import aliased
 from distenc.backends.spark.literals import literal
+from distenc.backends.spark.session import on_this_machine
 from distenc.backends.spark.source import Source, with_rank
 from distenc.errors import InvalidTypeError
 from distenc.formulas import Sums
@@ -97,13 +98,16 @@ def _waiting(source: Source, clock: float) -> tuple[Table, ...]:
     # A row weighs at least this much.
     weight = max(8 * len(rows.columns) // stored.BYTES_PER_ROW, 1)
     if (folder := files.optional_work_folder(frame.sparkSession)) is None:
-        table = transfer.collect(rows.limit(min(options.current.broadcast_rows // weight + 1, 2**31 - 1)))
-        if len(table) * weight > options.current.broadcast_rows:
+        table = transfer.collect(rows.limit(min(options.current().broadcast_rows // weight + 1, 2**31 - 1)))
+        if len(table) * weight > options.current().broadcast_rows:
             files.work_folder(frame.sparkSession)  # which raises
         categories = (keys.untyped_if_null(from_plain(*own)) for own in zip(table.columns, types, strict=False))
         return (Statistics(tuple(categories), stored.sums_in(table, shape)),) if len(table) else ()
     written = files.write_table(rows, types, stored.ROWS_PER_FILE // weight, folder / "waiting")
-    return tuple(stored.gathered([written], options.current.broadcast_rows)) if stored.size(written) else ()
+    count = stored.size(written)
+    if not on_this_machine(frame.sparkSession) and count != rows.count():  # no other figure would show their loss
+        raise errors.lost_file("The labels that are waiting")
+    return tuple(stored.gathered([written], options.current().broadcast_rows)) if count else ()
 
 
 def _is_labelled(recipe: Recipe) -> Column:

@@ -20,7 +20,7 @@ from numpy.typing import NDArray
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from distenc import files, kernels, keys, options, stored
+from distenc import kernels, keys, options, stored, work_folders
 from distenc.arrivals import as_dictionary
 from distenc.backends.spark import letters, transfer
 from distenc.backends.spark.aggregate import Aggregation, Counted
@@ -65,7 +65,7 @@ def fit(
     The cells of the `past` count toward the carries, and not toward the model.
     """
     recipe, slots = aggregation.recipe, aggregation.slots
-    task = _Task(recipe, slots, aggregation.names, tasks, rows_per_task, options.current.broadcast_rows, folder)
+    task = _Task(recipe, slots, aggregation.names, tasks, rows_per_task, options.current().broadcast_rows, folder)
 
     cells = letters.send(rows, task.count, tasks)
     if past is not None:
@@ -204,7 +204,7 @@ class _Task:
 
     def keep(self, share: int, carries: pa.Table) -> Iterator[Letter]:
         assert self.folder
-        (self.folder / "carries" / str(share)).write(
+        (self.folder / "carries" / str(share)).write_from_task(
             letters.to_bytes(carries if self.recipe.timing.delays else carries.combine_chunks())
         )
         yield from ()
@@ -212,7 +212,7 @@ class _Task:
     def stored(self, position: int, rest: Statistics) -> Stored:
         """A large key, given the part of it that reached the driver."""
         if self.folder is None:
-            raise files.no_work_dir()
+            raise work_folders.no_work_dir()
         self._write(position, "rest", rest)
         return Stored.of(self.folder / f"totals-{position}", rest.types)
 
@@ -222,7 +222,8 @@ class _Task:
     def _write(self, position: int, name: str, statistics: Statistics) -> None:
         assert self.folder
         for number, part in enumerate(stored.parts_of(statistics)):
-            stored.file_in(self.folder / f"totals-{position}", f"{name}-{number}").write(stored.to_parquet(part))
+            file = stored.file_in(self.folder / f"totals-{position}", f"{name}-{number}")
+            file.write_from_task(stored.to_parquet(part))
 
     def _key(self, rows: pa.Table, number: int) -> list[pa.ChunkedArray]:
         return [rows[name] for name in self.keys[number]]

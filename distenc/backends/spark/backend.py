@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import pyarrow as pa
 from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
 
 from distenc import keys, schema
 from distenc.backends import Backend
-from distenc.backends.spark import aggregate, files, lookup, sample, scan
+from distenc.backends.spark import aggregate, files, lookup, results, sample, scan
 from distenc.backends.spark.aggregate import Aggregation
 from distenc.backends.spark.columns import Columns
 from distenc.backends.spark.gather import cells_of, gather
@@ -23,9 +24,13 @@ from distenc.schemes import Folded, Ordered
 from distenc.targets import Target
 from distenc.timing import Timing
 from distenc.training import cell_keys, fit_cells
+from distenc.warning_signs import SAMPLED_TEXTS
+from distenc.work_folders import WorkFolder
 
 
 class SparkBackend(Backend):
+    """A Spark frame, in a classic session or through Connect."""
+
     ignores_case = True
 
     def __init__(self, frame: DataFrame, *, in_task: bool = False) -> None:
@@ -54,6 +59,21 @@ class SparkBackend(Backend):
 
     def work_folder(self) -> Place:
         return files.work_folder(self.frame.sparkSession)
+
+    def holding(self, result: DataFrame, folders: set[WorkFolder]) -> DataFrame:
+        return results.holding(result, folders) if folders else result
+
+    def some_text(self, name: str) -> list[str]:
+        if self.type_of(name) != keys.TEXT:
+            return []
+        texts = self.frame.select(self._columns.member(name).plain.alias("text")).dropna()
+        return [row.text for row in texts.take(SAMPLED_TEXTS)]
+
+    def count_dropped_labels(self, recipe: Recipe) -> int:
+        (label_time,) = self._columns.key(recipe.timing.columns)
+        targets = self._columns.key([target.name for target in recipe.targets])
+        is_labelled = F.coalesce(*(F.when(target.plain.isNotNull(), True) for target in targets))
+        return self.frame.where(label_time.plain.isNull() & is_labelled).count()
 
     def classes(self, target: Target, timing: Timing) -> list[str]:
         member = self._columns.where_known(timing, target.name)

@@ -10,31 +10,36 @@ from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
-from distenc import files, stored
+from distenc import errors, stored, work_folders
 from distenc.backends.spark import sums
 from distenc.backends.spark.columns import plain_type
-from distenc.backends.spark.transfer import is_connect
-from distenc.files import Place
+from distenc.backends.spark.session import on_this_machine
+from distenc.files import Place, is_on_databricks
 from distenc.keys import Key
 from distenc.stored import Stored
 
 
-def on_this_machine(session: SparkSession) -> bool:
-    """A Connect server may be anywhere, whatever its master."""
-    return not is_connect(session) and str(session.conf.get("spark.master", "")).startswith("local")
-
-
 def work_folder(session: SparkSession) -> Place:
-    return files.work_folder(on_this_machine=on_this_machine(session))
+    return work_folders.new(on_this_machine=on_this_machine(session))
 
 
 def optional_work_folder(session: SparkSession) -> Place | None:
-    return work_folder(session) if files.has_work_folder(on_this_machine=on_this_machine(session)) else None
+    return work_folder(session) if work_folders.is_available(on_this_machine=on_this_machine(session)) else None
+
+
+def spark_url(place: Place) -> str:
+    """The name by which Spark reaches a place. On Databricks, ``file:`` would mean each machine's own disk."""
+    if place.is_local and is_on_databricks():
+        if place.path.startswith("/Volumes/"):
+            return place.path
+        if place.path.startswith("/dbfs/"):
+            return f"dbfs:{place.path.removeprefix('/dbfs')}"
+    return place.url
 
 
 def literal(place: Place) -> str:
-    """Spark takes the path that it reads for a pattern."""
-    return re.sub(r"[][{}*?\\]", r"\\\g<0>", place.url)
+    """The name by which Spark reads a place, and nothing else: it takes that name for a pattern."""
+    return re.sub(r"[][{}*?\\]", r"\\\g<0>", spark_url(place))
 
 
 def read(session: SparkSession, places: Sequence[Place], schema: T.StructType | str) -> DataFrame:
@@ -58,11 +63,13 @@ def read_table(session: SparkSession, key: Key, table: Stored, types: Sequence[p
 def write_table(rows: DataFrame, types: Sequence[pa.DataType], rows_per_file: int, folder: Place) -> Stored:
     """The rows have the columns that `read_table` gives."""
     columns = (F.col(name).cast("long").alias(name) if stored.is_count(name) else name for name in rows.columns)
-    rows.select(*columns).write.option("maxRecordsPerFile", max(rows_per_file, 1)).parquet(folder.url)
+    rows.select(*columns).write.option("maxRecordsPerFile", max(rows_per_file, 1)).parquet(spark_url(folder))
     return Stored.of(folder, types)
 
 
 def written(frame: DataFrame, folder: Place) -> DataFrame:
     """The same rows, computed now and only once."""
-    frame.write.parquet(folder.url)
+    frame.write.parquet(spark_url(folder))
+    if not any(name.endswith(".parquet") for name in folder.names()):  # Spark writes one even without rows
+        raise errors.lost_file(f"What the executors wrote to {folder.url!r}")
     return read(frame.sparkSession, [folder], frame.schema)

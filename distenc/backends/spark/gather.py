@@ -48,8 +48,8 @@ class Gathered:
 
 def gather(aggregation: Aggregation, cells: DataFrame) -> Gathered:
     """Without a `work_dir`, the driver first tries to take all rows, as that is quicker and nearly always works."""
-    recipe, slots, budget = aggregation.recipe, aggregation.slots, options.current.broadcast_rows
-    if options.current.work_dir is None and (table := _collect_within(cells, slots, budget + _ALLOWANCE)) is not None:
+    recipe, slots, budget = aggregation.recipe, aggregation.slots, options.current().broadcast_rows
+    if options.current().work_dir is None and (table := _collect_within(cells, slots, budget + _ALLOWANCE)) is not None:
         return Gathered(table, Fitting(recipe, aggregation.moments(table)), slots.statistics(table))
 
     folder = files.work_folder(cells.sparkSession)

@@ -16,6 +16,7 @@ from distenc.backends.spark import files, sums, transfer
 from distenc.backends.spark.columns import SPARK, aliased, any_null
 from distenc.backends.spark.literals import struct_of
 from distenc.backends.spark.routes import route
+from distenc.backends.spark.session import setting
 from distenc.fitting import Fitting
 from distenc.formulas import Sums, plus
 from distenc.lookup import Lookup, StoredLookup
@@ -49,12 +50,10 @@ class Joined:
         seen, baseline = sums.read(recipe.shape), {t: SPARK.constant(v) for t, v in rules.fitting.baseline.items()}
         if isinstance(recipe.scheme, Folded):
             *members, fold = members
-            folds = Window.partitionBy(*members).orderBy(fold)
-            for side, frame in {
-                "before_": (Window.unboundedPreceding, -1),
-                "after_": (1, Window.unboundedFollowing),
-            }.items():
-                cells = cells.withColumns(sums.named(sums.together(seen, folds.rowsBetween(*frame)), side))
+            # Spark adds a frame that runs to the end up afresh for each row. So the later folds are reversed.
+            for side, direction in {"before_": F.asc(fold), "after_": F.desc(fold)}.items():
+                passed = Window.partitionBy(*members).orderBy(direction).rowsBetween(Window.unboundedPreceding, -1)
+                cells = cells.withColumns(sums.named(sums.together(seen, passed), side))
             sides = zip(sums.read(recipe.shape, "before_"), sums.read(recipe.shape, "after_"), strict=True)
             seen = [plus(before, after, SPARK) for before, after in sides]
             if rules.baselines is not None:
@@ -78,8 +77,8 @@ class Joined:
         A join would send all rows of a hot category to one task. So the few categories that were
         hot at fit are broadcast, as is the null one. Their rows pass the join by their partition.
         """
-        setting = str(frame.sparkSession.conf.get("spark.sql.shuffle.partitions"))
-        partitions = int(setting) if setting.isdigit() else 200  # Databricks also takes "auto"
+        given = setting(frame.sparkSession, "spark.sql.shuffle.partitions") or ""
+        partitions = int(given) if given.isdigit() else 200  # Databricks also takes "auto"
         category, known = struct_of(members), list(map(F.col, stored.member_names(len(members))))
         hot, cold, hash_, wanted, hot_key, cold_key, cold_hash = (f"{name}_{at}" for at in range(7))
 

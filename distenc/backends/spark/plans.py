@@ -25,7 +25,7 @@ _PASSED_BY_ARROW = (
 
 
 def takes_arrow_plan(frame: DataFrame, recipe: Recipe) -> bool:
-    wanted = options.current.spark_plan
+    wanted = options.current().spark_plan
     if wanted == "sql" and recipe.timing.fades:
         raise InvalidValueError("half_life needs Spark's Arrow plan, but spark_plan is 'sql'. Set it to 'auto'.")
     if wanted == "sql":

@@ -8,19 +8,26 @@ from __future__ import annotations
 
 import contextlib
 import io
+import logging
 import re
+import threading
 from itertools import pairwise
 
 import numpy as np
 import pyarrow as pa
+from pyspark.errors import AnalysisException
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from distenc.backends.local.order import sortable
-from distenc.backends.spark import files
 from distenc.backends.spark.blocks import PART_BITS, Blocks, with_shares
 from distenc.backends.spark.literals import literal
+from distenc.backends.spark.session import on_this_machine, setting
 from distenc.backends.spark.source import Source
+
+_log = logging.getLogger("distenc")
+#: Two threads that each redirect the output, and put it back, could leave it redirected.
+_explaining = threading.Lock()
 
 _MOST_SPLITS = 50_000
 _ROW_BY_ROW = {"Scan parquet", "Scan orc", "ColumnarToRow", "Project", "Filter"}
@@ -32,7 +39,11 @@ def blocks_in_place(source: Source) -> Blocks | None:
     if source.recipe.scheme.seed is not None or not _has_steady_splits(source.frame):
         return None
     split = F.shiftrightunsigned(F.xxhash64(F.input_file_name(), F.input_file_block_start()), 64 - PART_BITS)
-    found = source.survey(split, most=_MOST_SPLITS + 1)
+    try:
+        found = source.survey(split, most=_MOST_SPLITS + 1)
+    except AnalysisException as error:  # Unity Catalog refuses these functions
+        _log.info("The rows are shuffled, because Spark does not tell which file each is from: %s", error)
+        return None
     sizes, both = found.sizes, found.ends
     if (
         not 0 < len(sizes) <= _MOST_SPLITS
@@ -63,9 +74,9 @@ def _has_steady_splits(frame: DataFrame) -> bool:
     By default Spark derives that size from the cores that a cluster has at the moment.
     """
     session = frame.sparkSession
-    if not (files.on_this_machine(session) or any(session.conf.get(name, None) for name in _PINNING_SETTINGS)):
+    if not (on_this_machine(session) or any(setting(session, name) for name in _PINNING_SETTINGS)):
         return False
-    with contextlib.redirect_stdout(io.StringIO()) as plan:
+    with _explaining, contextlib.redirect_stdout(io.StringIO()) as plan:
         frame.explain("formatted")
     steps = re.findall(r"^\(\d+\) (Scan \w+|\w+)", plan.getvalue(), re.MULTILINE)
     return bool(steps) and set(steps) <= _ROW_BY_ROW

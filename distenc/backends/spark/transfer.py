@@ -9,14 +9,18 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyspark
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from distenc.backends.spark.columns import plain_type
+from distenc.backends.spark.session import is_connect, setting
 from distenc.plain import to_plain
 
 _ARROW_SETTING = "spark.sql.execution.arrow.pyspark.enabled"
+#: Whether `createDataFrame` does. Having `toArrow` does not tell: Databricks Runtime 15.4 has only that.
+_TAKES_ARROW_TABLES = int(pyspark.__version__.split(".")[0]) >= 4
 _PACKED_ROWS = 50_000
 _ARROW_TYPES = {
     "int": pa.int32(),
@@ -27,13 +31,9 @@ _ARROW_TYPES = {
 }
 
 
-def is_connect(session: SparkSession) -> bool:
-    return type(session).__module__.startswith("pyspark.sql.connect")
-
-
 def collect(frame: DataFrame) -> pa.Table:
     """The rows of a frame whose columns are plain."""
-    if _speaks_arrow(frame):
+    if hasattr(type(frame), "toArrow"):
         table = frame.toArrow()
         return table.cast(pa.schema((field.name, _arrow_type(field.dataType)) for field in frame.schema))
     fields = frame.schema.fields
@@ -56,7 +56,7 @@ def send(beside: DataFrame, names: Sequence[str], columns: Sequence[pa.Array]) -
     session, rows = beside.sparkSession, len(columns[0])
     offsets = pa.array(np.append(np.arange(0, max(rows, 1), _PACKED_ROWS), rows), pa.int32())
     packed = pa.table([pa.ListArray.from_arrays(offsets, to_plain(column)) for column in columns], names=list(names))
-    if _speaks_arrow(beside):
+    if _TAKES_ARROW_TABLES:
         frame = session.createDataFrame(packed)
     else:
         types = (plain_type(column.type) for column in columns)
@@ -64,11 +64,6 @@ def send(beside: DataFrame, names: Sequence[str], columns: Sequence[pa.Array]) -
         with _arrow_enabled(session):
             frame = session.createDataFrame(pd.DataFrame(packed.to_pydict()), schema)
     return frame.select(F.inline(F.arrays_zip(*names)))
-
-
-def _speaks_arrow(frame: DataFrame) -> bool:
-    """From Spark 4.0 on, Arrow tables go in and out directly."""
-    return hasattr(type(frame), "toArrow")
 
 
 def _arrow_type(type_: Any) -> pa.DataType:
@@ -83,7 +78,7 @@ def _arrow_enabled(session: SparkSession) -> Iterator[None]:
     if is_connect(session):
         yield
         return
-    before = session.conf.get(_ARROW_SETTING, None)
+    before = setting(session, _ARROW_SETTING)
     session.conf.set(_ARROW_SETTING, "true")
     try:
         yield

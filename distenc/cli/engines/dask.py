@@ -14,7 +14,7 @@ from distributed import Client
 
 from distenc.backends.dask import graph
 from distenc.backends.dask.graph import Graph
-from distenc.cli.engines import Engine, local
+from distenc.cli.engines import Engine, Input, local
 from distenc.cli.inputs import Source
 from distenc.cli.needs import Needs
 from distenc.cli.parquet import Piece
@@ -23,20 +23,16 @@ from distenc.files import Place
 
 
 class DaskEngine(Engine):
+    """The current client, or threads in this process."""
+
     def work_folder(self) -> Place:
         return graph.work_folder()
 
-    def read_stored(self, source: Source, needs: Needs) -> Any:
+    def read_stored(self, source: Source, needs: Needs) -> Input:
         schema, pieces = self.pieces(source, needs)
         meta = local.to_frame(schema.empty_table())
-        return dd.from_map(_read, pieces, schema=schema, meta=meta, enforce_metadata=False)
-
-    def some_text(self, frame: Any, name: str) -> list[str | None]:
-        if not local.is_text(frame[name]):
-            return []
-        tasks = Graph()
-        first = tasks.partitions(frame[name])[: graph.FAN_IN]  # the very first may be empty
-        return [text for found in tasks.compute(tasks.add(local.first_text, part) for part in first) for text in found]
+        frame = dd.from_map(_read, pieces, schema=schema, meta=meta, enforce_metadata=False)
+        return Input(frame, lambda: sum(piece.rows for piece in pieces))
 
     def count(self, frame: Any, names: list[str], value: float) -> tuple[int, list[tuple[int, int]]]:
         tasks = Graph()

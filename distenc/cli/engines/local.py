@@ -11,9 +11,9 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from distenc import files, keys
+from distenc import work_folders
 from distenc.cli import columns, csv_files, parquet
-from distenc.cli.engines import SAMPLE_ROWS, Engine
+from distenc.cli.engines import Engine, Input
 from distenc.cli.inputs import Source
 from distenc.cli.needs import Needs
 from distenc.cli.settings import Settings
@@ -21,20 +21,19 @@ from distenc.files import Place
 
 
 class LocalEngine(Engine):
-    def read_csv(self, source: Source, needs: Needs) -> Any:
+    """Holds the whole input in memory."""
+
+    def read_csv(self, source: Source, needs: Needs) -> Input:
         text = list(csv_files.text_tables(source, needs, self.settings))
-        return to_frame(pa.concat_tables(columns.typed(lambda: text, needs, self.settings)))
+        return _input(pa.concat_tables(columns.typed(lambda: text, needs, self.settings)))
 
     def work_folder(self) -> Place:
-        return files.work_folder(on_this_machine=True)
+        return work_folders.new(on_this_machine=True)
 
-    def read_stored(self, source: Source, needs: Needs) -> Any:
+    def read_stored(self, source: Source, needs: Needs) -> Input:
         schema, pieces = self.pieces(source, needs)
         with ThreadPoolExecutor() as pool:
-            return to_frame(pa.concat_tables(pool.map(lambda piece: piece.read(schema, threads=True), pieces)))
-
-    def some_text(self, frame: Any, name: str) -> list[str | None]:
-        return first_text(frame[name])
+            return _input(pa.concat_tables(pool.map(lambda piece: piece.read(schema, threads=True), pieces)))
 
     def count(self, frame: Any, names: list[str], value: float) -> tuple[int, list[tuple[int, int]]]:
         return len(frame), list(map(tuple, counted(frame, names, value).tolist()))
@@ -51,12 +50,8 @@ def to_frame(table: pa.Table) -> pd.DataFrame:
     return pd.DataFrame({name: pd.arrays.ArrowExtensionArray(table[name]) for name in table.column_names}, copy=False)
 
 
-def is_text(series: Any) -> bool:
-    return keys.kind(series.dtype.pyarrow_dtype) == "text"
-
-
-def first_text(series: pd.Series) -> list[str | None]:
-    return list(pa.array(series[:SAMPLE_ROWS]).to_pylist()) if is_text(series) else []
+def _input(table: pa.Table) -> Input:
+    return Input(to_frame(table), lambda: len(table))
 
 
 def counted(frame: pd.DataFrame, names: list[str], value: float) -> np.typing.NDArray[np.int64]:

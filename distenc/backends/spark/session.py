@@ -1,0 +1,23 @@
+"""What kind of session this is, and its settings."""
+
+from __future__ import annotations
+
+from pyspark.errors import PySparkException
+from pyspark.sql import SparkSession
+
+
+def is_connect(session: SparkSession) -> bool:
+    return type(session).__module__.startswith("pyspark.sql.connect")
+
+
+def setting(session: SparkSession, name: str) -> str | None:
+    """A setting's value, or None if it has none or is hidden. Serverless raises for most, even given a default."""
+    try:
+        return session.conf.get(name, None)
+    except PySparkException:
+        return None
+
+
+def on_this_machine(session: SparkSession) -> bool:
+    """Whether the executors run here. A Connect server may be anywhere, whatever its master."""
+    return not is_connect(session) and (setting(session, "spark.master") or "").startswith("local")

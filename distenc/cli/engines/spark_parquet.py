@@ -1,0 +1,166 @@
+"""Parquet input through Spark's own reader, with the columns and types that the other engines give it."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import reduce
+
+import pyarrow as pa
+from pyspark.sql import Column, DataFrame, SparkSession
+from pyspark.sql import functions as F
+from pyspark.sql import types as T
+from pyspark.sql.pandas.types import from_arrow_type
+
+from distenc.backends.spark import files
+from distenc.backends.spark.columns import column
+from distenc.cli import footers
+from distenc.cli.footers import Footer
+from distenc.cli.inputs import Source
+from distenc.cli.needs import Needs
+from distenc.errors import DistencError, InvalidValueError
+from distenc.files import Place
+
+#: What Spark's errors say when it meets a type that it does not have, and when files disagree on one.
+_UNKNOWN_TYPE = ("PARQUET_TYPE_", "Illegal Parquet type", "Parquet type not")
+_CONFLICT = ("CANNOT_MERGE", "Failed merging schema")
+
+
+@dataclass(frozen=True)
+class ParquetReader:
+    """Reads one input."""
+
+    session: SparkSession
+    source: Source
+    root: Place
+    needs: Needs
+    #: The user's options for the reader.
+    options: dict[str, str]
+    #: The columns that folder names hold, with a row for each file: as text, and in their types.
+    folder_text: pa.Table
+    folder_values: pa.Table
+
+    def read(self) -> DataFrame:
+        try:
+            frame = self._read_stored_columns()
+        except Exception as error:  # Spark 3.5 lets some of Java's through as they are
+            if any(sign in str(error) for sign in _UNKNOWN_TYPE):
+                raise InvalidValueError(self._unknown_type()) from error
+            if any(sign in str(error) for sign in _CONFLICT):
+                raise InvalidValueError(self._conflict()) from error
+            raise
+        for name in self._folder_names():
+            frame = frame.withColumn(name, self._folder_column(name, frame))
+        return frame
+
+    def _read_stored_columns(self) -> DataFrame:
+        """The driver reads every footer only if there is a sign that some file has guessed a type."""
+        first = self._first_footer()
+        if first is None or not first.blank:
+            try:
+                return self._read([self.root])
+            except Exception as error:
+                if not any(sign in str(error) for sign in _CONFLICT):
+                    raise
+        return self._read_without_guessed_types(footers.read_all(self.source.files))
+
+    def _read_without_guessed_types(self, found: Sequence[Footer]) -> DataFrame:
+        """Spark takes a blank column's type at its word, so files with such columns are read apart, without them."""
+        schema = footers.common_schema(found, self.needs.type_of_blank)
+        groups: defaultdict[frozenset[pa.Field], list[Place]] = defaultdict(list)
+        for footer in found:
+            blank = map(footer.schema.field, footer.blank)
+            guessed = (field for field in blank if field.type == pa.null() or field != schema.field(field.name))
+            groups[frozenset(guessed)].append(footer.file)
+        if list(groups) == [frozenset()]:
+            return self._read([self.root])
+        parts = [self._read(group).drop(*(field.name for field in guessed)) for guessed, group in groups.items()]
+        frame = reduce(lambda first, second: first.unionByName(second, allowMissingColumns=True), parts)
+        stored = [
+            column(field.name) if field.name in frame.columns else _nulls(field.type).alias(field.name)
+            for field in schema
+        ]
+        return frame.select(*stored, *(column(name) for name in frame.columns if name not in schema.names))
+
+    def _read(self, places: Sequence[Place]) -> DataFrame:
+        """Spark would take the folder zip=007 for the number 7, so it is told that such columns are text."""
+        options = {"mergeSchema": "true", "ignoreMissingFiles": "false", "ignoreCorruptFiles": "false", **self.options}
+        options |= self._for_subfolders()
+        if self.root not in places:
+            options["basePath"] = files.spark_url(self.root)
+        paths, as_text = list(map(files.literal, places)), self._folder_names()
+        inferred = self.session.read.options(**options).parquet(*paths).schema
+        fields = [T.StructField(field.name, T.StringType()) if field.name in as_text else field for field in inferred]
+        return self.session.read.options(**options).schema(T.StructType(fields)).parquet(*paths)
+
+    def _for_subfolders(self) -> dict[str, str]:
+        """Left alone, Spark passes over the files that do not fit one pattern of NAME=VALUE folders."""
+        folders = (file.path.removeprefix(self.root.path).split("/")[1:-1] for file in self.source.files)
+        patterns = {tuple(name.partition("=")[0] if "=" in name else None for name in names) for names in folders}
+        if not any(map(any, patterns)):
+            return {"recursiveFileLookup": "true"} if any(patterns) else {}
+        if len(patterns) > 1 or not all(*patterns):
+            raise InvalidValueError(
+                f"Spark needs all files of {self.root.url!r} under the same NAME=VALUE folders, and no others. "
+                "Move the rest, or use another engine."
+            )
+        return {}
+
+    def _first_footer(self) -> Footer | None:
+        """None if only Spark can read it, as with an encrypted file."""
+        try:
+            return footers.read(self.source.files[0])
+        except (DistencError, OSError, pa.ArrowException):
+            return None
+
+    def _folder_names(self) -> list[str]:
+        """The columns that only folder names hold."""
+        first = self._first_footer() if self.folder_text.num_columns else None
+        return [name for name in self.folder_text.column_names if not (first and name in first.schema.names)]
+
+    def _folder_column(self, name: str, frame: DataFrame) -> Column:
+        """A column from folder names, in its type. Spark does not know those that are above the input."""
+        typed = self.folder_values[name]
+        pairs = dict(zip(self.folder_text[name].to_pylist(), typed.cast(pa.string()).to_pylist(), strict=True))
+        written = column(name) if name in frame.columns else F.lit(next(iter(pairs)))
+        if list(pairs) != list(pairs.values()):
+            entries = (F.lit(item).cast("string") for pair in pairs.items() if pair[0] is not None for item in pair)
+            written = F.create_map(*entries)[written]
+        return written.cast(_spark_type(typed.type))
+
+    def _unknown_type(self) -> str:
+        fields = (field for footer in footers.read_all(self.source.files) for field in footer.schema)
+        suspect = next((field for field in fields if _is_foreign_to_spark(field.type)), None)
+        what = f"Column {suspect.name!r} holds {suspect.type}" if suspect else "A column has a type"
+        return (
+            f"{what}, which this Spark cannot read from Parquet. Pass --engine dask or --engine pandas, or write the "
+            "files again without it. In pandas, to_parquet(coerce_timestamps='us') does that for nanoseconds."
+        )
+
+    def _conflict(self) -> str:
+        types: defaultdict[str, dict[str, None]] = defaultdict(dict)
+        for footer in footers.read_all(self.source.files):
+            for field in footer.schema:
+                if field.name not in footer.blank:
+                    types[field.name][str(field.type)] = None
+        differing = [f"{name!r} is {' and '.join(own)}" for name, own in types.items() if len(own) > 1]
+        return (
+            f"Spark cannot read files that differ in a column's type: {'; '.join(differing)}. Pass --engine dask or "
+            "--engine pandas, which take the wider type, or write the files again with one."
+        )
+
+
+def _is_foreign_to_spark(type_: pa.DataType) -> bool:
+    if pa.types.is_timestamp(type_):
+        return bool(type_.unit == "ns")
+    nested = (type_.field(position).type for position in range(type_.num_fields))
+    return pa.types.is_time(type_) or pa.types.is_float16(type_) or any(map(_is_foreign_to_spark, nested))
+
+
+def _nulls(type_: pa.DataType) -> Column:
+    return F.lit(None).cast(_spark_type(type_))
+
+
+def _spark_type(type_: pa.DataType) -> T.DataType:
+    return T.DecimalType(20, 0) if type_ == pa.uint64() else from_arrow_type(type_, prefer_timestamp_ntz=True)

@@ -1,0 +1,57 @@
+"""Recognising the folders of table formats, whose own log says which of their files count."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from dataclasses import dataclass
+
+from distenc.files import Place
+
+#: The folder that holds each format's log.
+_LOGS = {"_delta_log": "delta", ".hoodie": "hudi", "metadata": "iceberg"}
+#: A stream's output is plain Parquet to most readers, but Spark reads only the files in this log.
+_STREAM_LOG = "_spark_metadata"
+
+
+@dataclass(frozen=True)
+class Table:
+    """The folder of a table, and Spark's name for its format."""
+
+    root: Place
+    format: str
+
+    @property
+    def described(self) -> str:
+        return f"{'an' if self.format == 'iceberg' else 'a'} {self.format.title()} table"
+
+
+def around_or_within(place: Place, files: list[str]) -> Table | None:
+    """The table that a place is, lies in, or holds among its `files`."""
+    for log, format_ in _LOGS.items():
+        inside = dict.fromkeys(name.partition(f"/{log}/")[0] for name in files if f"/{log}/" in name)
+        for folder in (place, *place.parents(), *(place / name for name in inside)):
+            if _has_log(folder, log):
+                return Table(folder, format_)
+    return None
+
+
+def hiding(place: Place) -> Table | None:
+    """The table whose readers would pass over new files at this place, although they look like its own."""
+    for folder in place.parents():
+        for log, format_ in (_LOGS | {_STREAM_LOG: "streaming"}).items():
+            if not is_hidden(place.path.removeprefix(f"{folder.path}/")) and _has_log(folder, log):
+                return Table(folder, format_)
+    return None
+
+
+def is_hidden(path: str) -> bool:
+    """Whether readers of a folder leave out this path within it, as Spark and Arrow do."""
+    return any(part.startswith(".") or (part.startswith("_") and "=" not in part) for part in path.split("/"))
+
+
+def _has_log(folder: Place, log: str) -> bool:
+    with suppress(OSError):  # a folder above may be closed to this user
+        if log == "metadata":  # any folder may have that name
+            return any(name.endswith(".metadata.json") for name in (folder / log).names())
+        return (folder / log).exists()
+    return False

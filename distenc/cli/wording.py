@@ -1,0 +1,70 @@
+"""The library's messages in the words of the command line, where a parameter is a flag."""
+
+from __future__ import annotations
+
+import re
+
+#: Parameters whose names are no ordinary words, and so always stand for the parameter.
+_UNMISTAKABLE = (
+    "batch_id|broadcast_rows|fold_by|fold_column|half_life|label_delay|label_time|min_count|order_by|spark_plan|"
+    "target_type|work_dir"
+)
+#: The others stand for it before a value, at the start of a message, and in `_PHRASES`.
+_WORDS = "classes|columns|dtype|folds|missing|outputs|parents|positive|prefix|prior|seed|smoothing|target|unseen|weight"
+
+_PHRASES = {
+    "Call distenc.set_options(work_dir=...)": "Pass --work-dir",
+    "order_by=distenc.Shuffled('id')": "--shuffle-by id",
+    "so fit_transform needs": "so --output needs",
+    "Give fit_transform an id": "Give --output an id",
+    " In Python, partial_fit accepts such rows.": "",
+    "(partial_fit, or distenc update without --output)": "(drop --output)",
+    "Encode it with a version of the model from before it": "Run distenc rollback to before it",
+    "neither the row order nor Shuffled": "neither the row order nor --shuffle-by",
+    "Among several targets, give it as a dict by target": "Among several targets, write --positive TARGET=CLASS",
+    "Take 'mean' or 'visible'": "Pass --prior mean or --prior visible",
+    "a number or 'visible' as the prior, and a fixed smoothing": "--prior visible or a number, and a fixed --smoothing",
+    "give an encoder that one as positive": "pass that one as --positive",
+    "Drop that parameter": "Drop --positive",
+    "Set it to 'auto'": "Pass --spark-plan auto",
+    "a number, a Sigmoid or 'auto'": "a number, 'sigmoid(MIDPOINT,WIDTH)' or 'auto'",
+    "a number, a timedelta, or": "a number, or",
+    "Binned's edges": "--bins' edges",
+    "Binned takes": "--bins takes",
+    "In suggest_crosses, top": "--crosses",
+    "In suggest_crosses,": "With --crosses,",
+    "in classes": "in --classes",
+    "in columns": "in --columns",
+    "out of columns": "out of --columns",
+    "as smoothing": "as --smoothing",
+    "set a prefix": "pass --prefix",
+    "Each of outputs": "Each of --outputs",
+}
+
+_PARTS = re.compile(
+    "|".join(
+        [
+            rf"(?P<phrase>{'|'.join(map(re.escape, _PHRASES))})",
+            rf"(?<![\w-])(?P<assigned>{_UNMISTAKABLE}|{_WORDS})=(?:'(?P<word>\w+)'|(?=\d))",
+            r"""(?<!\w)(?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")""",  # the user's own text
+            rf"(?P<named>(?<![\w-])(?:{_UNMISTAKABLE})\b|^(?:{_WORDS})\b)",
+        ]
+    )
+)
+
+
+def flag(name: str) -> str:
+    return "INPUT" if name == "input" else f"--{name.replace('_', '-')}"
+
+
+def with_flags(message: str) -> str:
+    """The message with ``--target-type multiclass`` for ``target_type='multiclass'``, and so on."""
+    return _PARTS.sub(_reworded, message)
+
+
+def _reworded(part: re.Match[str]) -> str:
+    if part["phrase"]:
+        return _PHRASES[part["phrase"]]
+    if part["assigned"]:
+        return f"{flag(part['assigned'])} {part['word'] or ''}"
+    return flag(part["named"]) if part["named"] else part[0]
