@@ -50,6 +50,18 @@ class Arrivals:
         columns = (pa.chunked_array([member]) for member in members)
         return cls(dict(zip(recipe.key_members, columns, strict=True)), labels, times.to_numpy(), arrivals.to_numpy())
 
+    @classmethod
+    def join(cls, parts: Sequence[Arrivals]) -> Arrivals:
+        """Compact parts as one that is compact too. Their members may differ in type."""
+        if len(parts) == 1:
+            return parts[0]
+        members = {
+            member: _joined(member, [part.members[member].chunk(0) for part in parts]) for member in parts[0].members
+        }
+        times = np.concatenate([part.times for part in parts])
+        arrivals = np.concatenate([part.arrivals for part in parts])
+        return cls(members, Labels.join([part.labels for part in parts]), times, arrivals)
+
     def __len__(self) -> int:
         return len(self.times)
 
@@ -133,6 +145,15 @@ def _parts(waiting: Sequence[Table], wanted: Callable[[Ticks], NDArray[np.bool_]
 def _filtered(column: pa.ChunkedArray, wanted: pa.Array) -> pa.ChunkedArray:
     """`take` would first join all chunks."""
     return (keys.decoded(column) if keys.is_view(column.type) else column).filter(wanted)
+
+
+def _joined(member: Member, columns: Sequence[pa.DictionaryArray]) -> pa.ChunkedArray:
+    """Dictionary columns end to end, with each value once."""
+    values = as_dictionary(pa.chunked_array([keys.concatenate(member, [column.dictionary for column in columns])]))
+    starts = np.cumsum([0, *(len(column.dictionary) for column in columns)])
+    codes = values.indices.to_numpy()
+    indices = [codes[start:][column.indices.to_numpy()] for start, column in zip(starts, columns, strict=False)]
+    return pa.chunked_array([pa.DictionaryArray.from_arrays(np.concatenate(indices), values.dictionary, safe=False)])
 
 
 def _with_used_values(column: pa.DictionaryArray, rows: NDArray[np.int64]) -> pa.ChunkedArray:

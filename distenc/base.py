@@ -135,6 +135,7 @@ class Encoder(ReadsFit, ABC):
             recipe = self._prepare(backend, training_values=True)
             if isinstance(recipe.scheme, Ordered):
                 model, encoded = backend.scan(recipe, None)
+                warning_signs.check_span(model.fitting)
             else:
                 model, encoded = backend.look_up_cells(recipe)
             self._start_from(model)

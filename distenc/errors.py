@@ -31,6 +31,10 @@ class NotLaterError(InvalidValueError):
     """A batch that is to get training values starts no later than the model's latest row."""
 
 
+class NoWorkDirError(InvalidValueError):
+    """A cluster must keep tables in files, and has no folder for them."""
+
+
 class NotFittedError(InvalidValueError, AttributeError):
     """The encoder has not been fitted."""
 

@@ -41,7 +41,7 @@ class Place:
         url = _for_fsspec(os.fspath(path))
         try:
             fs, inner = url_to_fs(url)
-        except ValueError as error:
+        except (ValueError, TypeError, KeyError) as error:  # an unknown scheme, or a store that needs more
             raise InvalidValueError(f"The path {url!r} cannot be used: {error}. Check its scheme.") from error
         return cls(fs, inner, file_url(inner) if isinstance(fs, LocalFileSystem) else url.rstrip("/"))
 
@@ -98,8 +98,8 @@ class Place:
         return content
 
     def first_bytes(self, count: int) -> bytes:
-        content: bytes = self.fs.cat_file(self.path, start=0, end=count)
-        return content
+        with self.fs.open(self.path, block_size=4096) as file:  # on HDFS, `cat_file` cannot read a range from 0
+            return bytes(file.read(count))
 
     def write(self, content: bytes) -> None:
         self.fs.makedirs(self.parents()[0].path or "/", exist_ok=True)

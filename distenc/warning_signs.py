@@ -6,7 +6,8 @@ import re
 from collections.abc import Sequence
 from itertools import pairwise
 
-from distenc import errors
+from distenc import errors, spans
+from distenc.fitting import Fitting
 from distenc.recipe import Recipe, label
 from distenc.schemes import Folded, Ordered
 from distenc.statistics import Statistics
@@ -54,6 +55,16 @@ def check_folds(scheme: Folded, folds: Statistics) -> None:
                 "falls where the row's own label is high, and a tree learns the label from that. Take a few folds: "
                 "an id belongs in fold_by, not in fold_column."
             )
+
+
+def check_span(fitting: Fitting) -> None:
+    """Warn if all rows of a frame that gets ordered training values tie."""
+    span = fitting.span
+    if span and fitting.moments.counts.max() > 1 and all(ends[0] == ends[1] for ends in span):
+        errors.warn(
+            f"All rows tie at {spans.shown(fitting.recipe.scheme, span, 0)}, so none sees a label. Order by a finer "
+            "time, unless these rows are only the start of a schedule."
+        )
 
 
 def check_dropped_labels(recipe: Recipe, count: int) -> None:

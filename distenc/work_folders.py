@@ -22,7 +22,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass, replace
 
 from distenc import options
-from distenc.errors import InvalidValueError
+from distenc.errors import NoWorkDirError
 from distenc.files import Place
 
 
@@ -119,8 +119,8 @@ def sweep() -> None:
                 _discarded.pop().remove()
 
 
-def no_work_dir() -> InvalidValueError:
-    return InvalidValueError(
+def no_work_dir() -> NoWorkDirError:
+    return NoWorkDirError(
         f"The keys have more categories than broadcast_rows={options.current().broadcast_rows:,} allows (for training "
         "values in folds, each counts once in each fold), or too many late labels are waiting, so the cluster must "
         "keep them in files. Call distenc.set_options(work_dir=...) with a folder or URL that the driver and all "

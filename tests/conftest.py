@@ -23,6 +23,7 @@ QUICK_DRIVER = {
     "spark.python.sql.dataFrameDebugging.enabled": "false",  # records call sites, at a cost for each column
     "spark.sql.codegen.cache.maxEntries": "5000",  # most tests generate the same classes
     "spark.sql.artifact.isolation.enabled": "false",  # looks for each of those by a request to the driver
+    "spark.buffer.pageSize": "256k",  # every sort, aggregation and broadcast clears a page, by default of 32 MB
     "spark.sql.ui.explainMode": "simple",  # each stage of a query describes its plan anew
     "spark.sql.ui.retainedExecutions": "5",
     "spark.ui.retainedJobs": "5",
@@ -58,7 +59,7 @@ def spark(request, java, tmp_path_factory):
     settings = {
         "spark.ui.enabled": "false",
         "spark.ui.showConsoleProgress": "false",
-        "spark.driver.memory": "2g",
+        "spark.driver.memory": "4g",
         "spark.driver.extraJavaOptions": QUICK_JVM,
         **QUICK_DRIVER,
         "spark.sql.shuffle.partitions": "2",

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import shutil
 import socket
 import sys
 import time
@@ -66,6 +67,25 @@ def wait_for(port):
     raise TimeoutError(f"Nothing listens on port {port}")
 
 
+def connect_server(start, *settings):
+    """Start a Spark Connect server, and return its address."""
+    port = free_port()
+    settings += "ui.enabled=false", "connect.grpc.binding.address=127.0.0.1", f"connect.grpc.binding.port={port}"
+    server = "--master=local[1]", "--class=org.apache.spark.sql.connect.service.SparkConnectServer"
+    start(SPARK_BIN / "spark-submit", *server, *(f"--conf=spark.{setting}" for setting in settings))
+    wait_for(port)
+    return f"sc://127.0.0.1:{port}"
+
+
+def copy_of_source(folder):
+    """What pip needs to install distenc. It would leave its build files in the checkout."""
+    folder.mkdir()
+    for name in ("setup.cfg", "pyproject.toml", "README.md"):
+        shutil.copy(ROOT / name, folder)
+    shutil.copytree(ROOT / "distenc", folder / "distenc", ignore=shutil.ignore_patterns("__pycache__"))
+    return folder
+
+
 class Standalone:
     """A Spark master, and any workers that are added."""
 
@@ -75,10 +95,10 @@ class Standalone:
         (folder / "daemon.conf").write_text("spark.master.rest.enabled false")
         self._daemon("master.Master", "--port", self.port)
 
-    def add_worker(self):
+    def add_worker(self, *launcher):
         own = "--cores", "1", "--memory", "1g", "--work-dir", f"worker-{len(self.workers)}"
-        self.workers.append(self._daemon("worker.Worker", *own, self.url))
+        self.workers.append(self._daemon("worker.Worker", *own, self.url, launcher=launcher))
 
-    def _daemon(self, name, *arguments):
+    def _daemon(self, name, *arguments, launcher=()):
         shared = "--host", "127.0.0.1", "--webui-port", "0", "--properties-file", "daemon.conf"
-        return self.start(SPARK_BIN / "spark-class", f"org.apache.spark.deploy.{name}", *shared, *arguments)
+        return self.start(*launcher, SPARK_BIN / "spark-class", f"org.apache.spark.deploy.{name}", *shared, *arguments)

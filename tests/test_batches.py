@@ -1,6 +1,9 @@
 """`partial_fit`, `partial_fit_transform` and `merge`."""
 
+import contextlib
 import datetime as dt
+import time
+from concurrent.futures import ThreadPoolExecutor
 from decimal import Decimal
 
 import numpy as np
@@ -11,6 +14,7 @@ import pytest
 
 import distenc
 from distenc import CatBoostEncoder, MeanEncoder, Sigmoid, TargetEncoder, stored
+from distenc.errors import NotLaterError
 from tests import oracle, samples
 from tests.engines import Pandas, from_parts
 from tests.oracle import assert_close
@@ -235,3 +239,22 @@ def test_a_shared_history_is_not_merged(tmp_path):
     first, second = (distenc.load(tmp_path).partial_fit(rows(), name) for name in "ab")
     with pytest.raises(ValueError, match="continue the same fit"):
         strict().fit(rows()).merge(first).merge(second)
+
+
+@pytest.mark.parametrize("method", ["partial_fit", "partial_fit_transform"])
+def test_batches_from_several_threads_all_count(monkeypatch, tmp_path, method):
+    """Each call is slow between reading the fit and replacing it. One that is overtaken gets no training values."""
+    encoder, add = strict(), CatBoostEncoder._add
+    monkeypatch.setattr(CatBoostEncoder, "_add", lambda *given: time.sleep(0.02) or add(*given))
+
+    def add_batch(number):
+        with contextlib.suppress(NotLaterError):
+            getattr(encoder, method)(rows(t=number), number)
+        encoder.save(tmp_path)
+
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(add_batch, range(8)))
+    for own in (encoder, distenc.load(tmp_path)):
+        assert own.table("k")["count"].tolist() == [len(own.batches_)]
+        assert len(own.batches_) == 8 or method == "partial_fit_transform"
+        assert 7 in own.batches_

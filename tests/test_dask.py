@@ -128,6 +128,14 @@ def test_numbers_that_dask_made_text_of_get_a_warning():
         MeanEncoder(["k"], "d").fit(dd.from_pandas(rows, npartitions=2))
 
 
+def test_booleans_that_dask_made_text_of_name_a_remedy_that_works():
+    rows = pd.DataFrame({"k": [True, False, None], "y": [1, 0, 5]})
+    encoder, frame = MeanEncoder(["k"], "y").fit(rows), dd.from_pandas(rows, npartitions=2)
+    with pytest.raises(TypeError, match=r"comparing it with 'True'.*'dataframe.convert-string'"):
+        encoder.transform(frame)
+    assert encoder.transform(frame.assign(k=frame["k"] == "True"))["k_te"].compute().tolist() == [1, 0, 5]
+
+
 def test_a_heavy_order_value_is_spread_over_blocks():
     rows = pd.DataFrame({"k": 0, "y": 1.0, "t": np.tile([0, 1, 1, 1, 1, 1, 1, 1, 1, 2], 400)})
     encoded = CatBoostEncoder(["k"], "y", order_by="t").fit_transform(dd.from_pandas(rows, npartitions=10))

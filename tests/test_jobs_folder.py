@@ -23,7 +23,7 @@ from tests.cli.commands import STRICT, day, read, write
 from tests.conftest import free_port
 from tests.engines import Pandas
 from tests.oracle import assert_close
-from tests.processes import ROOT, SPARK_BIN, Standalone, finish, processes, wait_for
+from tests.processes import ROOT, SPARK_BIN, Standalone, copy_of_source, finish, processes, wait_for
 
 JOBS = ROOT / "jobs"
 PATH = os.pathsep.join([str(SPARK_BIN), str(Path(sys.executable).parent), os.environ["PATH"]])
@@ -108,11 +108,7 @@ def test_the_dask_notebook():
 @pytest.mark.cluster
 def test_spark_submit_to_workers_without_distenc(java, tmp_path):
     """The commands are those of docs/jobs.md. An executor's Python is bare, or comes from the archive."""
-    source, train = tmp_path / "source", samples.table(0)
-    source.mkdir()
-    for name in ("setup.cfg", "pyproject.toml", "README.md"):
-        shutil.copy(ROOT / name, source)
-    shutil.copytree(ROOT / "distenc", source / "distenc", ignore=shutil.ignore_patterns("__pycache__"))
+    source, train = copy_of_source(tmp_path / "source"), samples.table(0)
     shutil.make_archive(tmp_path / "distenc", "zip", source, "distenc")
     for part in range(3):
         write(tmp_path / f"rows/{part}.parquet", train[part * 30 : part * 30 + 30])

@@ -8,8 +8,9 @@ import pytest
 
 import distenc
 from distenc import MeanEncoder, stored
+from distenc.files import Place
 from tests import oracle, samples
-from tests.engines import Pandas, Spark
+from tests.engines import Dask, Pandas, Spark
 from tests.oracle import assert_close
 
 #: The budget admits the first, but not the cells of its folds.
@@ -73,6 +74,16 @@ def test_types_are_matched_and_refused_as_in_memory(library):
     with pytest.raises(TypeError, match="Column 'k' holds text, but the encoder was fitted on integers"):
         library.score(encoder, {"k": ["7"]})
     assert library.score(encoder, {"k": pa.array([], pa.int64())}).size == 0
+
+
+def test_no_task_writes_a_file_under_its_final_name(tmp_path, monkeypatch):
+    """Dask's threads stand for tasks here. A file that was whole when it got its name is one that no twin can cut."""
+    write, names = Place.write, []
+    monkeypatch.setattr(Place, "write", lambda place, content: names.append(place.name) or write(place, content))
+    encoder = encoder_of("ordered", label_delay=20)
+    encoder.fit_transform(Dask("threads").frame(samples.table(0)))
+    assert len(names) > 3
+    assert all(name.endswith(".draft") for name in names)
 
 
 def test_long_categories_count_by_their_bytes(distributed_engine):

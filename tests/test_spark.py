@@ -13,12 +13,13 @@ import numpy as np
 import pandas as pd
 import pyarrow.parquet as pq
 import pytest
+from pyspark.errors import AnalysisException
 from pyspark.ml.linalg import Vectors, VectorUDT
 from pyspark.sql import functions as F
 
 import distenc
 from distenc import CatBoostEncoder, MeanEncoder, TargetEncoder
-from distenc.backends.spark import arrow_fit, files, gather, lookup, source, sql_plan
+from distenc.backends.spark import arrow_fit, files, gather, heap, lookup, source, sql_plan
 from distenc.backends.spark.routes import routes
 from tests import oracle, samples
 from tests.engines import Pandas, Spark, spark_settings
@@ -40,7 +41,8 @@ def test_training_values_need_an_order_or_folds(spark_engine):
         TargetEncoder(["k"], "y").fit_transform(frame)
 
 
-def test_jobs_scans_and_shuffles_do_not_multiply_with_the_keys(spark_engine):
+def test_jobs_scans_and_shuffles_do_not_multiply_with_the_keys(spark_engine, monkeypatch):
+    monkeypatch.setattr(heap, "is_ample", lambda *_: True)
     frame, seen = spark_engine.frame(samples.table(0)), []
     CatBoostEncoder(["city"], "y", order_by="t").fit_transform(frame)  # asks the executors what they have
     for keys in (samples.KEYS[:1], samples.KEYS):
@@ -161,6 +163,31 @@ def test_files_that_are_in_order_are_not_shuffled(spark, tmp_path, order_by):
         assert "Exchange" not in plan_of(encoded)
         assert_close(engine.values(encoder, encoded), oracle.training_values(encoder, samples.table(2)))
         assert plan_of(encoder.fit_transform(frame.repartition(3))).count("Exchange") == 2
+
+
+@pytest.mark.parametrize("refused", ["settings", "file names"])
+def test_a_platform_that_refuses_a_shortcut_gets_the_ordinary_plan(spark, tmp_path, monkeypatch, refused):
+    """Serverless hides most settings, and Unity Catalog has no `input_file_name`."""
+
+    get = type(spark.conf).get
+
+    def hide(settings, name, *default):
+        if name.startswith(("spark.master", "spark.sql.files", "spark.sql.leaf")):
+            raise AnalysisException(f"[CONFIG_NOT_AVAILABLE] Configuration {name} is not available.")
+        return get(settings, name, *default)
+
+    train, engine = samples.table(2).sort_by("t"), Spark(spark, tmp_path, "arrow", ansi=True)
+    encoder, pinned = CatBoostEncoder(["city"], "y", order_by="t"), {"spark.sql.files.minPartitionNum": "1"}
+    frame = engine.frame(train)
+    with distenc.set_options(work_dir=tmp_path), spark_settings(spark, pinned):
+        with monkeypatch.context() as patch:
+            if refused == "settings":
+                patch.setattr(type(spark.conf), "get", hide)
+            else:
+                patch.setattr(F, "input_file_name", lambda: F.call_function("not_in_unity_catalog"))
+            encoded = encoder.fit_transform(frame)
+        assert "Exchange" in plan_of(encoded)
+        assert_close(engine.values(encoder, encoded), oracle.training_values(encoder, samples.table(2)))
 
 
 def test_a_file_that_is_listed_twice_counts_twice(spark, tmp_path):

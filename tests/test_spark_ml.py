@@ -16,6 +16,7 @@ from pyspark.ml.feature import SQLTransformer, StringIndexer, VectorAssembler
 from pyspark.ml.tuning import CrossValidator, ParamGridBuilder
 
 import distenc
+from distenc.backends.spark import heap
 from distenc.spark import CatBoostEncoder, CatBoostEncoderModel, TargetEncoder, TargetEncoderModel
 from tests import oracle, samples
 from tests.engines import Spark
@@ -87,6 +88,17 @@ def test_the_next_stage_gets_training_values_and_the_pipeline_then_looks_up(spar
     assert_scored(spark_engine, model.transform(frame), core)
 
 
+def test_a_tool_may_wrap_fit_but_not_bypass_it(on, monkeypatch):
+    fit, learner, frame = Estimator.fit, Learner(), on.frame(DATA)
+    monkeypatch.setattr(Estimator, "fit", lambda *arguments, **keywords: fit(*arguments, **keywords))
+    model = Pipeline(stages=[STAGE(), learner]).fit(frame)
+    assert_trained(on, learner.frames[0])
+    assert_scored(on, model.transform(frame))
+    monkeypatch.setattr(Estimator, "fit", lambda estimator, rows: estimator._fit(rows))
+    with pytest.raises(ValueError, match="cannot tell when to give training values"):
+        Pipeline(stages=[STAGE(), learner]).fit(frame)
+
+
 def test_a_last_stage_looks_up_and_needs_no_folds(on):
     frame = on.frame(DATA)
     for stage in (STAGE(), STAGE().setFoldBy(None)):
@@ -137,7 +149,8 @@ def test_cross_validation(on):
     assert_scored(on, model.transform(on.frame(DATA)))
 
 
-def test_a_pipeline_fits_once_and_keeps_no_frame_alive(on):
+def test_a_pipeline_fits_once_and_keeps_no_frame_alive(on, monkeypatch):
+    monkeypatch.setattr(heap, "is_ample", lambda *_: True)  # which decides on two jobs
     frame, learner = on.frame(DATA), Learner()
     with work_done(on) as alone:
         STAGE().fit_transform(frame)

@@ -13,7 +13,7 @@ import pytest
 
 import distenc
 from distenc import CatBoostEncoder, stored
-from distenc.backends.dask import exchange
+from distenc.backends.dask import relays
 from distenc.backends.local.terms import TILE
 from tests import oracle, samples
 from tests.engines import Dask, Pandas
@@ -84,7 +84,7 @@ def test_values(engine, timing, features, layout):
 @pytest.mark.parametrize("seed", range(30))
 def test_many_settings_and_layouts(monkeypatch, seed):
     """`day` has three values, so ties span many partitions."""
-    monkeypatch.setattr(exchange, "MOST_LETTERS_PER_RECEIVER", 8 * (seed % 4 < 2))
+    monkeypatch.setattr(relays, "MOST_MESSAGES_PER_BLOCK", 8 * (seed % 4 < 2))
     timing, features = list(TIMINGS)[seed % 5], [None, *samples.FEATURES][seed // 2 % 5]
     train, encoder = table(seed, rows=60), timed(timing, features, seed)
     if seed % 3 == 0:

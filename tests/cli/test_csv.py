@@ -46,6 +46,7 @@ SAVED = {
     "colons": (CLEAN.replace(",", ":"), "--delimiter :"),
     "spaces": (CLEAN.replace(",", ", "), ""),
     "spaces and quotes": ("".join('"' + line.replace(",", '", "') + '"\n' for line in CLEAN.splitlines()), ""),
+    "spaces only below the header": (CLEAN.replace(",", ", ").replace("k, y, t, n", "k,y,t,n"), ""),
     "BOM and CRLF": ("\ufeff" + CLEAN.replace("\n", "\r\n"), ""),
     "CR": (CLEAN.replace("\n", "\r"), ""),
     "blank rows": ("\n" + CLEAN.replace("\n", "\n\n,,,\n  \n"), ""),
@@ -87,6 +88,21 @@ def test_what_is_unlikely_to_be_meant_gets_a_warning(cli, content, message):
     save(content)
     cli("fit in.csv --model m --columns k --target y")
     assert message in cli.warned
+
+
+@pytest.mark.parametrize("rows", ["50, ?, no\n40, clerk, yes\n", "50,? ,no\n40,clerk, yes\n"])
+def test_a_word_for_null_is_found_among_spaces(cli, rows):
+    save(f"age,job,y\n{rows}")
+    cli("fit in.csv --model m --columns job --target y --null-values ? --output out")
+    assert read("out", "age")["job"].to_pylist() == ["clerk", None]
+
+
+def test_spaces_stay_in_quotes_and_where_the_model_has_them(cli):
+    save('y,k\n1," a"\n0," b"\n')
+    cli("fit in.csv --model m --columns k --target y --smoothing 0 --min-count 1")
+    save("y,k\n1, a\n0, b\n")
+    cli("transform in.csv --model m --output out")
+    assert read("out", "k").select(["k", "k_te"]).to_pydict() == {"k": [" a", " b"], "k_te": [1, 0]}
 
 
 def test_a_class_may_be_a_word_for_null(cli):

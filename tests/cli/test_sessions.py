@@ -7,19 +7,9 @@ import pyarrow.parquet as pq
 import pytest
 
 from tests.cli.commands import STRICT, day, read, write
-from tests.conftest import free_port
-from tests.processes import SPARK_BIN, finish, processes, wait_for
+from tests.processes import connect_server, finish, processes
 
 pytestmark = pytest.mark.cluster
-
-
-def connect_server(start):
-    port = free_port()
-    settings = ["ui.enabled=false", "connect.grpc.binding.address=127.0.0.1", f"connect.grpc.binding.port={port}"]
-    server = "--master=local[1]", "--class=org.apache.spark.sql.connect.service.SparkConnectServer"
-    start(SPARK_BIN / "spark-submit", *server, *(f"--conf=spark.{setting}" for setting in settings))
-    wait_for(port)
-    return f"sc://127.0.0.1:{port}"
 
 
 @pytest.mark.parametrize("flag", ["--master", "--remote"])
@@ -32,3 +22,37 @@ def test_a_flag_says_where_spark_runs(java, tmp_path, flag):
         finish(start(Path(sys.executable).with_name("distenc"), *job))
     assert b"org.apache.spark.version" in pq.read_metadata(next(tmp_path.glob("out/*.parquet"))).metadata
     assert read(tmp_path / "out")["k_te"].to_pylist() == [1, 0.5, 0.5]
+
+
+SIDE_BY_SIDE = """
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from distenc.cli import main, outputs
+from pyspark import SparkContext
+
+both_run, first_has_ended = threading.Barrier(2), threading.Event()
+write_draft = outputs.Output.write_draft
+
+def in_turn(output, *arguments):
+    both_run.wait(200)
+    if output._shown == "second":
+        first_has_ended.wait(200)
+    write_draft(output, *arguments)
+
+def score(name):
+    main(["transform", "in.parquet", "--model", "m", "--output", name, "--engine", "spark"])
+    first_has_ended.set()
+
+outputs.Output.write_draft = in_turn
+with ThreadPoolExecutor(2) as pool:
+    list(pool.map(score, ["first", "second"]))
+assert SparkContext._active_spark_context is None
+"""
+
+
+def test_the_last_of_two_commands_in_threads_stops_the_session_that_they_share(java, cli, tmp_path):
+    write("in.parquet", day(0))
+    cli(f"fit in.parquet --model m {STRICT}")
+    with processes(tmp_path) as start:
+        finish(start(sys.executable, "-c", SIDE_BY_SIDE))
+    assert len(read("first")) == len(read("second")) == 1

@@ -1,7 +1,7 @@
 """Labels that arrive after their rows, and so may belong to another block than those.
 
     keep     each block's labels stay with the workers, with their keys as codes
-    send     each block sends those that arrive in another one there
+    send     each block sends those that arrive in another one there, through `relays` if those are many
     gather   a block's leaf has its rows' categories, and the sums of all labels that arrive in it
 
 A label that arrives between a block's first row and its last is seen by only some of them, so it is
@@ -11,6 +11,7 @@ only sums of those are sent.
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -20,8 +21,8 @@ from numpy.typing import NDArray
 
 from distenc.arrivals import Arrivals
 from distenc.backends.dask.aggregate import Summary
-from distenc.backends.dask.exchange import exchange_now
 from distenc.backends.dask.graph import Graph, Task
+from distenc.backends.dask.relays import Parcel, relayed
 from distenc.grouping import rows_by_number
 from distenc.labels import Moments
 from distenc.model import Model
@@ -66,31 +67,42 @@ def leaves(
 ) -> tuple[list[Task], list[Task]]:
     """From each block's `Arrivals`, any `Leaf` for the time before the first, and each one's. They are persisted."""
     routes = graph.constant(_Routes(recipe, *ends))
-    senders = [graph.add(_send, labels, at, routes) for at, labels in enumerate(blocks)]
+    parcels = [graph.add(_parcel, labels, at, routes) for at, labels in enumerate(blocks)]
     for table in history.fitting.waiting if history else ():
         shared = graph.constant(table)
         files = range(len(table.files) if isinstance(table, Stored) else 1)
-        senders += [graph.add(_recall, shared, number, routes) for number in files]
-    before, *received = exchange_now(graph, senders, len(blocks) + 1)
+        parcels += [graph.add(_recall, shared, number, routes) for number in files]
+    graph.persist(parcels)
+    letters: list[list[Task]] = [[] for _ in range(len(blocks) + 1)]
+    for holder in relayed(graph, parcels, len(letters)):
+        sender = graph.add(_send, holder.task, routes)
+        for address in holder.addresses.tolist():
+            letters[address].append(graph.add(operator.getitem, sender, address))
+    before, *received = letters
     early = [graph.add(_gather, before, None, -1, routes)] if history else []
     own = [graph.add(_gather, *both, at, routes) for at, both in enumerate(zip(received, blocks, strict=True))]
     graph.persist(early + own)
-    graph.forget(senders)
+    graph.forget(parcels)
     return early, own
 
 
-def _recall(table: Table, number: int, routes: _Routes) -> dict[int, _Letter]:
+def _recall(table: Table, number: int, routes: _Routes) -> Parcel:
     part = table.part(number) if isinstance(table, Stored) else table
-    return _send(Arrivals.waiting_in(part, routes.recipe).compact(), None, routes)
+    return _parcel(Arrivals.waiting_in(part, routes.recipe).compact(), None, routes)
 
 
-def _send(labels: Arrivals, own: int | None, routes: _Routes) -> dict[int, _Letter]:
-    """The letter for block 0 has the address 1."""
+def _parcel(labels: Arrivals, own: int | None, routes: _Routes) -> Parcel:
+    """The labels that arrive in another block than their own. Block 0 has the address 1."""
     blocks, pending = routes.of(labels, own or 0)
-    rows = np.flatnonzero((blocks > -2) & (blocks != own))
+    return Parcel(labels, blocks + 1, pending).take(np.flatnonzero((blocks > -2) & (blocks != own)))
+
+
+def _send(parcel: Parcel, routes: _Routes) -> dict[int, _Letter]:
+    """A letter for each address."""
     letters: dict[int, _Letter] = {}
-    for kind, taken in rows_by_number(2 * (blocks[rows] + 1) + pending[rows]).items():
-        (address, is_pending), sent = divmod(kind, 2), labels.take(rows[taken])
+    for kind, rows in rows_by_number(2 * parcel.addresses + parcel.pending).items():
+        address, is_pending = divmod(kind, 2)
+        sent = parcel.labels.take(rows)
         # Every row sees the labels from before the first block, so those are settled.
         part = _summed(sent, np.full(len(sent), address > 0), routes.recipe) if is_pending else sent
         letters.setdefault(address, []).append(part)
@@ -100,6 +112,7 @@ def _send(labels: Arrivals, own: int | None, routes: _Routes) -> dict[int, _Lett
 def _gather(letters: list[_Letter], own: Arrivals | None, block: int, routes: _Routes) -> Leaf:
     recipe, (channels, fields) = routes.recipe, routes.recipe.shape
     others = [part for letter in letters for part in letter if isinstance(part, Arrivals)]
+    others = [Arrivals.join(others)] if others else []
     parts = [part for letter in letters for part in letter if isinstance(part, Summary)]
     parts += [_summed(part, np.zeros(len(part), bool), recipe) for part in others]
     if own is not None:

@@ -35,7 +35,7 @@ def with_empty_outputs(frame: pd.DataFrame, recipe: Recipe) -> pd.DataFrame:
 
 
 def _copies_on_write() -> bool:
-    return not pd.__version__.startswith("2.") or pd.get_option("mode.copy_on_write") is True
+    return not pd.__version__.startswith(("1.", "2.")) or pd.get_option("mode.copy_on_write") is True
 
 
 def _concat_with_one_copy(frame: pd.DataFrame, added: pd.DataFrame, threads: int) -> pd.DataFrame:

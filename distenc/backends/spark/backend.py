@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import math
+
 import pyarrow as pa
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from distenc import keys, schema
+from distenc import keys, schema, stored
 from distenc.backends import Backend
-from distenc.backends.spark import aggregate, files, lookup, results, sample, scan
+from distenc.backends.spark import aggregate, files, heap, lookup, results, sample, scan
 from distenc.backends.spark.aggregate import Aggregation
 from distenc.backends.spark.columns import Columns
 from distenc.backends.spark.gather import cells_of, gather
@@ -21,6 +23,7 @@ from distenc.model import Model
 from distenc.recipe import Recipe
 from distenc.sampling import Sample
 from distenc.schemes import Folded, Ordered
+from distenc.statistics import Statistics
 from distenc.targets import Target
 from distenc.timing import Timing
 from distenc.training import cell_keys, fit_cells
@@ -80,22 +83,20 @@ class SparkBackend(Backend):
         return aggregate.classes(self.frame, member, target) if target.has_classes(keys.kind(member.type)) else []
 
     def aggregate(self, recipe: Recipe) -> Model:
-        if recipe.timing:
-            return self._within_budget(scan.fit_as_of_clock(self.frame, recipe))
-        aggregation = Aggregation(self.frame, self._columns, recipe, recipe.keys)
-        model = gather(aggregation, aggregation.cells()).model()
-        if recipe.scheme.has_clock:  # among the sums, the least and greatest text would make Spark sort them all
-            model = model.over(Source(self.frame, recipe).survey().span)
-        return self._within_budget(model)
+        with heap.making_room(self.frame.sparkSession, math.inf) as is_crowded:
+            model = self._aggregate(recipe)
+        return self._finished(model, is_crowded)
 
     def scan(self, recipe: Recipe, history: Model | None) -> tuple[Model, DataFrame]:
-        model, scanned = scan.scan(self.frame, recipe, history and self._within_budget(history))
-        return self._within_budget(model), scanned
+        with heap.making_room(self.frame.sparkSession, math.inf) as is_crowded:
+            model, scanned = scan.scan(self.frame, recipe, history and history.for_broadcast(self.work_folder))
+        return self._finished(model, is_crowded), scanned
 
     def look_up_cells(self, recipe: Recipe) -> tuple[Model, DataFrame]:
         self._columns.add_folds(recipe)
         aggregation = Aggregation(self.frame, self._columns, recipe, cell_keys(recipe))
-        found = gather(aggregation, aggregation.cells())
+        with heap.making_room(self.frame.sparkSession, math.inf):
+            found = gather(aggregation, aggregation.cells())
         model, rules = fit_cells(found.fitting, found.statistics[: aggregation.audit], found.totals)
         lookups: list[Lookup | Joined] = []
         for at, (key, fitted) in enumerate(zip(recipe.keys, model.fitted, strict=True)):
@@ -103,23 +104,44 @@ class SparkBackend(Backend):
             lookups.append(held := rules.lookup(key, rule, found.statistics[at]))
             if found.cells is not None and at in found.totals:
                 lookups[at] = Joined.to_train(cells_of(found.cells, aggregation.slots, at), rules, rule, held)
-        return self._within_budget(model), lookup.look_up(self.frame, self._columns, recipe, lookups)
+        model = model.for_broadcast(self.work_folder)
+        return model, self._looked_up(model, lookups)
 
     def look_up(self, model: Model) -> DataFrame:
-        model, lookups = self._within_budget(model), list[Lookup | Joined]()
-        for position, table in enumerate(model.lookups):
+        weight = sum(stored.weight(table) for table in model.tables if isinstance(table, Statistics))
+        with heap.making_room(self.frame.sparkSession, weight, model.token):
+            sent = model.for_broadcast(self.work_folder)
+        lookups: list[Lookup | Joined] = []
+        for position, table in enumerate(sent.lookups):
             if isinstance(table, StoredLookup):
                 types = [member.type for member in self._columns.key(table.key)]
-                lookups.append(Joined.to_score(self.frame.sparkSession, model, position, table, types))
+                lookups.append(Joined.to_score(self.frame.sparkSession, sent, position, table, types))
             else:
                 lookups.append(table)
-        return lookup.look_up(self.frame, self._columns, model.recipe, lookups)
+        return self._looked_up(model, lookups)
 
     def sample(self, recipe: Recipe, wanted: int) -> Sample:
         return sample.sample(self.frame, self._columns, recipe, wanted)
 
-    def _within_budget(self, model: Model) -> Model:
+    def _aggregate(self, recipe: Recipe) -> Model:
+        if recipe.timing:
+            return scan.fit_as_of_clock(self.frame, recipe)
+        aggregation = Aggregation(self.frame, self._columns, recipe, recipe.keys)
+        model = gather(aggregation, aggregation.cells()).model()
+        if recipe.scheme.has_clock:  # among the sums, the least and greatest text would make Spark sort them all
+            model = model.over(Source(self.frame, recipe).survey().span)
+        return model
+
+    def _finished(self, model: Model, was_crowded: bool) -> Model:
+        """The model with those keys in memory that `broadcast_rows` admits, whatever room the JVM's heap had."""
+        if was_crowded:
+            model = Model.of(model.fitting, model.tables)
         return model.for_broadcast(self.work_folder)
+
+    def _looked_up(self, model: Model, lookups: list[Lookup | Joined]) -> DataFrame:
+        result = lookup.look_up(self.frame, self._columns, model.recipe, lookups)
+        weight = sum(stored.weight(table) for table in lookups if isinstance(table, Lookup))
+        return heap.reserving(result, weight, model.token)
 
 
 BACKEND = SparkBackend

@@ -12,7 +12,7 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
 from distenc import options, stored
-from distenc.backends.spark import files, sums, transfer
+from distenc.backends.spark import files, heap, sums, transfer
 from distenc.backends.spark.aggregate import Aggregation
 from distenc.backends.spark.columns import aliased
 from distenc.backends.spark.slots import Slots
@@ -24,6 +24,8 @@ from distenc.stored import Stored
 
 #: Beyond `broadcast_rows`, for the rows that are no categories: the checks, and the folds.
 _ALLOWANCE = 20_000
+#: A small heap takes the rows in parts of this size.
+_ROWS_PER_PART = 250_000
 #: The bytes with which a row of one target's count and sum still counts once.
 _TEXT_PER_ROW = stored.BYTES_PER_ROW - 3 * 8
 
@@ -93,7 +95,11 @@ def _collect_within(cells: DataFrame, slots: Slots, weight: int) -> pa.Table | N
     count = F.greatest(F.floor((text + numbers) / (numbers + _TEXT_PER_ROW)), F.lit(1))
     copies = cells.select("*", F.explode(F.sequence(F.lit(1), count)).alias("copy"))
     padded = copies.select(*(F.when(F.col("copy") == 1, F.col(name)).alias(name) for name in cells.columns))
-    table = transfer.collect(padded.limit(min(limit + 1, 2**31 - 1)))
+    limited = padded.limit(min(limit + 1, 2**31 - 1))
+    if not heap.is_ample(cells.sparkSession, weight):
+        # Where a query ends in a limit, the driver holds all its rows several times over. This costs two shuffles.
+        limited = limited.repartition(limit // _ROWS_PER_PART + 1, *slots.category)
+    table = transfer.collect(limited)
     return table.filter(table["key"].is_valid()) if len(table) <= limit else None
 
 

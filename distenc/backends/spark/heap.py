@@ -1,21 +1,99 @@
-"""The heap of a classic session's JVM."""
+"""Keeping models within the heap of a classic session's driver, which hangs when it runs out.
+
+`broadcast_rows` is sized for one model on the default heap of 1 GiB. Where the heap has less room than that, because
+other models and their broadcasts fill it, the limit is lowered for the call, and more keys go through files.
+"""
 
 from __future__ import annotations
 
-import time
+import weakref
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
 from typing import Any
 
-#: After a forced collection, the next waits for so many times as long as it took.
-_REST = 10
+from pyspark.sql import DataFrame, SparkSession
 
-_next_collection = 0.0
+from distenc import options
+from distenc.backends.spark import results
+from distenc.errors import NoWorkDirError
+
+#: At its peak, collecting or broadcasting takes about so much heap for each row of `broadcast_rows`.
+BYTES_PER_ROW = 450
+#: A lighter model is not worth a look at the heap.
+LEAST_WATCHED = 50_000
 
 
-def collect_garbage_if_due(session: Any) -> None:
-    """Run the JVM's collector, unless that would give it more than a small share of the time."""
-    global _next_collection
-    start = time.monotonic()
-    if start >= _next_collection:
-        session._jvm.System.gc()
-        end = time.monotonic()
-        _next_collection = end + _REST * (end - start)
+@dataclass(frozen=True, eq=False)
+class _Broadcast:
+    """The tables that a lazy result will broadcast whenever it is computed."""
+
+    model_token: str
+    weight: int
+    use: results.ClassicUse
+
+
+_broadcasts: weakref.WeakKeyDictionary[SparkSession, set[_Broadcast]] = weakref.WeakKeyDictionary()
+
+
+@contextmanager
+def making_room(session: SparkSession, weight: float, model_token: str = "") -> Iterator[bool]:
+    """Within the block, `broadcast_rows` is what the heap has room for. Gives whether that is lower.
+
+    `weight` is what the call may need. Earlier results of the model with this token do not count against it.
+    """
+    wanted = min(weight, options.current().broadcast_rows, options.Options().broadcast_rows)
+    room = wanted
+    if wanted >= LEAST_WATCHED and results.has_jvm(session):
+        room = _room(session, model_token)
+        if room < wanted:
+            results.collect_garbage(session)
+            room = _room(session, model_token)
+    if room >= wanted:
+        yield False
+        return
+    try:
+        with options.for_job({"broadcast_rows": int(room)}):
+            yield True
+    except NoWorkDirError as error:
+        raise NoWorkDirError(
+            f"The Spark driver's heap has room for only about {room:,} more categories, beside the results and other "
+            "data that are in use, so the cluster must keep these keys in files. Call "
+            "distenc.set_options(work_dir=...) with a folder or URL that the driver and all workers can reach, or "
+            "start Spark with more spark.driver.memory."
+        ) from error
+
+
+def is_ample(session: SparkSession, weight: int) -> bool:
+    """Whether the heap is known to have twice the room that so much weight needs."""
+    return weight < LEAST_WATCHED or (results.has_jvm(session) and _bytes(session)[1] >= 2 * BYTES_PER_ROW * weight)
+
+
+def reserving(result: DataFrame, weight: int, model_token: str) -> DataFrame:
+    """The same rows. The heap that their broadcasts will take counts as used for as long as they are in use."""
+    if weight < LEAST_WATCHED:
+        return result
+    marked, use = results.watched(result)
+    if isinstance(use, results.ClassicUse):
+        _broadcasts.setdefault(result.sparkSession, set()).add(_Broadcast(model_token, weight, use))
+    return marked
+
+
+def _room(session: SparkSession, model_token: str) -> int:
+    """How many rows of `broadcast_rows` the heap can take."""
+    broadcasts = _broadcasts.get(session, set())
+    broadcasts.difference_update([broadcast for broadcast in list(broadcasts) if broadcast.use.has_ended()])
+    by_model: dict[str, int] = {}
+    for broadcast in list(broadcasts):
+        by_model[broadcast.model_token] = max(by_model.get(broadcast.model_token, 0), broadcast.weight)
+    own = by_model.pop(model_token, 0)
+    size, free = _bytes(session)
+    unreserved = size // BYTES_PER_ROW - sum(by_model.values())
+    return int(max(min(free // BYTES_PER_ROW, unreserved), own, 0))
+
+
+def _bytes(session: Any) -> tuple[int, int]:
+    """The heap's size, and how much of it is free. Garbage counts as used."""
+    runtime = session._jvm.java.lang.Runtime.getRuntime()
+    size = runtime.maxMemory()
+    return size, size - runtime.totalMemory() + runtime.freeMemory()
