@@ -14,7 +14,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.model_selection import check_cv
-from sklearn.utils.validation import _check_feature_names_in, check_array, check_is_fitted, validate_data
+from sklearn.utils.validation import _check_feature_names_in, check_array, check_is_fitted
 
 from distenc import encoders, parameters, schema
 from distenc.backends import backend_for
@@ -25,6 +25,11 @@ from distenc.bins import Binned, Member
 from distenc.encoders import Classes, Dtype, Duration, Missing, Outputs, Positive, Prior, Smoothing, TargetType, Unseen
 from distenc.errors import InvalidTypeError, InvalidValueError
 from distenc.schemes import Shuffled
+
+try:
+    from sklearn.utils.validation import validate_data
+except ImportError as error:
+    raise ImportError("distenc.sklearn needs scikit-learn 1.6 or later. Install 'scikit-learn>=1.6'.") from error
 
 __all__ = ["CatBoostEncoder", "TargetEncoder"]
 

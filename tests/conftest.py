@@ -4,6 +4,7 @@ import socket
 import sys
 import warnings
 
+import dask
 import pytest
 from distributed import Client, LocalCluster
 from pyspark.sql import SparkSession
@@ -91,7 +92,9 @@ def free_port():
 
 @pytest.fixture(scope="session")
 def client():
-    cluster = LocalCluster(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0")
+    # The scheduler runs in this process, where its log of recent messages would keep finished tasks alive.
+    with dask.config.set({"distributed.admin.low-level-log-length": 0}):
+        cluster = LocalCluster(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0")
     with cluster, Client(cluster, set_as_default=False) as client:
         yield client
 

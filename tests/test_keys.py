@@ -65,6 +65,7 @@ def test_every_kind_of_order(engine, by):
     assert_close(engine.train(encoder, train), oracle.training_values(encoder, train))
 
 
+@pytest.mark.smoke
 def test_every_kind_is_hashed_alike(engine):
     train, encoder = every_kind(3), CatBoostEncoder(["k"], "y", order_by=distenc.Shuffled(list(KINDS), seed=-(2**40)))
     assert_close(engine.train(encoder, train), oracle.training_values(encoder, train))

@@ -43,6 +43,7 @@ def test_values_by_cell(library, scheme, seed):
     assert_close(Pandas().score(encoder, train), oracle.scoring_values(encoder, train, train))
 
 
+@pytest.mark.smoke
 def test_fitted_saved_loaded_and_joined(library, tmp_path):
     train, test, encoder = samples.table(3), samples.table(4), encoder_of("fold-by", unseen="null")
     encoder.fit(library.frame(train)).save(tmp_path / "model")

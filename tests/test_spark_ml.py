@@ -88,6 +88,7 @@ def test_the_next_stage_gets_training_values_and_the_pipeline_then_looks_up(spar
     assert_scored(spark_engine, model.transform(frame), core)
 
 
+@pytest.mark.smoke
 def test_a_tool_may_wrap_fit_but_not_bypass_it(on, monkeypatch):
     fit, learner, frame = Estimator.fit, Learner(), on.frame(DATA)
     monkeypatch.setattr(Estimator, "fit", lambda *arguments, **keywords: fit(*arguments, **keywords))
@@ -252,6 +253,7 @@ def test_overwriting_and_large_keys(on, tmp_path):
         CatBoostEncoderModel.load(path)
 
 
+@pytest.mark.smoke
 def test_a_saved_stage_of_the_first_format_opens(on):
     """It was fitted on k = a a a b and label = 1 0 1 0."""
     model = CatBoostEncoderModel.load(str(Path(__file__).parent / "models" / "spark-ml-1"))

@@ -138,7 +138,7 @@ def test_no_label_that_a_row_may_not_see_moves_its_value(engine, timing, prior):
 
 @pytest.mark.parametrize(
     ("timing", "budget"),
-    [("known", 1000), ("delay-fading", 8), ("known", 8)],
+    [pytest.param("known", 1000, marks=pytest.mark.smoke), ("delay-fading", 8), ("known", 8)],
 )
 def test_batches_get_the_values_of_one_backfill(engine, monkeypatch, tmp_path, timing, budget):
     """Labels wait in a saved model, some of them through a whole batch. The first batch is fitted on pandas."""

@@ -38,7 +38,9 @@ WORKED = {
 }
 
 
-@pytest.mark.parametrize("case", WORKED)
+@pytest.mark.parametrize(
+    "case", [pytest.param(name, marks=pytest.mark.smoke if name in ("visible", "folds") else ()) for name in WORKED]
+)
 def test_worked_values(engine, case):
     encoder, data, training, scoring = WORKED[case]
     assert_close(engine.train(encoder, data), training)

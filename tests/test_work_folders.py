@@ -58,7 +58,6 @@ def test_each_batch_frees_the_folder_of_the_one_before(tmp_path, store):
     assert settled(work, 0) == 0
 
 
-@pytest.mark.smoke
 def test_a_frame_that_is_made_from_a_result_keeps_its_folders_until_it_goes(distributed_engine, work):
     engine, encoder = distributed_engine, strict()
     encoder.fit(engine.frame(day(0), []))
@@ -76,6 +75,7 @@ def test_a_frame_that_is_made_from_a_result_keeps_its_folders_until_it_goes(dist
     assert settled(work, 0) == 0
 
 
+@pytest.mark.smoke
 def test_ordered_fits_on_spark_leave_no_folders_behind(spark_engine, work):
     frame = spark_engine.frame({"k": ["a", "a"], "y": [0, 0], "t": [0, 1]}, [])
     with distenc.set_options(broadcast_rows=1000):

@@ -20,6 +20,7 @@ def values(path, encoder):
     return Pandas().values(encoder, read(path, "row").to_pandas())
 
 
+@pytest.mark.smoke
 def test_fit_update_and_transform(each_cli):
     """The order is a column that only the folder names hold."""
     train = samples.table(0)
