@@ -8,10 +8,10 @@ demo: $(VENV)/.demo
 	$(BIN)/python jobs/flights_demo.py
 
 test: $(VENV)/.test
-	$(BIN)/python -m pytest -n 2 --dist worksteal $(ARGS)
+	$(BIN)/python -m pytest -n 2 --dist loadgroup $(ARGS)
 
 test-all: $(VENV)/.peers
-	$(MAKE) test ARGS="-m '' $(ARGS)"
+	$(MAKE) test ARGS="-m '' --dist worksteal $(ARGS)"
 
 lint: $(VENV)/.lint $(VENV)/.demo
 	$(BIN)/ruff check .

@@ -6,6 +6,7 @@ import json
 import os
 import re
 import uuid
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
@@ -92,17 +93,20 @@ class Folder:
 
     def prune(self, keep: int) -> None:
         """Delete all but the last versions, and what writers that died or lost have left."""
-        versions, used = self.versions(), set()
+        versions = self.versions()
         for version in versions[:-keep]:
             self._manifest(version).unlink()
-        for version in versions[-keep:]:
-            with suppress(InvalidValueError), self._reading(version) as manifest:
-                used.add((version, manifest["tables"]))
-        readable = {version for version, _ in used}
+        kept = versions[-keep:]
+        tables = defaultdict(list)
         for match in filter(None, map(_TABLES.fullmatch, (self.place / "tables").names())):
-            version = int(match[1])
-            if version < versions[-keep:][0] or (version in readable and (version, match[0]) not in used):
-                self._tables(match[0]).remove()
+            tables[int(match[1])].append(match[0])
+        for version, names in tables.items():
+            unused = names if version < kept[0] else []
+            if version in kept and len(names) > 1:  # only its manifest tells which writer won
+                with suppress(InvalidValueError), self._reading(version) as manifest:
+                    unused = [name for name in names if name != manifest["tables"]]
+            for name in unused:
+                self._tables(name).remove()
 
     @contextmanager
     def _reading(self, version: int) -> Iterator[dict[str, Any]]:

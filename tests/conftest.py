@@ -44,6 +44,7 @@ def pytest_collection_modifyitems(items):
         needs = {*getattr(item, "fixturenames", ()), *(value for value in parameters if isinstance(value, str))}
         if needs & {"spark", *SPARK}:
             item.add_marker("spark")
+            item.add_marker(pytest.mark.xdist_group("spark"))  # a plain run then starts and warms only one JVM
         if needs & {"spark", *SPARK, "client", "dask-processes"}:
             item.add_marker("costly")
 

@@ -171,9 +171,8 @@ def test_encoding_takes_little_more_memory_than_its_output(class_, monkeypatch):
     monkeypatch.setattr(pa, "cpu_count", lambda: 2)
     matrix = np.random.default_rng(0).integers(50, size=(30_000, 201)).astype(float)
     frame = pd.DataFrame(matrix, columns=[f"c{at}" for at in range(201)], copy=False)
-    copied = matrix.nbytes * pd.__version__.startswith(
-        ("1.", "2.")
-    )  # without copy-on-write, the result has its own input
+    # Without copy-on-write, the result has its own input.
+    copied = matrix.nbytes * pd.__version__.startswith(("1.", "2."))
     assert traced_peak(lambda: class_(frame.columns[1:], "c0").fit_transform(frame)) < copied + 1.5 * matrix.nbytes
 
 
