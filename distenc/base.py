@@ -6,7 +6,6 @@ import copy
 import inspect
 import os
 import threading
-import weakref
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -27,9 +26,6 @@ from distenc.work_folders import WorkFolder
 Frame = TypeVar("Frame")
 Self = TypeVar("Self", bound="Encoder")
 
-#: Each encoder's lock. It is no attribute, so that encoders can be copied and pickled.
-_LOCKS: weakref.WeakKeyDictionary[Encoder, threading.RLock] = weakref.WeakKeyDictionary()
-
 
 class Encoder(ReadsFit, ABC):
     """A constructor only stores its arguments. They are checked when the encoder is fitted."""
@@ -47,6 +43,7 @@ class Encoder(ReadsFit, ABC):
         #: For each folder that the fit was loaded from or saved to, the newest version there at that time.
         self._seen: dict[str, int] = {}
         self._is_incremental = False
+        self._lock = threading.RLock()
 
     def fit(self: Self, frame: Any) -> Self:
         """Learn from labelled rows, replacing any earlier fit. A fit that fails leaves that in place.
@@ -139,7 +136,7 @@ class Encoder(ReadsFit, ABC):
             else:
                 model, encoded = backend.look_up_cells(recipe)
             self._start_from(model)
-            return cast(Frame, backend.holding(encoded, new_folders))
+            return cast(Frame, backend.keeping_folders(encoded, new_folders))
 
     @pinned_by_dask
     def transform(self, frame: Frame, *, partition_info: object = None) -> Frame:
@@ -167,7 +164,7 @@ class Encoder(ReadsFit, ABC):
         model.fitting.check_scores()
         schema.check_scored_types(model, backend.type_of, backend.text_advice)
         scored = backend.look_up(model)
-        return cast(Frame, backend.holding(scored, model.work_folders))
+        return cast(Frame, backend.keeping_folders(scored, model.work_folders))
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the fitted encoder to a folder, as its next version. `distenc.load` reads it.
@@ -185,7 +182,10 @@ class Encoder(ReadsFit, ABC):
             after = folder.newest()
             if self._is_incremental:
                 after = min(after, self._seen.get(folder.place.url, after))
-            self._seen = self._seen | {folder.place.url: folder.save(model, after)}
+            version = folder.save(model, after)
+            self._seen = self._seen | {folder.place.url: version}
+            if after and (saved := folder.journal(version)).replaced != model.journal.replaced:
+                self._model = replace(model, journal=saved)
 
     @property
     def output_columns(self) -> list[str]:
@@ -204,13 +204,16 @@ class Encoder(ReadsFit, ABC):
 
     def __copy__(self: Self) -> Self:
         other = object.__new__(type(self))
-        vars(other).update(vars(self))
+        other.__setstate__(vars(self))
         return other
 
     def __getstate__(self) -> dict[str, Any]:
         if self._model:
             work_folders.hold_until_exit(self._model.work_folders)
-        return vars(self)
+        return {name: value for name, value in vars(self).items() if name != "_lock"}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _lock=threading.RLock())
 
     def __dask_tokenize__(self) -> str:
         return self._model.token if self._model else repr(self)
@@ -222,10 +225,6 @@ class Encoder(ReadsFit, ABC):
     def _recipe(self) -> Recipe:
         return Recipe.of(vars(self), self._scheme())
 
-    @property
-    def _lock(self) -> threading.RLock:
-        return _LOCKS.setdefault(self, threading.RLock())
-
     @contextmanager
     def _changing_fit(self) -> Iterator[set[WorkFolder]]:
         """Let one thread at a time read and replace the fit. Gives the set of the work folders that it makes."""
@@ -236,8 +235,7 @@ class Encoder(ReadsFit, ABC):
     def _start_from(self, model: Model) -> None:
         model.fitting.check_labelled()
         model.fitting.warn_of_light_weights()
-        self._model = replace(model, journal=_first_journal(model, None))
-        self._seen, self._is_incremental = {}, False
+        self._model, self._seen, self._is_incremental = model, {}, False
 
     def _with_batch(self, backend: Backend, batch_id: journal.BatchId | None) -> Model:
         """The model of any earlier rows and of the backend's."""
@@ -254,8 +252,7 @@ class Encoder(ReadsFit, ABC):
     def _add(self, model: Model, batch_id: journal.BatchId | None) -> None:
         """Take the model that has one more batch than the present one."""
         model.fitting.warn_of_light_weights()
-        extended = journal.extended(self._model.journal, batch_id) if self._model else _first_journal(model, batch_id)
-        self._model = replace(model, journal=extended)
+        self._model = replace(model, journal=journal.extended(self._model.journal if self._model else None, batch_id))
         self._is_incremental = True
 
     def _prepare(self, backend: Backend, *, training_values: bool, partial: bool = False) -> Recipe:
@@ -285,11 +282,3 @@ class Encoder(ReadsFit, ABC):
         if recipe.timing.label_time is not None:
             warning_signs.check_dropped_labels(recipe, backend.count_dropped_labels(recipe))
         return recipe
-
-
-def _first_journal(model: Model, batch_id: journal.BatchId | None) -> journal.Journal:
-    """The journal of a model that has seen one frame."""
-    if batch_id is not None:
-        return journal.Journal((journal.Batch(batch_id, None),))
-    labels = model.fitting.moments.channels[0]
-    return journal.Journal(first_labels=(float(labels.count), float(labels.total)))

@@ -166,7 +166,8 @@ class CatBoostEncoder(Encoder):
             history = self._model
             model, encoded = self._continue_scan(backend, checked)
             self._add(model, checked)
-            return cast(Frame, backend.holding(encoded, new_folders | (history.work_folders if history else set())))
+            earlier_folders = history.work_folders if history else set()
+            return cast(Frame, backend.keeping_folders(encoded, new_folders | earlier_folders))
 
     def _continue_scan(self, backend: Backend, batch_id: journal.BatchId | None) -> tuple[Model, Any]:
         """The model after a batch, and the batch's training values."""

@@ -106,7 +106,7 @@ CHANGED_SPLIT = changed_input("a file differs, or a setting under spark.sql.file
 def lost_file(what: str) -> ModelNotFoundError:
     return ModelNotFoundError(
         f"{what} cannot be found, or only in part. The driver and all workers must reach the same work_dir, and a "
-        "loaded model's folder. A fit's own files last as long as its process, so hand a model on by save and load."
+        "loaded model's folder. A fit's own files last no longer than its process, so hand a model on by save and load."
     )
 
 

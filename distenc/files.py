@@ -175,7 +175,9 @@ class Place:
         return {self.fs.protocol} if isinstance(self.fs.protocol, str) else set(self.fs.protocol)
 
     def _create_in_store(self, content: bytes) -> None:
-        has_exclusive_mode = "mode" in inspect.signature(self.fs.pipe_file).parameters  # from fsspec 2024.12 on
+        from fsspec import AbstractFileSystem
+
+        has_exclusive_mode = "mode" in inspect.signature(AbstractFileSystem.pipe_file).parameters  # from 2024.12 on
         if "s3" in self._protocols and not (has_exclusive_mode and _botocore_version() >= _EXCLUSIVE_BOTOCORE):
             errors.warn(
                 f"This s3fs or botocore cannot create {self.url!r} exclusively, so two updates at once can lose a "
@@ -200,19 +202,23 @@ def is_on_databricks() -> bool:
 
 
 def _for_fsspec(path: str) -> str:
-    """The same place in a form that fsspec understands. Hadoop and Databricks write some with a single slash."""
-    if is_on_databricks() and (in_dbfs := re.fullmatch(r"dbfs:/+(.*)", path, re.DOTALL)):
-        return f"/{in_dbfs[1]}" if in_dbfs[1].startswith("Volumes/") else f"/dbfs/{in_dbfs[1]}"
+    """The same place in a form that fsspec understands. Databricks writes some with a single slash."""
+    if in_dbfs := re.fullmatch(r"dbfs:(?:/|///)(?!/)(.*)", path, re.DOTALL):
+        if is_on_databricks():
+            return f"/{in_dbfs[1]}" if in_dbfs[1].startswith("Volumes/") else f"/dbfs/{in_dbfs[1]}"
+        if not path.startswith("dbfs:///"):  # which is fsspec's own, for Databricks' web interface
+            raise _refused(path, "can only be reached on Databricks. Run this there, or give a URL such as 's3://…'")
     if not (parts := _ONE_SLASH.fullmatch(path)):
         return path
     scheme, rest = parts.groups()
-    if scheme in ("file", "hdfs"):  # these need no host
-        return f"{scheme}://{rest}"
-    if scheme == "dbfs":
-        cause = "can only be reached on Databricks. Run this there, or give a URL such as 's3://bucket/folder'"
-    else:
-        cause = f"has one slash after its scheme, as pathlib.Path leaves it. Write {f'{scheme}:/{rest}'!r}, as text"
-    raise InvalidValueError(f"The path {path!r} {cause}. For a local folder of this name, write {f'./{path}'!r}.")
+    if scheme == "file":
+        return f"file://{rest}"
+    remedy = f"Write {f'{scheme}:/{rest}'!r} as text or, if it names no host or bucket, {f'{scheme}://{rest}'!r}"
+    raise _refused(path, f"has one slash after its scheme, as pathlib.Path leaves it. {remedy}")
+
+
+def _refused(path: str, cause: str) -> InvalidValueError:
+    return InvalidValueError(f"The path {path!r} {cause}. For a local folder of this name, write {f'./{path}'!r}.")
 
 
 def _botocore_version() -> tuple[int, ...]:

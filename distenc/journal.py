@@ -5,7 +5,9 @@ from __future__ import annotations
 import datetime
 import math
 import uuid
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import partial
 from numbers import Integral
 from typing import Any
 
@@ -36,8 +38,9 @@ class Journal:
     roots: tuple[str, ...] = field(default_factory=lambda: (_name(),))
     #: How many batches were added without an id.
     unnamed: int = 0
-    #: The count and the sum of the labels that the model began with, unless those came as a batch with an id.
-    first_labels: tuple[float, ...] = ()
+    #: The `Model.fingerprint` of the first version in its folder that came from this fit, and the batches in that.
+    first_fingerprint: tuple[float, ...] = ()
+    first_batches: int = 0
     #: The batches of the models that this one replaced in its folder. Its fit may hold their rows.
     replaced: tuple[str, ...] = ()
 
@@ -57,26 +60,27 @@ class Journal:
                 "encoder, and merge that."
             )
         batches = (*self.batches, *(Batch(batch.id, None) for batch in other.batches))
-        return Journal(
-            batches,
-            _name(),
-            self.roots + other.roots,
-            self.unnamed + other.unnamed,
-            self.first_labels + other.first_labels,
-            self.replaced + other.replaced,
-        )
+        roots, unnamed = self.roots + other.roots, self.unnamed + other.unnamed
+        return Journal(batches, _name(), roots, unnamed, replaced=self.replaced + other.replaced)
 
-    def saved_over(self, earlier: Journal) -> Journal:
-        """This journal as the version after another in a folder.
+    def saved_over(self, earlier: Journal | None, fingerprint: Callable[[], tuple[float, ...]]) -> Journal:
+        """This journal as the version after any other in a folder. `fingerprint` gives that of its model.
 
-        A new fit may have read the rows of the earlier batches. One that has the same labels as the earlier fit
-        has not: it starts the same schedule again.
+        A new fit may have read the rows of the earlier batches, so their ids are remembered. But a fit that looks
+        just like the earlier one's first version is taken for the start of the same schedule, run again.
         """
-        replaced = [*earlier.replaced, *self.replaced]
-        if not (self.is_related(earlier) or self._has_same_start(earlier)):
-            replaced += [str(batch.id) for batch in earlier.batches]
+        replaced = [*self.replaced, *(earlier.replaced if earlier else ())]
+        if earlier and self.is_related(earlier):
+            first_fingerprint, first_batches = earlier.first_fingerprint, earlier.first_batches
+        else:
+            first_fingerprint, first_batches = fingerprint(), len(self.batches)
+            suspects = earlier.batches if earlier else ()
+            if earlier and _are_alike(first_fingerprint, earlier.first_fingerprint):
+                suspects = suspects[: earlier.first_batches]
+            replaced += [str(batch.id) for batch in suspects]
         held = {str(batch.id) for batch in self.batches}
-        return replace(self, replaced=tuple(name for name in dict.fromkeys(replaced) if name not in held))
+        remembered = tuple(name for name in dict.fromkeys(replaced) if name not in held)
+        return replace(self, first_fingerprint=first_fingerprint, first_batches=first_batches, replaced=remembered)
 
     def may_hold_rows_of(self, batch_id: BatchId | None) -> bool:
         return batch_id is not None and str(batch_id) in self.replaced
@@ -84,16 +88,17 @@ class Journal:
     def is_related(self, other: Journal) -> bool:
         return not set(self.roots).isdisjoint(other.roots)
 
-    def _has_same_start(self, other: Journal) -> bool:
-        if len(self.first_labels) != len(other.first_labels):
-            return False
-        pairs = zip(self.first_labels, other.first_labels, strict=True)
-        return all(math.isclose(first, second, rel_tol=1e-11) for first, second in pairs)
+
+def _are_alike(first: tuple[float, ...], second: tuple[float, ...]) -> bool:
+    """Whether two fingerprints agree, but for rounding. An empty one agrees with none."""
+    return 0 < len(first) == len(second) and all(map(partial(math.isclose, rel_tol=1e-11), first, second))
 
 
-def extended(journal: Journal, batch_id: BatchId | None) -> Journal:
-    """The journal after one more batch."""
-    added = () if batch_id is None else (Batch(batch_id, journal.state),)
+def extended(journal: Journal | None, batch_id: BatchId | None) -> Journal:
+    """The journal after one more batch, which may be the first."""
+    added = () if batch_id is None else (Batch(batch_id, journal.state if journal else None),)
+    if journal is None:
+        return Journal(added)
     return replace(journal, batches=journal.batches + added, state=_name(), unnamed=journal.unnamed + (not added))
 
 

@@ -190,7 +190,7 @@ def convert(name: Member, categories: pa.Array, target: pa.DataType, text_advice
         example = categories.drop_null()[0].as_py()
         remedy = f"Read or cast it as {kind(categories.type)}."
         if (kind(target), kind(categories.type)) == ("text", "booleans"):
-            remedy = "Make booleans of it by comparing it with 'True'. In pandas and Dask, a cast makes any text true."
+            remedy = "Read it as booleans. In pandas and Dask, write .str.lower() == 'true': a cast makes all true."
         raise InvalidTypeError(
             f"Column {name!r} holds {kind(target)}, but the encoder was fitted on {kind(categories.type)} "
             f"(such as {example!r}). {remedy}{text_advice if kind(target) == 'text' else ''}"

@@ -68,8 +68,15 @@ def read(manifest: dict[str, Any], tables: Place) -> Model:
 
 def read_journal(manifest: dict[str, Any]) -> Journal:
     batches = tuple(Batch(**batch) for batch in manifest["batches"])
-    optional = {name: tuple(manifest.get(name, ())) for name in ("first_labels", "replaced")}
-    return Journal(batches, manifest["state"], tuple(manifest["roots"]), manifest["unnamed"], **optional)
+    return Journal(
+        batches,
+        manifest["state"],
+        tuple(manifest["roots"]),
+        manifest["unnamed"],
+        tuple(manifest.get("first_fingerprint", ())),
+        manifest.get("first_batches", 0),
+        tuple(manifest.get("replaced", ())),
+    )
 
 
 def checksum(manifest: dict[str, Any]) -> str:

@@ -15,7 +15,9 @@ from distenc import errors, options, stored
 from distenc.errors import InvalidValueError
 from distenc.files import Place
 from distenc.fitting import FittedKey, Fitting
+from distenc.formulas import quiet
 from distenc.journal import Journal
+from distenc.kernels.pooling import SUM
 from distenc.lookup import Lookup, StoredLookup
 from distenc.recipe import Recipe, label
 from distenc.scoring import Scoring
@@ -25,9 +27,13 @@ from distenc.statistics import Statistics
 from distenc.stored import Stored, Table
 from distenc.work_folders import WorkFolder
 
+_FINGERPRINTED_KEYS = 4
+
 
 @dataclass(frozen=True)
 class Model:
+    """A recipe, and what was learned with it."""
+
     fitting: Fitting
     fitted: tuple[FittedKey, ...]
     journal: Journal = field(default_factory=Journal)
@@ -81,6 +87,19 @@ class Model:
     @cached_property
     def row_scorer(self) -> RowScorer:
         return RowScorer(self.recipe, [self.lookup_in_memory(at) for at in range(len(self.fitted))])
+
+    @quiet
+    def fingerprint(self) -> tuple[float, ...]:
+        """A few numbers that fits of the same rows share, and fits of other rows hardly ever do.
+
+        It is empty for a model with a clock, which tells by its span which rows it cannot hold.
+        """
+        if self.recipe.scheme.has_clock:
+            return ()
+        numbers: list[Any] = [self.fitting.moments.sums[:, : SUM + 1]]
+        for table in self.tables[:_FINGERPRINTED_KEYS]:
+            numbers.append(sum(np.square(part.sums[:, :, : SUM + 1]).sum(axis=0) for part in stored.parts_of(table)))
+        return tuple(np.nan_to_num(numbers).ravel().tolist())
 
     def scoring(self, position: int) -> Scoring:
         rule = self.fitting.rule(position, self.fitted[position])

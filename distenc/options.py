@@ -23,21 +23,21 @@ class Options:
 
 
 _of_process = Options()
-_of_job: ContextVar[Options | None] = ContextVar("options", default=None)
+_of_thread: ContextVar[Options | None] = ContextVar("options", default=None)
 
 
 def current() -> Options:
-    return _of_job.get() or _of_process
+    return _of_thread.get() or _of_process
 
 
 @contextmanager
-def for_job(given: dict[str, Any]) -> Iterator[None]:
-    """Set options for this thread alone, since a process may run several commands at once."""
-    token = _of_job.set(_changed(current(), **given))
+def for_this_thread(changes: dict[str, Any]) -> Iterator[None]:
+    """Set options for this thread alone, until the end of the block. Other threads may be at other work."""
+    token = _of_thread.set(_changed(current(), **changes))
     try:
         yield
     finally:
-        _of_job.reset(token)
+        _of_thread.reset(token)
 
 
 @dataclass

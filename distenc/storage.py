@@ -50,9 +50,11 @@ class Folder:
     def save(self, model: Model, after: int) -> int:
         """Add the version `after` one that must still be the newest, and return its number."""
         self.check_is_folder()
+        earlier = None
         if after:
             with suppress(InvalidValueError):  # a damaged version may be replaced
-                model = replace(model, journal=model.journal.saved_over(self.journal(after)))
+                earlier = self.journal(after)
+        model = replace(model, journal=model.journal.saved_over(earlier, model.fingerprint))
         name = f"{after + 1:06d}-{uuid.uuid4().hex}"
         tables, file = self._tables(name), self._manifest(after + 1)
         try:

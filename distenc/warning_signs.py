@@ -21,9 +21,11 @@ _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
 _MONTH = r"(?<![a-z])(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
 _DATE_OR_TIME = re.compile(
     rf"\d{{1,4}}([-/.])\d{{1,2}}\1\d|\d{{4}}[-/]\d{{1,2}}$|\d{{1,2}}[-/]\d{{4}}$|\d{{1,2}}:\d\d"
-    rf"|[\d ,/-]*{_MONTH}[ ,./-]*\d|\d+[ /-]*{_MONTH}$",
+    rf"|[\d ,/-]*{_MONTH}[ ,./-]*\d|\d+[ /-]*{_MONTH}$|(mon|tue|wed|thu|fri|sat|sun)[a-z]*,? .*\d",
     re.IGNORECASE,
 )
+#: A date of digits alone, as in 09012024.
+YEAR_LAST = r"^[0-3]?\d[0-3]\d(19|20)\d\d$"
 _TIME = r"\d\d:\d\d(:\d\d(\.\d+)?)?"
 #: The largest unit first, and every field in full.
 _SORTS_AS_TEXT = re.compile(rf"\d{{4}}([-/.])\d\d(\1\d\d([ T]{_TIME}(?P<zone>Z| UTC|[-+]\d\d(:?\d\d)?)?)?)?|{_TIME}")
@@ -84,21 +86,25 @@ def text_order_columns(recipe: Recipe) -> tuple[str, ...]:
 
 
 def check_text_order(name: str, texts: Sequence[str], advice: str) -> None:
-    """Warn if some values of an order column are numbers or dates that sort wrongly as text."""
+    """Warn if most of these values of an order column are numbers or dates that sort wrongly as text."""
     ordered = sorted({text for text in texts if text})
-    if all(_NUMBER.fullmatch(text) for text in ordered):
-        for first, second in pairwise(ordered):
+    numbers = [text for text in ordered if _NUMBER.fullmatch(text)]
+    dates = [text for text in ordered if _DATE_OR_TIME.match(text)]
+    if all(re.match(YEAR_LAST, text) for text in numbers):
+        dates += numbers
+    if 2 * len(dates) > len(ordered) and (example := first_unsortable(dates)):
+        errors.warn(
+            f"The order column {name!r} holds dates or times as text, such as {example!r}, which sort by their "
+            "characters. Rows may then see later labels. Cast it to dates or timestamps."
+        )
+    elif 2 * len(numbers) > len(ordered):
+        for first, second in pairwise(numbers):
             if float(first) > float(second):
                 errors.warn(
                     f"The order column {name!r} holds numbers as text, so {first!r} comes before {second!r}. "
                     f"Cast it to numbers.{advice}"
                 )
                 return
-    elif all(_DATE_OR_TIME.match(text) for text in ordered) and (example := first_unsortable(ordered)):
-        errors.warn(
-            f"The order column {name!r} holds dates or times as text, such as {example!r}, which sort by their "
-            "characters. Rows may then see later labels. Cast it to dates or timestamps."
-        )
 
 
 def first_unsortable(texts: Sequence[str]) -> str | None:

@@ -5,7 +5,7 @@ A folder is deleted once nothing refers to it, and at the latest when the proces
 - A model refers to it through its tables: each `Place` in a folder has that folder as its `owner`.
 - A lazy result may live on in a JVM or a scheduler, where Python's references do not reach. Its backend
   therefore calls `hold` with a test of whether the result is still in use, which each `sweep` runs.
-- A pickle may be opened at any later time, so `hold_until_exit` keeps the folders that it names.
+- A pickle of an encoder or a result may be opened at any later time, so `hold_until_exit` keeps its folders.
 """
 
 from __future__ import annotations

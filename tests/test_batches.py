@@ -1,6 +1,7 @@
 """`partial_fit`, `partial_fit_transform` and `merge`."""
 
 import contextlib
+import copy
 import datetime as dt
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -258,3 +259,20 @@ def test_batches_from_several_threads_all_count(monkeypatch, tmp_path, method):
         assert own.table("k")["count"].tolist() == [len(own.batches_)]
         assert len(own.batches_) == 8 or method == "partial_fit_transform"
         assert 7 in own.batches_
+
+
+@pytest.mark.parametrize("way", ["named first batches", "waiting labels", "sliding window", "same encoder"])
+def test_a_batch_that_a_new_fit_may_hold_is_refused(tmp_path, way):
+    history = pd.DataFrame({"k": list("aab"), "y": [1, 0, 0], "t": [0, 1, 2], "known": [0, 1, 2]})
+    batch = pd.DataFrame({"k": ["c"], "y": [1], "t": [3], "known": [9]})
+    both = pd.concat([history, batch])
+    encoder = strict(label_time="known") if way == "waiting labels" else MeanEncoder(["k"], "y")
+    if way == "named first batches":
+        copy.copy(encoder).partial_fit(history, "h").partial_fit(batch, "d").save(tmp_path)
+        encoder.partial_fit(both, "backfill").save(tmp_path)
+    else:
+        encoder.fit(history).save(tmp_path)
+        encoder.partial_fit(batch, "d").save(tmp_path)
+        encoder.fit(both[1:] if way == "sliding window" else both).save(tmp_path)
+    with pytest.raises(ValueError, match="would count twice"):
+        (encoder if way == "same encoder" else distenc.load(tmp_path)).partial_fit(batch, "d")

@@ -120,6 +120,13 @@ def test_an_ordered_categorical_is_refused_also_if_meta_does_not_know_it():
         CatBoostEncoder(["k"], "y", order_by="t").fit_transform(frame.assign(t=frame["t"].cat.as_unknown()))
 
 
+def test_such_a_categorical_is_refused_also_if_each_partitions_own_values_are_in_order():
+    names = [f"{number:04d}" for number in (*range(1500, 3000), *range(1500))]
+    frame = dd.from_pandas(pd.DataFrame({"k": 0, "y": 1, "t": pd.Categorical(names, names, ordered=True)}), 2)
+    with pytest.raises(TypeError, match="order column 't' is a categorical"):
+        CatBoostEncoder(["k"], "y", order_by="t").fit_transform(frame.assign(t=frame["t"].cat.as_unknown()))
+
+
 def test_numbers_that_dask_made_text_of_get_a_warning():
     rows = pd.DataFrame({"k": 0, "y": 1.0, "d": [Decimal(9), Decimal(10)]})
     with warned("order column 'd' holds numbers as text"):
@@ -131,9 +138,9 @@ def test_numbers_that_dask_made_text_of_get_a_warning():
 def test_booleans_that_dask_made_text_of_name_a_remedy_that_works():
     rows = pd.DataFrame({"k": [True, False, None], "y": [1, 0, 5]})
     encoder, frame = MeanEncoder(["k"], "y").fit(rows), dd.from_pandas(rows, npartitions=2)
-    with pytest.raises(TypeError, match=r"comparing it with 'True'.*'dataframe.convert-string'"):
+    with pytest.raises(TypeError, match=r"lower\(\) == 'true'.*'dataframe.convert-string'"):
         encoder.transform(frame)
-    assert encoder.transform(frame.assign(k=frame["k"] == "True"))["k_te"].compute().tolist() == [1, 0, 5]
+    assert encoder.transform(frame.assign(k=frame["k"].str.lower() == "true"))["k_te"].compute().tolist() == [1, 0, 5]
 
 
 def test_a_heavy_order_value_is_spread_over_blocks():

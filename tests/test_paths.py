@@ -23,7 +23,7 @@ def encoder(tmp_path, monkeypatch):
     ("path", "message"),
     [
         ("dbfs:/Volumes/a/m", "can only be reached on Databricks"),
-        ("dbfs:///Volumes/a/m", "cannot be used"),
+        (Path("hdfs://namenode/m"), "Write 'hdfs://namenode/m'"),
         ("s3:/bucket/m", "Write 's3://bucket/m'"),
         (Path("s3://bucket/m"), "as pathlib.Path leaves it"),
         ("abfss:/box@account/m", "one slash"),

@@ -5,6 +5,7 @@ import gc
 import pickle
 import time
 
+import cloudpickle
 import dask.dataframe as dd
 import pandas as pd
 import pytest
@@ -12,7 +13,7 @@ from distributed import Event
 
 import distenc
 from distenc import CatBoostEncoder, MeanEncoder, work_folders
-from distenc.backends.spark import results
+from distenc.backends.spark import lifetimes
 from distenc.files import Place
 from tests.oracle import assert_close
 
@@ -20,7 +21,7 @@ from tests.oracle import assert_close
 @pytest.fixture
 def work(tmp_path, monkeypatch):
     """Every key is large. Gives the work_dir."""
-    monkeypatch.setattr(results, "COLLECTOR_REST", 0)
+    monkeypatch.setattr(lifetimes, "COLLECTOR_REST", 0)
     with distenc.set_options(broadcast_rows=0, work_dir=tmp_path / "work"):
         yield Place.of(tmp_path / "work")
 
@@ -86,19 +87,24 @@ def test_ordered_fits_on_spark_leave_no_folders_behind(spark_engine, work):
     assert_close(spark_engine.values(encoder, trained), [1, 0.5])
 
 
-@pytest.mark.parametrize("holder", ["view", "join"])
+@pytest.mark.parametrize("holder", ["view", "join", "rdd"])
 def test_what_spark_makes_of_a_result_keeps_its_folder(spark_engine, work, holder):
     spark, frame = spark_engine.session, spark_engine.frame({"k": ["a", "a"], "y": [0, 0], "t": [0, 1]}, [])
+    trained = strict().fit_transform(frame).select("row", "k_te")
     if holder == "view":
-        strict().fit_transform(frame).createTempView("kept")
+        trained.createTempView("kept")
+    elif holder == "join":
+        kept = frame.select("row").join(trained, "row").select("*")
     else:
-        joined = frame.select("row").join(strict().fit_transform(frame).select("row", "k_te"), "row").select("*")
+        kept = trained.localCheckpoint(eager=False)
+    del trained
     try:
+        spark.range(1).collect()  # Spark remembers its last query
         for _ in range(4):
             gc.collect()
             work_folders.sweep()
             time.sleep(0.5)
-        assert_close(spark_engine.values(strict(), spark.table("kept") if holder == "view" else joined), [1, 0.5])
+        assert_close(spark_engine.values(strict(), spark.table("kept") if holder == "view" else kept), [1, 0.5])
     finally:
         spark.catalog.dropTempView("kept")
 
@@ -110,21 +116,26 @@ def test_a_result_that_only_dasks_scheduler_holds_keeps_its_folder(client, work,
         return partition
 
     rows = dd.from_pandas(pd.DataFrame(day(0)), partitions)
-    with client.as_current():
-        encoder = MeanEncoder(["k"], "y").fit(rows)
-        lazy = encoder.transform(rows.map_partitions(held_back, meta=rows._meta))
+    encoder = MeanEncoder(["k"], "y").fit(rows)
+    running = client.persist(encoder.transform(rows.map_partitions(held_back, meta=rows._meta)))
+    del encoder
+    for _ in range(3):  # at first, the graph is still on its way
+        gc.collect()
         work_folders.sweep()
-        running = client.persist(lazy)
-        del encoder, lazy
-        for _ in range(3):  # at first, the graph is still on its way
-            gc.collect()
-            work_folders.sweep()
-            assert len(work.names()) == 1
-            time.sleep(0.5)
-        Event(f"go {partitions}").set()
-        assert running["k_te"].compute().tolist() == [0, 0]
-        del running
-        assert settled(work, 0) == 0
+        assert len(work.names()) == 1
+        time.sleep(0.5)
+    Event(f"go {partitions}", client).set()
+    assert client.compute(running["k_te"]).result().tolist() == [0, 0]
+    del running
+    assert settled(work, 0) == 0
+
+
+def test_a_pickled_dask_result_keeps_its_folder(work):
+    rows = dd.from_pandas(pd.DataFrame(day(0)), 2)
+    pickled = cloudpickle.dumps(MeanEncoder(["k"], "y").fit_transform(rows))
+    gc.collect()
+    work_folders.sweep()
+    assert pickle.loads(pickled)["k_te"].compute().tolist() == [0, 0]
 
 
 @pytest.mark.parametrize("clone", [copy.copy, copy.deepcopy, pickle.dumps])

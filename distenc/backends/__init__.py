@@ -65,8 +65,8 @@ class Backend(ABC):
         """A new folder that this engine's workers can reach."""
         return work_folders.new(on_this_machine=True)
 
-    def holding(self, result: Any, folders: set[WorkFolder]) -> Any:
-        """A result of this backend that, if it is lazy, keeps the work folders that it reads."""
+    def keeping_folders(self, result: Any, folders: set[WorkFolder]) -> Any:
+        """The result, which keeps these work folders while it is in use. Spark's reads each keep their own."""
         return result
 
     @abstractmethod

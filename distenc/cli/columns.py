@@ -19,12 +19,11 @@ from distenc.cli.needs import Needs
 from distenc.cli.parsers import Parser
 from distenc.cli.settings import Settings
 from distenc.errors import InvalidValueError
-from distenc.warning_signs import first_unsortable
+from distenc.warning_signs import YEAR_LAST, first_unsortable
 
 #: Null in the target and in any column that is not text, unless --null-values is given.
 _USUAL_NULLS = ["NA", "N/A", "n/a", "na", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", "None", "\\N"]
 _TYPES = {"text": keys.TEXT, "int": pa.int64(), "float": pa.float64(), "bool": pa.bool_(), "date": pa.date32()}
-_YEAR_LAST = r"^[0-3]?\d[0-3]\d(19|20)\d\d$"
 
 
 def typed(read: Callable[[], Iterable[pa.Table]], needs: Needs, settings: Settings) -> Iterator[pa.Table]:
@@ -55,6 +54,7 @@ class _Column:
 
     def __init__(self, name: str, needs: Needs, settings: Settings) -> None:
         self._name, self._settings, self.has_values = name, settings, False
+        self._needs = needs
         self._is_needed = name in needs.names or name in settings.key_types
         self._candidates, self._expected = _candidates(name, needs, settings)
         self._classes = target.known if (target := needs.target(name)) else ()
@@ -66,7 +66,7 @@ class _Column:
             return
         values = self._values(text, "").drop_null()
         self.has_values |= len(values) > 0
-        self._may_be_dates = self._may_be_dates and _all(pc.match_substring_regex(values, _YEAR_LAST))
+        self._may_be_dates = self._may_be_dates and _all(pc.match_substring_regex(values, YEAR_LAST))
         left = {kind: parse for kind, parse in self._candidates.items() if _reads(parse, values[:1], values)}
         self._candidates = left or self._refuse(values)
 
@@ -88,11 +88,13 @@ class _Column:
         return self._candidates[kinds[0]](values)
 
     def _warn(self, text: pa.Array, values: pa.Array, kind: str) -> None:
-        if kind == "text" and self._is_key and len(values) > values.null_count and _all(pc.starts_with(values, " ")):
-            errors.warn(
-                f"Every value of {self._name!r} starts with a space, which counts as part of it. "
-                "If it does not belong there, put a space after each separator in the header, and fit afresh."
-            )
+        if kind == "text" and self._is_key:
+            spaced = values.filter(pc.starts_with(values, " "))
+            if len(spaced) and not self._needs.has_spaced_categories(self._name):
+                errors.warn(
+                    f"Values of {self._name!r} such as {spaced[0].as_py()!r} start with a space, which counts as part "
+                    "of them. If it does not belong there, put a space after each separator in the header."
+                )
         if kind == "classes" and self._settings.null_values is None and len(self._classes) < 2:
             for word in filter(str.strip, text.filter(values.is_null()).drop_null().unique().to_pylist()):
                 errors.warn(f"{word!r} in {self._name!r} is read as no label. If it is a class, pass --null-values ''.")

@@ -14,7 +14,7 @@ from typing import Any
 import click
 
 from distenc.cli.wording import with_flags
-from distenc.errors import DistencError
+from distenc.errors import DistencError, InvalidTypeError
 
 #: Seconds before a step is first mentioned, and then between mentions in a log.
 _PATIENCE, _LOG_INTERVAL = 2.0, 30.0
@@ -73,6 +73,8 @@ def one_line(error: BaseException) -> str:
         text = error.format_message()
     elif isinstance(error, DistencError):
         text = with_flags(str(error))
+        if isinstance(error, InvalidTypeError) and "cast" in text.lower():
+            text += " For CSV and folder names, --key-types NAME=TYPE does that."
     else:
         causes = (found[-1] for found in (re.findall(pattern, str(error)) for pattern in _CAUSES) if found)
         first_line = str(error).strip().partition("\n")[0]

@@ -132,7 +132,7 @@ def _layout(file: Place, needed: list[str], needs: Needs, settings: Settings) ->
                 raise InvalidValueError(f"{file.url!r} has {uses} columns named {twice!r}. Rename the others.")
             header_rows = int(set(needed) <= set(_respelt(fields, needed)))
             spaced_names = names if spaced else []
-            if not spaced and _has_space_after_each(delimiter, lines[at + header_rows :]):
+            if not spaced and _is_mostly_spaced(delimiter, lines[at + header_rows :]):
                 spaced_names = [name for name in names if not needs.has_spaced_categories(name)]
             return _Layout(names, delimiter, spaced_names, at, header_rows)
         seen = max(seen, names, key=lambda names: (len(set(needed) & set(names)), len(names)))
@@ -158,11 +158,11 @@ def _dialect(line: str, delimiter: str | None) -> tuple[str, bool]:
     return dialect.delimiter, dialect.skipinitialspace
 
 
-def _has_space_after_each(delimiter: str, lines: Sequence[str]) -> bool:
-    """Whether these rows have a space between each separator and the value after it."""
+def _is_mostly_spaced(delimiter: str, lines: Sequence[str]) -> bool:
+    """Whether most values in these rows have a space between them and the separator before them."""
     unquoted = re.sub(r'"[^"]*"', "quoted", "".join(lines))
-    following = set(re.findall(f"{re.escape(delimiter)}(?=(.))", unquoted)) - {delimiter}
-    return following == {" "}
+    following = [mark for mark in re.findall(f"{re.escape(delimiter)}(?=(.))", unquoted) if mark != delimiter]
+    return 2 * following.count(" ") > len(following)
 
 
 def _respelt(names: Sequence[str], needed: list[str]) -> list[str]:

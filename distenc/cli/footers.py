@@ -84,8 +84,8 @@ def _without_guesses(footer: Footer) -> pa.Schema:
 def _check_spelling(schemas: Sequence[pa.Schema]) -> None:
     headers = {frozenset(schema.names) for schema in schemas}
     names = frozenset().union(*headers)
-    for own in headers:
-        spelt = {name.casefold(): name for name in own}
-        for name in names - own:
+    for header in headers:
+        spelt = {name.casefold(): name for name in header}
+        for name in names - header:
             if other := spelt.get(name.casefold()):
                 raise InvalidValueError(f"Some files have the column {name!r}, and others {other!r}. Rename one.")

@@ -6,7 +6,7 @@ import re
 from dataclasses import dataclass
 from urllib.parse import unquote
 
-from distenc.cli import tables
+from distenc.cli import table_formats
 from distenc.cli.settings import Settings
 from distenc.errors import InvalidValueError
 from distenc.files import Place, is_on_databricks
@@ -65,7 +65,7 @@ def locate(settings: Settings) -> Source:
             f"There is no file or folder {shown!r}." + " Wildcards are not expanded." * ("*" in shown)
         )
     names = place.files()
-    if table := tables.around_or_within(place, names):
+    if table := table_formats.table_near(place, names):
         if on_spark and not settings.format and table.root.path == place.path:
             return Source(table.format, place)
         raise InvalidValueError(
@@ -84,7 +84,7 @@ def locate(settings: Settings) -> Source:
 
 def data_files(folder: Place, names: list[str]) -> list[Place]:
     """Those of a folder's files that hold rows, in their sequence."""
-    return [folder / name for name in in_sequence(names) if not tables.is_hidden(name)]
+    return [folder / name for name in in_sequence(names) if not table_formats.is_hidden(name)]
 
 
 def unfit_for_folder(column: str, value: str | bytes) -> InvalidValueError:

@@ -27,7 +27,7 @@ from distenc.storage import Folder
 def run(command: str, settings: Settings) -> str:
     """Returns what was done, in a line."""
     _check_apart(settings)
-    with options.for_job(settings.options), work_folders.removed_afterwards():
+    with options.for_this_thread(settings.options), work_folders.removed_afterwards():
         job = _Job(command, settings)
         job.report.check()
         try:

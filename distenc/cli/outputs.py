@@ -19,7 +19,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-from distenc.cli import csv_files, parquet, tables
+from distenc.cli import csv_files, parquet, table_formats
 from distenc.cli.engines import Engine
 from distenc.cli.inputs import LISTING, SUCCESS, data_files, format_of
 from distenc.cli.settings import Settings
@@ -61,7 +61,7 @@ class Output:
 
     def check(self) -> list[str]:
         """Refuse a place that this job may not replace. Returns the files of the folder there."""
-        if table := tables.hiding(self._place):
+        if table := table_formats.table_that_would_hide(self._place):
             raise InvalidValueError(
                 f"--output {self._shown!r} lies in {table.root.url!r}, {table.described}, whose readers see only the "
                 "files in its log. Choose an --output outside it, and append that to the table."
@@ -125,19 +125,20 @@ class Output:
             self._beside.remove()
 
     def _check_rows(self, written: int | None, rows_before: int, count_input: Callable[[], int]) -> None:
-        """Refuse a draft with more or fewer rows than the input. None stands for no file at all."""
-        if written is None and not (rows_before == 0 and self._settings.partition_by and self.format != "csv"):
-            found = "no file"
-        elif (written or 0) == rows_before:
+        """Refuse a draft with more or fewer rows than the input. `written` is None if it has no file at all."""
+        if written is None and rows_before == 0 and self._settings.partition_by and self.format != "csv":
+            return  # without rows, there is no partition to hold a file
+        if written == rows_before:
             return
-        else:
+        if written is not None:
             fewest, most = sorted([rows_before, count_input()])  # a table may be written to while it is scored
-            if fewest <= (written or 0) <= most:
+            if fewest <= written <= most:
                 return
-            found = f"{written:,}"
         raise InvalidValueError(
-            f"The input has {rows_before:,} rows, but this process finds {found} where the workers wrote them, so "
-            f"nothing was published. Give an --output that the driver and all workers share, unlike {self._shown!r}."
+            f"The input has {rows_before:,} rows, but this process finds "
+            f"{'no file' if written is None else f'{written:,}'} where the workers wrote them, so nothing was "
+            f"published. The driver and all workers must share the --output {self._shown!r}, and the input must not "
+            "change during the job."
         )
 
     def _rename(self) -> None:

@@ -29,20 +29,20 @@ class Piece:
     row_groups: list[int]
     rows: int
     #: The columns in which the file has values.
-    stored: frozenset[str]
+    filled: frozenset[str]
     #: The columns that its folder names hold.
     constants: dict[str, pa.Scalar]
 
     def read(self, schema: pa.Schema, *, threads: bool) -> pa.Table:
         with footers.opened(self.file) as file:
             table = file.read_row_groups(
-                self.row_groups, [name for name in schema.names if name in self.stored], use_threads=threads
+                self.row_groups, [name for name in schema.names if name in self.filled], use_threads=threads
             )
         if table.num_columns and len(table) != self.rows:
             raise InvalidValueError(errors.changed_input(f"{self.file.url!r} has changed, or differs between machines"))
         columns = []
         for field in schema:
-            if field.name in self.stored:
+            if field.name in self.filled:
                 columns.append(table[field.name].cast(field.type))
             elif field.name in self.constants:
                 columns.append(pa.repeat(self.constants[field.name], self.rows).cast(field.type))

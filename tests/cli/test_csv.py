@@ -79,7 +79,7 @@ def test_another_way_to_save_gives_the_clean_result(cli, way):
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        ("n,y,k\n1,1, a\n2,0, b\n", "Every value of 'k' starts with a space"),
+        ("n,y,k\n1,1, a\n2,0, b\n", "'k' such as ' a' start with a space"),
         ('k,y\n"a,1\nb,0\n"c,0\nd,1\n', "stray quote"),
         ("k,y\na,None\na,mild\na,severe\n", "'None' in 'y' is read as no label"),
     ],
@@ -90,7 +90,9 @@ def test_what_is_unlikely_to_be_meant_gets_a_warning(cli, content, message):
     assert message in cli.warned
 
 
-@pytest.mark.parametrize("rows", ["50, ?, no\n40, clerk, yes\n", "50,? ,no\n40,clerk, yes\n"])
+@pytest.mark.parametrize(
+    "rows", ["50, ?, no\n40, clerk, yes\n", "50,? ,no\n40,clerk, yes\n", "50, ?,no\n40, clerk, yes\n"]
+)
 def test_a_word_for_null_is_found_among_spaces(cli, rows):
     save(f"age,job,y\n{rows}")
     cli("fit in.csv --model m --columns job --target y --null-values ? --output out")

@@ -10,7 +10,7 @@ import pytest
 
 import distenc
 from distenc.cli.commands import fit
-from distenc.cli.wording import with_flags
+from distenc.cli.wording import _PHRASES, with_flags
 from tests.cli.commands import STRICT, day, read, tree, write
 
 #: Modules whose messages no command can show.
@@ -59,6 +59,14 @@ def test_a_remedy_is_a_flag_that_works(cli, rows, flags, message, remedy):
     line = f"fit in.parquet --model m --columns k --target y {flags}"
     assert message in cli.fails(line)
     assert "Fitted version 1" in cli(f"{line} {remedy}")
+
+
+def test_each_reworded_phrase_is_still_in_some_message():
+    modules = [path for path in Path(distenc.__file__).parent.rglob("*.py") if path.stem != "wording"]
+    nodes = (node for module in modules for node in ast.walk(ast.parse(module.read_text(encoding="utf-8"))))
+    texts = "\n".join(node.value for node in nodes if isinstance(node, ast.Constant) and isinstance(node.value, str))
+    put_together = {"In suggest_crosses, top"}
+    assert {phrase for phrase in _PHRASES if phrase not in texts} == put_together
 
 
 def test_the_users_own_text_is_not_reworded(cli):

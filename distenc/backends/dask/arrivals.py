@@ -32,6 +32,9 @@ from distenc.stored import Stored, Table
 from distenc.timing import Ticks
 from distenc.training import scanned_keys
 
+#: In place of a block, for a label that has none: it is null, or arrives after the last row.
+_NO_BLOCK = -2
+
 _Letter = list[Arrivals | Summary]
 
 
@@ -54,11 +57,12 @@ class _Routes:
     lasts: Ticks
 
     def of(self, labels: Arrivals, own: int) -> tuple[NDArray[np.int64], NDArray[np.bool_]]:
-        """Each label's block, and whether it is pending there. -1 is before the first, and -2 is none."""
+        """Each label's block, and whether it is pending there. Block -1 is the time before the first."""
         arrives, count = labels.arrivals, len(self.lasts)
         ending = np.maximum(np.searchsorted(self.lasts, arrives), own)  # the first that does not end earlier
         nearest = np.minimum(ending, count - 1)
-        blocks = np.where(labels.labels.exist & (ending < count), ending - (arrives < self.firsts[nearest]), -2)
+        has_block = labels.labels.exist & (ending < count)
+        blocks = np.where(has_block, ending - (arrives < self.firsts[nearest]), _NO_BLOCK)
         return blocks, (blocks < ending) | (arrives == self.lasts[nearest])
 
 
@@ -94,7 +98,7 @@ def _recall(table: Table, number: int, routes: _Routes) -> Parcel:
 def _parcel(labels: Arrivals, own: int | None, routes: _Routes) -> Parcel:
     """The labels that arrive in another block than their own. Block 0 has the address 1."""
     blocks, pending = routes.of(labels, own or 0)
-    return Parcel(labels, blocks + 1, pending).take(np.flatnonzero((blocks > -2) & (blocks != own)))
+    return Parcel(labels, blocks + 1, pending).take(np.flatnonzero((blocks != _NO_BLOCK) & (blocks != own)))
 
 
 def _send(parcel: Parcel, routes: _Routes) -> dict[int, _Letter]:

@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from distenc import errors, keys
 from distenc.backends import Backend
-from distenc.backends.dask import aggregate, lookup, results, sample, scan, waiting
+from distenc.backends.dask import aggregate, lifetimes, lookup, sample, scan, waiting
 from distenc.backends.dask.graph import FAN_IN, Graph, meta_of, work_folder
 from distenc.backends.local import frames
 from distenc.files import Place
@@ -49,8 +49,8 @@ class DaskBackend(Backend):
     def work_folder(self) -> Place:
         return work_folder()
 
-    def holding(self, result: dd.DataFrame, folders: set[WorkFolder]) -> dd.DataFrame:
-        return results.holding(result, folders) if folders else result
+    def keeping_folders(self, result: dd.DataFrame, folders: set[WorkFolder]) -> dd.DataFrame:
+        return lifetimes.keeping_folders(result, folders) if folders else result
 
     def some_text(self, name: str) -> list[str]:
         if keys.kind(self.type_of(name)) not in ("text", "nulls"):
@@ -58,8 +58,8 @@ class DaskBackend(Backend):
         graph = Graph()
         parts = graph.partitions(self.frame[[name]])
         sampled = parts[:: math.ceil(len(parts) / FAN_IN)]
-        found = graph.compute(graph.add(partial(_some_text, name=name), part) for part in sampled)
-        return [text for texts in found for text in texts]
+        by_partition = graph.compute(graph.add(partial(_some_text, name=name), part) for part in sampled)
+        return [text for texts in by_partition for text in texts]
 
     def count_dropped_labels(self, recipe: Recipe) -> int:
         graph = Graph()

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from distenc.backends.local.rows import Rows
 from distenc.errors import InvalidTypeError
 
-#: So many are cheap to read. Only all of them show the order that a categorical declares.
+#: A categorical with up to so many categories is converted whole.
 _FEW_CATEGORIES = 1000
 _ONE_KIND = {"string", "bytes", "integer", "floating", "mixed-integer-float", "decimal", "boolean", "empty"}
 
@@ -60,7 +60,9 @@ def to_arrow(name: str, series: pd.Series) -> pa.ChunkedArray:
 
 def _from_categorical(values: pd.Categorical) -> pa.Array:
     """A partition has the categories of the whole frame. It leaves out those of other rows before they are read."""
-    if len(values) and len(values.categories) > max(len(values), _FEW_CATEGORIES):
+    has_excess = len(values) > 0 and len(values.categories) > max(len(values), _FEW_CATEGORIES)
+    # An order that is not that of the values must stay visible, so that it is refused as the rows' order.
+    if has_excess and (not values.ordered or values.categories.is_monotonic_increasing):
         is_present = values.codes >= 0
         used = np.unique(values.codes[is_present])
         codes = np.where(is_present, np.searchsorted(used, values.codes), -1)

@@ -15,7 +15,7 @@ from distenc import errors, keys
 from distenc.arrivals import Arrivals
 from distenc.backends.local.rows import Rows
 from distenc.backends.local.scan import scan_block
-from distenc.backends.spark import arrivals, arrow_fit, history, letters
+from distenc.backends.spark import arrivals, arrow_fit, history, letters, lifetimes
 from distenc.backends.spark.aggregate import Aggregation, Counted
 from distenc.backends.spark.blocks import COMMON, Dealt
 from distenc.backends.spark.columns import output_type
@@ -51,7 +51,8 @@ def scan(source: Source, folder: Place | None) -> tuple[Model, DataFrame]:
     positions = {name: source.frame.columns.index(name) for name in recipe.inputs}
     changed = errors.CHANGED_BLOCK if isinstance(blocks, Dealt) else errors.CHANGED_SPLIT
     task = _Task(OrderedRules.of(model), fit.counted, aggregation.slots, positions, kept, changed)
-    return model, rows.mapInArrow(task.run, T.StructType([*passed, *outputs]))
+    scanned = rows.mapInArrow(task.run, T.StructType([*passed, *outputs]))
+    return model, lifetimes.keeping_folder(scanned, kept) if kept else scanned
 
 
 @dataclass(frozen=True)

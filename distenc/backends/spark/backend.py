@@ -10,7 +10,7 @@ from pyspark.sql import functions as F
 
 from distenc import keys, schema, stored
 from distenc.backends import Backend
-from distenc.backends.spark import aggregate, files, heap, lookup, results, sample, scan
+from distenc.backends.spark import aggregate, files, heap, lookup, sample, scan
 from distenc.backends.spark.aggregate import Aggregation
 from distenc.backends.spark.columns import Columns
 from distenc.backends.spark.gather import cells_of, gather
@@ -28,7 +28,6 @@ from distenc.targets import Target
 from distenc.timing import Timing
 from distenc.training import cell_keys, fit_cells
 from distenc.warning_signs import SAMPLED_TEXTS
-from distenc.work_folders import WorkFolder
 
 
 class SparkBackend(Backend):
@@ -62,9 +61,6 @@ class SparkBackend(Backend):
 
     def work_folder(self) -> Place:
         return files.work_folder(self.frame.sparkSession)
-
-    def holding(self, result: DataFrame, folders: set[WorkFolder]) -> DataFrame:
-        return results.holding(result, folders) if folders else result
 
     def some_text(self, name: str) -> list[str]:
         if self.type_of(name) != keys.TEXT:
@@ -141,7 +137,7 @@ class SparkBackend(Backend):
     def _looked_up(self, model: Model, lookups: list[Lookup | Joined]) -> DataFrame:
         result = lookup.look_up(self.frame, self._columns, model.recipe, lookups)
         weight = sum(stored.weight(table) for table in lookups if isinstance(table, Lookup))
-        return heap.reserving(result, weight, model.token)
+        return heap.with_reservation(result, weight, model.token)
 
 
 BACKEND = SparkBackend

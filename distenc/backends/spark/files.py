@@ -11,7 +11,7 @@ from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from distenc import errors, stored, work_folders
-from distenc.backends.spark import sums
+from distenc.backends.spark import lifetimes, sums
 from distenc.backends.spark.columns import plain_type
 from distenc.backends.spark.session import on_this_machine
 from distenc.files import Place, is_on_databricks
@@ -43,8 +43,9 @@ def literal(place: Place) -> str:
 
 
 def read(session: SparkSession, places: Sequence[Place], schema: T.StructType | str) -> DataFrame:
-    patterns = map(literal, places)
-    return session.read.schema(schema).options(ignoreMissingFiles=False, ignoreCorruptFiles=False).parquet(*patterns)
+    """Parquet files of one folder, which is kept while the frame is in use."""
+    reader = session.read.schema(schema).options(ignoreMissingFiles=False, ignoreCorruptFiles=False)
+    return lifetimes.keeping_folder(reader.parquet(*map(literal, places)), places[0])
 
 
 def read_table(session: SparkSession, key: Key, table: Stored, types: Sequence[pa.DataType]) -> DataFrame:

@@ -8,14 +8,15 @@ from __future__ import annotations
 
 import weakref
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any
 
 from pyspark.sql import DataFrame, SparkSession
 
 from distenc import options
-from distenc.backends.spark import results
+from distenc.backends.spark import lifetimes
+from distenc.backends.spark.session import jvm_of
 from distenc.errors import NoWorkDirError
 
 #: At its peak, collecting or broadcasting takes about so much heap for each row of `broadcast_rows`.
@@ -30,7 +31,7 @@ class _Broadcast:
 
     model_token: str
     weight: int
-    use: results.ClassicUse
+    watcher: lifetimes.JvmWatcher
 
 
 _broadcasts: weakref.WeakKeyDictionary[SparkSession, set[_Broadcast]] = weakref.WeakKeyDictionary()
@@ -44,16 +45,16 @@ def making_room(session: SparkSession, weight: float, model_token: str = "") -> 
     """
     wanted = min(weight, options.current().broadcast_rows, options.Options().broadcast_rows)
     room = wanted
-    if wanted >= LEAST_WATCHED and results.has_jvm(session):
+    if wanted >= LEAST_WATCHED and (jvm := jvm_of(session)):
         room = _room(session, model_token)
         if room < wanted:
-            results.collect_garbage(session)
+            lifetimes.collect_garbage(jvm)
             room = _room(session, model_token)
     if room >= wanted:
         yield False
         return
     try:
-        with options.for_job({"broadcast_rows": int(room)}):
+        with options.for_this_thread({"broadcast_rows": int(room)}):
             yield True
     except NoWorkDirError as error:
         raise NoWorkDirError(
@@ -66,30 +67,33 @@ def making_room(session: SparkSession, weight: float, model_token: str = "") -> 
 
 def is_ample(session: SparkSession, weight: int) -> bool:
     """Whether the heap is known to have twice the room that so much weight needs."""
-    return weight < LEAST_WATCHED or (results.has_jvm(session) and _bytes(session)[1] >= 2 * BYTES_PER_ROW * weight)
-
-
-def reserving(result: DataFrame, weight: int, model_token: str) -> DataFrame:
-    """The same rows. The heap that their broadcasts will take counts as used for as long as they are in use."""
     if weight < LEAST_WATCHED:
+        return True
+    return jvm_of(session) is not None and _bytes(session)[1] >= 2 * BYTES_PER_ROW * weight
+
+
+def with_reservation(result: DataFrame, weight: int, model_token: str) -> DataFrame:
+    """The same rows. The heap that their broadcasts will take counts as used for as long as they are in use."""
+    if weight < LEAST_WATCHED or jvm_of(result.sparkSession) is None:
         return result
-    marked, use = results.watched(result)
-    if isinstance(use, results.ClassicUse):
-        _broadcasts.setdefault(result.sparkSession, set()).add(_Broadcast(model_token, weight, use))
+    marked = result.where(lifetimes.new_mark().isNotNull())  # the optimizer takes this filter out
+    with suppress(Exception):  # a platform may have other plans than Spark's own
+        broadcast = _Broadcast(model_token, weight, lifetimes.JvmWatcher(marked))
+        _broadcasts.setdefault(result.sparkSession, set()).add(broadcast)
     return marked
 
 
 def _room(session: SparkSession, model_token: str) -> int:
     """How many rows of `broadcast_rows` the heap can take."""
     broadcasts = _broadcasts.get(session, set())
-    broadcasts.difference_update([broadcast for broadcast in list(broadcasts) if broadcast.use.has_ended()])
+    broadcasts.difference_update([broadcast for broadcast in list(broadcasts) if broadcast.watcher.is_collected()])
     by_model: dict[str, int] = {}
     for broadcast in list(broadcasts):
         by_model[broadcast.model_token] = max(by_model.get(broadcast.model_token, 0), broadcast.weight)
-    own = by_model.pop(model_token, 0)
+    reserved_already = by_model.pop(model_token, 0)
     size, free = _bytes(session)
     unreserved = size // BYTES_PER_ROW - sum(by_model.values())
-    return int(max(min(free // BYTES_PER_ROW, unreserved), own, 0))
+    return int(max(min(free // BYTES_PER_ROW, unreserved), reserved_already, 0))
 
 
 def _bytes(session: Any) -> tuple[int, int]:

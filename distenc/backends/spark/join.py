@@ -77,8 +77,8 @@ class Joined:
         A join would send all rows of a hot category to one task. So the few categories that were
         hot at fit are broadcast, as is the null one. Their rows pass the join by their partition.
         """
-        given = setting(frame.sparkSession, "spark.sql.shuffle.partitions") or ""
-        partitions = int(given) if given.isdigit() else 200  # Databricks also takes "auto"
+        configured = setting(frame.sparkSession, "spark.sql.shuffle.partitions") or ""
+        partitions = int(configured) if configured.isdigit() else 200  # Databricks also takes "auto"
         category, known = struct_of(members), list(map(F.col, stored.member_names(len(members))))
         hot, cold, hash_, wanted, hot_key, cold_key, cold_hash = (f"{name}_{at}" for at in range(7))
 

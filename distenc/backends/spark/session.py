@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 from pyspark.errors import PySparkException
 from pyspark.sql import SparkSession
 
@@ -21,3 +23,11 @@ def setting(session: SparkSession, name: str) -> str | None:
 def on_this_machine(session: SparkSession) -> bool:
     """Whether the executors run here. A Connect server may be anywhere, whatever its master."""
     return not is_connect(session) and (setting(session, "spark.master") or "").startswith("local")
+
+
+def jvm_of(session: Any) -> Any:
+    """The driver's JVM, or None if this process may not call it."""
+    try:
+        return None if is_connect(session) or not session._jvm.java.lang.Runtime.getRuntime() else session._jvm
+    except Exception:  # a shared cluster admits only listed methods
+        return None

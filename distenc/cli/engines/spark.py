@@ -13,7 +13,7 @@ from pyspark.sql import types as T
 
 from distenc.backends.spark import files
 from distenc.backends.spark.columns import column
-from distenc.cli import tables
+from distenc.cli import table_formats
 from distenc.cli.engines import Engine, Input
 from distenc.cli.engines.spark_parquet import ParquetReader
 from distenc.cli.engines.spark_session import session_for
@@ -64,7 +64,7 @@ class SparkEngine(Engine):
             return super().count_written(folder, format_)
         reader = self.session.read.format(format_).options(ignoreMissingFiles=False, ignoreCorruptFiles=False)
         # A table format takes its path as it is, and a file format takes it for a pattern.
-        path = files.spark_url(folder) if tables.around_or_within(folder, []) else files.literal(folder)
+        path = files.spark_url(folder) if table_formats.table_near(folder, []) else files.literal(folder)
         try:
             return reader.load(path).count()
         except AnalysisException as error:

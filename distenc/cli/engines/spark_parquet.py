@@ -65,11 +65,11 @@ class ParquetReader:
                     raise
         return self._read_without_guessed_types(footers.read_all(self.source.files))
 
-    def _read_without_guessed_types(self, found: Sequence[Footer]) -> DataFrame:
+    def _read_without_guessed_types(self, all_footers: Sequence[Footer]) -> DataFrame:
         """Spark takes a blank column's type at its word, so files with such columns are read apart, without them."""
-        schema = footers.common_schema(found, self.needs.type_of_blank)
+        schema = footers.common_schema(all_footers, self.needs.type_of_blank)
         groups: defaultdict[frozenset[pa.Field], list[Place]] = defaultdict(list)
-        for footer in found:
+        for footer in all_footers:
             blank = map(footer.schema.field, footer.blank)
             guessed = (field for field in blank if field.type == pa.null() or field != schema.field(field.name))
             groups[frozenset(guessed)].append(footer.file)
@@ -144,7 +144,7 @@ class ParquetReader:
             for field in footer.schema:
                 if field.name not in footer.blank:
                     types[field.name][str(field.type)] = None
-        differing = [f"{name!r} is {' and '.join(own)}" for name, own in types.items() if len(own) > 1]
+        differing = [f"{name!r} is {' and '.join(seen)}" for name, seen in types.items() if len(seen) > 1]
         return (
             f"Spark cannot read files that differ in a column's type: {'; '.join(differing)}. Pass --engine dask or "
             "--engine pandas, which take the wider type, or write the files again with one."

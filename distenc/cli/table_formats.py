@@ -14,7 +14,7 @@ _STREAM_LOG = "_spark_metadata"
 
 
 @dataclass(frozen=True)
-class Table:
+class TableFolder:
     """The folder of a table, and Spark's name for its format."""
 
     root: Place
@@ -25,22 +25,22 @@ class Table:
         return f"{'an' if self.format == 'iceberg' else 'a'} {self.format.title()} table"
 
 
-def around_or_within(place: Place, files: list[str]) -> Table | None:
+def table_near(place: Place, files: list[str]) -> TableFolder | None:
     """The table that a place is, lies in, or holds among its `files`."""
     for log, format_ in _LOGS.items():
         inside = dict.fromkeys(name.partition(f"/{log}/")[0] for name in files if f"/{log}/" in name)
         for folder in (place, *place.parents(), *(place / name for name in inside)):
             if _has_log(folder, log):
-                return Table(folder, format_)
+                return TableFolder(folder, format_)
     return None
 
 
-def hiding(place: Place) -> Table | None:
+def table_that_would_hide(place: Place) -> TableFolder | None:
     """The table whose readers would pass over new files at this place, although they look like its own."""
     for folder in place.parents():
         for log, format_ in (_LOGS | {_STREAM_LOG: "streaming"}).items():
             if not is_hidden(place.path.removeprefix(f"{folder.path}/")) and _has_log(folder, log):
-                return Table(folder, format_)
+                return TableFolder(folder, format_)
     return None
 
 
