@@ -31,6 +31,7 @@ BENCHMARKS = {
     "spark-large-key": ("scale", "large_key_on_spark"),
     "dask-tenfold": ("scale", "tenfold_on_dask"),
     "spark-tenfold": ("scale", "tenfold_on_spark"),
+    "growth": ("growth", "growth"),
     "many-keys": ("scale", "many_keys"),
     "many-partitions": ("scale", "many_partitions"),
     "spark-stages": ("stages", "stages"),

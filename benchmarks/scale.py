@@ -9,7 +9,6 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
-from functools import partial
 from itertools import product
 from typing import Any
 
@@ -97,20 +96,20 @@ def default_driver() -> None:
     """Nearly all that `broadcast_rows` admits, in categories as long as count once, on a heap of 1 GiB.
 
     Then as many as are joined on their hash. Then with four targets, just within the limit and far past it.
+    All cases share one session, and keep their results.
     """
-    for categories, count in ((1_990_000, 1), (MOST_HASHED, 1), (1_140_000, 4), (1_990_000, 4)):
-        print(_in_other_process(partial(_on_default_driver, categories, count)), flush=True)
-
-
-def _on_default_driver(categories: int, count: int) -> str:
-    targets = workloads.CLICKS_TARGETS[:count]
-    with on_spark.session() as spark, watching() as watch:
-        key = F.lpad(F.col("id").cast("string"), 39, "0").alias("k")
-        frame = spark.range(categories).select(key, *(F.lit(1).alias(name) for name in targets))
-        encoder = distenc.MeanEncoder(["k"], targets, unseen="null").fit(frame)
-        assert encoder.transform(frame).agg(F.sum(encoder.output_columns[-1])).collect()[0][0] == categories
-    way = "joined from files" if encoder._fitted().has_stored_keys else "broadcast"
-    return f"{categories:,} categories of {count} targets were {way} in {watch.seconds:.0f} s"
+    results = []
+    with on_spark.session() as spark:
+        for categories, count in ((1_990_000, 1), (MOST_HASHED, 1), (1_140_000, 4), (1_990_000, 4)):
+            targets = workloads.CLICKS_TARGETS[:count]
+            key = F.lpad(F.col("id").cast("string"), 39, "0").alias("k")
+            frame = spark.range(categories).select(key, *(F.lit(1).alias(name) for name in targets))
+            with watching() as watch:
+                encoder = distenc.MeanEncoder(["k"], targets, unseen="null").fit(frame)
+                results.append(encoder.transform(frame))
+                assert results[-1].agg(F.sum(encoder.output_columns[-1])).collect()[0][0] == categories
+            way = "joined from files" if encoder._fitted().work_folders else "broadcast"
+            print(f"{categories:,} categories of {count} targets were {way} in {watch.seconds:.0f} s", flush=True)
 
 
 def tenfold_on_dask() -> None:
@@ -183,6 +182,6 @@ def many_partitions() -> None:
 
 
 def _in_other_process(job: Callable[[], str]) -> str:
-    """So that the job's memory is freed. A JVM outlives its Spark session, and keeps some of that session's tables."""
+    """So that the job's memory is freed."""
     with ProcessPoolExecutor(1) as pool:
         return pool.submit(job).result()

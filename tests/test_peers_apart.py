@@ -110,6 +110,7 @@ def out_of_fold(keys, smoothing, fold_column="fold"):
     ],
     ids=["none", "blending", "inflection_point", "k_fold", "leave_one_out", "leave_one_out-blending"],
 )
+@pytest.mark.filterwarnings("ignore:There are .* folds for")  # leaving one out is a fold for every row
 def test_h2o(h2o, settings, ours):
     train, test = rows(0, nulls=["y"]), rows(1)
     training, scoring = h2o(train, test, ours.columns, noise=0, **settings)

@@ -35,8 +35,7 @@ class FittingPipelines:
     @classmethod
     def now(cls) -> FittingPipelines:
         calls = [call for call in _fits() if isinstance(call[0], Pipeline)]
-        fitting = {id(call["self"]) for call in _calls(Pipeline.__module__, "_fit")}
-        if fitting - {id(pipeline) for pipeline, _ in calls}:
+        if len(list(_calls(Pipeline.__module__, "_fit"))) > len(calls):
             raise InvalidValueError(
                 "The pipeline is fitted without PySpark's own Estimator.fit, so the encoder cannot tell when to give "
                 "training values. Have whatever replaces that method call it, or use the stage's fit_transform."

@@ -1,0 +1,89 @@
+"""Jobs whose cost could grow with the product of two sizes, each at one size and at ten times that."""
+
+from __future__ import annotations
+
+import tempfile
+import tracemalloc
+from collections.abc import Callable
+from functools import partial
+
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+from pyspark.sql import SparkSession
+from pyspark.sql import functions as F
+
+import distenc
+from benchmarks import on_spark
+from benchmarks.harness import watching
+
+#: Makes the data of a size, 1 or 10, and returns the work that is measured.
+Job = Callable[[int], Callable[[], object]]
+
+
+def growth() -> None:
+    """Memory is the peak of what Python, NumPy and Arrow allocate, in a second run. Spark's JVM is not counted."""
+    print("| Job | Seconds | Ten times, s | Ratio | MiB | Ten times, MiB |\n|---|--:|--:|--:|--:|--:|")
+    _report("A `category` key on Dask", _category_key)
+    _report('`missing="prior"` on a categorical', _missing_in_categorical)
+    _report("Long waits on Dask", _long_waits)
+    with on_spark.session() as spark:
+        _report("A large key's folds on Spark", partial(_many_folds, spark))
+
+
+def _report(name: str, job: Job) -> None:
+    job(1)()  # compiles
+    seconds, peaks = [], []
+    for size in (1, 10):
+        work = job(size)
+        with watching() as watch:
+            work()
+        seconds.append(watch.seconds)
+        peaks.append(_peak(work) >> 20)
+    small, large = seconds
+    print(f"| {name} | {small:.3g} | {large:.3g} | {large / small:.1f} | {peaks[0]} | {peaks[1]} |", flush=True)
+
+
+def _peak(work: Callable[[], object]) -> int:
+    before = pa.total_allocated_bytes()
+    tracemalloc.start()
+    with watching(pa.total_allocated_bytes) as arrow:
+        work()
+    python = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return int(python + max(arrow.peak - before, 0))
+
+
+def _category_key(size: int) -> Callable[[], object]:
+    random, rows = np.random.default_rng(0), 50_000 * size
+    key = pd.Categorical(random.integers(rows, size=rows).astype(str))
+    frame = dd.from_pandas(pd.DataFrame({"k": key, "y": random.random(rows)}), npartitions=10 * size)
+    return lambda: distenc.CatBoostEncoder(["k"], "y").fit_transform(frame)["k_te"].sum().compute()
+
+
+def _missing_in_categorical(size: int) -> Callable[[], object]:
+    random, rows = np.random.default_rng(0), 1_000_000 * size
+    key = pd.Categorical.from_codes(random.integers(-1, 100, size=rows), [f"{code:0300d}" for code in range(100)])
+    frame = pd.DataFrame({"k": key, "y": random.random(rows)})
+    return lambda: distenc.CatBoostEncoder(["k"], "y", missing="prior").fit_transform(frame)
+
+
+def _long_waits(size: int) -> Callable[[], object]:
+    random, times = np.random.default_rng(0), np.arange(300_000 * size)
+    columns = {"k": random.integers(5000, size=len(times)).astype(str), "y": random.random(len(times)), "t": times}
+    rows = pd.DataFrame(columns).assign(known=times + random.integers(len(times), size=len(times)))
+    frame = dd.from_pandas(rows, npartitions=15 * size)
+    encoder = distenc.CatBoostEncoder(["k"], "y", order_by="t", label_time="known")
+    return lambda: encoder.fit_transform(frame)["k_te"].sum().compute()
+
+
+def _many_folds(spark: SparkSession, size: int) -> Callable[[], object]:
+    frame = spark.range(30_000 * size).selectExpr("id % 10 AS k", "id % 7 AS y", "id DIV 30 AS fold")
+
+    def work() -> object:
+        with tempfile.TemporaryDirectory() as folder, distenc.set_options(broadcast_rows=0, work_dir=folder):
+            trained = distenc.TargetEncoder(["k"], "y", fold_column="fold").fit_transform(frame)
+            return trained.agg(F.sum("k_te")).collect()
+
+    return work
