@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import statistics
 import tempfile
+import timeit
 import tracemalloc
 from collections.abc import Callable
 from functools import partial
@@ -23,7 +25,7 @@ Job = Callable[[int], Callable[[], object]]
 
 
 def growth() -> None:
-    """Memory is the peak of what Python, NumPy and Arrow allocate, in a second run. Spark's JVM is not counted."""
+    """A time is the median of three runs. Memory is the peak of what Python, NumPy and Arrow allocate in a fourth."""
     print("| Job | Seconds | Ten times, s | Ratio | MiB | Ten times, MiB |\n|---|--:|--:|--:|--:|--:|")
     _report("A `category` key on Dask", _category_key)
     _report('`missing="prior"` on a categorical', _missing_in_categorical)
@@ -37,12 +39,10 @@ def _report(name: str, job: Job) -> None:
     seconds, peaks = [], []
     for size in (1, 10):
         work = job(size)
-        with watching() as watch:
-            work()
-        seconds.append(watch.seconds)
-        peaks.append(_peak(work) >> 20)
+        seconds.append(statistics.median(timeit.repeat(work, number=1, repeat=3)))
+        peaks.append(_peak(work) / 2**20)
     small, large = seconds
-    print(f"| {name} | {small:.3g} | {large:.3g} | {large / small:.1f} | {peaks[0]} | {peaks[1]} |", flush=True)
+    print(f"| {name} | {small:.3g} | {large:.3g} | {large / small:.1f} | {peaks[0]:.1f} | {peaks[1]:.0f} |", flush=True)
 
 
 def _peak(work: Callable[[], object]) -> int:

@@ -14,6 +14,7 @@ from distributed import Event
 import distenc
 from distenc import CatBoostEncoder, MeanEncoder, work_folders
 from distenc.backends.spark import lifetimes
+from distenc.backends.spark.session import is_connect
 from distenc.files import Place
 from tests.oracle import assert_close
 
@@ -90,6 +91,8 @@ def test_ordered_fits_on_spark_leave_no_folders_behind(spark_engine, work):
 @pytest.mark.parametrize("holder", ["view", "join", "rdd"])
 def test_what_spark_makes_of_a_result_keeps_its_folder(spark_engine, work, holder):
     spark, frame = spark_engine.session, spark_engine.frame({"k": ["a", "a"], "y": [0, 0], "t": [0, 1]}, [])
+    if holder == "rdd" and is_connect(spark):
+        pytest.skip("a Connect server's lazy checkpoint is out of sight")
     trained = strict().fit_transform(frame).select("row", "k_te")
     if holder == "view":
         trained.createTempView("kept")
