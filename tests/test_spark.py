@@ -317,14 +317,17 @@ def test_collated_text_is_matched_and_ordered_by_its_bytes(spark_engine):
     assert_close(spark_engine.values(encoder, encoder.transform(frame)), oracle.scoring_values(encoder, data, data))
 
 
-def test_a_stream_is_scored_but_not_fitted(spark, tmp_path):
+@pytest.mark.parametrize("budget", [1000, 0], ids=["broadcast", "from files"])
+def test_a_stream_is_scored_but_not_fitted(spark, tmp_path, budget):
     encoder = MeanEncoder(["k"], "y").fit(pd.DataFrame({"k": ["a", None], "y": [1, 3]}))
     (tmp_path / "in").mkdir()
     pd.DataFrame({"k": ["a", "new", None], "y": [0, 1, 2]}).to_parquet(tmp_path / "in" / "0.parquet")
     stream = spark.readStream.schema("k string, y long").parquet(str(tmp_path / "in"))
     with pytest.raises(ValueError, match="streaming frame cannot be fitted"):
         encoder.fit(stream)
-    writer = encoder.transform(stream).writeStream.option("checkpointLocation", str(tmp_path / "state"))
+    with distenc.set_options(broadcast_rows=budget, work_dir=tmp_path / "work"):
+        scored = encoder.transform(stream)
+    writer = scored.writeStream.option("checkpointLocation", str(tmp_path / "state"))
     writer.trigger(availableNow=True).start(str(tmp_path / "out"), format="parquet").awaitTermination()
     assert pd.read_parquet(tmp_path / "out").sort_values("y")["k_te"].tolist() == [1, 2, 3]
 
