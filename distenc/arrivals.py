@@ -34,6 +34,8 @@ WAITING_FIELDS = WEIGHT + 1
 
 @dataclass(frozen=True)
 class Arrivals:
+    """Labels with their keys and times. They are *compact* if each member is one dictionary array."""
+
     #: A column for each of the recipe's `key_members`.
     members: dict[Member, pa.ChunkedArray]
     #: They do not fade yet.
@@ -52,7 +54,7 @@ class Arrivals:
 
     @classmethod
     def join(cls, parts: Sequence[Arrivals]) -> Arrivals:
-        """Compact parts as one that is compact too. Their members may differ in type."""
+        """The labels of several compact parts as one, which is compact too. Their members may differ in type."""
         if len(parts) == 1:
             return parts[0]
         members = {
@@ -70,7 +72,7 @@ class Arrivals:
         return sum(array.nbytes for array in arrays)
 
     def take(self, rows: NDArray[np.int64]) -> Arrivals:
-        """They must be compact, and stay so."""
+        """Some of these labels, which must be compact. So is the result."""
         members = {member: _with_used_values(column.chunk(0), rows) for member, column in self.members.items()}
         return Arrivals(members, self.labels.take(rows), self.times[rows], self.arrivals[rows])
 
@@ -83,7 +85,7 @@ class Arrivals:
         return [self.members[member] for member in key]
 
     def factorize(self, key: Key) -> Factorized:
-        """They must be compact."""
+        """Each label's code for a key, and the categories. The labels must be compact."""
         if len(key) != 1:
             return factorize(self.key(key), len(self))
         column = self.members[key[0]].chunk(0)

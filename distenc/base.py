@@ -184,6 +184,7 @@ class Encoder(ReadsFit, ABC):
                 after = min(after, self._seen.get(folder.place.url, after))
             version = folder.save(model, after)
             self._seen = self._seen | {folder.place.url: version}
+            # Only the folder knows which batches this fit replaced, and a later `partial_fit` must refuse them.
             if after and (saved := folder.journal(version)).replaced != model.journal.replaced:
                 self._model = replace(model, journal=saved)
 

@@ -18,7 +18,7 @@ from distenc.errors import InvalidValueError
 _ATOMIC_STORES = {"s3", "gs", "gcs", "abfs", "memory"}
 #: A scheme with one slash after it, which fsspec takes for a local folder. A single letter is a Windows drive.
 _ONE_SLASH = re.compile(r"([A-Za-z][A-Za-z0-9+-]+):(/(?!/).*)", re.DOTALL)
-#: The first botocore with which s3fs promises an exclusive create. It leaves the condition out without a word.
+#: The first botocore with which s3fs promises an exclusive create. With older ones, it may silently overwrite.
 _EXCLUSIVE_BOTOCORE = (1, 35, 21)
 
 
@@ -206,7 +206,7 @@ def _for_fsspec(path: str) -> str:
     if in_dbfs := re.fullmatch(r"dbfs:(?:/|///)(?!/)(.*)", path, re.DOTALL):
         if is_on_databricks():
             return f"/{in_dbfs[1]}" if in_dbfs[1].startswith("Volumes/") else f"/dbfs/{in_dbfs[1]}"
-        if not path.startswith("dbfs:///"):  # which is fsspec's own, for Databricks' web interface
+        if not path.startswith("dbfs:///"):  # with three slashes, fsspec reaches it through Databricks' REST API
             raise _refused(path, "can only be reached on Databricks. Run this there, or give a URL such as 's3://…'")
     if not (parts := _ONE_SLASH.fullmatch(path)):
         return path

@@ -66,7 +66,10 @@ class Backend(ABC):
         return work_folders.new(on_this_machine=True)
 
     def keeping_folders(self, result: Any, folders: set[WorkFolder]) -> Any:
-        """The result, which keeps these work folders while it is in use. Spark's reads each keep their own."""
+        """The same result, made to keep these work folders while it is in use.
+
+        An eager result needs none. Nor does Spark need this, as it ties a folder to each frame that reads from it.
+        """
         return result
 
     @abstractmethod

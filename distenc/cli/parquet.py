@@ -113,9 +113,9 @@ def write_part(
 def _check_folder_names(name: str, column: pa.ChunkedArray) -> None:
     if keys.kind(column.type) in ("text", "bytes"):
         unfit = pa.array(["", NULL_FOLDER]).cast(keys.category_type(column.type))
-        found = pc.unique(keys.decoded(column)).cast(unfit.type)
-        for value in found.filter(pc.is_in(found, unfit)).to_pylist():
-            raise unfit_for_folder(name, value)
+        distinct = pc.unique(keys.decoded(column)).cast(unfit.type)
+        if refused := distinct.filter(pc.is_in(distinct, unfit)).to_pylist():
+            raise unfit_for_folder(name, refused[0])
 
 
 def _gathered(sizes: list[int]) -> list[list[int]]:

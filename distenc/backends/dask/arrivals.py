@@ -51,6 +51,8 @@ class Leaf(Summary):
 
 @dataclass(frozen=True)
 class _Routes:
+    """Tells in which block a label arrives."""
+
     recipe: Recipe
     #: The times of each block's first row and of its last.
     firsts: Ticks

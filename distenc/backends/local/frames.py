@@ -59,7 +59,7 @@ def to_arrow(name: str, series: pd.Series) -> pa.ChunkedArray:
 
 
 def _from_categorical(values: pd.Categorical) -> pa.Array:
-    """A partition has the categories of the whole frame. It leaves out those of other rows before they are read."""
+    """A categorical as a dictionary array, without most unused categories: a partition has those of its whole frame."""
     has_excess = len(values) > 0 and len(values.categories) > max(len(values), _FEW_CATEGORIES)
     # An order that is not that of the values must stay visible, so that it is refused as the rows' order.
     if has_excess and (not values.ordered or values.categories.is_monotonic_increasing):

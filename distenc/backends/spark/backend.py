@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import math
-
 import pyarrow as pa
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
@@ -79,19 +77,19 @@ class SparkBackend(Backend):
         return aggregate.classes(self.frame, member, target) if target.has_classes(keys.kind(member.type)) else []
 
     def aggregate(self, recipe: Recipe) -> Model:
-        with heap.making_room(self.frame.sparkSession, math.inf) as is_crowded:
+        with heap.making_room(self.frame.sparkSession) as is_crowded:
             model = self._aggregate(recipe)
         return self._finished(model, is_crowded)
 
     def scan(self, recipe: Recipe, history: Model | None) -> tuple[Model, DataFrame]:
-        with heap.making_room(self.frame.sparkSession, math.inf) as is_crowded:
+        with heap.making_room(self.frame.sparkSession) as is_crowded:
             model, scanned = scan.scan(self.frame, recipe, history and history.for_broadcast(self.work_folder))
         return self._finished(model, is_crowded), scanned
 
     def look_up_cells(self, recipe: Recipe) -> tuple[Model, DataFrame]:
         self._columns.add_folds(recipe)
         aggregation = Aggregation(self.frame, self._columns, recipe, cell_keys(recipe))
-        with heap.making_room(self.frame.sparkSession, math.inf):
+        with heap.making_room(self.frame.sparkSession):
             found = gather(aggregation, aggregation.cells())
         model, rules = fit_cells(found.fitting, found.statistics[: aggregation.audit], found.totals)
         lookups: list[Lookup | Joined] = []

@@ -6,6 +6,7 @@ other models and their broadcasts fill it, the limit is lowered for the call, an
 
 from __future__ import annotations
 
+import math
 import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -38,10 +39,11 @@ _broadcasts: weakref.WeakKeyDictionary[SparkSession, set[_Broadcast]] = weakref.
 
 
 @contextmanager
-def making_room(session: SparkSession, weight: float, model_token: str = "") -> Iterator[bool]:
+def making_room(session: SparkSession, weight: float = math.inf, model_token: str = "") -> Iterator[bool]:
     """Within the block, `broadcast_rows` is what the heap has room for. Gives whether that is lower.
 
-    `weight` is what the call may need. Earlier results of the model with this token do not count against it.
+    `weight` is what the call needs, which a fit cannot know beforehand.
+    Earlier results of the model with this token do not count against it.
     """
     wanted = min(weight, options.current().broadcast_rows, options.Options().broadcast_rows)
     room = wanted

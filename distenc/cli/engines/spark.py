@@ -49,11 +49,11 @@ class SparkEngine(Engine):
         for name in partition_by:
             if isinstance(frame.schema[name].dataType, T.StringType | T.BinaryType):
                 text = column(name).cast("string")
-                for (value,) in frame.select(text).where(text.isin("", NULL_FOLDER)).take(1):
-                    raise unfit_for_folder(name, value)
+                if unfit := frame.select(text).where(text.isin("", NULL_FOLDER)).first():
+                    raise unfit_for_folder(name, unfit[0])
 
     def write(self, frame: Any, folder: Place, format_: str, partition_by: Sequence[str]) -> None:
-        """A column that has no type is written as text, since most formats have no place for it."""
+        """Write the frame. A column without a type becomes text, since most formats have no place for it."""
         untyped = [field.name for field in frame.schema if isinstance(field.dataType, T.NullType)]
         if untyped:
             frame = frame.withColumns({name: column(name).cast("string") for name in untyped})

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import reduce
+from functools import cached_property, reduce
 
 import pyarrow as pa
 from pyspark.sql import Column, DataFrame, SparkSession
@@ -29,7 +29,7 @@ _CONFLICT = ("CANNOT_MERGE", "Failed merging schema")
 
 @dataclass(frozen=True)
 class ParquetReader:
-    """Reads one input."""
+    """Makes a Spark frame of one job's Parquet files."""
 
     session: SparkSession
     source: Source
@@ -45,23 +45,23 @@ class ParquetReader:
         try:
             frame = self._read_stored_columns()
         except Exception as error:  # Spark 3.5 lets some of Java's through as they are
-            if any(sign in str(error) for sign in _UNKNOWN_TYPE):
-                raise InvalidValueError(self._unknown_type()) from error
-            if any(sign in str(error) for sign in _CONFLICT):
-                raise InvalidValueError(self._conflict()) from error
+            if _says(error, _UNKNOWN_TYPE):
+                raise InvalidValueError(self._unknown_type_message()) from error
+            if _says(error, _CONFLICT):
+                raise InvalidValueError(self._conflict_message()) from error
             raise
-        for name in self._folder_names():
+        for name in self._folder_names:
             frame = frame.withColumn(name, self._folder_column(name, frame))
         return frame
 
     def _read_stored_columns(self) -> DataFrame:
         """The driver reads every footer only if there is a sign that some file has guessed a type."""
-        first = self._first_footer()
+        first = self._first_footer
         if first is None or not first.blank:
             try:
                 return self._read([self.root])
             except Exception as error:
-                if not any(sign in str(error) for sign in _CONFLICT):
+                if not _says(error, _CONFLICT):
                     raise
         return self._read_without_guessed_types(footers.read_all(self.source.files))
 
@@ -89,7 +89,7 @@ class ParquetReader:
         options |= self._for_subfolders()
         if self.root not in places:
             options["basePath"] = files.spark_url(self.root)
-        paths, as_text = list(map(files.literal, places)), self._folder_names()
+        paths, as_text = list(map(files.literal, places)), self._folder_names
         inferred = self.session.read.options(**options).parquet(*paths).schema
         fields = [T.StructField(field.name, T.StringType()) if field.name in as_text else field for field in inferred]
         return self.session.read.options(**options).schema(T.StructType(fields)).parquet(*paths)
@@ -107,16 +107,18 @@ class ParquetReader:
             )
         return {}
 
+    @cached_property
     def _first_footer(self) -> Footer | None:
-        """None if only Spark can read it, as with an encrypted file."""
+        """The first file's footer. None if only Spark can read it, as with an encrypted file."""
         try:
             return footers.read(self.source.files[0])
         except (DistencError, OSError, pa.ArrowException):
             return None
 
+    @cached_property
     def _folder_names(self) -> list[str]:
         """The columns that only folder names hold."""
-        first = self._first_footer() if self.folder_text.num_columns else None
+        first = self._first_footer
         return [name for name in self.folder_text.column_names if not (first and name in first.schema.names)]
 
     def _folder_column(self, name: str, frame: DataFrame) -> Column:
@@ -129,7 +131,7 @@ class ParquetReader:
             written = F.create_map(*entries)[written]
         return written.cast(_spark_type(typed.type))
 
-    def _unknown_type(self) -> str:
+    def _unknown_type_message(self) -> str:
         fields = (field for footer in footers.read_all(self.source.files) for field in footer.schema)
         suspect = next((field for field in fields if _is_foreign_to_spark(field.type)), None)
         what = f"Column {suspect.name!r} holds {suspect.type}" if suspect else "A column has a type"
@@ -138,7 +140,7 @@ class ParquetReader:
             "files again without it. In pandas, to_parquet(coerce_timestamps='us') does that for nanoseconds."
         )
 
-    def _conflict(self) -> str:
+    def _conflict_message(self) -> str:
         types: defaultdict[str, dict[str, None]] = defaultdict(dict)
         for footer in footers.read_all(self.source.files):
             for field in footer.schema:
@@ -149,6 +151,10 @@ class ParquetReader:
             f"Spark cannot read files that differ in a column's type: {'; '.join(differing)}. Pass --engine dask or "
             "--engine pandas, which take the wider type, or write the files again with one."
         )
+
+
+def _says(error: Exception, phrases: Sequence[str]) -> bool:
+    return any(phrase in str(error) for phrase in phrases)
 
 
 def _is_foreign_to_spark(type_: pa.DataType) -> bool:
