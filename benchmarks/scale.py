@@ -24,7 +24,7 @@ import distenc
 from benchmarks import on_dask, on_spark, workloads
 from benchmarks.harness import resident, watching
 from benchmarks.workloads import CLICKS_KEYS
-from distenc.backends.spark.lookup import MOST_HASHED
+from distenc.backends.spark.sql.lookup import MOST_HASHED
 from distenc.options import SparkPlan
 
 PLANS: list[SparkPlan] = ["arrow", "sql"]

@@ -8,13 +8,13 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from distenc.bins import Binned
-    from distenc.crosses import suggest_crosses
-    from distenc.encoders import CatBoostEncoder, MeanEncoder, TargetEncoder, load
+    from distenc.encoders.classes import CatBoostEncoder, MeanEncoder, TargetEncoder, load
+    from distenc.encoders.crosses import suggest_crosses
     from distenc.errors import DistencError
     from distenc.options import set_options
-    from distenc.schemes import Shuffled
-    from distenc.smoothing import Sigmoid
+    from distenc.spec.keys import Binned
+    from distenc.spec.schemes import Shuffled
+    from distenc.stats.smoothing import Sigmoid
 
 __version__ = "0.1.0"
 
@@ -32,12 +32,12 @@ __all__ = [
 ]
 
 _MODULES = {
-    "Binned": "bins",
+    "Binned": "spec.keys",
     "DistencError": "errors",
-    "Shuffled": "schemes",
-    "Sigmoid": "smoothing",
+    "Shuffled": "spec.schemes",
+    "Sigmoid": "stats.smoothing",
     "set_options": "options",
-    "suggest_crosses": "crosses",
+    "suggest_crosses": "encoders.crosses",
 }
 
 if not TYPE_CHECKING:
@@ -46,7 +46,7 @@ if not TYPE_CHECKING:
         """A name's module is loaded on first use, so that `distenc --help` need not wait for Arrow."""
         if name not in __all__:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        return getattr(import_module(f"{__name__}.{_MODULES.get(name, 'encoders')}"), name)
+        return getattr(import_module(f"{__name__}.{_MODULES.get(name, 'encoders.classes')}"), name)
 
     def __dir__() -> list[str]:
         return [*(name for name in globals() if name.startswith("__")), *__all__]

@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from types import EllipsisType
 from typing import Any, Literal, get_args
 
-from distenc import parameters
+from distenc import checks as parameters
 
 SparkPlan = Literal["auto", "sql", "arrow"]
 

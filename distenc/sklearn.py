@@ -16,15 +16,28 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.model_selection import check_cv
 from sklearn.utils.validation import _check_feature_names_in, check_array, check_is_fitted
 
-from distenc import encoders, parameters, schema
+from distenc import checks as parameters
 from distenc.backends import backend_for
-from distenc.backends.local.arrays import as_array, column_of, columns_of
-from distenc.backends.local.backend import LocalBackend
-from distenc.base import Encoder
-from distenc.bins import Binned, Member
-from distenc.encoders import Classes, Dtype, Duration, Missing, Outputs, Positive, Prior, Smoothing, TargetType, Unseen
+from distenc.backends.memory.arrays import as_array, column_of, columns_of
+from distenc.backends.memory.backend import LocalBackend
+from distenc.encoders import classes as encoders
+from distenc.encoders.base import Encoder
+from distenc.encoders.classes import (
+    Classes,
+    Dtype,
+    Duration,
+    Missing,
+    Outputs,
+    Positive,
+    Prior,
+    Smoothing,
+    TargetType,
+    Unseen,
+)
 from distenc.errors import InvalidTypeError, InvalidValueError
-from distenc.schemes import Shuffled
+from distenc.spec import schema
+from distenc.spec.keys import Binned, Member
+from distenc.spec.schemes import Shuffled
 
 try:
     from sklearn.utils.validation import validate_data

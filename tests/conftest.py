@@ -9,7 +9,7 @@ import pytest
 from distributed import Client, LocalCluster
 from pyspark.sql import SparkSession
 
-from tests.engines import Arrow, Dask, Pandas, Polars, Spark
+from tests.support.engines import Arrow, Dask, Pandas, Polars, Spark
 
 LOCAL = {"pandas": Pandas, "polars": Polars, "arrow": Arrow}
 DASK = ["dask-threads", "dask-processes"]

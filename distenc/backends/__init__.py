@@ -15,23 +15,23 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 import pyarrow as pa
 
-from distenc import work_folders
 from distenc.errors import InvalidTypeError
-from distenc.files import Place
-from distenc.model import Model
-from distenc.recipe import Recipe
-from distenc.targets import Target
-from distenc.timing import Timing
-from distenc.work_folders import WorkFolder
+from distenc.model.model import Model
+from distenc.spec.recipe import Recipe
+from distenc.spec.targets import Target
+from distenc.spec.timing import Timing
+from distenc.storage import work_folders
+from distenc.storage.places import Place
+from distenc.storage.work_folders import WorkFolder
 
 if TYPE_CHECKING:
-    from distenc.sampling import Sample
+    from distenc.rows.sampling import Sample
 
 _ENGINES = [
-    ("pandas", "DataFrame", "local.on_pandas"),
-    ("pyarrow", "Table", "local.on_arrow"),
-    ("pyarrow", "RecordBatch", "local.on_arrow"),
-    ("polars", "DataFrame", "local.on_polars"),
+    ("pandas", "DataFrame", "memory.on_pandas"),
+    ("pyarrow", "Table", "memory.on_arrow"),
+    ("pyarrow", "RecordBatch", "memory.on_arrow"),
+    ("polars", "DataFrame", "memory.on_polars"),
     ("dask.dataframe", "DataFrame", "dask.backend"),
     ("pyspark.sql", "DataFrame", "spark.backend"),
     ("pyspark.sql.connect.dataframe", "DataFrame", "spark.backend"),

@@ -13,13 +13,14 @@ from itertools import pairwise
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from distenc import errors, keys
+from distenc import errors
 from distenc.cli import parsers
 from distenc.cli.needs import Needs
 from distenc.cli.parsers import Parser
 from distenc.cli.settings import Settings
 from distenc.errors import InvalidValueError
-from distenc.warning_signs import YEAR_LAST, first_unsortable
+from distenc.model.warning_signs import YEAR_LAST, first_unsortable
+from distenc.stats import categories as keys
 
 #: Null in the target and in any column that is not text, unless --null-values is given.
 _USUAL_NULLS = ["NA", "N/A", "n/a", "na", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", "None", "\\N"]

@@ -22,7 +22,7 @@ def read(context: click.Context, _: click.Parameter, path: str | None) -> None:
     """A setting of another command is passed over, so that one file serves a model's whole schedule."""
     if path is None:
         return
-    from distenc.files import Place
+    from distenc.storage.places import Place
 
     if sys.version_info >= (3, 11):
         import tomllib

@@ -23,13 +23,14 @@ import pyarrow.compute as pc
 import pyarrow.csv
 from fsspec.utils import infer_compression
 
-from distenc import errors, keys
+from distenc import errors
 from distenc.cli import parquet
 from distenc.cli.inputs import Source
 from distenc.cli.needs import Needs
 from distenc.cli.settings import Settings
 from distenc.errors import InvalidValueError
-from distenc.files import Place
+from distenc.stats import categories as keys
+from distenc.storage.places import Place
 
 _SEPARATORS = ",;\t|"
 #: The header must be among so many lines.

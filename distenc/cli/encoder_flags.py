@@ -7,17 +7,18 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from distenc import bins, targets
-from distenc.base import Encoder
-from distenc.bins import Binned
 from distenc.cli.flags import key_of
 from distenc.cli.wording import flag
-from distenc.encoders import CatBoostEncoder, MeanEncoder, TargetEncoder
+from distenc.encoders.base import Encoder
+from distenc.encoders.classes import CatBoostEncoder, MeanEncoder, TargetEncoder
 from distenc.errors import InvalidValueError
-from distenc.keys import Key
-from distenc.recipe import keys_of
-from distenc.schemes import Shuffled
-from distenc.smoothing import Sigmoid
+from distenc.spec import keys as bins
+from distenc.spec import targets
+from distenc.spec.keys import Binned
+from distenc.spec.recipe import keys_of
+from distenc.spec.schemes import Shuffled
+from distenc.stats.categories import Key
+from distenc.stats.smoothing import Sigmoid
 
 _ENCODERS: dict[str, type[Encoder]] = {"catboost": CatBoostEncoder, "target": TargetEncoder, "mean": MeanEncoder}
 

@@ -9,9 +9,9 @@ from dataclasses import dataclass
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from distenc import keys
 from distenc.errors import InvalidTypeError, InvalidValueError
-from distenc.files import Place
+from distenc.stats import categories as keys
+from distenc.storage.places import Place
 
 
 @dataclass(frozen=True)

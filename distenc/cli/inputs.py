@@ -9,7 +9,7 @@ from urllib.parse import unquote
 from distenc.cli import table_formats
 from distenc.cli.settings import Settings
 from distenc.errors import InvalidValueError
-from distenc.files import Place, is_on_databricks
+from distenc.storage.places import Place, is_on_databricks
 
 #: Lists the files of an output folder that is ours, and marks one that is complete.
 LISTING, SUCCESS = "_DISTENC", "_SUCCESS"

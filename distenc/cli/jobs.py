@@ -8,8 +8,7 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager, suppre
 from itertools import combinations
 from typing import Any
 
-from distenc import errors, journal, options, schema, work_folders
-from distenc.base import Encoder
+from distenc import errors, options
 from distenc.cli import console, engines, inputs
 from distenc.cli.encoder_flags import check_agreement, new_encoder
 from distenc.cli.needs import Needs
@@ -17,11 +16,15 @@ from distenc.cli.outputs import Claim, Output
 from distenc.cli.report import Report
 from distenc.cli.settings import Settings
 from distenc.cli.wording import flag
-from distenc.crosses import suggest_crosses
-from distenc.encoders import CatBoostEncoder, load
+from distenc.encoders.base import Encoder
+from distenc.encoders.classes import CatBoostEncoder, load
+from distenc.encoders.crosses import suggest_crosses
 from distenc.errors import InvalidValueError
-from distenc.files import Place
-from distenc.storage import Folder
+from distenc.model import journal
+from distenc.spec import schema
+from distenc.storage import work_folders
+from distenc.storage.model_folders import Folder
+from distenc.storage.places import Place
 
 
 def run(command: str, settings: Settings) -> str:

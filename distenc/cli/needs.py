@@ -8,11 +8,12 @@ from dataclasses import dataclass, replace
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from distenc import keys, stored
-from distenc.bins import Binned, Member
-from distenc.model import Model
-from distenc.recipe import Recipe
-from distenc.targets import Target
+from distenc.model.model import Model
+from distenc.spec.keys import Binned, Member
+from distenc.spec.recipe import Recipe
+from distenc.spec.targets import Target
+from distenc.stats import categories as keys
+from distenc.storage import parquet_tables as stored
 
 
 @dataclass(frozen=True)

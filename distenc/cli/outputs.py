@@ -24,7 +24,7 @@ from distenc.cli.engines import Engine
 from distenc.cli.inputs import LISTING, SUCCESS, data_files, format_of
 from distenc.cli.settings import Settings
 from distenc.errors import ConcurrentSaveError, InvalidValueError
-from distenc.files import Place
+from distenc.storage.places import Place
 
 
 @dataclass(frozen=True)

@@ -9,11 +9,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from distenc import errors, keys
+from distenc import errors
 from distenc.cli import footers
 from distenc.cli.inputs import NULL_FOLDER, unfit_for_folder
 from distenc.errors import InvalidValueError
-from distenc.files import Place
+from distenc.stats import categories as keys
+from distenc.storage.places import Place
 
 #: A file's row groups are read together up to about so many rows.
 ROWS_PER_PIECE = 1_000_000

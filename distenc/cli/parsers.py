@@ -9,7 +9,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from distenc import keys
+from distenc.stats import categories as keys
 
 Parser = Callable[[pa.Array], pa.Array]
 

@@ -9,14 +9,15 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-from distenc import bins, stored
-from distenc.base import Encoder
 from distenc.cli.engines import Engine
 from distenc.cli.settings import Settings
+from distenc.encoders.base import Encoder
 from distenc.errors import InvalidValueError
-from distenc.files import Place
-from distenc.keys import Key
-from distenc.model import Model
+from distenc.model.model import Model
+from distenc.spec import keys as bins
+from distenc.stats.categories import Key
+from distenc.storage import parquet_tables as stored
+from distenc.storage.places import Place
 
 _START = b'{\n "command":'
 

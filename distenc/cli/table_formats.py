@@ -5,7 +5,7 @@ from __future__ import annotations
 from contextlib import suppress
 from dataclasses import dataclass
 
-from distenc.files import Place
+from distenc.storage.places import Place
 
 #: The folder that holds each format's log.
 _LOGS = {"_delta_log": "delta", ".hoodie": "hudi", "metadata": "iceberg"}

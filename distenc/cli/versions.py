@@ -9,16 +9,17 @@ from contextlib import suppress
 from dataclasses import asdict
 from typing import Any
 
-from distenc import errors, spans
-from distenc.bins import Binned
+from distenc import errors
 from distenc.cli.encoder_flags import parameters_of
 from distenc.cli.report import categories, written
-from distenc.encoders import load
+from distenc.encoders.classes import load
 from distenc.errors import InvalidValueError
-from distenc.journal import Journal
-from distenc.recipe import label
-from distenc.smoothing import Sigmoid
-from distenc.storage import Folder
+from distenc.model.journal import Journal
+from distenc.spec import order_ranges as spans
+from distenc.spec.keys import Binned
+from distenc.spec.recipe import label
+from distenc.stats.smoothing import Sigmoid
+from distenc.storage.model_folders import Folder
 
 
 def roll_back(path: str, batch_id: str) -> str:

@@ -9,17 +9,17 @@ import pandas as pd
 import pyarrow as pa
 from numpy.typing import ArrayLike, NDArray
 
-from distenc import parameters
-from distenc.backends.local.arrays import column_of
-from distenc.backends.local.frames import rows_of
-from distenc.backends.local.lookup import look_up
-from distenc.backends.local.matrices import FittedTiles
-from distenc.backends.local.rows import Rows
-from distenc.encoders import MeanEncoder
+from distenc import checks as parameters
+from distenc.backends.memory.arrays import column_of
+from distenc.backends.memory.matrices import FittedTiles
+from distenc.backends.memory.pandas_columns import rows_of
+from distenc.encoders.classes import MeanEncoder
 from distenc.errors import InvalidTypeError, InvalidValueError
-from distenc.fitting import Fitting
-from distenc.labels import Moments
-from distenc.smoothing import Sigmoid
+from distenc.model.overall import Fitting
+from distenc.rows.lookup import look_up
+from distenc.rows.rows import Rows
+from distenc.stats.labels import Moments
+from distenc.stats.smoothing import Sigmoid
 
 __all__ = ["TargetEncoder_f32", "TargetEncoder_f64"]
 

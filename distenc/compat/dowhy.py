@@ -9,9 +9,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import ArrayLike, NDArray
 
-from distenc import encoders, keys
-from distenc.backends.local.arrays import column_of
+from distenc.backends.memory.arrays import column_of
+from distenc.encoders import classes as encoders
 from distenc.errors import InvalidTypeError, InvalidValueError, NotFittedError
+from distenc.stats import categories as keys
 
 __all__ = ["CatBoostEncoder"]
 

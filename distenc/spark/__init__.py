@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 from pyspark import keyword_only
 
-from distenc.encoders import (
+from distenc.encoders.classes import (
     Classes,
     Columns,
     Dtype,
@@ -23,9 +23,9 @@ from distenc.encoders import (
     TargetType,
     Unseen,
 )
-from distenc.schemes import Shuffled
-from distenc.spark._params import CatBoostParams, TargetParams, setter
-from distenc.spark._stages import EncoderEstimator, EncoderModel
+from distenc.spark.params import CatBoostParams, TargetParams, setter
+from distenc.spark.stages import EncoderEstimator, EncoderModel
+from distenc.spec.schemes import Shuffled
 
 __all__ = ["CatBoostEncoder", "CatBoostEncoderModel", "TargetEncoder", "TargetEncoderModel"]
 

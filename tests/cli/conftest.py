@@ -1,7 +1,7 @@
 import pytest
 
 import distenc
-from tests.cli.commands import Commands
+from tests.support.commands import Commands
 
 
 @pytest.fixture

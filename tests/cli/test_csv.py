@@ -10,7 +10,7 @@ import pytest
 
 import distenc
 from distenc.cli import csv_files
-from tests.cli.commands import STRICT, read, write
+from tests.support.commands import STRICT, read, write
 
 CLEAN = "k,y,t,n\n007,0.5,2024-01-09,1\nNA,,2024-01-10,2\n007,2,2024-01-13,3\né,1,2024-02-01,4\n,1,2024-02-02,5\n"
 EXPECTED = {

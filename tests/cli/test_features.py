@@ -9,11 +9,11 @@ import pyarrow as pa
 import pytest
 
 import distenc
-from tests import oracle, samples
-from tests.cli.commands import write
 from tests.cli.test_jobs import values
-from tests.oracle import assert_close
-from tests.test_crosses import planted
+from tests.support import oracle, samples
+from tests.support.commands import write
+from tests.support.oracle import assert_close
+from tests.values.test_crosses import planted
 
 CONFIG = """
 model = "m"

@@ -9,8 +9,8 @@ import pytest
 
 import distenc
 from distenc.cli import parquet
-from tests.cli.commands import STRICT, day, read, write
-from tests.engines import Pandas
+from tests.support.commands import STRICT, day, read, write
+from tests.support.engines import Pandas
 
 
 def test_columns_pass_through_and_folder_names_stay_text(each_cli):

@@ -10,10 +10,10 @@ import pytest
 
 import distenc
 from distenc.cli import console, main
-from tests import oracle, samples
-from tests.cli.commands import STRICT, day, read, tree, write
-from tests.engines import Pandas
-from tests.oracle import assert_close
+from tests.support import oracle, samples
+from tests.support.commands import STRICT, day, read, tree, write
+from tests.support.engines import Pandas
+from tests.support.oracle import assert_close
 
 
 def values(path, encoder):

@@ -12,11 +12,10 @@ import pytest
 import distenc
 from distenc.cli import main, outputs
 from distenc.cli.engines import local
-from tests import stores  # noqa: F401  registers its scheme
-from tests.cli.commands import STRICT, day, read, tree, write
 from tests.cli.test_safety import before_first_call
 from tests.conftest import free_port
-from tests.processes import Standalone, finish, processes, wait_for
+from tests.support.commands import STRICT, day, read, tree, write
+from tests.support.processes import Standalone, finish, processes, wait_for
 
 
 def counts(model="m"):
@@ -225,7 +224,7 @@ def test_a_schedule_on_hdfs(cli, monkeypatch, tmp_path, engine):
     def die():
         raise ConnectionAbortedError
 
-    before_first_call(monkeypatch, distenc.storage.Folder, "save", die)
+    before_first_call(monkeypatch, distenc.storage.model_folders.Folder, "save", die)
     cli.fails(line := f"update {root}/2.parquet {places} --batch-id 2")
     cli(line)  # which only the claim that the first run left allows
     assert (read("out")["k_te"].to_pylist(), counts()) == ([0.25] * 4, [7])

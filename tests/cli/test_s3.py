@@ -11,11 +11,11 @@ import s3fs
 
 import distenc
 from distenc.errors import ConcurrentSaveError
-from distenc.files import Place
-from distenc.storage import Folder
-from tests.cli.commands import STRICT, day, read
+from distenc.storage.model_folders import Folder
+from distenc.storage.places import Place
 from tests.conftest import free_port
-from tests.processes import processes, wait_for
+from tests.support.commands import STRICT, day, read
+from tests.support.processes import processes, wait_for
 
 pytestmark = pytest.mark.cluster
 

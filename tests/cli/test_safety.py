@@ -9,8 +9,8 @@ import pytest
 
 import distenc
 from distenc.cli import outputs
-from distenc.storage import Folder
-from tests.cli.commands import STRICT, day, read, tree, write
+from distenc.storage.model_folders import Folder
+from tests.support.commands import STRICT, day, read, tree, write
 
 
 @pytest.fixture
@@ -35,7 +35,7 @@ def before_first_call(monkeypatch, owner, name, action):
 @pytest.mark.parametrize("crash", ["kill", "full disk"])
 def test_a_crash_at_each_step(tmp_path, crash):
     environment = os.environ | {"PYTHONPATH": str(Path(__file__).parents[2])}
-    command = [sys.executable, "-m", "tests.cli.crashes", crash]
+    command = [sys.executable, "-m", "tests.support.crashes", crash]
     result = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True)
     assert result.returncode == 0, result.stderr[-3000:]
 

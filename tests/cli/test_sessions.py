@@ -6,8 +6,8 @@ from pathlib import Path
 import pyarrow.parquet as pq
 import pytest
 
-from tests.cli.commands import STRICT, day, read, write
-from tests.processes import connect_server, finish, processes
+from tests.support.commands import STRICT, day, read, write
+from tests.support.processes import connect_server, finish, processes
 
 pytestmark = pytest.mark.cluster
 

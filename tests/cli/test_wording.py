@@ -11,10 +11,22 @@ import pytest
 import distenc
 from distenc.cli.commands import fit
 from distenc.cli.wording import _PHRASES, with_flags
-from tests.cli.commands import STRICT, day, read, tree, write
+from tests.support.commands import STRICT, day, read, tree, write
 
 #: Modules whose messages no command can show.
-NOT_REACHED = {"base", "partitions", "reading", "serving", "sklearn", "sql", "display", "model"}
+NOT_REACHED = {"base", "cli", "compat", "dask_guards", "export", "reading", "sklearn", "params", "stages", "pipelines"}
+    "base",
+    "cli",
+    "compat",
+    "dask_guards",
+    "export",
+    "reading",
+    "sklearn",
+    "params",
+    "pipelines",
+    "stages",
+    "saving",
+}
 
 
 def messages(module):
@@ -28,14 +40,13 @@ def messages(module):
 
 def test_no_message_keeps_a_python_spelling_or_names_a_flag_that_does_not_exist():
     package = Path(distenc.__file__).parent
-    modules = [path for path in package.glob("*.py") if path.stem not in NOT_REACHED]
-    flags = {name for parameter in fit.params for name in parameter.opts} | {"--batch-id"}
-    reworded = [
-        with_flags(text)
-        for module in [*modules, *package.glob("backends/**/*.py")]
-        for text in messages(module)
-        if text.count(" ") > 5
+    modules = [
+        path
+        for path in package.rglob("*.py")
+        if NOT_REACHED.isdisjoint(path.relative_to(package).with_suffix("").parts)
     ]
+    flags = {name for parameter in fit.params for name in parameter.opts} | {"--batch-id"}
+    reworded = [with_flags(text) for module in modules for text in messages(module) if text.count(" ") > 5]
     assert len(reworded) > 100
     for text in reworded:
         assert set(re.findall(r"--[a-z-]+", text)) <= flags, text

@@ -9,8 +9,8 @@ from pyspark.sql import SparkSession
 
 import distenc
 from distenc.cli import main
-from tests import oracle, samples
-from tests.oracle import assert_close
+from tests.support import oracle, samples
+from tests.support.oracle import assert_close
 
 spark = SparkSession.builder.remote(sys.argv[1]).getOrCreate()
 train, test = samples.table(0), samples.table(1)

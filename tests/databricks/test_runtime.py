@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.processes import ROOT, connect_server, copy_of_source, finish, processes
+from tests.support.processes import ROOT, connect_server, copy_of_source, finish, processes
 
 pytestmark = pytest.mark.cluster
 

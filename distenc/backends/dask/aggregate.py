@@ -9,22 +9,23 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from distenc import errors, options, spans
+from distenc import errors, options
 from distenc.backends.dask.graph import Graph, Task
 from distenc.backends.dask.large import LargeKeys, within
-from distenc.backends.local.frames import rows_of
-from distenc.backends.local.order import span_of
+from distenc.backends.memory.pandas_columns import rows_of
 from distenc.errors import InvalidValueError
-from distenc.keys import Key
-from distenc.labels import Moments
-from distenc.recipe import Recipe
-from distenc.schemes import Scheme
-from distenc.spans import Span
-from distenc.statistics import Statistics, merge
-from distenc.stored import Stored
-from distenc.targets import Target
-from distenc.timing import Timing
-from distenc.training import cell_keys, totals_and_seen
+from distenc.model.training import cell_keys, totals_and_seen
+from distenc.rows.order import span_of
+from distenc.spec import order_ranges as spans
+from distenc.spec.order_ranges import Span
+from distenc.spec.recipe import Recipe
+from distenc.spec.schemes import Scheme
+from distenc.spec.targets import Target
+from distenc.spec.timing import Timing
+from distenc.stats.categories import Key
+from distenc.stats.labels import Moments
+from distenc.stats.statistics import Statistics, merge
+from distenc.storage.parquet_tables import Stored
 
 
 @dataclass(frozen=True)

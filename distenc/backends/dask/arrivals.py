@@ -19,18 +19,18 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from distenc.arrivals import Arrivals
 from distenc.backends.dask.aggregate import Summary
 from distenc.backends.dask.graph import Graph, Task
 from distenc.backends.dask.relays import Parcel, relayed
-from distenc.grouping import rows_by_number
-from distenc.labels import Moments
-from distenc.model import Model
-from distenc.recipe import Recipe
-from distenc.statistics import Statistics, merge
-from distenc.stored import Stored, Table
-from distenc.timing import Ticks
-from distenc.training import scanned_keys
+from distenc.model.late_labels import Arrivals
+from distenc.model.model import Model
+from distenc.model.training import scanned_keys
+from distenc.spec.recipe import Recipe
+from distenc.spec.timing import Ticks
+from distenc.stats.grouping import rows_by_number
+from distenc.stats.labels import Moments
+from distenc.stats.statistics import Statistics, merge
+from distenc.storage.parquet_tables import Stored, Table
 
 #: In place of a block, for a label that has none: it is null, or arrives after the last row.
 _NO_BLOCK = -2

@@ -9,20 +9,21 @@ import dask.dataframe as dd
 import pandas as pd
 import pyarrow as pa
 
-from distenc import errors, keys
+from distenc import errors
 from distenc.backends import Backend
 from distenc.backends.dask import aggregate, lifetimes, lookup, sample, scan, waiting
 from distenc.backends.dask.graph import FAN_IN, Graph, meta_of, work_folder
-from distenc.backends.local import frames
-from distenc.files import Place
-from distenc.fitting import Fitting
-from distenc.model import Model
-from distenc.recipe import Recipe
-from distenc.sampling import Sample
-from distenc.stored import Table
-from distenc.targets import Target
-from distenc.timing import Timing
-from distenc.work_folders import WorkFolder
+from distenc.backends.memory import pandas_columns as frames
+from distenc.model.model import Model
+from distenc.model.overall import Fitting
+from distenc.rows.sampling import Sample
+from distenc.spec.recipe import Recipe
+from distenc.spec.targets import Target
+from distenc.spec.timing import Timing
+from distenc.stats import categories as keys
+from distenc.storage.parquet_tables import Table
+from distenc.storage.places import Place
+from distenc.storage.work_folders import WorkFolder
 
 
 class DaskBackend(Backend):

@@ -11,14 +11,15 @@ import pandas as pd
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from distenc import keys, spans
 from distenc.backends.dask.graph import Graph, Task, untouched_objects
-from distenc.backends.local.frames import rows_of
-from distenc.backends.local.order import Order, order_table, sortable
-from distenc.backends.local.rows import Rows
-from distenc.schemes import Scheme
-from distenc.spans import Span
-from distenc.timing import Ticks, ticks
+from distenc.backends.memory.pandas_columns import rows_of
+from distenc.rows.order import Order, order_table, sortable
+from distenc.rows.rows import Rows
+from distenc.spec import order_ranges as spans
+from distenc.spec.order_ranges import Span
+from distenc.spec.schemes import Scheme
+from distenc.spec.timing import Ticks, ticks
+from distenc.stats import categories as keys
 
 _SAMPLED_ROWS = 64
 _BLOCK, _PLACE, _INDEX = "__distenc_block", "__distenc_place", "__distenc_index"

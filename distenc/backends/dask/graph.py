@@ -20,8 +20,8 @@ from dask.highlevelgraph import HighLevelGraph
 from dask.optimization import cull
 from distributed import Client, LocalCluster
 
-from distenc import work_folders
-from distenc.files import Place
+from distenc.storage import work_folders
+from distenc.storage.places import Place
 
 #: The key of a task.
 Task = Any

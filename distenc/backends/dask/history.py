@@ -7,11 +7,11 @@ import pyarrow as pa
 
 from distenc.backends.dask.aggregate import Summary
 from distenc.backends.dask.graph import Graph, Task
-from distenc.labels import Moments
-from distenc.model import Model
-from distenc.statistics import Statistics
-from distenc.stored import Stored
-from distenc.training import scanned_tables
+from distenc.model.model import Model
+from distenc.model.training import scanned_tables
+from distenc.stats.labels import Moments
+from distenc.stats.statistics import Statistics
+from distenc.storage.parquet_tables import Stored
 
 
 def history_leaves(graph: Graph, history: Model) -> list[Task]:

@@ -17,11 +17,11 @@ from numpy.typing import NDArray
 from distenc import errors
 from distenc.backends.dask.exchange import exchange
 from distenc.backends.dask.graph import FAN_IN, Graph, Task
-from distenc.backends.local.rows import Rows
 from distenc.errors import InvalidValueError
-from distenc.grouping import rows_of_each
-from distenc.hashing import buckets_of, hash_columns
-from distenc.lookup import Lookup, StoredLookup
+from distenc.model.lookup import Lookup, StoredLookup
+from distenc.rows.rows import Rows
+from distenc.stats.grouping import rows_of_each
+from distenc.stats.hashing import buckets_of, hash_columns
 
 #: By position among the lookups.
 Parts = dict[int, Lookup]

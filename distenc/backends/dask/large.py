@@ -9,15 +9,16 @@ from typing import Any
 
 import pyarrow as pa
 
-from distenc import keys, stored
 from distenc.backends.dask.exchange import exchange
 from distenc.backends.dask.graph import Graph, Task, work_folder
-from distenc.files import Place
-from distenc.hashing import buckets_of
-from distenc.keys import Key
-from distenc.statistics import Statistics
-from distenc.stored import Stored
-from distenc.training import FOLD
+from distenc.model.training import FOLD
+from distenc.stats import categories as keys
+from distenc.stats.categories import Key
+from distenc.stats.hashing import buckets_of
+from distenc.stats.statistics import Statistics
+from distenc.storage import parquet_tables as stored
+from distenc.storage.parquet_tables import Stored
+from distenc.storage.places import Place
 
 
 @dataclass(frozen=True)

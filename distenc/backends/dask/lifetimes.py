@@ -13,9 +13,9 @@ import dask.dataframe as dd
 import pandas as pd
 from distributed import Client
 
-from distenc import work_folders
 from distenc.backends.dask.graph import meta_of
-from distenc.work_folders import WorkFolder
+from distenc.storage import work_folders
+from distenc.storage.work_folders import WorkFolder
 
 
 def keeping_folders(frame: dd.DataFrame, folders: Iterable[WorkFolder]) -> dd.DataFrame:

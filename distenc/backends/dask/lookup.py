@@ -13,15 +13,16 @@ import pandas as pd
 from distenc.backends.dask import join
 from distenc.backends.dask.aggregate import aggregate
 from distenc.backends.dask.graph import Graph, Reads, meta_of, work_folder
-from distenc.backends.local import frames, results
-from distenc.backends.local.lookup import look_up as look_up_rows
-from distenc.backends.local.rows import Rows
-from distenc.fitting import Fitting
-from distenc.lookup import Lookup, StoredLookup
-from distenc.model import Model
-from distenc.recipe import Recipe
-from distenc.schemes import Folded
-from distenc.training import fit_cells
+from distenc.backends.memory import pandas_columns as frames
+from distenc.backends.memory import pandas_results as results
+from distenc.model.lookup import Lookup, StoredLookup
+from distenc.model.model import Model
+from distenc.model.overall import Fitting
+from distenc.model.training import fit_cells
+from distenc.rows.lookup import look_up as look_up_rows
+from distenc.rows.rows import Rows
+from distenc.spec.recipe import Recipe
+from distenc.spec.schemes import Folded
 
 
 @dataclass(frozen=True)

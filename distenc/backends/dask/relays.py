@@ -14,9 +14,9 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from distenc.arrivals import Arrivals
 from distenc.backends.dask.graph import FAN_IN, Graph, Task
-from distenc.grouping import rows_by_number
+from distenc.model.late_labels import Arrivals
+from distenc.stats.grouping import rows_by_number
 
 #: Up to so many messages for each block, on average, are sent without a relay.
 MOST_MESSAGES_PER_BLOCK = 8

@@ -6,10 +6,10 @@ import dask.dataframe as dd
 import pandas as pd
 
 from distenc.backends.dask.graph import Graph, meta_of
-from distenc.backends.local.frames import rows_of
-from distenc.backends.local.sample import groups_of, kept
-from distenc.recipe import Recipe
-from distenc.sampling import Sample, chance_of
+from distenc.backends.memory.pandas_columns import rows_of
+from distenc.rows.sample import groups_of, kept
+from distenc.rows.sampling import Sample, chance_of
+from distenc.spec.recipe import Recipe
 
 
 def sample(frame: dd.DataFrame, recipe: Recipe, wanted: int) -> Sample:

@@ -18,24 +18,25 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 
-from distenc import spans
-from distenc.arrivals import Arrivals
 from distenc.backends.dask import arrivals, blocks, tree, waiting
 from distenc.backends.dask.arrivals import Leaf
 from distenc.backends.dask.graph import Graph, Reads, Task, meta_of, work_folder
 from distenc.backends.dask.history import history_leaves
 from distenc.backends.dask.large import LargeKeys
-from distenc.backends.local import frames, results
-from distenc.backends.local.order import Order
-from distenc.backends.local.scan import scan_block
-from distenc.carries import settled
-from distenc.fitting import Fitting
-from distenc.labels import Moments
-from distenc.model import Model
-from distenc.recipe import Recipe
-from distenc.statistics import Statistics, factorize
-from distenc.stored import Table
-from distenc.training import OrderedRules, scanned_keys
+from distenc.backends.memory import pandas_columns as frames
+from distenc.backends.memory import pandas_results as results
+from distenc.blocks.carry import settled
+from distenc.model.late_labels import Arrivals
+from distenc.model.model import Model
+from distenc.model.overall import Fitting
+from distenc.model.training import OrderedRules, scanned_keys
+from distenc.rows.order import Order
+from distenc.rows.scan import scan_block
+from distenc.spec import order_ranges as spans
+from distenc.spec.recipe import Recipe
+from distenc.stats.labels import Moments
+from distenc.stats.statistics import Statistics, factorize
+from distenc.storage.parquet_tables import Table
 
 
 def scan(frame: dd.DataFrame, recipe: Recipe, history: Model | None) -> tuple[Model, dd.DataFrame]:

@@ -22,12 +22,12 @@ from distenc.backends.dask.aggregate import Summary
 from distenc.backends.dask.exchange import exchange
 from distenc.backends.dask.graph import Graph, Task, groups
 from distenc.backends.dask.large import LargeKeys, within
-from distenc.carries import Run, settled
+from distenc.blocks.carry import Run, settled
 from distenc.kernels.arrays import Floats
-from distenc.labels import Moments
-from distenc.recipe import Recipe
-from distenc.statistics import Statistics
-from distenc.training import scanned_keys
+from distenc.model.training import scanned_keys
+from distenc.spec.recipe import Recipe
+from distenc.stats.labels import Moments
+from distenc.stats.statistics import Statistics
 
 #: By a key's position.
 Carry = dict[int, Floats]

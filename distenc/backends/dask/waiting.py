@@ -8,14 +8,17 @@ from dataclasses import dataclass
 import pandas as pd
 import pyarrow as pa
 
-from distenc import arrivals, keys, options, stored
-from distenc.arrivals import Arrivals
+from distenc import options
 from distenc.backends.dask.graph import Graph, Task, work_folder
-from distenc.backends.local.frames import rows_of
-from distenc.files import Place
-from distenc.recipe import Recipe
-from distenc.statistics import Statistics, unite
-from distenc.stored import Stored, Table
+from distenc.backends.memory.pandas_columns import rows_of
+from distenc.model import late_labels as arrivals
+from distenc.model.late_labels import Arrivals
+from distenc.spec.recipe import Recipe
+from distenc.stats import categories as keys
+from distenc.stats.statistics import Statistics, unite
+from distenc.storage import parquet_tables as stored
+from distenc.storage.parquet_tables import Stored, Table
+from distenc.storage.places import Place
 
 
 def after(graph: Graph, labels: Sequence[Task], recipe: Recipe, clock: float) -> tuple[Table, ...]:

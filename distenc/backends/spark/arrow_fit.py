@@ -20,24 +20,28 @@ from numpy.typing import NDArray
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from distenc import kernels, keys, options, stored, work_folders
-from distenc.arrivals import as_dictionary
-from distenc.backends.spark import letters, transfer
-from distenc.backends.spark.aggregate import Aggregation, Counted
-from distenc.backends.spark.blocks import COMMON, LABELS, PART_BITS
-from distenc.backends.spark.history import EARLIEST_SHARE
-from distenc.backends.spark.letters import DRIVER, Letter
-from distenc.backends.spark.slots import Slots
-from distenc.files import Place
-from distenc.fitting import Fitting
-from distenc.hashing import hash_columns
+from distenc import kernels, options
+from distenc.backends.spark import runner as letters
+from distenc.backends.spark import transfer
+from distenc.backends.spark.runner import DRIVER, Letter
+from distenc.backends.spark.shards import COMMON, LABELS, PART_BITS
+from distenc.backends.spark.sql.aggregation import Aggregation, Counted
+from distenc.backends.spark.sql.history import EARLIEST_SHARE
+from distenc.backends.spark.sql.stacking import Slots
 from distenc.kernels.arrays import Floats
-from distenc.labels import Labels, Moments
-from distenc.model import Model
-from distenc.recipe import Recipe
-from distenc.statistics import Statistics, factorize, group
-from distenc.stored import Stored
-from distenc.timing import ticks
+from distenc.model.late_labels import as_dictionary
+from distenc.model.model import Model
+from distenc.model.overall import Fitting
+from distenc.spec.recipe import Recipe
+from distenc.spec.timing import ticks
+from distenc.stats import categories as keys
+from distenc.stats.hashing import hash_columns
+from distenc.stats.labels import Labels, Moments
+from distenc.stats.statistics import Statistics, factorize, group
+from distenc.storage import parquet_tables as stored
+from distenc.storage import work_folders
+from distenc.storage.parquet_tables import Stored
+from distenc.storage.places import Place
 
 _MOST_RUNS = 16
 #: Spark holds a letter as one value of one row. So few labels also have 16-bit codes.

@@ -11,22 +11,26 @@ import pyarrow.compute as pc
 from pyspark.sql import DataFrame
 from pyspark.sql import types as T
 
-from distenc import errors, keys
-from distenc.arrivals import Arrivals
-from distenc.backends.local.rows import Rows
-from distenc.backends.local.scan import scan_block
-from distenc.backends.spark import arrivals, arrow_fit, history, letters, lifetimes
-from distenc.backends.spark.aggregate import Aggregation, Counted
-from distenc.backends.spark.blocks import COMMON, Dealt
+from distenc import errors
+from distenc.backends.spark import arrow_fit, lifetimes
+from distenc.backends.spark import runner as letters
 from distenc.backends.spark.columns import output_type
-from distenc.backends.spark.slots import Slots
+from distenc.backends.spark.shards import COMMON, Dealt
 from distenc.backends.spark.source import Source
 from distenc.backends.spark.splits import blocks_in_place
+from distenc.backends.spark.sql import history
+from distenc.backends.spark.sql import late_labels as arrivals
+from distenc.backends.spark.sql.aggregation import Aggregation, Counted
+from distenc.backends.spark.sql.stacking import Slots
 from distenc.errors import InvalidValueError
-from distenc.files import Place
-from distenc.model import Model
-from distenc.plain import from_plain
-from distenc.training import OrderedRules, scanned_keys
+from distenc.model.late_labels import Arrivals
+from distenc.model.model import Model
+from distenc.model.training import OrderedRules, scanned_keys
+from distenc.rows.rows import Rows
+from distenc.rows.scan import scan_block
+from distenc.stats import categories as keys
+from distenc.stats.physical import from_plain
+from distenc.storage.places import Place
 
 
 def scan(source: Source, folder: Place | None) -> tuple[Model, DataFrame]:

@@ -6,26 +6,30 @@ import pyarrow as pa
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from distenc import keys, schema, stored
 from distenc.backends import Backend
-from distenc.backends.spark import aggregate, files, heap, lookup, sample, scan
-from distenc.backends.spark.aggregate import Aggregation
+from distenc.backends.spark import files, heap, sample, scan
 from distenc.backends.spark.columns import Columns
-from distenc.backends.spark.gather import cells_of, gather
-from distenc.backends.spark.join import Joined
 from distenc.backends.spark.source import Source
+from distenc.backends.spark.sql import aggregation as aggregate
+from distenc.backends.spark.sql import lookup
+from distenc.backends.spark.sql.aggregation import Aggregation
+from distenc.backends.spark.sql.gather import cells_of, gather
+from distenc.backends.spark.sql.join import Joined
 from distenc.errors import InvalidValueError
-from distenc.files import Place
-from distenc.lookup import Lookup, StoredLookup
-from distenc.model import Model
-from distenc.recipe import Recipe
-from distenc.sampling import Sample
-from distenc.schemes import Folded, Ordered
-from distenc.statistics import Statistics
-from distenc.targets import Target
-from distenc.timing import Timing
-from distenc.training import cell_keys, fit_cells
-from distenc.warning_signs import SAMPLED_TEXTS
+from distenc.model.lookup import Lookup, StoredLookup
+from distenc.model.model import Model
+from distenc.model.training import cell_keys, fit_cells
+from distenc.model.warning_signs import SAMPLED_TEXTS
+from distenc.rows.sampling import Sample
+from distenc.spec import schema
+from distenc.spec.recipe import Recipe
+from distenc.spec.schemes import Folded, Ordered
+from distenc.spec.targets import Target
+from distenc.spec.timing import Timing
+from distenc.stats import categories as keys
+from distenc.stats.statistics import Statistics
+from distenc.storage import parquet_tables as stored
+from distenc.storage.places import Place
 
 
 class SparkBackend(Backend):

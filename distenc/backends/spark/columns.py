@@ -17,16 +17,16 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
-from distenc import keys
-from distenc.bins import Binned
 from distenc.errors import InvalidTypeError
-from distenc.formulas import Operations
-from distenc.keys import Key
-from distenc.recipe import Recipe
-from distenc.schemes import Folded
-from distenc.targets import Target, class_value
-from distenc.timing import DAY, Timing
-from distenc.training import FOLD
+from distenc.model.training import FOLD
+from distenc.spec.keys import Binned
+from distenc.spec.recipe import Recipe
+from distenc.spec.schemes import Folded
+from distenc.spec.targets import Target, class_value
+from distenc.spec.timing import DAY, Timing
+from distenc.stats import categories as keys
+from distenc.stats.categories import Key
+from distenc.stats.formulas import Operations
 
 _CATEGORY_TYPES = {
     **dict.fromkeys(["byte", "short", "integer", "long"], pa.int64()),

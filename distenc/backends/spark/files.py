@@ -10,13 +10,16 @@ from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
-from distenc import errors, stored, work_folders
-from distenc.backends.spark import lifetimes, sums
+from distenc import errors
+from distenc.backends.spark import lifetimes
 from distenc.backends.spark.columns import plain_type
 from distenc.backends.spark.session import on_this_machine
-from distenc.files import Place, is_on_databricks
-from distenc.keys import Key
-from distenc.stored import Stored
+from distenc.backends.spark.sql import sums
+from distenc.stats.categories import Key
+from distenc.storage import parquet_tables as stored
+from distenc.storage import work_folders
+from distenc.storage.parquet_tables import Stored
+from distenc.storage.places import Place, is_on_databricks
 
 
 def work_folder(session: SparkSession) -> Place:

@@ -15,9 +15,9 @@ from typing import Any
 from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
 
-from distenc import work_folders
 from distenc.backends.spark.session import is_connect
-from distenc.files import Place
+from distenc.storage import work_folders
+from distenc.storage.places import Place
 
 #: Before the JVM's collector is run again only to free a folder, it rests for so many times as long as it took.
 COLLECTOR_REST = 20

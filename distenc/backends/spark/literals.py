@@ -15,8 +15,8 @@ import pyarrow as pa
 from pyspark.sql import Column
 from pyspark.sql import functions as F
 
-from distenc import plain
 from distenc.backends.spark.columns import plain_type, struct
+from distenc.stats import physical as plain
 
 
 def literal(values: pa.Array) -> Column:

@@ -13,7 +13,7 @@ from pyspark.sql import types as T
 import distenc
 from distenc import options
 from distenc.errors import InvalidValueError
-from distenc.recipe import Recipe
+from distenc.spec.recipe import Recipe
 
 _log = logging.getLogger("distenc")
 _executor_obstacles: weakref.WeakKeyDictionary[SparkSession, str | None] = weakref.WeakKeyDictionary()

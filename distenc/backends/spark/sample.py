@@ -7,8 +7,8 @@ from pyspark.sql import functions as F
 
 from distenc.backends.spark import transfer
 from distenc.backends.spark.columns import SPARK, Columns, aliased
-from distenc.recipe import Recipe
-from distenc.sampling import SEED, Sample, chance_of, digested, members_of, passed_over
+from distenc.rows.sampling import SEED, Sample, chance_of, digested, members_of, passed_over
+from distenc.spec.recipe import Recipe
 
 
 def sample(frame: DataFrame, columns: Columns, recipe: Recipe, wanted: int) -> Sample:

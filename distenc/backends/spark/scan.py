@@ -17,15 +17,17 @@ from __future__ import annotations
 
 from pyspark.sql import DataFrame
 
-from distenc import spans
-from distenc.backends.spark import arrivals, arrow_fit, arrow_plan, files, plans, sql_plan
-from distenc.backends.spark.aggregate import Aggregation
-from distenc.backends.spark.blocks import Dealt
+from distenc.backends.spark import arrow_fit, arrow_plan, files, plans
 from distenc.backends.spark.columns import column
-from distenc.backends.spark.gather import gather
+from distenc.backends.spark.shards import Dealt
 from distenc.backends.spark.source import Source
-from distenc.model import Model
-from distenc.recipe import Recipe
+from distenc.backends.spark.sql import late_labels as arrivals
+from distenc.backends.spark.sql import windows as sql_plan
+from distenc.backends.spark.sql.aggregation import Aggregation
+from distenc.backends.spark.sql.gather import gather
+from distenc.model.model import Model
+from distenc.spec import order_ranges as spans
+from distenc.spec.recipe import Recipe
 
 
 def scan(frame: DataFrame, recipe: Recipe, history: Model | None) -> tuple[Model, DataFrame]:

@@ -13,14 +13,15 @@ from numpy.typing import NDArray
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
-from distenc import plain, spans
 from distenc.backends.spark import transfer
 from distenc.backends.spark.columns import Columns, Member, flagged
 from distenc.backends.spark.literals import literal, struct_of, structs_of
-from distenc.model import Model
-from distenc.recipe import Recipe
-from distenc.spans import Span
-from distenc.timing import ticks
+from distenc.model.model import Model
+from distenc.spec import order_ranges as spans
+from distenc.spec.order_ranges import Span
+from distenc.spec.recipe import Recipe
+from distenc.spec.timing import ticks
+from distenc.stats import physical as plain
 
 MOST_TASKS = 4096
 _MOST_ROWS_PER_TASK = 1_000_000

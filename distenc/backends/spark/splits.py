@@ -19,11 +19,11 @@ from pyspark.errors import AnalysisException
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from distenc.backends.local.order import sortable
-from distenc.backends.spark.blocks import PART_BITS, Blocks, with_shares
 from distenc.backends.spark.literals import literal
 from distenc.backends.spark.session import on_this_machine, setting
+from distenc.backends.spark.shards import PART_BITS, Blocks, with_shares
 from distenc.backends.spark.source import Source
+from distenc.rows.order import sortable
 
 _log = logging.getLogger("distenc")
 #: Two threads that each redirect the output, and put it back, could leave it redirected.

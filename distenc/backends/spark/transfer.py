@@ -16,7 +16,7 @@ from pyspark.sql import types as T
 
 from distenc.backends.spark.columns import plain_type
 from distenc.backends.spark.session import is_connect, setting
-from distenc.plain import to_plain
+from distenc.stats.physical import to_plain
 
 _ARROW_SETTING = "spark.sql.execution.arrow.pyspark.enabled"
 #: Whether `createDataFrame` does. Having `toArrow` does not tell: Databricks Runtime 15.4 has only that.

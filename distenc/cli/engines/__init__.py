@@ -18,7 +18,7 @@ from distenc.cli.inputs import Source, data_files
 from distenc.cli.needs import Needs
 from distenc.cli.settings import Settings
 from distenc.errors import InvalidValueError
-from distenc.files import Place
+from distenc.storage.places import Place
 
 
 @dataclass(frozen=True)

@@ -19,7 +19,7 @@ from distenc.cli.inputs import Source
 from distenc.cli.needs import Needs
 from distenc.cli.parquet import Piece
 from distenc.cli.settings import Settings
-from distenc.files import Place
+from distenc.storage.places import Place
 
 
 class DaskEngine(Engine):

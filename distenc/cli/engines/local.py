@@ -11,13 +11,13 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from distenc import work_folders
 from distenc.cli import columns, csv_files, parquet
 from distenc.cli.engines import Engine, Input
 from distenc.cli.inputs import Source
 from distenc.cli.needs import Needs
 from distenc.cli.settings import Settings
-from distenc.files import Place
+from distenc.storage import work_folders
+from distenc.storage.places import Place
 
 
 class LocalEngine(Engine):

@@ -21,7 +21,7 @@ from distenc.cli.inputs import NULL_FOLDER, Source, data_files, unfit_for_folder
 from distenc.cli.needs import Needs
 from distenc.cli.settings import Settings
 from distenc.errors import InvalidValueError
-from distenc.files import Place
+from distenc.storage.places import Place
 
 
 class SparkEngine(Engine):

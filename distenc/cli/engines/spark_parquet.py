@@ -20,7 +20,7 @@ from distenc.cli.footers import Footer
 from distenc.cli.inputs import Source
 from distenc.cli.needs import Needs
 from distenc.errors import DistencError, InvalidValueError
-from distenc.files import Place
+from distenc.storage.places import Place
 
 #: What Spark's errors say when it meets a type that it does not have, and when files disagree on one.
 _UNKNOWN_TYPE = ("PARQUET_TYPE_", "Illegal Parquet type", "Parquet type not")

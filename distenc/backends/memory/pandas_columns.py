@@ -1,0 +1,94 @@
+"""The columns of a pandas frame as Arrow columns."""
+
+from __future__ import annotations
+
+from datetime import datetime
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from distenc.errors import InvalidTypeError
+from distenc.rows.rows import Rows
+
+#: A categorical with up to so many categories is converted whole.
+_FEW_CATEGORIES = 1000
+_ONE_KIND = {"string", "bytes", "integer", "floating", "mixed-integer-float", "decimal", "boolean", "empty"}
+
+
+def rows_of(frame: pd.DataFrame, *, threads: int = 1, offset: int = 0) -> Rows:
+    converted: dict[str, pa.ChunkedArray] = {}
+
+    def read(name: str) -> pa.ChunkedArray:
+        if name in converted:
+            return converted[name]
+        series = frame[name]
+        column = to_arrow(name, series)
+        if not holds_numpy_numbers(series):  # may be slow to convert, and is read again
+            converted[name] = column
+        return column
+
+    def numbers(name: str) -> NDArray[Any] | None:
+        series = frame[name]
+        return series.values if holds_numpy_numbers(series) else None
+
+    return Rows(len(frame), read, threads, offset, numbers)
+
+
+def holds_numpy_numbers(series: pd.Series) -> bool:
+    return isinstance(series.dtype, np.dtype) and series.dtype.kind in "fiu"
+
+
+def to_arrow(name: str, series: pd.Series) -> pa.ChunkedArray:
+    try:
+        if series.dtype == object:
+            array = _from_objects(series.to_numpy())
+        elif holds_numpy_numbers(series):
+            array = pa.array(series.to_numpy())  # the kernels know NaN as missing
+        elif isinstance(series.dtype, pd.SparseDtype):
+            return to_arrow(name, series.sparse.to_dense())
+        elif isinstance(series.dtype, pd.CategoricalDtype):
+            array = _from_categorical(series.array)
+        else:
+            array = pa.array(series)
+    except (pa.ArrowException, TypeError, OverflowError, UnicodeError) as error:
+        raise InvalidTypeError(f"Column {name!r} cannot be read as one type ({error}). Cast it to one.") from error
+    return array if isinstance(array, pa.ChunkedArray) else pa.chunked_array([array])
+
+
+def _from_categorical(values: pd.Categorical) -> pa.Array:
+    """A categorical as a dictionary array, without most unused categories: a partition has those of its whole frame."""
+    has_excess = len(values) > 0 and len(values.categories) > max(len(values), _FEW_CATEGORIES)
+    # An order that is not that of the values must stay visible, so that it is refused as the rows' order.
+    if has_excess and (not values.ordered or values.categories.is_monotonic_increasing):
+        is_present = values.codes >= 0
+        used = np.unique(values.codes[is_present])
+        codes = np.where(is_present, np.searchsorted(used, values.codes), -1)
+        values = pd.Categorical.from_codes(codes, values.categories.take(used), values.ordered)
+    if values.categories.dtype == object:
+        _from_objects(values.categories.to_numpy())  # refuses a mix
+    return pa.array(values)
+
+
+def _from_objects(objects: NDArray[Any]) -> pa.Array:
+    if pd.api.types.infer_dtype(objects, skipna=True) not in _ONE_KIND:
+        # Arrow would quietly make dates of timestamps, bytes of text, and instants of wall times.
+        missing = pd.isna(objects)
+        kinds = {_describe(value) for value in objects[~missing]}
+        if len(kinds) > 1:
+            raise TypeError(f"it mixes {' and '.join(sorted(kinds))}")
+        objects = np.where(missing, np.array(None), objects)
+    try:
+        return pa.array(objects, from_pandas=True)
+    except OverflowError:
+        return pa.array(objects, pa.uint64(), from_pandas=True)
+
+
+def _describe(value: object) -> str:
+    if isinstance(value, datetime):
+        return "zoned timestamps" if value.tzinfo else "naive timestamps"
+    if pd.api.types.is_integer(value) or pd.api.types.is_float(value):
+        return "numbers"
+    return type(value.item() if isinstance(value, np.generic) else value).__name__

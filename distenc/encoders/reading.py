@@ -1,0 +1,157 @@
+"""The part of an encoder that only reads its fit, and needs no frame."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from distenc.errors import InvalidTypeError, MissingColumnError, NotFittedError
+from distenc.export import summary as display
+from distenc.model.model import Model
+from distenc.spec.keys import Member
+from distenc.spec.recipe import key_of, label
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from distenc.export.sql import SqlExport
+
+
+class ReadsFit:
+    _model: Model | None
+
+    def transform_row(self, row: Mapping[str, Any]) -> dict[str, float]:
+        """Encode one new row, with the values and the errors of `transform`. Threads may call it at once.
+
+        The first call builds a dict of each key's categories. Nothing is compiled.
+
+        Parameters
+        ----------
+        row : dict
+            The value of each column of the keys. Other entries are ignored.
+
+        Returns
+        -------
+        dict
+            A float for each of `output_columns`. A null is NaN.
+
+        Examples
+        --------
+        >>> import distenc, pandas as pd
+        >>> frame = pd.DataFrame({"dest": ["LAX", "LAX", "SFO"], "late": [1, 0, 0]})
+        >>> distenc.MeanEncoder(["dest"], "late").fit(frame).transform_row({"dest": "LAX"})
+        {'dest_te': 0.5}
+        """
+        if not isinstance(row, Mapping):
+            raise InvalidTypeError(f"transform_row takes a dict of one row's values, not a {type(row).__name__}.")
+        return self._fitted().row_scorer.outputs(row)
+
+    def to_sql(
+        self, source: str | Sequence[str], *, dialect: str = "ansi", name: str | Sequence[str] = "lookup"
+    ) -> SqlExport:
+        """Lookup tables, and a query that gives what `transform` gives.
+
+        Parameters
+        ----------
+        source : str or tuple of str
+            The table or view to score: its name, or the parts of one, as in ``("schema", "flights")``.
+        dialect : {"ansi", "duckdb", "spark"}
+            Only the last two check the columns' types, and take NaN as missing.
+        name : str or tuple of str
+            The tables are called this, with ``_0``, ``_1`` and so on after it.
+
+        Returns
+        -------
+        An object with ``query``, ``tables`` (Arrow tables by name) and ``write(folder)``.
+
+        Examples
+        --------
+        >>> import distenc, pandas as pd
+        >>> frame = pd.DataFrame({"dest": ["LAX", "LAX", "SFO"], "late": [1, 0, 0]})
+        >>> export = distenc.MeanEncoder(["dest"], "late").fit(frame).to_sql("flights")
+        >>> export.tables["lookup_0"].to_pydict()
+        {'key_0': ['LAX', 'SFO'], 'encoding': [0.5, 0.0]}
+        """
+        from distenc.export.sql import export
+
+        return export(self._fitted(), source, dialect, name)
+
+    def table(self, key: Member | Sequence[Member]) -> pd.DataFrame:
+        """One key's fitted table, sorted by category.
+
+        Parameters
+        ----------
+        key : str or tuple of str
+            As it is listed in ``columns``.
+
+        Returns
+        -------
+        pandas.DataFrame
+            The key's columns, ``count`` (labelled rows), ``sum``, and the outputs that `transform` gives.
+            A key with a parent has no outputs here, since they depend on each row's parent.
+        """
+        from distenc.export.fitted_table import fitted_table
+
+        return fitted_table(self._fitted(), self._position(key))
+
+    def plot(self, key: Member | Sequence[Member], *, target: Any = None, ax: Any = None) -> Any:
+        """Draw the raw and the shrunk mean of a key's categories against their counts. It needs matplotlib.
+
+        Parameters
+        ----------
+        key : str or tuple of str
+            As it is listed in ``columns``.
+        target : str or tuple, optional
+            Which of several, or ``(target, class)``, as in `prior_`. By default the first.
+        ax : matplotlib Axes, optional
+            By default those of a new figure.
+
+        Returns
+        -------
+        matplotlib Axes
+        """
+        labels = [channel.label for channel in self._fitted().recipe.layout.channels]
+        if target is not None and target not in labels:
+            raise MissingColumnError(f"The encoder has no target {target!r}. It has {labels!r}.")
+        return display.plot(self._fitted(), self._position(key), 0 if target is None else labels.index(target), ax)
+
+    @property
+    def batches_(self) -> list[str | int]:
+        """The ids of the batches that were added since `fit`, oldest first. A date is its ISO text."""
+        return [batch.id for batch in self._fitted().journal.batches]
+
+    @property
+    def prior_(self) -> Any:
+        """The prior at scoring. With several targets or classes, a dict by target or by ``(target, class)``."""
+        fitting = self._fitted().fitting
+        return _one_or_all(
+            zip((channel.label for channel in fitting.recipe.layout.channels), fitting.priors, strict=True)
+        )
+
+    @property
+    def smoothing_(self) -> dict[Any, Any]:
+        """Each key's smoothing. With "auto", the m that was chosen. With several targets, a dict by target."""
+        model = self._fitted()
+        names = [channel.target.name for channel in model.recipe.layout.channels]
+        by_key = zip(model.recipe.keys, model.fitted, strict=True)
+        return {label(key): _one_or_all(zip(names, fitted.smoothing, strict=True)) for key, fitted in by_key}
+
+    def _repr_html_(self) -> str | None:
+        """Before a fit there is none, and a notebook shows the `repr`."""
+        return None if self._model is None else display.summary(type(self).__name__, self._model)
+
+    def _fitted(self) -> Model:
+        if self._model is None:
+            raise NotFittedError(f"This {type(self).__name__} is not fitted. Call fit or fit_transform first.")
+        return self._model
+
+    def _position(self, key: Member | Sequence[Member]) -> int:
+        listed, members = self._fitted().recipe.keys, key_of("key", key)
+        if members not in listed:
+            raise MissingColumnError(f"The encoder has no key {key!r}. It has {list(map(label, listed))!r}.")
+        return listed.index(members)
+
+
+def _one_or_all(pairs: Iterable[tuple[Any, Any]]) -> Any:
+    values = dict(pairs)
+    return values if len(values) > 1 else values.popitem()[1]

@@ -1,0 +1,150 @@
+"""The temporary folders in which engines keep large tables, and when they are deleted.
+
+A folder is deleted once nothing refers to it, and at the latest when the process ends.
+
+- A model refers to it through its tables: each `Place` in a folder has that folder as its `owner`.
+- A lazy result may live on in a JVM or a scheduler, where Python's references do not reach. Its backend
+  therefore calls `hold` with a test of whether the result is still in use, which each `sweep` runs.
+- A pickle of an encoder or a result may be opened at any later time, so `hold_until_exit` keeps its folders.
+"""
+
+from __future__ import annotations
+
+import atexit
+import os
+import tempfile
+import threading
+import uuid
+import weakref
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
+from dataclasses import dataclass, replace
+
+from distenc import options
+from distenc.errors import NoWorkDirError
+from distenc.storage.places import Place
+
+
+class WorkFolder:
+    """The owner of one folder. When it is collected, the folder is deleted."""
+
+    def __init__(self, place: Place) -> None:
+        self._place = place
+        self._finalizer = weakref.finalize(self, _discard, place, os.getpid())
+        self._finalizer.atexit = False
+        _owners.add(self)
+
+    def remove(self) -> None:
+        """Delete the folder now, whatever refers to it."""
+        if self._finalizer.detach():
+            self._place.remove()
+
+
+@dataclass(frozen=True, eq=False)
+class _Hold:
+    """Folders that a lazy result reads."""
+
+    folders: frozenset[WorkFolder]
+    is_in_use: Callable[[], bool]
+
+
+_owners: weakref.WeakSet[WorkFolder] = weakref.WeakSet()
+_holds: set[_Hold] = set()
+_held_until_exit: set[WorkFolder] = set()
+#: Folders in remote stores that nothing refers to, and that the next sweep deletes.
+_discarded: list[Place] = []
+_sweeping = threading.Lock()
+#: The sets of the `recording` blocks that this thread is in.
+_records: ContextVar[tuple[set[WorkFolder], ...]] = ContextVar("records", default=())
+
+
+def is_available(*, on_this_machine: bool) -> bool:
+    return on_this_machine or options.current().work_dir is not None
+
+
+def new(*, on_this_machine: bool) -> Place:
+    """A new folder that the driver and the workers share."""
+    if not is_available(on_this_machine=on_this_machine):
+        raise no_work_dir()
+    work_dir = options.current().work_dir
+    if work_dir is None:
+        place = Place.of(tempfile.mkdtemp(prefix="distenc-"))
+    else:
+        place = Place.of(work_dir) / f"distenc-{uuid.uuid4().hex}"
+    owner = WorkFolder(place)
+    for record in _records.get():
+        record.add(owner)
+    return replace(place, owner=owner)
+
+
+@contextmanager
+def recording() -> Iterator[set[WorkFolder]]:
+    """Gives a set that collects the folders that are made within the block."""
+    record: set[WorkFolder] = set()
+    token = _records.set((*_records.get(), record))
+    try:
+        yield record
+    finally:
+        _records.reset(token)
+
+
+@contextmanager
+def removed_afterwards() -> Iterator[None]:
+    """Delete the folders that are made within the block at its end. That suits a job, which keeps no lazy result."""
+    with recording() as made:
+        try:
+            yield
+        finally:
+            for folder in made:
+                folder.remove()
+            _holds.difference_update([hold for hold in list(_holds) if hold.folders <= made])
+
+
+def hold(folders: Iterable[WorkFolder], is_in_use: Callable[[], bool]) -> None:
+    """Keep folders until a sweep finds that the lazy result that reads them is no longer in use."""
+    _holds.add(_Hold(frozenset(folders), is_in_use))
+
+
+def hold_until_exit(folders: Iterable[WorkFolder]) -> None:
+    _held_until_exit.update(folders)
+
+
+def sweep() -> None:
+    """Delete the folders of lazy results that are no longer in use, and any others that wait for it."""
+    with _sweeping:
+        _holds.difference_update([hold for hold in list(_holds) if not hold.is_in_use()])
+        while _discarded:
+            with suppress(OSError):  # a store that is down must not fail a fit that does not need it
+                _discarded.pop().remove()
+
+
+def no_work_dir() -> NoWorkDirError:
+    return NoWorkDirError(
+        f"The keys have more categories than broadcast_rows={options.current().broadcast_rows:,} allows (for training "
+        "values in folds, each counts once in each fold), or too many late labels are waiting, so the cluster must "
+        "keep them in files. Call distenc.set_options(work_dir=...) with a folder or URL that the driver and all "
+        "workers can reach, or raise broadcast_rows."
+    )
+
+
+def _discard(place: Place, process: int) -> None:
+    """The garbage collector calls this on any thread, and on fsspec's own a remote store would block for ever."""
+    if os.getpid() != process:  # a forked child inherits the owners
+        return
+    if place.is_local:
+        with suppress(OSError):
+            place.remove()
+    else:
+        _discarded.append(place)
+
+
+def _remove_all(process: int) -> None:
+    if os.getpid() == process:
+        for owner in list(_owners):
+            owner.remove()
+        while _discarded:
+            _discarded.pop().remove()
+
+
+atexit.register(_remove_all, os.getpid())

@@ -1,0 +1,235 @@
+"""Scoring without a frame: one row at a time, and in SQL."""
+
+import datetime as dt
+import sqlite3
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from decimal import Decimal
+
+import duckdb
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pytest
+
+import distenc
+from distenc import MeanEncoder
+from tests.support import oracle, samples
+from tests.support.engines import Pandas, Spark
+from tests.support.oracle import assert_close
+from tests.support.samples import numbered
+from tests.values.test_keys import AUTUMN, HOUR, KINDS, MATCHES, every_kind
+
+SOURCE = "new \"rows\" `of` 'today'"
+
+
+def by_row(encoder, data):
+    table = pa.table(data)
+    columns = [
+        [value if value is None or column.type != pa.float32() else np.float32(value) for value in column.to_pylist()]
+        for column in table.columns
+    ]
+    scored = [
+        encoder.transform_row(dict(zip(table.column_names, row, strict=True))) for row in zip(*columns, strict=True)
+    ]
+    assert all(list(row) == encoder.output_columns for row in scored)
+    return np.array([list(row.values()) for row in scored]).T
+
+
+def on_duckdb(encoder, data):
+    export = encoder.to_sql(SOURCE, dialect="duckdb", name='it\'s "it"')
+    with duckdb.connect() as database:
+        for name, table in {SOURCE: numbered(data), **export.tables}.items():
+            database.register(name, table)
+        scored = database.sql(export.query).to_arrow_table()
+    assert scored.column_names == [*numbered(data).column_names, *encoder.output_columns]
+    return Pandas().values(encoder, scored.select(["row", *encoder.output_columns]).to_pandas())
+
+
+@pytest.fixture
+def on_spark(spark, tmp_path):
+    engine = Spark(spark, tmp_path, "sql", ansi=True)
+
+    def score(encoder, data):
+        export = encoder.to_sql("scored", dialect="spark")
+        export.write(tmp_path / "export")
+        engine.frame(data).createOrReplaceTempView("scored")
+        for name in export.tables:
+            spark.read.parquet(str(tmp_path / "export" / f"{name}.parquet")).createOrReplaceTempView(name)
+        return engine.values(encoder, spark.sql((tmp_path / "export" / "query.sql").read_text("utf-8")))
+
+    with engine.active():
+        yield score
+
+
+@pytest.fixture(params=["row", "duckdb", "spark-sql"])
+def score(request):
+    return {"row": by_row, "duckdb": on_duckdb}.get(request.param) or request.getfixturevalue("on_spark")
+
+
+def fitted(data, keys=("k",), **settings):
+    return MeanEncoder(list(keys), "y", **settings).fit(Pandas().frame(data))
+
+
+@pytest.mark.parametrize(("seed", "features"), list(enumerate([None] * 4 + [*samples.FEATURES] * 2)))
+def test_values_are_those_of_transform(score, seed, features):
+    train, test = samples.table(seed, rows=40), samples.table(seed + 10, rows=40)
+    encoder = samples.featured("ordered", features, seed).fit(Pandas().frame(train))
+    assert_close(score(encoder, test), oracle.scoring_values(encoder, train, test))
+
+
+def test_every_kind_of_key(score):
+    train, test = every_kind(0, rows=20), every_kind(1)
+    encoder = fitted(train, [*KINDS, ("decimal", "naive", "boolean"), ("double", "text")], unseen="null")
+    assert_close(score(encoder, test), oracle.scoring_values(encoder, train, test))
+
+
+def test_types_that_match_by_value(score):
+    pairs = {name: pair for name, pair in MATCHES.items() if name != "scales" or score is by_row}
+    encoder = fitted({name: pair[0] for name, pair in pairs.items()} | {"y": [1, 2]}, pairs, unseen="null")
+    assert_close(score(encoder, {name: pair[1] for name, pair in pairs.items()}), [[1, 2, np.nan]] * len(pairs))
+
+
+def test_nanoseconds_are_rounded_down():
+    data = {"k": pa.array([-1999, -1, 999, 1500], pa.timestamp("ns")), "y": [1, 2, 3, 4]}
+    assert_close(on_duckdb(fitted(data), data), data["y"])
+
+
+def test_sql_refuses_decimals_of_another_scale(on_spark):
+    known, scored = MATCHES["scales"]
+    with pytest.raises(Exception, match=r"must hold decimals \(decimal128\(38, 1\)\)"):
+        on_spark(fitted({"k": known, "y": [1, 2]}), {"k": scored})
+
+
+@pytest.mark.parametrize(
+    ("known", "scored"),
+    [
+        (["7", "007"], [7]),
+        ([7, 8], ["7"]),
+        ([1, 0], [True]),
+        (KINDS["date"][:2], KINDS["naive"]),
+        (KINDS["naive"][:2], KINDS["zoned"]),
+        ([7, 8], [Decimal(7)]),
+        ([2**53, 2**53 + 1], [2.0**53]),
+        ([1.0, 0.1], pa.array([0.1], pa.float32())),
+    ],
+)
+def test_types_that_would_match_wrongly_are_refused(score, known, scored):
+    with pytest.raises(Exception, match=r"Column 'k' (holds|must hold|matches)"):
+        score(fitted({"k": known, "y": [1, 2]}), {"k": scored})
+
+
+def test_keys_without_values_match_any_type(score):
+    encoder = fitted({"a": [None, None], "b": ["x", None], "y": [1, 3]}, ["a", "b", ("a", "b")], prior=9)
+    assert_close(score(encoder, {"a": [None, 1.5, np.nan], "b": pa.nulls(3)}), [[2, 9, 2], [3, 3, 3], [3, 9, 3]])
+
+
+def test_names_and_categories_may_hold_anything(score):
+    names = ["a.b", 'say "hi"', "`e`", "'; DROP TABLE x; --", "back\\", "encoding", "key_0", "{}"]
+    data = {name: [*names, "O'Hare"] for name in names} | {"y": range(len(names) + 1)}
+    encoder = fitted(data, [*names, tuple(names[:2])], prefix="'\"`", unseen="error", missing="error")
+    assert_close(score(encoder, data), [data["y"]] * (len(names) + 1))
+
+
+@pytest.mark.parametrize(("policy", "value"), [("unseen", "new"), ("missing", None)])
+def test_error_policies(score, policy, value):
+    with pytest.raises(Exception, match=f"{policy}='error'"):
+        score(fitted({"k": ["a"], "y": [1]}, **{policy: "error"}), {"k": ["a", value]})
+
+
+def test_float32_outputs(score):
+    encoder = fitted({"k": [1, 2], "y": [0.1, 0.7]}, dtype="float32")
+    assert score(encoder, {"k": [1, 3]}).tolist() == [[float(np.float32(0.1)), float(np.float32(0.4))]]
+
+
+@pytest.mark.parametrize("use", [lambda e: e.transform_row({"k": 1}), lambda e: e.to_sql("t")])
+def test_a_fit_that_cannot_serve(use, tmp_path):
+    with pytest.raises(distenc.DistencError, match="not fitted"):
+        use(MeanEncoder(["k"], "y"))
+    with pytest.raises(distenc.DistencError, match="no prior"):
+        use(MeanEncoder(["k"], "y").partial_fit(pd.DataFrame({"k": [1], "y": [np.nan]})))
+    fitted({"k": [1, 2, 3], "y": [1, 2, 3]}).save(tmp_path)
+    with distenc.set_options(broadcast_rows=2), pytest.raises(ValueError, match="'k' has more categories"):
+        use(distenc.load(tmp_path))
+
+
+@pytest.mark.parametrize(
+    ("known", "values"),
+    [
+        ("a", [np.str_("a")]),
+        (7, [np.uint8(7), np.float64(7), np.float16(7)]),
+        (2**64 - 1, [2**64 - 1, np.uint64(2**64 - 1)]),
+        (True, [np.True_]),
+        (dt.date(1969, 1, 2), [np.datetime64("1969-01-02")]),
+        (
+            dt.datetime(1969, 1, 2),
+            [pd.Timestamp("1969-01-02 00:00:00.000000999"), np.datetime64("1969-01-02T00", "ns")],
+        ),
+        (AUTUMN + HOUR, [pd.Timestamp(AUTUMN + HOUR).tz_convert("America/New_York")]),
+    ],
+)
+def test_a_row_may_hold_values_of_numpy_and_pandas(known, values):
+    encoder = MeanEncoder(["k"], "y").fit(pd.DataFrame({"k": pd.Series([known, None], dtype=object), "y": [1, 3]}))
+    missing = [None, np.nan, pd.NA, pd.NaT, np.datetime64("NaT", "s"), Decimal("NaN")]
+    scored = [encoder.transform_row({"k": value, "other": []})["k_te"] for value in values + missing]
+    assert scored == [1] * len(values) + [3] * len(missing)
+
+
+@pytest.mark.parametrize(
+    ("row", "message"),
+    [({"K": "a"}, "row has no column 'k'. Did you mean 'K'"), ({"k": ["a"]}, "holds a list"), (["a"], "takes a dict")],
+)
+def test_what_is_no_row(row, message):
+    with pytest.raises(distenc.DistencError, match=message):
+        fitted({"k": ["a"], "y": [1]}).transform_row(row)
+
+
+def test_rows_follow_a_new_fit_and_may_come_from_many_threads():
+    encoder = fitted({"k": [1], "y": [-1]})
+    assert encoder.transform_row({"k": 1}) == {"k_te": -1}
+    encoder.fit(pd.DataFrame({"k": range(50_000), "y": range(50_000)}))
+    with ThreadPoolExecutor(8) as pool:
+        rows = ({"k": float(k) if k % 2 else k} for k in range(2000))
+        assert [row["k_te"] for row in pool.map(encoder.transform_row, rows)] == list(range(2000))
+
+
+def test_serving_does_not_import_numba(tmp_path):
+    fitted({"k": ["a", None], "n": [1, 2], "y": [1, 3]}, ["k", ("k", "n")]).save(tmp_path)
+    code = (
+        "import sys, distenc; print(distenc.load(sys.argv[1]).transform_row(dict(k='a', n=2)), 'numba' in sys.modules)"
+    )
+    printed = subprocess.check_output([sys.executable, "-c", code, tmp_path], text=True)
+    assert printed == "{'k_te': 1.0, 'k__n_te': 2.0} False\n"
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_standard_sql(seed):
+    train, test = samples.table(seed), samples.table(seed + 10)
+    encoder = fitted(train, ["city", "shop", "user"], **samples.settings(seed))
+    export = encoder.to_sql(("main", SOURCE), name=("main", "a.b"))
+    with sqlite3.connect(":memory:") as database:
+        for name, table in {SOURCE: test, **export.tables}.items():
+            table.to_pandas().to_sql(name, database, index=False)
+        scored = Pandas().values(encoder, pd.read_sql(export.query, database))
+    assert_close(scored, oracle.scoring_values(encoder, train, test))
+
+
+def test_duckdb_compares_text_by_its_bytes():
+    export = fitted({"k": ["a", "A"], "y": [1, 3]}).to_sql("t", dialect="duckdb")
+    with duckdb.connect() as database:
+        database.register("lookup_0", export.tables["lookup_0"])
+        database.sql("CREATE TABLE t (k VARCHAR COLLATE NOCASE); INSERT INTO t VALUES ('A')")
+        assert database.sql(export.query).fetchall() == [("A", 3)]
+
+
+def test_what_a_dialect_cannot_say_is_refused():
+    with pytest.raises(ValueError, match="Standard SQL cannot raise"):
+        fitted({"k": [1], "y": [1]}, unseen="error").to_sql("t")
+    with pytest.raises(ValueError, match="for a variable"):
+        fitted({"${env:HOME}": [1], "y": [1]}, ["${env:HOME}"]).to_sql("t", dialect="spark")
+
+
+def test_a_name_stays_within_the_folder(tmp_path):
+    fitted({"k": [1], "y": [1]}).to_sql("t", name="../up").write(tmp_path)
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["..%2Fup_0.parquet", "query.sql"]

@@ -1,0 +1,276 @@
+"""The stages for `pyspark.ml`."""
+
+import datetime as dt
+import gc
+import inspect
+import pickle
+import weakref
+from pathlib import Path
+
+import numpy as np
+import pytest
+from pyspark.ml import Estimator, Model, Pipeline, PipelineModel
+from pyspark.ml.classification import DecisionTreeClassifier
+from pyspark.ml.evaluation import Evaluator
+from pyspark.ml.feature import SQLTransformer, StringIndexer, VectorAssembler
+from pyspark.ml.tuning import CrossValidator, ParamGridBuilder
+
+import distenc
+from distenc.backends.spark import heap
+from distenc.spark import CatBoostEncoder, CatBoostEncoderModel, TargetEncoder, TargetEncoderModel
+from tests.support import oracle, samples
+from tests.support.engines import Spark
+from tests.support.oracle import assert_close
+from tests.support.work import work_done
+
+DATA, KEYS = samples.table(0, rows=30), ["city", ("city", "shop")]
+PAIRS = {
+    "ordered": (
+        lambda: CatBoostEncoder(inputCols=KEYS, labelCol="y", orderCol=distenc.Shuffled("row", 2), minCount=1),
+        distenc.CatBoostEncoder(KEYS, "y", order_by=distenc.Shuffled("row", 2), min_count=1),
+    ),
+    "folds": (
+        lambda: TargetEncoder(inputCols=KEYS, labelCol="y", foldBy="user", smoothing=distenc.Sigmoid(2, 1), seed=3),
+        distenc.TargetEncoder(KEYS, "y", fold_by="user", smoothing=distenc.Sigmoid(2, 1), seed=3),
+    ),
+}
+STAGE, CORE = PAIRS["folds"]
+
+
+@pytest.fixture
+def on(spark, tmp_path):
+    engine = Spark(spark, tmp_path, "auto", ansi=True)
+    with engine.active():
+        yield engine
+
+
+class Same(Model):
+    def _transform(self, dataset):
+        return dataset
+
+
+class Learner(Estimator):
+    """Keeps the frames that it is fitted on. Its copies share the list."""
+
+    def __init__(self):
+        super().__init__()
+        self.frames = []
+
+    def _fit(self, dataset):
+        self.frames.append(dataset)
+        return Same()
+
+
+class Judge(Evaluator):
+    def __init__(self):
+        super().__init__()
+        self.frames = []
+
+    def _evaluate(self, dataset):
+        self.frames.append(dataset)
+        return -len(self.frames)
+
+
+def assert_trained(on, frame, core=CORE, data=DATA):
+    assert_close(on.values(core, frame), oracle.training_values(core, data))
+
+
+def assert_scored(on, frame, core=CORE, fitted=DATA, data=DATA):
+    assert_close(on.values(core, frame), oracle.scoring_values(core, fitted, data))
+
+
+@pytest.mark.parametrize("pair", PAIRS)
+def test_the_next_stage_gets_training_values_and_the_pipeline_then_looks_up(spark_engine, pair):
+    """This fails if PySpark changes how `Pipeline.fit` calls its stages."""
+    (stage, core), learner, frame = PAIRS[pair], Learner(), spark_engine.frame(DATA)
+    model = Pipeline(stages=[stage(), learner]).fit(frame)
+    assert_trained(spark_engine, learner.frames[0], core)
+    assert_scored(spark_engine, model.transform(frame), core)
+
+
+@pytest.mark.smoke
+def test_a_tool_may_wrap_fit_but_not_bypass_it(on, monkeypatch):
+    fit, learner, frame = Estimator.fit, Learner(), on.frame(DATA)
+    monkeypatch.setattr(Estimator, "fit", lambda *arguments, **keywords: fit(*arguments, **keywords))
+    model = Pipeline(stages=[STAGE(), learner]).fit(frame)
+    assert_trained(on, learner.frames[0])
+    assert_scored(on, model.transform(frame))
+    monkeypatch.setattr(Estimator, "fit", lambda estimator, rows: estimator._fit(rows))
+    with pytest.raises(ValueError, match="cannot tell when to give training values"):
+        Pipeline(stages=[STAGE(), learner]).fit(frame)
+
+
+def test_a_last_stage_looks_up_and_needs_no_folds(on):
+    frame = on.frame(DATA)
+    for stage in (STAGE(), STAGE().setFoldBy(None)):
+        assert_scored(on, Pipeline(stages=[stage]).fit(frame).transform(frame))
+    with pytest.raises(ValueError, match="foldBy='id'"):
+        Pipeline(stages=[stage, Learner()]).fit(frame)
+
+
+def test_nested_pipelines(on):
+    inner, outer, frame = Learner(), Learner(), on.frame(DATA)
+    before = SQLTransformer(statement="SELECT *, 1 AS one FROM __THIS__")
+    model = Pipeline(stages=[Pipeline(stages=[before, Pipeline(stages=[STAGE()]), inner]), outer]).fit(frame)
+    assert_trained(on, inner.frames[0])
+    assert_trained(on, outer.frames[0])
+    assert_scored(on, model.transform(frame))
+
+
+def test_a_fitted_model_looks_up_within_a_later_fit(on):
+    learner, other = Learner(), samples.table(1, rows=30)
+    pipeline, frame = Pipeline(stages=[STAGE()]), on.frame(DATA)
+    pipeline.setStages([pipeline.fit(frame), learner]).fit(on.frame(other))
+    assert_scored(on, learner.frames[0], data=other)
+
+
+def test_an_estimator_that_validates_within_a_pipeline_gets_lookups(on):
+    class Validating(Learner):
+        def _fit(self, dataset):
+            return super()._fit(Pipeline(stages=[STAGE()]).fit(dataset).transform(dataset))
+
+    learner = Validating()
+    Pipeline(stages=[learner]).fit(on.frame(DATA))
+    assert_scored(on, learner.frames[0])
+
+
+def test_cross_validation(on):
+    data = DATA.append_column("half", [np.arange(len(DATA), dtype=np.int32) % 2])
+    stage, learner, judge = STAGE().setSmoothing(99), Learner(), Judge()
+    grid = ParamGridBuilder().addGrid(stage.smoothing, [CORE.smoothing]).build()
+    pipeline = Pipeline(stages=[stage, learner])
+    validator = CrossValidator(estimator=pipeline, estimatorParamMaps=grid, evaluator=judge, numFolds=2)
+    # With a column of folds, PySpark 3.5 checks it in a Python function.
+    validator._kFold = lambda frame: [(frame.where("half = 1"), frame.where("half = 0"))] * 2
+    model = validator.fit(on.frame(data))
+    train, test = data[1::2], data[::2]
+    assert_trained(on, learner.frames[0], data=train)
+    assert_scored(on, judge.frames[0], fitted=train, data=test)
+    assert_trained(on, learner.frames[-1])
+    assert_scored(on, model.transform(on.frame(DATA)))
+
+
+def test_a_pipeline_fits_once_and_keeps_no_frame_alive(on, monkeypatch):
+    monkeypatch.setattr(heap, "is_ample", lambda *_: True)  # which decides on two jobs
+    frame, learner = on.frame(DATA), Learner()
+    with work_done(on) as alone:
+        STAGE().fit_transform(frame)
+    with work_done(on) as within:
+        Pipeline(stages=[STAGE(), learner]).fit(frame)
+    assert within.runs == alone.runs
+    model, watched = Pipeline(stages=[STAGE()]).fit(frame), weakref.ref(frame)
+    del frame, learner
+    gc.collect()
+    assert watched() is None
+    assert_scored(on, pickle.loads(pickle.dumps(model)).transform(on.frame(DATA)))
+
+
+def test_outside_a_pipeline(on):
+    model, train = STAGE().fit_transform(on.frame(DATA))
+    assert_trained(on, train)
+    assert_scored(on, model.transform(on.frame(DATA)))
+    assert_scored(on, STAGE().fit(on.frame(DATA)).transform(on.frame(DATA)))
+    assert_close(on.score(model.encoder, DATA), oracle.scoring_values(CORE, DATA, DATA))
+
+
+def test_output_names(on):
+    data = DATA.append_column("CITY_te", DATA["t"])
+    model, train = STAGE().setOutputCols(["a.b", "c"]).fit_transform(on.frame(data))
+    assert train.columns == [*data.column_names, "a.b", "c"]
+    assert_close(
+        on.collect(train)[["CITY_te", "a.b", "c"]].to_numpy(float).T, [DATA["t"], *oracle.training_values(CORE, DATA)]
+    )
+    assert model.setOutputCols(["d", "e"]).transform(train).columns[-3:] == ["c", "d", "e"]
+    for names, message in ((["c", "d"], "'c' clashes"), (["d"], "1 names, but there are 2 outputs")):
+        with pytest.raises(ValueError, match=message):
+            model.setOutputCols(names).transform(train)
+    with pytest.raises(ValueError, match="different smoothing"):
+        model.transform(train, {model.smoothing: 1.0})
+
+
+def test_trees_take_the_outputs_as_continuous_and_other_columns_keep_their_metadata(spark_engine):
+    data = {"k": list("abcd") * 10, "answer": ["yes", "no", "yes", "no"] * 10, "t": np.arange(40)[::-1]}
+    indexer = StringIndexer(inputCols=["k", "answer"], outputCols=["index", "label"])
+    assembler, learner = VectorAssembler(inputCols=["index_te"], outputCol="features"), Learner()
+    stages = [indexer, CatBoostEncoder(inputCols=["index"], orderCol="t"), assembler, learner]
+    model = Pipeline(stages=[*stages, DecisionTreeClassifier(maxBins=3)]).fit(spark_engine.frame(data))
+    scored = model.transform(spark_engine.frame(data))
+    for frame in (learner.frames[0], scored):
+        assert list(frame.schema["features"].metadata["ml_attr"]["attrs"]) == ["numeric"]
+        assert frame.schema["label"].metadata["ml_attr"]["vals"] == ["no", "yes"]
+    assert scored.where("prediction != label").count() == 0
+
+
+@pytest.mark.parametrize("pair", PAIRS)
+def test_save_and_load_within_a_pipeline(on, tmp_path, pair):
+    (stage, core), learner, frame = PAIRS[pair], Learner(), on.frame(DATA)
+    Pipeline(stages=[stage()]).save(str(tmp_path / "pipeline"))
+    loaded = Pipeline.load(str(tmp_path / "pipeline"))
+    fitted = Pipeline(stages=[loaded, learner]).fit(frame).stages[0]
+    assert_trained(on, learner.frames[0], core)
+    fitted.save(str(tmp_path / "model"))
+    assert_scored(on, PipelineModel.load(str(tmp_path / "model")).transform(frame), core)
+
+
+def test_weights_classes_outputs_parents_and_bins(on, tmp_path):
+    keys = ["city", ("city", samples.AGE)]
+    given = {"outputs": ["mean", "count"], "parents": {keys[1]: "city"}}
+    names = [f"f{at}" for at in range(8)]
+    stage = TargetEncoder(
+        inputCols=keys,
+        outputCols=names,
+        labelCol="kind",
+        foldBy="user",
+        weightCol="w",
+        targetType="multiclass",
+        **given,
+    )
+    core = distenc.TargetEncoder(keys, "kind", fold_by="user", weight="w", target_type="multiclass", **given)
+    stage.save(str(tmp_path / "stage"))
+    model, trained = TargetEncoder.load(str(tmp_path / "stage")).fit_transform(on.frame(DATA))
+    assert_close(on.collect(trained)[names].to_numpy(float).T, oracle.training_values(core, DATA))
+    assert model.getParents() == stage.getParents()
+
+
+def test_late_labels(on, tmp_path):
+    rows = {"k": ["a"] * 3, "label": [1, 0, 0], "t": [dt.date(2024, 1, day) for day in (1, 2, 3)]}
+    CatBoostEncoder(inputCols=["k"], orderCol="t", labelDelay=dt.timedelta(1), prior=0).save(str(tmp_path / "stage"))
+    model, trained = CatBoostEncoder.load(str(tmp_path / "stage")).fit_transform(on.frame(rows))
+    assert (model.getLabelDelay(), on.collect(trained)["k_te"].tolist()) == ("1d", [0, 0, 0.5])
+
+
+def test_overwriting_and_large_keys(on, tmp_path):
+    path = str(tmp_path / "model")
+    STAGE().save(path)
+    with pytest.raises(ValueError, match="holds a TargetEncoder,"):
+        CatBoostEncoder.load(path)
+    with distenc.set_options(broadcast_rows=8, work_dir=tmp_path / "work"):
+        STAGE().fit(on.frame(DATA)).write().overwrite().save(path)
+        model = TargetEncoderModel.load(path)
+        assert model.encoder._model.has_stored_keys
+        assert_scored(on, model.transform(on.frame(DATA)))
+    with pytest.raises(ValueError, match="holds a TargetEncoderModel"):
+        CatBoostEncoderModel.load(path)
+
+
+@pytest.mark.smoke
+def test_a_saved_stage_of_the_first_format_opens(on):
+    """It was fitted on k = a a a b and label = 1 0 1 0."""
+    model = CatBoostEncoderModel.load(str(Path(__file__).parents[1] / "storage" / "samples" / "spark-ml-1"))
+    assert (model.getOrderCol(), model.getInputCols()) == (distenc.Shuffled("row"), ["k"])
+    assert_close(on.collect(model.transform(on.frame({"k": ["a", "b"]})))["out"].astype(float), [0.625, 0.25])
+
+
+@pytest.mark.parametrize("class_", [CatBoostEncoder, TargetEncoder])
+def test_params(class_):
+    stage, signature = class_(), inspect.signature(class_.__init__).parameters
+    assert {param.name for param in stage.params} == set(signature) - {"self"}
+    for name in (param.name for param in stage.params):
+        get, set_ = (getattr(stage, verb + name[0].upper() + name[1:]) for verb in ("get", "set"))
+        assert get() == signature[name].default
+        assert set_("other") is stage
+        assert get() == "other"
+    with pytest.raises(ValueError, match="inputCols is not set"):
+        class_().fit(None)
+    with pytest.raises(ValueError, match=r"^minCount must be at least 0"):
+        class_(inputCols=["k"], minCount=-1).fit(None)
