@@ -16,6 +16,7 @@ test-all: $(VENV)/.peers
 lint: $(VENV)/.lint $(VENV)/.demo
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
+	$(BIN)/lint-imports --no-cache
 	$(BIN)/mypy
 
 bench: $(VENV)/.bench

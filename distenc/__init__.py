@@ -7,16 +7,17 @@ The names in `__all__` are the public interface, with `distenc.cli.main` and the
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from distenc.storage.earlier import modules as _former_modules
+from distenc.version import __version__ as __version__
+
 if TYPE_CHECKING:
     from distenc.encoders.classes import CatBoostEncoder, MeanEncoder, TargetEncoder, load
     from distenc.encoders.crosses import suggest_crosses
     from distenc.errors import DistencError
     from distenc.options import set_options
     from distenc.spec.keys import Binned
-    from distenc.spec.schemes import Shuffled
-    from distenc.stats.smoothing import Sigmoid
-
-__version__ = "0.1.0"
+    from distenc.spec.shuffled import Shuffled
+    from distenc.stats.sigmoid import Sigmoid
 
 __all__ = [
     "Binned",
@@ -31,14 +32,21 @@ __all__ = [
     "suggest_crosses",
 ]
 
+#: The module of each public name.
 _MODULES = {
     "Binned": "spec.keys",
+    "CatBoostEncoder": "encoders.classes",
     "DistencError": "errors",
-    "Shuffled": "spec.schemes",
-    "Sigmoid": "stats.smoothing",
+    "MeanEncoder": "encoders.classes",
+    "Shuffled": "spec.shuffled",
+    "Sigmoid": "stats.sigmoid",
+    "TargetEncoder": "encoders.classes",
+    "load": "encoders.classes",
     "set_options": "options",
     "suggest_crosses": "encoders.crosses",
 }
+
+_former_modules.register()
 
 if not TYPE_CHECKING:
 
@@ -46,7 +54,7 @@ if not TYPE_CHECKING:
         """A name's module is loaded on first use, so that `distenc --help` need not wait for Arrow."""
         if name not in __all__:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        return getattr(import_module(f"{__name__}.{_MODULES.get(name, 'encoders.classes')}"), name)
+        return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)
 
     def __dir__() -> list[str]:
         return [*(name for name in globals() if name.startswith("__")), *__all__]

@@ -1,4 +1,4 @@
-"""Checks of single parameters. Each returns the value in its plain Python form."""
+"""Checks of single values that a user has given. Each returns the value as a built-in Python type."""
 
 from __future__ import annotations
 
@@ -14,6 +14,7 @@ _COLUMN_NAME = "a column name, as text"
 
 
 def number(parameter: str, value: Any, *, least: float = -math.inf, expected: str = "a number") -> float:
+    """A finite number. `expected` is what an error says that the parameter takes."""
     if isinstance(value, bool) or not isinstance(value, Real):
         error = InvalidValueError if isinstance(value, str) else InvalidTypeError
         raise error(f"{parameter} must be {expected}, not {value!r}.")
@@ -24,6 +25,7 @@ def number(parameter: str, value: Any, *, least: float = -math.inf, expected: st
 
 
 def integer(parameter: str, value: Any, *, least: int = -(2**63)) -> int:
+    """An integer that fits 64 bits."""
     if isinstance(value, bool) or not isinstance(value, Integral):
         raise InvalidTypeError(f"{parameter} must be an integer, not {value!r}.")
     if not least <= int(value) < 2**63:
@@ -31,17 +33,27 @@ def integer(parameter: str, value: Any, *, least: int = -(2**63)) -> int:
     return int(value)
 
 
-def choice(parameter: str, value: Any, *choices: str) -> str:
+def choice(parameter: str, value: Any, choices: Iterable[str]) -> str:
+    """One of some words."""
     if not isinstance(value, str) or value not in choices:
         raise InvalidValueError(f"{parameter} must be one of {', '.join(map(repr, choices))}, not {value!r}.")
     return value
 
 
 def text(parameter: str, value: Any, expected: str = _COLUMN_NAME) -> str:
+    """Text, which by default is a column's name."""
     if not isinstance(value, str):
         advice = f" {RENAME_ADVICE}" if expected == _COLUMN_NAME and isinstance(value, Integral) else ""
         raise InvalidTypeError(f"{parameter} must be {expected}, not {value!r}.{advice}")
     return str(value)
+
+
+def names(parameter: str, value: Any) -> tuple[str, ...]:
+    """One column name, or several different ones."""
+    listed = tuple(text(parameter, name) for name in as_list(value))
+    if not listed or len(set(listed)) < len(listed):
+        raise InvalidValueError(f"{parameter} must name at least one column and none twice, not {value!r}.")
+    return listed
 
 
 def is_listing(value: Any) -> bool:
@@ -49,9 +61,6 @@ def is_listing(value: Any) -> bool:
     return isinstance(value, Iterable) and not isinstance(value, str | bytes | Set | Mapping)
 
 
-def names(parameter: str, value: Any) -> tuple[str, ...]:
-    """One column name, or several different ones."""
-    listed = tuple(text(parameter, name) for name in (value if is_listing(value) else [value]))
-    if not listed or len(set(listed)) < len(listed):
-        raise InvalidValueError(f"{parameter} must name at least one column and none twice, not {value!r}.")
-    return listed
+def as_list(value: Any) -> list[Any]:
+    """The items of a listing, or any other value as the only item."""
+    return list(value) if is_listing(value) else [value]

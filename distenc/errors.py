@@ -48,8 +48,11 @@ class ConcurrentSaveError(DistencError, FileExistsError):
 
 
 def warn(message: str) -> None:
-    """Of values that follow the rules, but are unlikely to be what was meant."""
+    """Warn of values that follow the rules, but are unlikely to be what was meant."""
     warnings.warn(message, UserWarning, stacklevel=2)
+
+
+# Each function below gives the message for one fault in the data.
 
 
 def null_in(column: str, role: str) -> str:
@@ -92,6 +95,7 @@ def inexact_floats(column: object, bits: int) -> str:
 
 
 def changed_input(what: str) -> str:
+    """The message for a frame whose second read differs from its first. `what` says how."""
     return (
         f"The frame gave other rows when it was read again ({what}). This needs a stable input: "
         "read a fixed snapshot, or write the frame out first. If only the rows' sequence varies, give order_by "
@@ -104,6 +108,7 @@ CHANGED_SPLIT = changed_input("a file differs, or a setting under spark.sql.file
 
 
 def lost_file(what: str) -> ModelNotFoundError:
+    """The error for a file of a fit or of a model that a process cannot find."""
     return ModelNotFoundError(
         f"{what} cannot be found, or only in part. The driver and all workers must reach the same work_dir, and a "
         "loaded model's folder. A fit's own files last no longer than its process, so hand a model on by save and load."

@@ -10,13 +10,15 @@ from dataclasses import dataclass, replace
 from types import EllipsisType
 from typing import Any, Literal, get_args
 
-from distenc import checks as parameters
+from distenc import checks
 
 SparkPlan = Literal["auto", "sql", "arrow"]
 
 
 @dataclass(frozen=True)
 class Options:
+    """The settings that `set_options` describes, with their initial values."""
+
     spark_plan: SparkPlan = "auto"
     broadcast_rows: int = 2_000_000
     work_dir: str | None = None
@@ -27,6 +29,7 @@ _of_thread: ContextVar[Options | None] = ContextVar("options", default=None)
 
 
 def current() -> Options:
+    """The options that hold in this thread."""
     return _of_thread.get() or _of_process
 
 
@@ -42,6 +45,8 @@ def for_this_thread(changes: dict[str, Any]) -> Iterator[None]:
 
 @dataclass
 class _Restore(AbstractContextManager[None]):
+    """Puts the previous options back at the end of a ``with`` block."""
+
     _previous: Options
 
     def __enter__(self) -> None:
@@ -87,12 +92,13 @@ def set_options(
 
 
 def _changed(options: Options, spark_plan: Any = ..., broadcast_rows: Any = ..., work_dir: Any = ...) -> Options:
+    """The options with those of these values that are given, once they are checked."""
     changes: dict[str, Any] = {}
     if spark_plan is not ...:
-        changes["spark_plan"] = parameters.choice("spark_plan", spark_plan, *get_args(SparkPlan))
+        changes["spark_plan"] = checks.choice("spark_plan", spark_plan, get_args(SparkPlan))
     if broadcast_rows is not ...:
-        changes["broadcast_rows"] = parameters.integer("broadcast_rows", broadcast_rows, least=0)
+        changes["broadcast_rows"] = checks.integer("broadcast_rows", broadcast_rows, least=0)
     if work_dir is not ...:
         path = os.fspath(work_dir) if isinstance(work_dir, os.PathLike) else work_dir
-        changes["work_dir"] = None if path is None else parameters.text("work_dir", path, "a folder or a URL")
+        changes["work_dir"] = None if path is None else checks.text("work_dir", path, "a folder or a URL")
     return replace(options, **changes)

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import inspect
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from numbers import Integral
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
@@ -16,12 +17,7 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.model_selection import check_cv
 from sklearn.utils.validation import _check_feature_names_in, check_array, check_is_fitted
 
-from distenc import checks as parameters
-from distenc.backends import backend_for
-from distenc.backends.memory.arrays import as_array, column_of, columns_of
-from distenc.backends.memory.backend import LocalBackend
-from distenc.encoders import classes as encoders
-from distenc.encoders.base import Encoder
+from distenc import checks, internal
 from distenc.encoders.classes import (
     Classes,
     Dtype,
@@ -35,9 +31,10 @@ from distenc.encoders.classes import (
     Unseen,
 )
 from distenc.errors import InvalidTypeError, InvalidValueError
-from distenc.spec import schema
+from distenc.internal import Encoder, frames
+from distenc.spec import parameters, schema
 from distenc.spec.keys import Binned, Member
-from distenc.spec.schemes import Shuffled
+from distenc.spec.shuffled import Shuffled
 
 try:
     from sklearn.utils.validation import validate_data
@@ -51,25 +48,14 @@ Key = Member | int | tuple[Member | int, ...]
 Columns = Sequence[Key] | None
 Parents = Mapping[Any, Key] | None
 
-_SHARED = (
-    "smoothing",
-    "prior",
-    "min_count",
-    "unseen",
-    "missing",
-    "outputs",
-    "target_type",
-    "positive",
-    "classes",
-    "dtype",
-)
-
 
 class _Transformer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
-    """X becomes an Arrow table of the columns that are needed, which a core encoder does the rest with."""
+    """What both transformers share. The needed columns of X become an Arrow table for a core encoder."""
+
+    #: Which of `parameters.ENCODERS` does the work.
+    _KIND: ClassVar[str]
 
     columns: Columns
-    parents: Parents
 
     def __init__(self, arguments: dict[str, Any]) -> None:
         """`arguments` are the `locals()` of a subclass's constructor."""
@@ -79,21 +65,25 @@ class _Transformer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     def transform(self, X: Any) -> NDArray[Any]:
         """Encode new rows by lookup. On the training rows, each would see its own label."""
         check_is_fitted(self)
-        table = _table(self._checked(X, reset=False), self._names(), self.encoder_._fitted().recipe.members)
+        key_columns = internal.model_of(self.encoder_).recipe.key_columns
+        table = _columns_of(self._checked(X, reset=False), self._names(), key_columns)
         return self._encodings(self.encoder_.transform(pa.table(table)))
 
     def get_feature_names_out(self, input_features: Any = None) -> NDArray[np.object_]:
         """``city_te`` for a key, and ``city__shop_te`` for a cross. The columns of an array are x0, x1 and so on."""
         check_is_fitted(self)
-        recipe, given = self.encoder_._fitted().recipe, _check_feature_names_in(self, input_features)
-        renamed, unprefixed = dict(zip(self._names(), given, strict=True)), replace(recipe, prefix="")
+        recipe = replace(internal.model_of(self.encoder_).recipe, prefix="")
+        new_names = dict(zip(self._names(), _check_feature_names_in(self, input_features), strict=True))
 
-        def member(own: Member) -> Member:
-            return Binned(renamed[own.name], own.edges) if isinstance(own, Binned) else renamed[own]
+        def renamed(member: Member) -> Member:
+            return Binned(new_names[member.name], member.edges) if isinstance(member, Binned) else new_names[member]
 
-        return np.array(
-            [name for key in recipe.keys for name in unprefixed.outputs_of(tuple(map(member, key)))], object
-        )
+        return np.array([name for key in recipe.keys for name in recipe.outputs_of(tuple(map(renamed, key)))], object)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """A parameter that an older release lacked gets its default."""
+        defaults = {name: parameter.default for name, parameter in inspect.signature(type(self)).parameters.items()}
+        super().__setstate__(defaults | state)
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "encoder_")
@@ -105,83 +95,88 @@ class _Transformer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         return tags
 
     @abstractmethod
-    def _core(self, target: list[str], shared: dict[str, Any]) -> Encoder:
-        """The core encoder, given the parameters that both classes have."""
+    def _completed(self, arguments: dict[str, Any]) -> dict[str, Any]:
+        """All arguments of the core encoder, given its targets and those that it has under the same names."""
 
-    def _prepare(self, X: Any, y: Any, sample_weight: Any) -> tuple[Encoder, dict[str, pa.ChunkedArray]]:
-        """An encoder that is not fitted yet, and those of its columns that the arguments hold."""
+    def _prepare(self, X: Any, y: Any, sample_weight: Any) -> tuple[Any, dict[str, pa.ChunkedArray]]:
+        """A core encoder that is not fitted yet, and those of its columns that the arguments hold."""
         self.__dict__.pop("encoder_", None)  # the names that it goes with are about to be replaced
         if y is None:
             raise InvalidValueError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
         X = self._checked(X, reset=True)
-        self._labels = list(X.columns) if isinstance(X, pd.DataFrame) else []
-        added = {self._free(name): column for name, column in columns_of("y", y, len(X)).items()}
-        shared = {name: getattr(self, name) for name in _SHARED} | {"parents": self._named(self.parents)}
-        encoder: Any = self._core(list(added), shared)
+        self._headers = list(X.columns) if isinstance(X, pd.DataFrame) else []
+        added = {self._free_name(name): column for name, column in frames.as_columns("y", y, len(X)).items()}
+        encoder: Any = self._core_encoder(list(added))
         if sample_weight is not None:
-            encoder.weight = self._free("sample_weight")
-            added[encoder.weight] = column_of("sample_weight", sample_weight, len(X))
+            encoder.weight = self._free_name("sample_weight")
+            added[encoder.weight] = frames.as_column("sample_weight", sample_weight, len(X))
         # The core's result has the columns of X too, though this one's has not.
-        while not set(encoder._recipe().outputs).isdisjoint(self._names()):
+        while not set(internal.recipe_of(encoder).outputs).isdisjoint(self._names()):
             encoder.prefix += "_"
-        return encoder, _table(
-            X, self._names(), [name for name in encoder._recipe().inputs if name not in added]
-        ) | added
+        from_x = [name for name in internal.recipe_of(encoder).inputs if name not in added]
+        return encoder, _columns_of(X, self._names(), from_x) | added
+
+    def _core_encoder(self, targets: list[str]) -> Encoder:
+        arguments: dict[str, Any] = {"target": targets}
+        for parameter in parameters.of_encoder(self._KIND):
+            if parameter.sklearn_name == parameter.name:
+                value = getattr(self, parameter.name)
+                arguments[parameter.name] = self._by_name(value) if parameter.names_columns else value
+        return internal.CLASSES[self._KIND](**self._completed(arguments))
 
     def _checked(self, X: Any, *, reset: bool) -> Any:
+        """X as a frame or an array. With `reset` its columns are noted, and else they must be those of the fit."""
         if not hasattr(X, "columns"):
-            X = as_array(X) if isinstance(X, list | tuple | np.ma.MaskedArray) else X
+            X = frames.as_array(X) if isinstance(X, list | tuple | np.ma.MaskedArray) else X
             X = check_array(X, dtype=None, ensure_all_finite=False, ensure_min_samples=int(reset), estimator=self)
-        elif not isinstance(backend_for(X), LocalBackend):
+        elif not frames.is_in_memory(X):
             raise InvalidTypeError("scikit-learn needs rows in memory. On Dask and Spark, use distenc's own encoders.")
         # Older releases of scikit-learn would not know an Arrow table's names.
-        header = X if isinstance(X, np.ndarray) else pd.DataFrame(columns=backend_for(X).names)
+        header = X if isinstance(X, np.ndarray) else pd.DataFrame(columns=frames.column_names(X))
         validate_data(self, header, reset=reset, skip_check_array=True)
         return X
 
     def _names(self) -> list[str]:
+        """What the core encoder calls the columns of X."""
         return list(map(str, _check_feature_names_in(self)))
 
-    def _free(self, name: str) -> str:
-        return self._free(f"{name}_") if name in self._names() else name
+    def _free_name(self, name: str) -> str:
+        """A name like this one that no column of X has."""
+        return self._free_name(f"{name}_") if name in self._names() else name
 
-    def _named(self, given: Any) -> Any:
+    def _by_name(self, columns: Any) -> Any:
         """The same column, or tuple, list or dict of them, with names in place of positions."""
-        if isinstance(given, Mapping):
-            return dict(map(self._named, given.items()))
-        if parameters.is_listing(given):
-            return (tuple if isinstance(given, tuple) else list)(map(self._named, given))
-        if not isinstance(given, Integral) or isinstance(given, bool):
-            return given
-        if given in self._labels and (position := self._labels.index(given)) != given:
+        if isinstance(columns, Mapping):
+            return dict(map(self._by_name, columns.items()))
+        if checks.is_listing(columns):
+            return (tuple if isinstance(columns, tuple) else list)(map(self._by_name, columns))
+        if not isinstance(columns, Integral) or isinstance(columns, bool):
+            return columns
+        position = int(columns)
+        if position in self._headers and self._headers.index(position) != position:
             raise InvalidValueError(
-                f"{given} could mean a position, or the column of that name, which is at position {position}. "
-                "Give the columns text names, as by X.rename(columns=str)."
+                f"{position} could mean a position, or the column of that name, which is at position "
+                f"{self._headers.index(position)}. Give the columns text names, as by X.rename(columns=str)."
             )
-        if not -self.n_features_in_ <= int(given) < self.n_features_in_:
-            raise InvalidValueError(f"There is no column at position {given}: X has {self.n_features_in_}.")
-        return self._names()[int(given)]
-
-    def _keys(self, but: Sequence[str] = ()) -> Any:
-        if self.columns is None:
-            return [name for name in self._names() if name not in but]
-        return self._named(self.columns)
+        if not -self.n_features_in_ <= position < self.n_features_in_:
+            raise InvalidValueError(f"There is no column at position {position}: X has {self.n_features_in_}.")
+        return self._names()[position]
 
     def _encodings(self, encoded: pa.Table) -> NDArray[Any]:
+        """The outputs in a table, by row and output."""
         return np.array([encoded[name].to_numpy() for name in self.encoder_.output_columns]).T
 
 
-def _table(X: Any, names: list[str], needed: Sequence[str]) -> dict[str, pa.ChunkedArray]:
+def _columns_of(X: Any, names: list[str], needed: Sequence[str]) -> dict[str, pa.ChunkedArray]:
+    """The needed columns of X, given the names for all of its columns."""
     schema.check_present(names, needed, ignore_case=False)
     if isinstance(X, np.ndarray):
         X = pd.DataFrame(X, columns=names, dtype=object if X.dtype.kind in "OUST" else None, copy=False)
     elif isinstance(X, pd.DataFrame):
         X = X.copy(deep=False)
         X.columns = names
-    backend: Any = backend_for(X)
-    own = dict(zip(names, backend.names, strict=True))
-    wanted = [(own[name],) for name in needed]
-    return dict(zip(needed, backend.rows.each(lambda rows, at: rows.read(*wanted[at]), wanted), strict=True))
+    headers = dict(zip(names, frames.column_names(X), strict=True))
+    return dict(zip(needed, frames.read_columns(X, [headers[name] for name in needed]), strict=True))
 
 
 class CatBoostEncoder(_Transformer):
@@ -213,10 +208,7 @@ class CatBoostEncoder(_Transformer):
     [[0.5], [0.75], [0.5], [0.5]]
     """
 
-    order_by: str | int | Sequence[str | int] | Shuffled | None
-    label_delay: Duration
-    label_time: str | int | None
-    half_life: Duration
+    _KIND = "catboost"
 
     def __init__(
         self,
@@ -249,14 +241,16 @@ class CatBoostEncoder(_Transformer):
     def fit_transform(self, X: Any, y: Any, sample_weight: Any = None) -> NDArray[Any]:
         """Fit, and encode the same rows for training."""
         encoder, table = self._prepare(X, y, sample_weight)
-        encoded, self.encoder_ = encoder.fit_transform(pa.table(table)), encoder
+        encoded = encoder.fit_transform(pa.table(table))
+        self.encoder_ = encoder
         return self._encodings(encoded)
 
-    def _core(self, target: list[str], shared: dict[str, Any]) -> Encoder:
-        shared |= {name: self._named(getattr(self, name)) for name in ("order_by", "label_time")}
-        encoder = encoders.CatBoostEncoder([], target, label_delay=self.label_delay, half_life=self.half_life, **shared)
-        encoder.columns = self._keys(but=[*encoder._scheme().columns, shared["label_time"]])
-        return encoder
+    def _completed(self, arguments: dict[str, Any]) -> dict[str, Any]:
+        if self.columns is not None:
+            return arguments
+        order = parameters.PARAMETERS["order_by"].checked(arguments["order_by"])
+        not_keys = [*(order.columns if isinstance(order, Shuffled) else order or ()), arguments["label_time"]]
+        return arguments | {"columns": [name for name in self._names() if name not in not_keys]}
 
 
 class TargetEncoder(_Transformer):
@@ -287,8 +281,9 @@ class TargetEncoder(_Transformer):
     [[0.75], [0.75], [0.5], [0.5]]
     """
 
+    _KIND = "target"
+
     cv: Any
-    seed: int
 
     def __init__(
         self,
@@ -321,32 +316,40 @@ class TargetEncoder(_Transformer):
 
     def fit_transform(self, X: Any, y: Any, groups: Any = None, sample_weight: Any = None) -> NDArray[Any]:
         """Fit, and encode the same rows for training. `groups` has a value for each row."""
-        encoder: Any
         encoder, table = self._prepare(X, y, sample_weight)
         rows = len(table[encoder.target[0]])
         if not isinstance(self.cv, Integral):
-            encoder.fold_column = self._free("fold")
+            encoder.fold_column = self._free_name("fold")
             table[encoder.fold_column] = pa.array(_folds(check_cv(self.cv).split(X, y, groups), rows))
         elif groups is not None:
-            encoder.fold_by = self._free("groups")
-            table[encoder.fold_by] = column_of("groups", groups, rows)
-        encoded, self.encoder_ = encoder.fit_transform(pa.table(table)), encoder
+            encoder.fold_by = self._free_name("groups")
+            table[encoder.fold_by] = frames.as_column("groups", groups, rows)
+        encoded = encoder.fit_transform(pa.table(table))
+        self.encoder_ = encoder
         return self._encodings(encoded)
 
-    def _core(self, target: list[str], shared: dict[str, Any]) -> Encoder:
+    def _completed(self, arguments: dict[str, Any]) -> dict[str, Any]:
+        if self.columns is None:
+            arguments["columns"] = self._names()
         if isinstance(self.cv, Integral):
-            shared["folds"] = parameters.integer("cv", self.cv, least=2)
-        return encoders.TargetEncoder(self._keys(), target, seed=self.seed, **shared)
+            arguments["folds"] = checks.integer("cv", self.cv, least=2)
+        return arguments
 
 
 def _folds(splits: Any, rows: int) -> NDArray[np.int64]:
-    folds, tests, trains_on_the_rest = np.zeros(rows, np.int64), np.zeros(rows, np.int64), True
+    """Each row's fold, from the splits of a splitter. It raises unless they are folds."""
+    folds = np.zeros(rows, np.int64)
+    times_tested = np.zeros(rows, np.int64)
+    trains_on_the_rest = True
     for fold, (train, test) in enumerate(splits):
-        tested, trained = np.zeros((2, rows), bool)
-        tested[test], trained[train] = True, True
-        folds[test], tests = fold, tests + tested
-        trains_on_the_rest &= bool((tested != trained).all())
-    if not (trains_on_the_rest and (tests == 1).all()):
+        is_tested = np.zeros(rows, bool)
+        is_tested[test] = True
+        is_trained_on = np.zeros(rows, bool)
+        is_trained_on[train] = True
+        folds[test] = fold
+        times_tested += is_tested
+        trains_on_the_rest &= bool((is_tested != is_trained_on).all())
+    if not (trains_on_the_rest and (times_tested == 1).all()):
         raise InvalidValueError(
             "cv must test each row exactly once and train on all the others, as KFold and GroupKFold do. "
             "For rows in a time order, use CatBoostEncoder."

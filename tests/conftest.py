@@ -1,6 +1,5 @@
 import os
 import shutil
-import socket
 import sys
 import warnings
 
@@ -9,7 +8,8 @@ import pytest
 from distributed import Client, LocalCluster
 from pyspark.sql import SparkSession
 
-from tests.support.engines import Arrow, Dask, Pandas, Polars, Spark
+from tests.support.engines import Arrow, Dask, Lists, Pandas, Polars, Spark
+from tests.support.processes import free_port
 
 LOCAL = {"pandas": Pandas, "polars": Polars, "arrow": Arrow}
 DASK = ["dask-threads", "dask-processes"]
@@ -86,11 +86,6 @@ def spark(request, java, tmp_path_factory):
     session.stop()
 
 
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        return server.getsockname()[1]
-
-
 @pytest.fixture(scope="session")
 def client():
     # The scheduler runs in this process, where its log of recent messages would keep finished tasks alive.
@@ -108,6 +103,8 @@ def _engine(request):
         engine = Spark(request.getfixturevalue("spark"), request.getfixturevalue("tmp_path"), plan, ansi)
     elif request.param in DASK:
         engine = Dask("threads" if request.param == "dask-threads" else request.getfixturevalue("client"))
+    elif request.param == "lists":
+        engine = Lists()
     else:
         engine = LOCAL[request.param]()
     with engine.active():
@@ -118,7 +115,7 @@ def _engines(name, params):
     return pytest.fixture(_engine, name=name, params=params)
 
 
-engine = _engines("engine", [*LOCAL, *DASK, *SPARK])
+engine = _engines("engine", [*LOCAL, "lists", *DASK, *SPARK])
 #: For behaviour in which neither the scheduler nor the plan has a part.
 library = _engines("library", [*LOCAL, "dask-threads", "spark-sql"])
 row_ordered_engine = _engines("row_ordered_engine", [*LOCAL, *DASK])

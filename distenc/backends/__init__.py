@@ -1,8 +1,9 @@
-"""The contract between the encoders and an engine.
+"""Backends: the adapters between the encoders and each kind of frame.
 
-Each engine's folder has the same files: `scan` gives ordered training values, `lookup` gives values
-from a table, `sample` draws rows, and `backend` puts them behind this contract. On Dask and Spark,
-`aggregate` adds labels up by category, `arrivals` routes late ones, and `join` scores large keys.
+memory        pandas, Polars and Arrow, whose rows one process holds
+partitioned   what is common to all frames that run the block scan on numbered partitions
+dask, lists   two such frames. The second has plain lists for an engine, and serves the tests
+spark         Spark, with the block scan as its Arrow plan, and a plan of SQL beside it
 """
 
 from __future__ import annotations
@@ -20,14 +21,14 @@ from distenc.model.model import Model
 from distenc.spec.recipe import Recipe
 from distenc.spec.targets import Target
 from distenc.spec.timing import Timing
-from distenc.storage import work_folders
-from distenc.storage.places import Place
+from distenc.storage.budget import Budget
 from distenc.storage.work_folders import WorkFolder
 
 if TYPE_CHECKING:
     from distenc.rows.sampling import Sample
 
-_ENGINES = [
+#: For each kind of frame: the module and the name of its class, and the module here whose `BACKEND` takes it.
+_FRAMES = [
     ("pandas", "DataFrame", "memory.on_pandas"),
     ("pyarrow", "Table", "memory.on_arrow"),
     ("pyarrow", "RecordBatch", "memory.on_arrow"),
@@ -35,12 +36,14 @@ _ENGINES = [
     ("dask.dataframe", "DataFrame", "dask.backend"),
     ("pyspark.sql", "DataFrame", "spark.backend"),
     ("pyspark.sql.connect.dataframe", "DataFrame", "spark.backend"),
+    ("distenc.backends.lists", "ListFrame", "lists"),
 ]
 
 
 class Backend(ABC):
-    """One frame, on its engine. Methods that return a frame add the recipe's outputs to this one."""
+    """One frame, on its engine. A method that returns a frame gives this one with the recipe's outputs added."""
 
+    #: Whether two column names that differ only in letter case are the same to the engine.
     ignores_case: ClassVar[bool] = False
     #: A sentence, with a space before it, on how a column may have become text on this engine.
     text_advice: ClassVar[str] = ""
@@ -52,18 +55,20 @@ class Backend(ABC):
 
     @property
     def names(self) -> Sequence[Hashable]:
+        """The names of the frame's columns."""
         return list(self.frame.columns)
 
-    @abstractmethod
+    @property
+    def budget(self) -> Budget:
+        """How much the driver may hold, and where this engine's workers can leave the rest."""
+        return Budget.current()
+
     def type_of(self, name: str) -> pa.DataType:
         """A column's type, or the null type if that is left to be checked when its values are read."""
+        return pa.null()
 
     def check(self, recipe: Recipe, *, training_values: bool) -> None:  # noqa: B027
         """Refuse, without any work, a fit that this engine cannot do."""
-
-    def work_folder(self) -> Place:
-        """A new folder that this engine's workers can reach."""
-        return work_folders.new(on_this_machine=True)
 
     def keeping_folders(self, result: Any, folders: set[WorkFolder]) -> Any:
         """The same result, made to keep these work folders while it is in use.
@@ -74,7 +79,7 @@ class Backend(ABC):
 
     @abstractmethod
     def some_text(self, name: str) -> list[str]:
-        """About `SAMPLED_TEXTS` of a column's values, or none if it does not hold text."""
+        """A sample of a column's values, or none if it does not hold text."""
 
     @abstractmethod
     def count_dropped_labels(self, recipe: Recipe) -> int:
@@ -82,23 +87,23 @@ class Backend(ABC):
 
     @abstractmethod
     def classes(self, target: Target, timing: Timing) -> list[str]:
-        """The classes of its labels, or more than it may have. Nothing unless it is multiclass or text."""
+        """The classes of a target's labels, or more than it may have. It has none unless it is multiclass or text."""
 
     @abstractmethod
-    def aggregate(self, recipe: Recipe) -> Model:
-        """Fit, in one pass for all keys."""
+    def fit(self, recipe: Recipe) -> Model:
+        """The model of the frame."""
 
     @abstractmethod
-    def scan(self, recipe: Recipe, history: Model | None) -> tuple[Model, Any]:
-        """Fit, and give ordered training values. Both continue from a history, which must be earlier."""
+    def fit_ordered(self, recipe: Recipe, history: Model | None) -> tuple[Model, Any]:
+        """The model of any earlier history and of the frame, and the frame with its ordered training values."""
 
     @abstractmethod
-    def look_up_cells(self, recipe: Recipe) -> tuple[Model, Any]:
-        """Fit, and give out-of-fold or in-sample training values."""
+    def fit_by_cell(self, recipe: Recipe) -> tuple[Model, Any]:
+        """The model of the frame, and the frame with its out-of-fold or in-sample training values."""
 
     @abstractmethod
-    def look_up(self, model: Model) -> Any:
-        """Score."""
+    def score(self, model: Model) -> Any:
+        """The frame with the values that a fitted model gives new rows."""
 
     @abstractmethod
     def sample(self, recipe: Recipe, wanted: int) -> Sample:
@@ -106,11 +111,11 @@ class Backend(ABC):
 
 
 def backend_for(frame: Any, *, in_task: bool = False) -> Backend:
-    """Recognise a frame's engine without importing one: whoever made the frame already has."""
-    for module, class_name, engine in _ENGINES:
-        if isinstance(frame, getattr(sys.modules.get(module), class_name, ())):
-            backend: Backend = import_module(f"{__name__}.{engine}").BACKEND(frame, in_task=in_task)
+    """The backend of a frame. This imports no engine: whoever made the frame already has."""
+    for frame_module, class_name, backend_module in _FRAMES:
+        if isinstance(frame, getattr(sys.modules.get(frame_module), class_name, ())):
+            backend: Backend = import_module(f"{__name__}.{backend_module}").BACKEND(frame, in_task=in_task)
             return backend
-    found = f"{type(frame).__module__}.{type(frame).__name__}"
+    shown = f"{type(frame).__module__}.{type(frame).__name__}"
     hint = " Call its collect() first." if type(frame).__name__ == "LazyFrame" else ""
-    raise InvalidTypeError(f"Expected a pandas, Polars, Dask or Spark DataFrame, or an Arrow table, not {found}.{hint}")
+    raise InvalidTypeError(f"Expected a pandas, Polars, Dask or Spark DataFrame, or an Arrow table, not {shown}.{hint}")

@@ -6,8 +6,8 @@ from typing import Any
 
 import click
 
-from distenc import __version__
 from distenc.cli import flags
+from distenc.version import __version__
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120})
@@ -25,9 +25,9 @@ def distenc() -> None:
 
 @distenc.command()
 @flags.applied(
-    *flags.JOB, *flags.encoder(fitting=True), flags.output(), flags.KEEP_VERSIONS, *flags.RUNNING, *flags.SHARED
+    *flags.JOB, *flags.encoder(is_fitting=True), flags.output(), flags.KEEP_VERSIONS, *flags.RUNNING, *flags.SHARED
 )
-def fit(**given: Any) -> None:
+def fit(**values: Any) -> None:
     """Fit a model. With --output, also write the rows with their training values.
 
     \b
@@ -36,7 +36,7 @@ def fit(**given: Any) -> None:
       distenc fit sales.csv --model model --columns shop --target price --encoder target --fold-by id
       distenc fit --config job.toml --engine spark
     """
-    _run("fit", given)
+    _run("fit", values)
 
 
 @distenc.command()
@@ -45,11 +45,11 @@ def fit(**given: Any) -> None:
     flags.output(required=True),
     flags.MODEL_VERSION,
     flags.MAX_UNSEEN,
-    *flags.encoder(fitting=False),
+    *flags.encoder(is_fitting=False),
     *flags.RUNNING,
     *flags.SHARED,
 )
-def transform(**given: Any) -> None:
+def transform(**values: Any) -> None:
     """Score new rows by lookup. On training rows, this would leak their labels.
 
     \b
@@ -57,7 +57,7 @@ def transform(**given: Any) -> None:
       distenc transform new.csv --model model --output scored.csv
       distenc transform s3://lake/new --model s3://lake/model --output s3://lake/scored --max-unseen 0.2
     """
-    _run("transform", given)
+    _run("transform", values)
 
 
 @distenc.command()
@@ -67,11 +67,11 @@ def transform(**given: Any) -> None:
     flags.output(),
     flags.KEEP_VERSIONS,
     flags.MAX_UNSEEN,
-    *flags.encoder(fitting=False),
+    *flags.encoder(is_fitting=False),
     *flags.RUNNING,
     *flags.SHARED,
 )
-def update(**given: Any) -> None:
+def update(**values: Any) -> None:
     """Add a batch to a model. With --output, also write its training values.
 
     A batch that the model holds already changes nothing, so a scheduler may always retry.
@@ -81,7 +81,7 @@ def update(**given: Any) -> None:
       distenc update events/day=2025-03-01 --model model --batch-id 2025-03-01 --output train/day=2025-03-01
       distenc update logs.events --engine spark --where "day = '2025-03-01'" --model model --batch-id 2025-03-01
     """
-    _run("update", given)
+    _run("update", values)
 
 
 @distenc.command()
@@ -123,7 +123,7 @@ def inspect(model: str, model_version: int | None, json: bool) -> None:
     click.echo(versions.described(model, model_version, as_json=json))
 
 
-def _run(command: str, given: dict[str, Any]) -> None:
+def _run(command: str, values: dict[str, Any]) -> None:
     from distenc.cli import jobs, settings
 
-    click.echo(jobs.run(command, settings.Settings.of(given)))
+    click.echo(jobs.run(command, settings.Settings.of(values)))

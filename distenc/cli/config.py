@@ -19,7 +19,10 @@ class Items(click.ParamType):  # type: ignore[type-arg]  # not generic in older 
 
 
 def read(context: click.Context, _: click.Parameter, path: str | None) -> None:
-    """A setting of another command is passed over, so that one file serves a model's whole schedule."""
+    """Make the settings in a file the defaults of the command's flags.
+
+    A setting of another command is passed over, so that one file serves a model's whole schedule.
+    """
     if path is None:
         return
     from distenc.storage.places import Place
@@ -39,22 +42,30 @@ def read(context: click.Context, _: click.Parameter, path: str | None) -> None:
         if (name := written.replace("-", "_")) not in known:
             nearest = difflib.get_close_matches(name.lower(), known, n=1, cutoff=0)[0]
             raise click.UsageError(f"{path!r} has the unknown setting {written!r}. Did you mean {nearest!r}?")
-        listed = isinstance(value, list | dict)
-        if listed and not known[name].multiple:
+        if isinstance(value, list | dict) and not known[name].multiple:
             raise click.UsageError(f"In {path!r}, {written!r} must be a single value, not {value!r}.")
-        single = known[name].multiple and (not listed or (name == "classes" and isinstance(value, list)))
-        text = _joined(value) if single else _as_text(value)
-        context.default_map[name] = [text] if single or isinstance(known[name].type, Items) else text
+        context.default_map[name] = _as_default(known[name], value)
+
+
+def _as_default(flag: click.Parameter, value: Any) -> Any:
+    """A setting as if it were typed, so that it gets the same checks. A flag that may repeat has a list of uses."""
+    is_one_text = not isinstance(value, list | dict) or (flag.name == "classes" and isinstance(value, list))
+    if flag.multiple and is_one_text:
+        return [_joined(value)]
+    return [_as_text(value)] if isinstance(flag.type, Items) else _as_text(value)
 
 
 def _as_text(value: Any) -> Any:
-    """As if it were typed, so that it gets the same checks. A table is a list of NAME=VALUE."""
-    if isinstance(value, dict):
-        pairs = ((f"{name}{'.' if isinstance(own, dict) else '='}", own) for name, own in value.items())
-        return [
-            head + text for head, own in pairs for text in (_as_text(own) if isinstance(own, dict) else [_joined(own)])
-        ]
-    return list(map(_as_text, value)) if isinstance(value, list) else str(value)
+    """A value as text, a list as a list of those, and a table as a list of NAME=VALUE, or of NAME.INNER=VALUE."""
+    if not isinstance(value, dict):
+        return list(map(_as_text, value)) if isinstance(value, list) else str(value)
+    pairs = []
+    for name, entry in value.items():
+        if isinstance(entry, dict):
+            pairs += [f"{name}.{pair}" for pair in _as_text(entry)]
+        else:
+            pairs.append(f"{name}={_joined(entry)}")
+    return pairs
 
 
 def _joined(value: Any) -> str:

@@ -16,8 +16,10 @@ import click
 from distenc.cli.wording import with_flags
 from distenc.errors import DistencError, InvalidTypeError
 
-#: Seconds before a step is first mentioned, and then between mentions in a log.
-_PATIENCE, _LOG_INTERVAL = 2.0, 30.0
+#: Seconds before a step is first mentioned.
+_PATIENCE = 2.0
+#: Seconds between mentions in a log.
+_LOG_INTERVAL = 30.0
 #: In the text of a Spark error, the cause: ours from an executor or from SQL, then Python's, then Java's.
 _CAUSES = (
     r"distenc\.errors\.\w+: (.+)",
@@ -30,17 +32,20 @@ _CAUSES = (
 @contextmanager
 def step(doing: str, *, quiet: bool) -> Iterator[None]:
     """Say what is going on, if it takes long."""
-    done, start, live = threading.Event(), time.monotonic(), sys.stderr.isatty()
+    done = threading.Event()
+    start = time.monotonic()
+    is_terminal = sys.stderr.isatty()
 
     def mention() -> None:
         wait = _PATIENCE
         while not done.wait(wait):
-            click.echo(f"{doing}: {time.monotonic() - start:.0f} s" + "\r" * live, err=True, nl=not live)
-            wait = 1.0 if live else _LOG_INTERVAL
-        if live:
-            click.echo("\x1b[K", err=True, nl=False)
+            line_end = "\r" if is_terminal else "\n"
+            click.echo(f"{doing}: {time.monotonic() - start:.0f} s{line_end}", err=True, nl=False)
+            wait = 1.0 if is_terminal else _LOG_INTERVAL
+        if is_terminal:
+            click.echo("\x1b[K", err=True, nl=False)  # clears the line
 
-    thread = threading.Thread(target=mention if not quiet else None, daemon=True)
+    thread = threading.Thread(target=None if quiet else mention, daemon=True)
     thread.start()
     try:
         yield
@@ -67,6 +72,7 @@ def short_warnings() -> Iterator[None]:
 
 
 def one_line(error: BaseException) -> str:
+    """An error's cause in one line, in the words of the command line."""
     if isinstance(error, click.Abort):
         return "Interrupted."
     if isinstance(error, click.ClickException):
@@ -76,7 +82,7 @@ def one_line(error: BaseException) -> str:
         if isinstance(error, InvalidTypeError) and "cast" in text.lower():
             text += " For CSV and folder names, --key-types NAME=TYPE does that."
     else:
-        causes = (found[-1] for found in (re.findall(pattern, str(error)) for pattern in _CAUSES) if found)
+        causes = (matches[-1] for pattern in _CAUSES if (matches := re.findall(pattern, str(error))))
         first_line = str(error).strip().partition("\n")[0]
         text = with_flags(next(causes, f"{type(error).__name__}: {first_line}"))
     return " ".join(map(str.strip, text.splitlines()))

@@ -2,49 +2,48 @@
 
 from __future__ import annotations
 
-import inspect
 import re
 from collections.abc import Sequence
 from typing import Any
 
+from distenc import internal
 from distenc.cli.flags import key_of
 from distenc.cli.wording import flag
-from distenc.encoders.base import Encoder
-from distenc.encoders.classes import CatBoostEncoder, MeanEncoder, TargetEncoder
 from distenc.errors import InvalidValueError
-from distenc.spec import keys as bins
-from distenc.spec import targets
-from distenc.spec.keys import Binned
-from distenc.spec.recipe import keys_of
-from distenc.spec.schemes import Shuffled
-from distenc.stats.categories import Key
-from distenc.stats.smoothing import Sigmoid
-
-_ENCODERS: dict[str, type[Encoder]] = {"catboost": CatBoostEncoder, "target": TargetEncoder, "mean": MeanEncoder}
+from distenc.internal import Encoder
+from distenc.spec import parameters
+from distenc.spec.keys import Binned, Key, checked_keys, column_of
+from distenc.spec.parameters import PARAMETERS, Form
+from distenc.spec.shuffled import Shuffled
+from distenc.stats.sigmoid import Sigmoid
 
 
 def new_encoder(flags: dict[str, Any]) -> Encoder:
-    """Without the keys that --crosses will add."""
+    """The encoder of a fit, without the keys that --crosses will add."""
     return _encoder(_parsed(flags, {}))
 
 
-def parameters_of(encoder: Encoder) -> dict[str, Any]:
-    """Its parameters, under the names of the flags."""
-    kind = next(name for name, class_ in _ENCODERS.items() if isinstance(encoder, class_))
-    found = {name: getattr(encoder, name) for name in inspect.signature(type(encoder)).parameters}
-    if isinstance(order := found.get("order_by"), Shuffled):
-        found |= {"order_by": None, "shuffle_by": list(order.columns), "seed": order.seed}
-    return {"encoder": kind, **{name: value for name, value in found.items() if value is not None}}
+def settings_of(encoder: Encoder) -> dict[str, Any]:
+    """An encoder's kind and its parameters that are not None, under the names of the flags."""
+    kind = internal.kind_of_encoder(encoder)
+    values = {parameter.name: getattr(encoder, parameter.name) for parameter in parameters.of_encoder(kind)}
+    if isinstance(order := values.get("order_by"), Shuffled):
+        values |= {"order_by": None, "shuffle_by": list(order.columns), "seed": order.seed}
+    return {"encoder": kind} | {name: value for name, value in values.items() if value is not None}
 
 
 def check_agreement(flags: dict[str, Any], encoder: Encoder) -> None:
-    saved = parameters_of(encoder)
-    given = _parsed(flags, saved)
-    if "columns" in given:  # the fit has added its crosses after them
-        added = saved["columns"][len(given["columns"]) :]
-        given["columns"] += [key for key in added if isinstance(key, tuple)][: flags.get("crosses", 0)]
-    foreign = [name for name in given if name not in saved or (name == "encoder" and given[name] != saved[name])]
-    difference = flag(foreign[0]) if foreign else encoder._recipe().difference(_encoder(saved | given)._recipe())
+    """Refuse flags that would give another encoder than a saved one."""
+    saved = settings_of(encoder)
+    wanted = _parsed(flags, saved)
+    if "columns" in wanted:  # the fit has added its crosses after them
+        added = saved["columns"][len(wanted["columns"]) :]
+        wanted["columns"] += [key for key in added if isinstance(key, tuple)][: flags.get("crosses", 0)]
+    foreign = [name for name in wanted if name not in saved or (name == "encoder" and wanted[name] != saved[name])]
+    if foreign:
+        difference: str | None = flag(foreign[0])
+    else:
+        difference = internal.recipe_of(encoder).difference(internal.recipe_of(_encoder(saved | wanted)))
     if difference:
         raise InvalidValueError(
             f"The model and these settings differ in {difference}. A model keeps the settings of its fit: "
@@ -52,63 +51,72 @@ def check_agreement(flags: dict[str, Any], encoder: Encoder) -> None:
         )
 
 
-def _encoder(parameters: dict[str, Any]) -> Encoder:
-    given = dict(parameters)
-    kind = given.pop("encoder", "catboost")
-    if "shuffle_by" in given and kind == "catboost":
-        if "order_by" in given:
+def _encoder(settings: dict[str, Any]) -> Encoder:
+    """The encoder that has these `settings_of`."""
+    values = dict(settings)
+    kind = values.pop("encoder", "catboost")
+    if "shuffle_by" in values and kind == "catboost":
+        if "order_by" in values:
             raise InvalidValueError("--order-by and --shuffle-by each decide the order. Give only one.")
-        given["order_by"] = Shuffled(given.pop("shuffle_by"), given.pop("seed", 0))
-    for name in given.keys() - inspect.signature(_ENCODERS[kind]).parameters.keys():
-        unless = " without --shuffle-by" * (name == "seed")
-        raise InvalidValueError(f"{flag(name)} does not apply to --encoder {kind}{unless}. Drop one of them.")
-    return _ENCODERS[kind](**given)
+        values["order_by"] = Shuffled(values.pop("shuffle_by"), values.pop("seed", 0))
+    known = {parameter.name for parameter in parameters.of_encoder(kind)}
+    if foreign := [name for name in values if name not in known]:
+        unless = " without --shuffle-by" if foreign[0] == "seed" else ""
+        raise InvalidValueError(f"{flag(foreign[0])} does not apply to --encoder {kind}{unless}. Drop one of them.")
+    return internal.CLASSES[kind](**values)
 
 
 def _parsed(flags: dict[str, Any], saved: dict[str, Any]) -> dict[str, Any]:
-    """The parameters that these flags stand for. `saved` has those of a model, which they may refer to."""
-    given = {name: value for name, value in flags.items() if name not in ("bins", "crosses")}
-    given |= {name: _value(given[name]) for name in ("smoothing", "prior") if name in given}
-    given |= {name: _length(given[name]) for name in ("label_delay", "half_life") if name in given}
-    names = given.get("target") or saved["target"]
-    for name in given.keys() & targets.BY_TARGET.keys():
-        given[name] = _by_target(name, given[name], [names] if isinstance(names, str) else names)
-    if "outputs" in given:
-        given["outputs"] = list(map(str.lower, given["outputs"]))
-
-    fitted = keys_of(saved["columns"]) if saved else ()
-    binned = {member.name: member for key in fitted for member in key if isinstance(member, Binned)}
+    """The settings that these flags stand for. `saved` has those of any model, to which they may refer."""
+    targets = flags.get("target") or saved["target"]
+    fitted_keys = checked_keys(saved["columns"]) if saved else ()
+    binned = {member.name: member for key in fitted_keys for member in key if isinstance(member, Binned)}
     binned |= {name: _binned(name, edges) for name, edges in flags.get("bins", {}).items()}
-    listed = given.get("columns", [tuple(map(bins.source, key)) for key in fitted] if "bins" in flags else None)
 
     def key(names: Sequence[str]) -> Key:
         return tuple(binned.get(name, name) for name in names)
 
-    if listed is not None:
-        for name in flags.get("bins", {}).keys() - {name for own in listed for name in own}:
-            raise InvalidValueError(f"--bins names {name!r}, which is in no key. List it in --columns too.")
-        given["columns"] = list(map(key, listed))
-    if "parents" in given:
-        given["parents"] = {key(key_of(child)): key(key_of(parent)) for child, parent in given["parents"].items()}
-    return given
+    def parse(name: str, typed: Any) -> Any:
+        match PARAMETERS[name].form if name in PARAMETERS else None:
+            case Form.KEYS:
+                return list(map(key, typed))
+            case Form.KEY_PAIRS:
+                return {key(key_of(left)): key(key_of(right)) for left, right in typed.items()}
+            case Form.NUMBER_OR_WORD:
+                return _number_or_word(typed)
+            case Form.CHOICES:
+                return list(map(str.lower, typed))
+            case Form.BY_TARGET:
+                return _by_target(name, typed, [targets] if isinstance(targets, str) else targets)
+        return typed
+
+    if "bins" in flags:
+        flags = {"columns": [tuple(map(column_of, key)) for key in fitted_keys]} | flags
+        if unlisted := [name for name in flags["bins"] if not any(name in names for names in flags["columns"])]:
+            raise InvalidValueError(f"--bins names {unlisted[0]!r}, which is in no key. List it in --columns too.")
+    return {name: parse(name, typed) for name, typed in flags.items() if name not in ("bins", "crosses")}
 
 
-def _by_target(parameter: str, items: Sequence[str], names: Sequence[str]) -> Any:
-    """An item is for one target if it starts with that name and "=", and else for those that have none."""
-    texts: dict[str | None, list[str]] = {}
+def _by_target(parameter: str, items: Sequence[str], targets: Sequence[str]) -> dict[str, Any]:
+    """A parameter's value by target. An item that starts with a target's name and "=" is for that one alone."""
+    for_others = []
+    by_target: dict[str, list[str]] = {target: [] for target in targets}
     for item in items:
-        own = next((name for name in names if item.startswith(f"{name}=")), None)
-        texts.setdefault(own, []).append(item if own is None else item.removeprefix(f"{own}="))
+        target = next((target for target in targets if item.startswith(f"{target}=")), None)
+        if target is None:
+            for_others.append(item)
+        else:
+            by_target[target].append(item.removeprefix(f"{target}="))
 
-    def value(given: list[str]) -> Any:
+    def value(texts: list[str]) -> Any:
         if parameter == "classes":
-            return [name.strip() for text in given for name in text.split(",")]
-        first, *others = dict.fromkeys(map(str.lower, given) if parameter == "target_type" else given)
+            return [name.strip() for text in texts for name in text.split(",")]
+        first, *others = dict.fromkeys(map(str.lower, texts) if parameter == "target_type" else texts)
         if others:
             raise InvalidValueError(f"{flag(parameter)} is given as both {first!r} and {others[0]!r}. Drop one.")
         return first
 
-    return {name: value(given) for name in names if (given := texts.get(name) or texts.get(None))}
+    return {target: value(texts or for_others) for target, texts in by_target.items() if texts or for_others}
 
 
 def _binned(name: str, edges: str) -> Binned:
@@ -119,12 +127,10 @@ def _binned(name: str, edges: str) -> Binned:
     return Binned(name, numbers)
 
 
-def _length(text: str) -> int | float | Sigmoid | str:
-    return int(text) if text.isdecimal() else _value(text)
-
-
-def _value(text: str) -> float | Sigmoid | str:
-    """A word is left for the encoder to check."""
+def _number_or_word(text: str) -> int | float | Sigmoid | str:
+    """A number or a sigmoid. Any other text is left for the encoder to check."""
+    if text.isdecimal():
+        return int(text)
     sigmoid = re.fullmatch(r"sigmoid[(:](.+),(.+?)\)?", text, re.IGNORECASE)
     try:
         numbers = [float(part) for part in (sigmoid.groups() if sigmoid else [text])]

@@ -9,12 +9,18 @@ from typing import Any
 import click
 
 from distenc.cli import config
+from distenc.cli.wording import flag
+from distenc.spec.parameters import PARAMETERS, REQUIRED, Form, Parameter
 
+#: A decorator that adds options to a command.
 Flag = Callable[[Any], Any]
+
+#: The kinds of encoder that a job can fit. The first is the default.
+_ENCODERS = ("catboost", "target")
 
 
 def _list_option(name: str, parse: Callable[[list[Any]], Any] = list, **settings: Any) -> Flag:
-    """Given several times, it holds the items of all."""
+    """An option that takes a list. Given several times, it holds the items of all, and `parse` gets those."""
 
     def joined(_: click.Context, __: click.Parameter, lists: Any) -> Any:
         return parse([item for items in lists for item in items]) if lists else None
@@ -23,6 +29,7 @@ def _list_option(name: str, parse: Callable[[list[Any]], Any] = list, **settings
 
 
 def key_of(item: Any) -> tuple[str, ...]:
+    """The names in a key that is typed as A+B, or that a config gives as a list."""
     return tuple(map(str.strip, item.split("+")) if isinstance(item, str) else item)
 
 
@@ -31,6 +38,7 @@ def _keys(items: list[Any]) -> list[tuple[str, ...]]:
 
 
 def _pairs(items: Any) -> dict[str, str]:
+    """A dict of items that are typed as NAME=VALUE."""
     if unpaired := [item for item in items or () if "=" not in item]:
         raise click.BadParameter(f"write NAME=VALUE, not {unpaired[0]!r}.")
     pairs: dict[str, str] = {}
@@ -41,7 +49,8 @@ def _pairs(items: Any) -> dict[str, str]:
 
 
 def applied(*flags: Flag) -> Flag:
-    return lambda function: reduce(lambda wrapped, flag: flag(wrapped), reversed(flags), function)
+    """Several flags as one, in the sequence in which the help shows them."""
+    return lambda function: reduce(lambda wrapped, decorate: decorate(wrapped), reversed(flags), function)
 
 
 def _choice(*choices: str) -> click.Choice[str]:
@@ -91,50 +100,65 @@ def output(*, required: bool = False) -> Flag:
     )
 
 
-def encoder(*, fitting: bool) -> list[Flag]:
-    """Other commands than `fit` take these too, from a shared config, and check them against the model."""
-    flag = partial(click.option, hidden=not fitting)
-    pairs = partial(_pairs_option, hidden=not fitting)
-    names = partial(_list_option, hidden=not fitting)
+def encoder(*, is_fitting: bool) -> list[Flag]:
+    """The flags that describe an encoder.
+
+    Other commands than `fit` hide them. They take them from a shared config, and check them against the model.
+    """
+    hidden = not is_fitting
     return [
-        names("--columns", _keys, metavar="A,B,A+B", required=fitting, help="The keys. A+B is a cross."),
-        flag("--crosses", type=click.IntRange(min=0), metavar="N", help="Add up to N crosses that carry signal."),
-        pairs("--bins", metavar="NAME=EDGES", help="Make a key's column into ranges, as in age=18,65."),
-        pairs("--parents", metavar="KEY=PARENT", help="A key's prior is its parent's value, as in city=region."),
-        names("--target", required=fitting, help="Numbers, booleans, or text with two classes."),
-        flag(
-            "--target-type", multiple=True, metavar="[TARGET=]TYPE", help="multiclass gives an output for each class."
+        click.option(
+            "--encoder", type=_choice(*_ENCODERS), hidden=hidden, help="Ordered values (the default), or out-of-fold."
         ),
-        flag("--classes", multiple=True, metavar="[TARGET=]A,B", help="All classes. By default those of the fit."),
-        flag(
-            "--positive", multiple=True, metavar="[TARGET=]CLASS", help="The class of a text target that counts as 1."
+        *(_flag_of(parameter, is_fitting) for parameter in PARAMETERS.values()),
+        _list_option(
+            "--shuffle-by", hidden=hidden, help="catboost: a random order, from a hash of these columns and --seed."
         ),
-        flag("--weight", metavar="NAME", help="A column of weights."),
-        names("--outputs", help="Any of mean, count, share, variance and woe.  [default: mean]"),
-        flag("--encoder", type=_choice("catboost", "target"), help="Ordered values (the default), or out-of-fold."),
-        names("--order-by", help="catboost: a row sees only rows that are earlier in these columns."),
-        flag("--label-delay", metavar="TIME", help="catboost: a label is known so long after its row, as in 7d."),
-        flag("--label-time", metavar="NAME", help="catboost: the column that says when each label is known."),
-        flag("--half-life", metavar="TIME", help="catboost: a label's weight halves in this time, as in 30d."),
-        names("--shuffle-by", help="catboost: a random order, from a hash of these columns."),
-        flag("--folds", type=int, help="target: how many folds.  [default: 5]"),
-        names("--fold-by", help="target: hash these columns into folds."),
-        flag("--fold-column", metavar="NAME", help="target: the column that holds each row's fold."),
-        flag("--seed", type=int, help="For --shuffle-by and the folds.  [default: 0]"),
-        flag(
-            "--smoothing", metavar="M", help="A number, auto, or sigmoid(MIDPOINT,WIDTH).  [default: 1; target: auto]"
+        _pairs_option(
+            "--bins", metavar="NAME=EDGES", hidden=hidden, help="Make a key's column into ranges, as in age=18,65."
         ),
-        flag("--prior", metavar="P", help="A number, mean or visible.  [default: mean; target: visible]"),
-        flag("--min-count", type=int, help="A rarer category gets the prior.  [default: 2; target: 1]"),
-        flag("--unseen", type=_choice("prior", "null", "error"), help="What a new category gets.  [default: prior]"),
-        flag(
-            "--missing",
-            type=_choice("category", "prior", "null", "error"),
-            help="What a null key gets.  [default: category]",
+        click.option(
+            "--crosses",
+            type=click.IntRange(min=0),
+            metavar="N",
+            hidden=hidden,
+            help="Add up to N crosses that carry signal.",
         ),
-        flag("--prefix", help="Put before every output's name."),
-        flag("--dtype", type=_choice("float64", "float32"), help="The outputs' type.  [default: float64]"),
     ]
+
+
+def _flag_of(parameter: Parameter, is_fitting: bool) -> Flag:
+    """A parameter's flag. It has no default, so that a job can tell whether it was given."""
+    name = flag(parameter.name)
+    settings: dict[str, Any] = {
+        "help": _help_of(parameter),
+        "metavar": parameter.metavar,
+        "hidden": not is_fitting,
+        "required": is_fitting and REQUIRED in parameter.defaults.values(),
+    }
+    match parameter.form:
+        case Form.KEYS:
+            return _list_option(name, _keys, **settings)
+        case Form.NAMES | Form.CHOICES:
+            return _list_option(name, **settings)
+        case Form.KEY_PAIRS:
+            return _pairs_option(name, **settings)
+        case Form.BY_TARGET:
+            return click.option(name, multiple=True, **settings)
+        case Form.CHOICE:
+            return click.option(name, type=_choice(*parameter.choices), **settings)
+    return click.option(name, type=int if parameter.form is Form.INTEGER else str, **settings)
+
+
+def _help_of(parameter: Parameter) -> str:
+    """A parameter's help, with the one encoder that has it before it, and its defaults after it."""
+    defaults = {kind: parameter.defaults[kind] for kind in _ENCODERS if kind in parameter.defaults}
+    (first_kind, first), *others = defaults.items()
+    text = parameter.help if others else f"{first_kind}: {parameter.help[0].lower()}{parameter.help[1:]}"
+    if first in (None, "", REQUIRED):
+        return text
+    differing = "".join(f"; {kind}: {default}" for kind, default in others if default != first)
+    return f"{text}  [default: {first}{differing}]"
 
 
 RUNNING = (

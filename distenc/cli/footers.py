@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from distenc.errors import InvalidTypeError, InvalidValueError
-from distenc.stats import categories as keys
+from distenc.stats.category_types import ZONED
 from distenc.storage.places import Place
 
 
@@ -27,6 +27,7 @@ class Footer:
 
 
 def opened(file: Place) -> pq.ParquetFile:
+    """A file, open for reading. It raises if that is not Parquet."""
     try:
         return pq.ParquetFile(file.path, filesystem=file.fs, coerce_int96_timestamp_unit="us")
     except pa.ArrowInvalid as error:
@@ -37,7 +38,7 @@ def read(file: Place) -> Footer:
     with opened(file) as parquet:
         instants = {column.path for column in parquet.schema if column.physical_type == "INT96"}  # as Spark means them
         schema = pa.schema(
-            (field.name, keys.ZONED if field.name in instants else field.type) for field in parquet.schema_arrow
+            (field.name, ZONED if field.name in instants else field.type) for field in parquet.schema_arrow
         )
         groups = [parquet.metadata.row_group(number) for number in range(parquet.num_row_groups)]
         positions = {column.path: position for position, column in enumerate(parquet.schema)}
@@ -78,10 +79,12 @@ def _is_blank(field: pa.Field, position: int | None, groups: Sequence[pq.RowGrou
 
 
 def _without_guesses(footer: Footer) -> pa.Schema:
+    """A file's schema, with the null type for each blank column."""
     return pa.schema(field.with_type(pa.null()) if field.name in footer.blank else field for field in footer.schema)
 
 
 def _check_spelling(schemas: Sequence[pa.Schema]) -> None:
+    """Refuse files that have one column in different letter case, which would be read as two half-empty ones."""
     headers = {frozenset(schema.names) for schema in schemas}
     names = frozenset().union(*headers)
     for header in headers:

@@ -11,8 +11,10 @@ from distenc.cli.settings import Settings
 from distenc.errors import InvalidValueError
 from distenc.storage.places import Place, is_on_databricks
 
-#: Lists the files of an output folder that is ours, and marks one that is complete.
-LISTING, SUCCESS = "_DISTENC", "_SUCCESS"
+#: The file that lists what distenc has written to an output folder.
+LISTING = "_DISTENC"
+#: The file that marks an output folder as complete.
+SUCCESS = "_SUCCESS"
 
 #: What stands for null in a folder named NAME=VALUE.
 NULL_FOLDER = "__HIVE_DEFAULT_PARTITION__"
@@ -23,6 +25,8 @@ _WORKBOOK_STARTS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
 @dataclass(frozen=True)
 class Source:
+    """A job's INPUT."""
+
     format: str
     #: None if only Spark can find it.
     place: Place | None = None
@@ -39,20 +43,24 @@ class Source:
 
 
 def is_path(settings: Settings) -> bool:
+    """Whether INPUT may be a file or folder that distenc lists itself."""
     return settings.format in (None, "parquet", "csv")
 
 
 def format_of(name: str) -> str:
+    """The format that a file's name suggests."""
     return "csv" if _CSV.fullmatch(name) else "parquet"
 
 
 def in_sequence(names: list[str]) -> list[str]:
-    """part-2 comes before part-10."""
+    """File names in their natural order, in which part-2 comes before part-10."""
     return sorted(names, key=lambda name: re.sub(r"\d+", lambda digits: digits[0].zfill(20), name))
 
 
 def locate(settings: Settings) -> Source:
-    shown, on_spark = settings.input, settings.engine == "spark"
+    """Find a job's INPUT, and refuse one that could not be read whole."""
+    shown = settings.input
+    on_spark = settings.engine == "spark"
     if settings.format and not is_path(settings):
         if not on_spark:
             raise InvalidValueError(f"--format {settings.format} needs --engine spark. Others read parquet and csv.")
@@ -61,9 +69,8 @@ def locate(settings: Settings) -> Source:
     if not place.exists():
         if on_spark and not settings.format and "/" not in shown:
             return Source("table")
-        raise InvalidValueError(
-            f"There is no file or folder {shown!r}." + " Wildcards are not expanded." * ("*" in shown)
-        )
+        hint = " Wildcards are not expanded." if "*" in shown else ""
+        raise InvalidValueError(f"There is no file or folder {shown!r}.{hint}")
     names = place.files()
     if table := table_formats.table_near(place, names):
         if on_spark and not settings.format and table.root.path == place.path:
@@ -88,6 +95,7 @@ def data_files(folder: Place, names: list[str]) -> list[Place]:
 
 
 def unfit_for_folder(column: str, value: str | bytes) -> InvalidValueError:
+    """The error for a value by which an output cannot be partitioned."""
     return InvalidValueError(
         f"Column {column!r} holds {value!r}, which as a folder's name would be read back as null. Replace that "
         "value, or take the column out of --partition-by."
@@ -110,5 +118,6 @@ def _check_start(file: Place, format_: str) -> None:
 
 
 def _pairs(path: str) -> dict[str, str | None]:
+    """The values in those of a path's folders that are named NAME=VALUE."""
     pairs = (map(unquote, part.split("=", 1)) for part in path.split("/") if "=" in part)
     return {name: None if value == NULL_FOLDER else value for name, value in pairs}

@@ -5,10 +5,11 @@ from __future__ import annotations
 import json
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
+from dataclasses import replace
 from itertools import combinations
 from typing import Any
 
-from distenc import errors, options
+from distenc import errors, internal, options
 from distenc.cli import console, engines, inputs
 from distenc.cli.encoder_flags import check_agreement, new_encoder
 from distenc.cli.needs import Needs
@@ -16,19 +17,19 @@ from distenc.cli.outputs import Claim, Output
 from distenc.cli.report import Report
 from distenc.cli.settings import Settings
 from distenc.cli.wording import flag
-from distenc.encoders.base import Encoder
 from distenc.encoders.classes import CatBoostEncoder, load
 from distenc.encoders.crosses import suggest_crosses
 from distenc.errors import InvalidValueError
+from distenc.internal import Encoder
 from distenc.model import journal
 from distenc.spec import schema
 from distenc.storage import work_folders
-from distenc.storage.model_folders import Folder
+from distenc.storage.model_folders import ModelFolder
 from distenc.storage.places import Place
 
 
 def run(command: str, settings: Settings) -> str:
-    """Returns what was done, in a line."""
+    """Run one of the three commands, and return a line that says what was done."""
     _check_apart(settings)
     with options.for_this_thread(settings.options), work_folders.removed_afterwards():
         job = _Job(command, settings)
@@ -49,20 +50,24 @@ class _Job:
     input: engines.Input
 
     def __init__(self, command: str, settings: Settings) -> None:
-        self.settings, self.folder, self.report = settings, Folder.of(settings.model), Report(command, settings)
-        #: A rerun has the same.
+        self.settings = settings
+        self.folder = ModelFolder.of(settings.model)
+        self.report = Report(command, settings)
+        #: Tells this job from others. A rerun has the same.
         self.identity = json.dumps([command, settings.input, self.folder.place.url, settings.batch_id])
         self.output = Output(settings, self.identity) if settings.output else None
 
     def fit(self) -> str:
-        encoder, newest = new_encoder(self.settings.parameters), self.folder.newest()
+        encoder = new_encoder(self.settings.encoder_flags)
+        newest = self.folder.newest()
         claim = Claim(self.folder.place / ".claim")
         self._check_model_is_free(newest, retried=claim.is_held_by(f"{self.identity} {newest}"))
-        with self._reading(Needs(encoder._recipe(), None, fitting=True)) as frame:
-            if top := self.settings.parameters.get("crosses"):
+        with self._reading(Needs(internal.recipe_of(encoder), None, is_fitting=True)) as frame:
+            if top := self.settings.encoder_flags.get("crosses"):
                 with self._step("Choosing crosses"):
-                    given = {"top": top, "target_type": encoder.target_type}
-                    encoder.columns += suggest_crosses(frame, encoder.columns, encoder.target, **given)
+                    encoder.columns += suggest_crosses(
+                        frame, encoder.columns, encoder.target, top=top, target_type=encoder.target_type
+                    )
             with self._step("Fitting"):
                 encoded = encoder.fit_transform(frame) if self.output else encoder.fit(frame)
             self._measure(encoder, frame)
@@ -74,15 +79,16 @@ class _Job:
         return done
 
     def transform(self) -> str:
-        version = self.folder.choose(self.settings.model_version)[0]
+        version = self.folder.choose(self.settings.model_version)
         encoder = self._load(version)
-        with self._reading(Needs(encoder._recipe(), encoder._fitted(), fitting=False)) as frame:
+        with self._reading(Needs(internal.recipe_of(encoder), internal.model_of(encoder), is_fitting=False)) as frame:
             self._measure(encoder, frame)
             self._publish(encoder.transform(frame), None)
         return self._done(encoder, version, f"Scored with version {version} of {self.settings.model!r}")
 
     def update(self) -> str:
-        batch, newest = journal.checked_id(self.settings.batch_id), self.folder.choose(None)[0]
+        batch = journal.checked_id(self.settings.batch_id)
+        newest = self.folder.choose()
         if self.folder.journal(newest).find(batch):
             self.folder.prune(self.settings.keep_versions)  # the run that added it may have died before this
             self._finish("skipped", newest)
@@ -90,18 +96,18 @@ class _Job:
                 errors.warn(f"{self.settings.output!r} is not written. For its values, roll back and replay.")
             return f"The model holds batch {batch!r} already, and is unchanged."
         encoder = self._load(newest)
-        if self.output and not encoder._recipe().scheme.has_clock:
+        if self.output and not internal.recipe_of(encoder).scheme.has_clock:
             raise InvalidValueError(
                 "Only a catboost model that was fitted with --order-by can give a new batch training values. "
                 "Drop --output, or fit again."
             )
-        with self._reading(Needs(encoder._recipe(), encoder._fitted(), fitting=True)) as frame:
+        with self._reading(Needs(internal.recipe_of(encoder), internal.model_of(encoder), is_fitting=True)) as frame:
             self._measure(encoder, frame)
             with self._step("Adding the batch"):
-                continues = self.output and isinstance(encoder, CatBoostEncoder)
-                encoded = (
-                    encoder.partial_fit_transform(frame, batch) if continues else encoder.partial_fit(frame, batch)
-                )
+                if self.output and isinstance(encoder, CatBoostEncoder):
+                    encoded = encoder.partial_fit_transform(frame, batch)
+                else:
+                    encoded = encoder.partial_fit(frame, batch)
             self._publish(encoded, newest)
             version = self._save(encoder, newest)
         return self._done(encoder, version, f"Added batch {batch!r} as version {version}")
@@ -112,7 +118,7 @@ class _Job:
     def _load(self, version: int) -> Any:
         with self._step("Loading the model"):
             encoder = load(self.settings.model, version=version)
-        check_agreement(self.settings.parameters, encoder)
+        check_agreement(self.settings.encoder_flags, encoder)
         return encoder
 
     def _check_model_is_free(self, newest: int, *, retried: bool) -> None:
@@ -128,6 +134,7 @@ class _Job:
 
     @contextmanager
     def _reading(self, needs: Needs) -> Iterator[Any]:
+        """Check the output's place, start the engine, and give the input's frame. Any draft is deleted at the end."""
         with ExitStack() as stack:
             if self.output:
                 self.output.check()
@@ -136,7 +143,8 @@ class _Job:
             with self._step(f"Starting {self.settings.engine}"):
                 self.engine = stack.enter_context(engines.started(self.settings))
             with self._step("Reading"):
-                self.input = self.engine.read(source, needs.carrying(self.output.format if self.output else None))
+                output_format = self.output.format if self.output else None
+                self.input = self.engine.read(source, replace(needs, output_format=output_format))
             frame = self.input.frame
             if self.output:
                 partition_by = self.settings.partition_by or []
@@ -150,6 +158,7 @@ class _Job:
                 self.report.measure(encoder, frame, self.engine)
 
     def _publish(self, encoded: Any, newest: int | None) -> None:
+        """Write any output, and move it into place, unless the model is no longer at its `newest` version."""
         if self.output:
             with self._step("Writing the output"):
                 self.output.write_draft(self.engine, encoded, self.input.count_rows)
@@ -159,12 +168,13 @@ class _Job:
 
     def _save(self, encoder: Encoder, newest: int) -> int:
         with self._step("Saving the model"):
-            version = self.folder.save(encoder._fitted(), newest)
+            version = self.folder.save(internal.model_of(encoder), newest)
             self.folder.prune(self.settings.keep_versions)
         return version
 
     def _done(self, encoder: Encoder, version: int, done: str) -> str:
-        self.report.describe(encoder._fitted())
+        """Finish a job that has done its work, and give its closing line."""
+        self.report.describe(internal.model_of(encoder))
         self._finish("done", version)
         return f"{done}, and wrote {self.settings.output!r}." if self.output else f"{done}."
 
@@ -175,7 +185,7 @@ class _Job:
 
 
 def _check_apart(settings: Settings) -> None:
-    """No path may lie in another, apart from a report beside the model's versions."""
+    """Refuse a path that lies in another, apart from a report beside the model's versions."""
     paths = {name: getattr(settings, name) for name in ("output", "model", "report")}
     paths["input"] = settings.input if inputs.is_path(settings) else None
     places = {name: Place.of(path).resolved() for name, path in paths.items() if path}

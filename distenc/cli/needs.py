@@ -1,19 +1,18 @@
-"""Which columns a job reads."""
+"""Which columns a job reads, and what it expects of each."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from distenc.model.model import Model
-from distenc.spec.keys import Binned, Member
+from distenc.spec.keys import Binned
 from distenc.spec.recipe import Recipe
 from distenc.spec.targets import Target
-from distenc.stats import categories as keys
-from distenc.storage import parquet_tables as stored
+from distenc.stats.category_types import TEXT, kind_of
 
 
 @dataclass(frozen=True)
@@ -21,69 +20,71 @@ class Needs:
     """Which columns a job reads, and what for."""
 
     recipe: Recipe
+    #: The model that the job starts from, if any.
     model: Model | None
-    fitting: bool
+    #: Whether the job reads labels, as fit and update do.
+    is_fitting: bool
     #: The format in which the other columns are written out. None if they are not.
     output_format: str | None = None
 
     @property
     def names(self) -> list[str]:
-        return self.recipe.inputs if self.fitting else self.recipe.members
+        """The columns that the encoder reads."""
+        return self.recipe.inputs if self.is_fitting else self.recipe.key_columns
 
     @property
     def order(self) -> tuple[str, ...]:
         """The order columns, and then any that says when a label is known."""
-        has_order = self.fitting and self.recipe.scheme.has_clock
+        has_order = self.is_fitting and self.recipe.scheme.has_clock
         return self.recipe.scheme.columns + self.recipe.timing.columns if has_order else ()
 
     @property
-    def numbers(self) -> list[str | None]:
+    def numbers(self) -> list[str]:
         """The columns that must hold numbers."""
-        binned = (member.name for key in self.recipe.keys for member in key if isinstance(member, Binned))
-        return [*binned, self.recipe.weight if self.fitting else None]
+        names = [member.name for member in self.recipe.members if isinstance(member, Binned)]
+        if self.is_fitting and self.recipe.weight is not None:
+            names.append(self.recipe.weight)
+        return names
 
     def target(self, name: str) -> Target | None:
-        """With the classes that any model knows."""
-        return next((own for own in (self.model or self).recipe.targets if own.name == name), None)
+        """The target of this name, with the classes that any model knows. None if the column is no target."""
+        return next((target for target in (self.model or self).recipe.targets if target.name == name), None)
 
-    def carrying(self, output_format: str | None) -> Needs:
-        return replace(self, output_format=output_format)
-
-    def read_of(self, present: Iterable[str]) -> list[str]:
-        """All columns, if one is missing: the error will then suggest another."""
+    def to_read(self, present: Iterable[str]) -> list[str]:
+        """Which of an input's columns to read. If a needed one is missing that is all, so that the error has a hint."""
         names = list(present)
-        narrow = not self.output_format and set(self.names) <= set(names)
-        return [name for name in names if name in self.names or not narrow]
+        if self.output_format or not set(self.names) <= set(names):
+            return names
+        return [name for name in names if name in self.names]
 
     def fitted_type(self, name: str) -> pa.DataType | None:
-        if self.model is None:
-            return None
-        pairs: list[Iterable[tuple[Member, pa.DataType]]] = [
-            zip(self.order, (ends.type for ends in self.model.fitting.span), strict=False)
-        ]
-        pairs += (
-            zip(key, table.types, strict=True) for key, table in zip(self.recipe.keys, self.model.tables, strict=True)
-        )
-        return next((type_ for own in pairs for column, type_ in own if column == name and type_ != pa.null()), None)
+        """The category type that the model has for a column, if it has one."""
+        return next((values.type for values in self._fitted_values(name) if values.type != pa.null()), None)
 
     def type_of_blank(self, field: pa.Field) -> pa.DataType:
         """The type in which to read a column without any value, given the one that its writer guessed."""
-        name, kind = field.name, keys.kind(field.type)
-        if name in self.numbers:
+        kind = kind_of(field.type)
+        if field.name in self.numbers:
             return field.type if kind in ("integers", "floats", "decimals") else pa.float64()
-        expected = self.fitted_type(name)
-        if expected is None and name == self.recipe.timing.label_time:
+        expected = self.fitted_type(field.name)
+        if expected is None and field.name == self.recipe.timing.label_time:
             expected = self.fitted_type(self.recipe.scheme.columns[0]) or pa.null()
-        if expected is None or (kind != "nulls" and kind == keys.kind(expected)):
+        if expected is None or (kind != "nulls" and kind == kind_of(expected)):
             return field.type
         return expected
 
     def has_spaced_categories(self, name: str) -> bool:
-        """Whether the model knows a category of this column that starts with a space."""
+        """Whether the model knows a value of this column that starts with a space."""
+        texts = (values for values in self._fitted_values(name) if values.type == TEXT)
+        return any(pc.any(pc.starts_with(values, " ")).as_py() for values in texts)
+
+    def _fitted_values(self, name: str) -> Iterator[pa.Array]:
+        """Arrays of values that the model has for a column: from its order range, and from each key's table."""
         if self.model is None:
-            return False
+            return
+        by_column: list[tuple[object, pa.Array]] = list(
+            zip(self.order, self.model.overall.order_range.ends, strict=False)
+        )
         for key, table in zip(self.recipe.keys, self.model.tables, strict=True):
-            for member, categories in zip(key, stored.sample_of(table).categories, strict=True):
-                if member == name and categories.type == keys.TEXT and pc.any(pc.starts_with(categories, " ")).as_py():
-                    return True
-        return False
+            by_column += zip(key, table.sample.categories, strict=True)
+        yield from (values for column, values in by_column if column == name)

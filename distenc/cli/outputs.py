@@ -19,7 +19,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-from distenc.cli import csv_files, parquet, table_formats
+from distenc.cli import csv_writer, parquet, table_formats
 from distenc.cli.engines import Engine
 from distenc.cli.inputs import LISTING, SUCCESS, data_files, format_of
 from distenc.cli.settings import Settings
@@ -48,7 +48,9 @@ class Output:
     """A job's --output: its draft, and the move into place."""
 
     def __init__(self, settings: Settings, job: str) -> None:
-        self._settings, self._job, self._shown = settings, job, settings.output or ""
+        self._settings = settings
+        self._job = job
+        self._shown = settings.output or ""
         self._place = Place.of(self._shown).resolved()
         self.format = settings.output_format or format_of(self._place.name)
         if self.format == "table" or (self.format not in ("parquet", "csv") and settings.engine != "spark"):
@@ -56,7 +58,8 @@ class Output:
         if not (parents := self._place.parents()):
             raise InvalidValueError(f"--output {self._shown!r} is the top of a store. Name a folder in it.")
         self._beside = parents[0] / f".{self._place.name}.distenc"
-        self._claim, self._run = Claim(self._beside / "claim"), self._beside / uuid.uuid4().hex
+        self._claim = Claim(self._beside / "claim")
+        self._run = self._beside / uuid.uuid4().hex
         self._draft = self._run / "new"
 
     def check(self) -> list[str]:
@@ -83,13 +86,14 @@ class Output:
     def write_draft(self, engine: Engine, frame: Any, count_input: Callable[[], int]) -> None:
         """Write the frame beside the output. `count_input` gives the number of rows that it must have."""
         (self._run / "alive").write(b"")
-        partition_by, name = self._settings.partition_by or [], self._place.name
+        partition_by = self._settings.partition_by or []
+        name = self._place.name
         rows_before = count_input()
         if self.format == "csv":  # one writer, so that every engine gives the same text
             parts = self._run / "parts"
             engine.write(frame, parts, "parquet", [])
             self._check_rows(engine.count_written(parts, "parquet"), rows_before, count_input)
-            csv_files.write(parquet.tables_in(data_files(parts, parts.files())), self._draft, name, partition_by)
+            csv_writer.write(parquet.tables_in(data_files(parts, parts.files())), self._draft, name, partition_by)
         else:
             engine.write(frame, self._draft, self.format, partition_by)
             self._check_rows(engine.count_written(self._draft, self.format), rows_before, count_input)
@@ -100,6 +104,7 @@ class Output:
             (self._draft / LISTING).write(json.dumps(self._draft.files()).encode())
 
     def publish(self) -> None:
+        """Move the draft into place."""
         if not (self._run / "alive").exists():
             raise ConcurrentSaveError(f"Another run published {self._shown!r} first, and this one did not.")
         old = self.check()
@@ -110,6 +115,7 @@ class Output:
             self._copy(old)
 
     def discard_draft(self) -> None:
+        """Delete what this run has written beside the output."""
         if (self._run / "old").exists() and not self._place.exists():
             return  # it could not be put back, and stays until a rerun has published
         self._run.remove()
@@ -142,7 +148,9 @@ class Output:
         )
 
     def _rename(self) -> None:
-        place, old = self._place.path, (self._run / "old").path
+        """Publish on a local disk. If the move fails, what was there is put back."""
+        place = self._place.path
+        old = (self._run / "old").path
         if os.path.isdir(place) or (os.path.exists(place) and not self._draft.is_file()):
             os.rename(place, old)
         try:
@@ -153,8 +161,9 @@ class Output:
             raise
 
     def _copy(self, old: list[str]) -> None:
-        """A store cannot rename a folder. While old and new files mix, `SUCCESS` is absent and all are listed."""
-        draft, place = self._draft, self._place
+        """Publish in a store, which cannot rename. While old and new files mix, all are listed, without `SUCCESS`."""
+        draft = self._draft
+        place = self._place
         if draft.is_file():
             place.remove()
             draft.copy_to(place)

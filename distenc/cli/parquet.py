@@ -13,7 +13,8 @@ from distenc import errors
 from distenc.cli import footers
 from distenc.cli.inputs import NULL_FOLDER, unfit_for_folder
 from distenc.errors import InvalidValueError
-from distenc.stats import categories as keys
+from distenc.stats.arrow_columns import decoded
+from distenc.stats.category_types import category_type, kind_of
 from distenc.storage.places import Place
 
 #: A file's row groups are read together up to about so many rows.
@@ -35,6 +36,7 @@ class Piece:
     constants: dict[str, pa.Scalar]
 
     def read(self, schema: pa.Schema, *, threads: bool) -> pa.Table:
+        """The piece's rows in a schema. A column that the file lacks comes from its folder's name, or is null."""
         with footers.opened(self.file) as file:
             table = file.read_row_groups(
                 self.row_groups, [name for name in schema.names if name in self.filled], use_threads=threads
@@ -58,26 +60,28 @@ def pieces_of(
     type_of_blank: Callable[[pa.Field], pa.DataType] = lambda field: field.type,
 ) -> tuple[pa.Schema, list[Piece]]:
     """A schema that holds the columns of all files, and their pieces. `from_folders` has a row for each file."""
-    found = footers.read_all(files)
-    schema = footers.common_schema(found, type_of_blank)
+    all_footers = footers.read_all(files)
+    schema = footers.common_schema(all_footers, type_of_blank)
     from_folders = pa.table({}) if from_folders is None else from_folders
     added = [field for field in from_folders.schema if field.name not in schema.names]
     pieces = []
-    for number, footer in enumerate(found):
+    for number, footer in enumerate(all_footers):
         names = frozenset(footer.schema.names)
         constants = {name: from_folders[name][number] for name in from_folders.column_names if name not in names}
-        for row_groups in _gathered(footer.sizes):
+        for row_groups in _row_groups_by_piece(footer.sizes):
             rows = sum(footer.sizes[group] for group in row_groups)
             pieces.append(Piece(footer.file, row_groups, rows, names - footer.blank, constants))
     return pa.schema([*schema, *added]), pieces
 
 
 def tables_in(files: Sequence[Place]) -> Iterator[pa.Table]:
+    """The rows of some files in one schema, a piece at a time."""
     schema, pieces = pieces_of(files)
     return (piece.read(schema, threads=True) for piece in pieces)
 
 
 def write_parts(tables: Iterable[pa.Table], folder: Place) -> list[Place]:
+    """Write each table to a file of its own, and return the files."""
     for number, table in enumerate(tables):
         write_part(table, folder, number, [])
     return [folder / name for name in folder.names()]
@@ -86,6 +90,7 @@ def write_parts(tables: Iterable[pa.Table], folder: Place) -> list[Place]:
 def write_part(
     table: pa.Table, folder: Place, number: int, partition_by: Sequence[str], format_: str = "parquet"
 ) -> None:
+    """Write a table as the numbered part of a folder. Only a partitioned folder can have another format."""
     folder.fs.makedirs(folder.path, exist_ok=True)
     if not partition_by:
         pq.write_table(table, (folder / f"part-{number:06d}.parquet").path, filesystem=folder.fs)
@@ -112,19 +117,21 @@ def write_part(
 
 
 def _check_folder_names(name: str, column: pa.ChunkedArray) -> None:
-    if keys.kind(column.type) in ("text", "bytes"):
-        unfit = pa.array(["", NULL_FOLDER]).cast(keys.category_type(column.type))
-        distinct = pc.unique(keys.decoded(column)).cast(unfit.type)
+    if kind_of(column.type) in ("text", "bytes"):
+        unfit = pa.array(["", NULL_FOLDER]).cast(category_type(column.type))
+        distinct = pc.unique(decoded(column)).cast(unfit.type)
         if refused := distinct.filter(pc.is_in(distinct, unfit)).to_pylist():
             raise unfit_for_folder(name, refused[0])
 
 
-def _gathered(sizes: list[int]) -> list[list[int]]:
-    groups: list[list[int]] = [[]]
+def _row_groups_by_piece(sizes: list[int]) -> list[list[int]]:
+    """The numbers of the row groups in each piece of a file, given each group's rows."""
+    pieces: list[list[int]] = [[]]
     rows = 0
-    for at, size in enumerate(sizes):
+    for number, size in enumerate(sizes):
         if rows and rows + size > ROWS_PER_PIECE:
-            groups, rows = [*groups, []], 0
-        groups[-1].append(at)
+            pieces.append([])
+            rows = 0
+        pieces[-1].append(number)
         rows += size
-    return groups
+    return pieces

@@ -9,56 +9,68 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from distenc.stats import categories as keys
+from distenc.stats.category_types import NAIVE, TEXT, ZONED, kind_of
 
 Parser = Callable[[pa.Array], pa.Array]
+#: Parsers from the best, each by what it reads: a kind of value, or the format of a date.
+Parsers = dict[str, Parser]
 
-_DAYS = (
+_DAY_FORMATS = (
     *("%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%d.%m.%Y", "%d/%m/%Y", "%m/%d/%Y", "%d-%m-%Y", "%m-%d-%Y"),
     *("%d %b %Y", "%d-%b-%Y", "%b %d, %Y", "%b %d %Y", "%d %B %Y", "%B %d, %Y"),
 )
-_TIMES = ("", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p")
+_TIME_FORMATS = ("", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p")
+
+
+def for_type(type_: pa.DataType, decimal_mark: str, date_format: str | None) -> Parsers:
+    """The parsers whose values can be matched with those of a category type."""
+    if type_ == TEXT:
+        return {"text": text}
+    if pa.types.is_temporal(type_):
+        return times(date_format, type_)
+    cast = partial(pc.cast, target_type=type_)
+    if pa.types.is_integer(type_):  # 7.0 is 7 as a key
+        floats = partial(_numbers, pa.float64(), decimal_mark)
+        return {"integers": _integers if type_ == pa.int64() else cast, "floats": floats}
+    if pa.types.is_floating(type_) or pa.types.is_decimal(type_):
+        return {"floats": partial(_numbers, type_, decimal_mark)}
+    return {kind_of(type_): cast}
+
+
+def times(date_format: str | None, type_: pa.DataType | None = None) -> Parsers:
+    """A parser for each way to write dates or timestamps. With a type, they give only that."""
+    formats = [date_format] if date_format else [day + time for day in _DAY_FORMATS for time in _TIME_FORMATS]
+    types = [pa.date32(), NAIVE, ZONED] if type_ is None else [type_]
+    formatted: Parsers = {format_: partial(_formatted, format_, type_) for format_ in formats}
+    iso: Parsers = {f"ISO {iso_type}": partial(_iso, iso_type) for iso_type in types}
+    return formatted | iso if date_format else iso | formatted
 
 
 def text(values: pa.Array) -> pa.Array:
     return values
 
 
-def cast(type_: pa.DataType) -> Parser:
-    return lambda values: values.cast(type_)
-
-
-def integers(values: pa.Array) -> pa.Array:
-    return pc.utf8_ltrim(_refusing(values, "[xX]"), "+").cast(pa.int64())
-
-
-def numbers(type_: pa.DataType, decimal: str) -> Parser:
-    def parse(values: pa.Array) -> pa.Array:
-        if decimal == ",":  # a point would mark thousands, or be another file's decimal mark
-            values = pc.replace_substring(_refusing(values, r"\."), ",", ".")
-        # So long a whole number is an id, and a float would lose its last digits.
-        return (_refusing(values, r"^[-+]?\d{17,}$") if pa.types.is_floating(type_) else values).cast(type_)
-
-    return parse
-
-
-def unless_a_code(parse: Parser) -> Parser:
-    """For a column that nothing says is numbers: 007, +4712 and 12E4 are codes."""
-    return lambda values: parse(_refusing(values, r"^(\+|-?0\d|\d+[eE]\d|-?[iInN])"))
-
-
 def classes(values: pa.Array) -> pa.Array:
-    """Two misspelt numbers must not pass for two classes."""
+    """Text that has no number without a letter. Two misspelt numbers must not pass for two classes."""
     return _refusing(values, r"^[^\pL]*\d[^\pL]*$")
 
 
-def times(date_format: str | None, type_: pa.DataType | None = None) -> dict[str, Parser]:
-    """A parser for each way to write dates or timestamps, by its format."""
-    spellings = [date_format] if date_format else [day + time for day in _DAYS for time in _TIMES]
-    types = [pa.date32(), keys.NAIVE, keys.ZONED] if type_ is None else [type_]
-    spelt: dict[str, Parser] = {spelling: partial(_spelt, spelling, type_) for spelling in spellings}
-    iso: dict[str, Parser] = {f"ISO {own}": partial(_iso, own) for own in types}
-    return spelt | iso if date_format else iso | spelt
+def unless_a_code(parse: Parser) -> Parser:
+    """A parser of numbers for a column that need not hold any, in which 007, +4712 and 12E4 are codes."""
+    return lambda values: parse(_refusing(values, r"^(\+|-?0\d|\d+[eE]\d|-?[iInN])"))
+
+
+def _integers(values: pa.Array) -> pa.Array:
+    """Arrow would read 0x10 as 16, and refuse a plus."""
+    return pc.utf8_ltrim(_refusing(values, "[xX]"), "+").cast(pa.int64())
+
+
+def _numbers(type_: pa.DataType, decimal_mark: str, values: pa.Array) -> pa.Array:
+    if decimal_mark == ",":  # a point would mark thousands, or be another file's decimal mark
+        values = pc.replace_substring(_refusing(values, r"\."), ",", ".")
+    if pa.types.is_floating(type_):  # so long a whole number is an id, and a float would lose its last digits
+        _refusing(values, r"^[-+]?\d{17,}$")
+    return values.cast(type_)
 
 
 def _iso(type_: pa.DataType, values: pa.Array) -> pa.Array:
@@ -69,18 +81,20 @@ def _iso(type_: pa.DataType, values: pa.Array) -> pa.Array:
         return pc.replace_substring_regex(to_microseconds, " UTC$", "Z").cast(type_)
 
 
-def _spelt(spelling: str, type_: pa.DataType | None, values: pa.Array) -> pa.Array:
-    """By pandas, because Arrow takes 30 February for a day in March."""
-    zoned, timed = "%z" in spelling.lower(), any(code in spelling for code in ("%H", "%I", "%X", "%c"))
-    own = keys.ZONED if zoned else keys.NAIVE if timed else pa.date32()
-    if type_ not in (None, own) and (own, type_) != (pa.date32(), keys.NAIVE):
-        raise ValueError(spelling)
+def _formatted(format_: str, wanted: pa.DataType | None, values: pa.Array) -> pa.Array:
+    """Dates or timestamps in one format. pandas reads them, because Arrow takes 30 February for a day in March."""
+    has_zone = "%z" in format_.lower()
+    has_time = any(code in format_ for code in ("%H", "%I", "%X", "%c"))
+    written = ZONED if has_zone else NAIVE if has_time else pa.date32()
+    if wanted not in (None, written) and (written, wanted) != (pa.date32(), NAIVE):
+        raise ValueError(format_)
     distinct = values.dictionary_encode()
-    parsed = pd.to_datetime(distinct.dictionary.to_pandas(), format=spelling, utc=zoned)
-    return pa.array(parsed).cast(type_ or own, safe=False).take(distinct.indices)
+    parsed = pd.to_datetime(distinct.dictionary.to_pandas(), format=format_, utc=has_zone)
+    return pa.array(parsed).cast(wanted or written, safe=False).take(distinct.indices)
 
 
 def _refusing(values: pa.Array, pattern: str) -> pa.Array:
+    """The same values, unless one of them matches."""
     if pc.any(pc.match_substring_regex(values, pattern)).as_py():
         raise ValueError(pattern)
     return values

@@ -2,34 +2,37 @@
 
 from __future__ import annotations
 
-import copy
 import json
 import time
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
+from distenc import internal
 from distenc.cli.engines import Engine
 from distenc.cli.settings import Settings
-from distenc.encoders.base import Encoder
 from distenc.errors import InvalidValueError
+from distenc.internal import Encoder
 from distenc.model.model import Model
-from distenc.spec import keys as bins
-from distenc.stats.categories import Key
-from distenc.storage import parquet_tables as stored
+from distenc.spec.keys import Key, title_of
 from distenc.storage.places import Place
 
+#: How every report's file begins.
 _START = b'{\n "command":'
 
 
 class Report:
+    """Gathers the figures of one run, and writes them to the file that --report names, if any."""
+
     def __init__(self, command: str, settings: Settings) -> None:
-        self._command, self._settings, self._start = command, settings, time.monotonic()
+        self._command = command
+        self._settings = settings
+        self._start = time.monotonic()
         self._rows: int | None = None
-        self._keys: dict[str, dict[str, float | None]] = {}
+        self._figures_by_key: dict[str, dict[str, float | None]] = {}
 
     def check(self) -> None:
-        """Only an earlier report, whole or cut short, may be replaced."""
+        """Refuse to replace anything but an earlier report, whole or cut short."""
         if not self._settings.report:
             return
         file = Place.of(self._settings.report)
@@ -38,26 +41,33 @@ class Report:
             raise InvalidValueError(f"--report {self._settings.report!r} exists, and is no report. Choose another.")
 
     def measure(self, encoder: Encoder, frame: Any, engine: Engine) -> None:
-        probe = _probe(encoder)
-        recipe = probe._fitted().recipe
-        names = [name for key in recipe.keys for name in recipe.outputs_of(key)[:2]]  # of the first target
-        self._rows, found = engine.count(probe.transform(frame), names, 0.0)
-        counts = [(unseen, neither - unseen) for (_, neither), (unseen, _) in zip(found[::2], found[1::2], strict=True)]
-        self.describe(encoder._fitted())
-        rows, limit = max(self._rows, 1), self._settings.max_unseen
-        for figures, (unseen, missing) in zip(self._keys.values(), counts, strict=True):
-            figures.update(unseen_share=unseen / rows, missing_share=missing / rows)
-        worst, name = max((unseen, name) for name, (unseen, _) in zip(self._keys, counts, strict=True))
-        if limit is not None and worst / rows > limit:
+        """Count a frame's rows, and for each key those that are unseen or missing. Raises past --max-unseen."""
+        model = internal.model_of(encoder)
+        probe = _probe(model)
+        outputs = [probe.recipe.outputs_of(key)[:2] for key in probe.recipe.keys]  # the first target's count and mean
+        probed = internal.with_model(encoder, probe).transform(frame)
+        counts = engine.count(probed, [name for pair in outputs for name in pair])
+        self._rows = counts.rows
+        self.describe(model)
+
+        rows = max(counts.rows, 1)
+        unseen_by_key = {}
+        for (key, figures), (count_name, mean_name) in zip(self._figures_by_key.items(), outputs, strict=True):
+            unseen = unseen_by_key[key] = counts.nulls[mean_name]
+            figures.update(unseen_share=unseen / rows, missing_share=(counts.zeros[count_name] - unseen) / rows)
+        most, key = max((unseen, key) for key, unseen in unseen_by_key.items())
+        limit = self._settings.max_unseen
+        if limit is not None and most / rows > limit:
             raise InvalidValueError(
-                f"Key {name!r} has an unseen category in {worst:,} of {rows:,} rows ({worst / rows:.1%}), more than "
+                f"Key {key!r} has an unseen category in {most:,} of {rows:,} rows ({most / rows:.1%}), more than "
                 f"--max-unseen {limit:g} allows. Nothing was published."
             )
 
     def describe(self, model: Model) -> None:
-        for name, count in categories(model).items():
-            figures = self._keys.setdefault(name, dict.fromkeys(("categories", "unseen_share", "missing_share")))
-            figures["categories"] = count
+        """Note each key's number of categories."""
+        for key, count in category_counts(model).items():
+            blank: dict[str, float | None] = dict.fromkeys(("categories", "unseen_share", "missing_share"))
+            self._figures_by_key.setdefault(key, blank)["categories"] = count
 
     def write(self, status: str, version: int | None, error: str | None = None) -> None:
         if not self._settings.report:
@@ -76,25 +86,32 @@ class Report:
             "batch_id": self._settings.batch_id,
             "rows": self._rows,
             "seconds": round(time.monotonic() - self._start, 3),
-            "keys": self._keys,
+            "keys": self._figures_by_key,
         }
         file.write(f"{json.dumps(content, indent=1)}\n".encode())
 
 
-def written(key: Key) -> str:
-    return "+".join(map(bins.title, key))
+def as_typed(key: Key) -> str:
+    """A key as the command line writes it, such as user+site."""
+    return "+".join(map(title_of, key))
 
 
-def categories(model: Model) -> dict[str, int]:
-    names = [written(key) for key in model.recipe.keys]
+def category_counts(model: Model) -> dict[str, int]:
+    """Each key's number of categories, by a name that no other key has."""
+    names = [as_typed(key) for key in model.recipe.keys]
     names = [name if names.count(name) == 1 else repr(key) for name, key in zip(names, model.recipe.keys, strict=True)]
-    return dict(zip(names, map(stored.size, model.tables), strict=True))
+    return {name: table.size for name, table in zip(names, model.tables, strict=True)}
 
 
-def _probe(encoder: Encoder) -> Encoder:
-    """By the usual lookup, it gives an unseen category a null mean. That one and a missing one have the count 0."""
-    model, probe = encoder._fitted(), copy.copy(encoder)
-    recipe = replace(model.recipe, prior=0.0, unseen="null", missing="prior", prefix="distenc_probe_")
-    recipe = replace(recipe, kinds=("count", "mean"), parents=(None,) * len(recipe.keys))
-    probe._model = Model(replace(model.fitting, recipe=recipe), model.fitted)
-    return probe
+def _probe(model: Model) -> Model:
+    """A model that scores an unseen category with a null mean, and both that and a missing one with the count 0."""
+    recipe = replace(
+        model.recipe,
+        kinds=("count", "mean"),
+        parent_positions=(None,) * len(model.recipe.keys),
+        prior=0.0,
+        unseen="null",
+        missing="prior",
+        prefix="distenc_probe_",
+    )
+    return Model(replace(model.overall, recipe=recipe), model.fitted_keys)

@@ -11,12 +11,15 @@ from distenc.cli.wording import flag
 from distenc.errors import InvalidValueError
 from distenc.options import Options
 
+#: The flags that name a cluster, and the engine of each.
 _ENGINE_OF = {"scheduler": "dask", "master": "spark", "remote": "spark"}
 _SPARK_ONLY = ("where", "read_option")
 
 
 @dataclass(frozen=True)
 class Settings:
+    """The values of a job's flags, each under the name of its flag."""
+
     input: str
     model: str
     output: str | None
@@ -43,37 +46,39 @@ class Settings:
     #: For `set_options`, those that were given.
     options: dict[str, Any]
     #: The encoder's flags that were given.
-    parameters: dict[str, Any]
+    encoder_flags: dict[str, Any]
     batch_id: str | None = None
     model_version: int | None = None
     keep_versions: int = 0
     max_unseen: float | None = None
 
     @classmethod
-    def of(cls, given: dict[str, Any]) -> Settings:
+    def of(cls, flags: dict[str, Any]) -> Settings:
+        """Check the values that click has parsed, and sort them into fields."""
         for name in ("input", "model", "output", "report", "work_dir", "where"):
-            if "" in (given[name] if name == "where" else [given[name]]):
+            if "" in (flags[name] if name == "where" else [flags[name]]):
                 raise InvalidValueError(f"{flag(name)} is empty. Is a variable in the command unset?")
-        if math.isnan(given.get("max_unseen") or 0):
+        if math.isnan(flags.get("max_unseen") or 0):
             raise InvalidValueError("--max-unseen must be a share from 0 to 1, not NaN.")
         try:
-            codecs.lookup(given["encoding"])
+            codecs.lookup(flags["encoding"])
         except LookupError as error:
-            raise InvalidValueError(f"--encoding {given['encoding']!r} is unknown. Try cp1252 or utf-16.") from error
-        own = {field.name: given[field.name] for field in fields(cls) if field.name in given}
-        rest = {name: value for name, value in given.items() if name not in own and value not in (None, (), {})}
+            raise InvalidValueError(f"--encoding {flags['encoding']!r} is unknown. Try cp1252 or utf-16.") from error
+        values = {field.name: flags[field.name] for field in fields(cls) if field.name in flags}
+        rest = {name: value for name, value in flags.items() if name not in values and value not in (None, (), {})}
         options = {field.name: rest.pop(field.name) for field in fields(Options) if field.name in rest}
-        own |= {name: given[name] and given[name].lower() for name in ("format", "output_format")}
-        own |= {"engine": _engine(given), "key_types": given["key_types"] or {}}
-        return cls(**own, options=options, parameters=rest)
+        values |= {name: flags[name] and flags[name].lower() for name in ("format", "output_format")}
+        values |= {"engine": _engine(flags), "key_types": flags["key_types"] or {}}
+        return cls(**values, options=options, encoder_flags=rest)
 
 
-def _engine(given: dict[str, Any]) -> str:
-    addresses = [name for name in _ENGINE_OF if given[name]]
+def _engine(flags: dict[str, Any]) -> str:
+    """The engine that --engine names, or that another flag implies."""
+    addresses = [name for name in _ENGINE_OF if flags[name]]
     if len(addresses) > 1:
         raise InvalidValueError(f"{' and '.join(map(flag, addresses))} each name a cluster. Give only one.")
-    engine: str = given["engine"] or (_ENGINE_OF[addresses[0]] if addresses else "pandas")
+    engine: str = flags["engine"] or (_ENGINE_OF[addresses[0]] if addresses else "pandas")
     for name, needed in (_ENGINE_OF | dict.fromkeys(_SPARK_ONLY, "spark")).items():
-        if given[name] and engine != needed:
+        if flags[name] and engine != needed:
             raise InvalidValueError(f"{flag(name)} needs --engine {needed}, and the engine is {engine}.")
     return engine

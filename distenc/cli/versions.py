@@ -9,29 +9,27 @@ from contextlib import suppress
 from dataclasses import asdict
 from typing import Any
 
-from distenc import errors
-from distenc.cli.encoder_flags import parameters_of
-from distenc.cli.report import categories, written
+from distenc import errors, internal
+from distenc.cli.encoder_flags import settings_of
+from distenc.cli.report import as_typed, category_counts
 from distenc.encoders.classes import load
 from distenc.errors import InvalidValueError
 from distenc.model.journal import Journal
-from distenc.spec import order_ranges as spans
-from distenc.spec.keys import Binned
-from distenc.spec.recipe import label
-from distenc.stats.smoothing import Sigmoid
-from distenc.storage.model_folders import Folder
+from distenc.spec.keys import Binned, as_written
+from distenc.stats.sigmoid import Sigmoid
+from distenc.storage.model_folders import ModelFolder
 
 
 def roll_back(path: str, batch_id: str) -> str:
-    """The old state is saved as a new version, so that no reader loses its files."""
-    folder = Folder.of(path)
-    newest = folder.choose(None)[0]
+    """Save the model's state from before a batch as a new version, so that no reader loses its files."""
+    folder = ModelFolder.of(path)
+    newest = folder.choose()
     journal = folder.journal(newest)
     if not (batch := journal.find(batch_id)):
         if any(earlier.is_related(journal) and earlier.find(batch_id) for _, earlier in _journals(folder)):
             return f"Batch {batch_id!r} has been taken out already, and the model is unchanged."
         raise InvalidValueError(f"The model holds no batch {batch_id!r}. Its batches: {_ids(journal)}.")
-    version = next((version for version, earlier in _journals(folder) if earlier.state == batch.after), None)
+    version = next((version for version, earlier in _journals(folder) if earlier.state == batch.state_before), None)
     if version is None:
         raise InvalidValueError(
             f"No version from just before batch {batch_id!r} is kept. Fit again on the corrected rows, and raise "
@@ -46,28 +44,30 @@ def roll_back(path: str, batch_id: str) -> str:
 
 
 def described(path: str, version: int | None, *, as_json: bool) -> str:
-    folder = Folder.of(path)
-    version = folder.choose(version)[0]
+    """What `inspect` prints of a version, by default the newest."""
+    folder = ModelFolder.of(path)
+    version = folder.choose(version)
     encoder = load(path, version=version)
-    model, span = encoder._fitted(), encoder._fitted().fitting.span
-    by_key = zip(categories(model).items(), model.fitted, model.recipe.keys, strict=True)
+    model = internal.model_of(encoder)
+    order_range = model.overall.order_range
+    by_key = zip(category_counts(model).items(), model.tables, model.recipe.keys, strict=True)
     facts: dict[str, Any] = {
         "version": version,
         "versions": folder.versions(),
-        "settings": _plain(parameters_of(encoder)),
-        "labelled_rows": int(model.fitting.moments.counts.max()),
-        "waiting_labels": int(model.fitting.waiting_counts.max()),
-        "prior": _plain(encoder.prior_),
-        "latest": spans.shown(model.recipe.scheme, span, 1) if span else None,
+        "settings": _for_json(settings_of(encoder)),
+        "labelled_rows": int(model.overall.total.counts.max()),
+        "waiting_labels": int(model.overall.waiting_counts.max()),
+        "prior": _for_json(encoder.prior_),
+        "latest": order_range.last_shown if order_range else None,
         "batches": encoder.batches_,
         "keys": {
             name: {
                 "categories": count,
-                "types": list(map(str, fitted.statistics.types)),
-                "smoothing": _plain(encoder.smoothing_[label(key)]),
+                "types": list(map(str, table.types)),
+                "smoothing": _for_json(encoder.smoothing_[as_written(key)]),
                 "outputs": model.recipe.outputs_of(key),
             }
-            for (name, count), fitted, key in by_key
+            for (name, count), table, key in by_key
         },
     }
     if as_json:
@@ -88,12 +88,12 @@ def described(path: str, version: int | None, *, as_json: bool) -> str:
     return "\n".join(f"{name}: {value}" for name, value in lines.items() if value is not None)
 
 
-def _plain(value: Any) -> Any:
-    """What JSON can hold."""
+def _for_json(value: Any) -> Any:
+    """A value in a form that JSON can hold."""
     if isinstance(value, dict):
-        return {written(key if isinstance(key, tuple) else (key,)): _plain(own) for key, own in value.items()}
+        return {as_typed(key if isinstance(key, tuple) else (key,)): _for_json(entry) for key, entry in value.items()}
     if isinstance(value, list | tuple):
-        return list(map(_plain, value))
+        return list(map(_for_json, value))
     if isinstance(value, Sigmoid):
         return f"sigmoid({value.midpoint},{value.width})"
     if isinstance(value, Binned):
@@ -101,13 +101,14 @@ def _plain(value: Any) -> Any:
     return None if isinstance(value, float) and math.isnan(value) else value
 
 
-def _journals(folder: Folder) -> Iterator[tuple[int, Journal]]:
-    """Of the versions that can be read, newest first."""
+def _journals(folder: ModelFolder) -> Iterator[tuple[int, Journal]]:
+    """The number and the journal of each version that can be read, newest first."""
     for version in reversed(folder.versions()):
         with suppress(InvalidValueError):
             yield version, folder.journal(version)
 
 
 def _ids(journal: Journal) -> str:
+    """The batch ids for a message. Of many, it has only the first and the last few."""
     ids = [str(batch.id) for batch in journal.batches]
     return ", ".join(ids if len(ids) <= 6 else [ids[0], f"({len(ids) - 5:,} more)", *ids[-4:]]) or "none"

@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import re
 
-#: Parameters whose names are no ordinary words, and so always stand for the parameter.
-_UNMISTAKABLE = (
-    "batch_id|broadcast_rows|fold_by|fold_column|half_life|label_delay|label_time|min_count|order_by|spark_plan|"
-    "target_type|work_dir"
-)
-#: The others stand for it before a value, at the start of a message, and in `_PHRASES`.
-_WORDS = "classes|columns|dtype|folds|missing|outputs|parents|positive|prefix|prior|seed|smoothing|target|unseen|weight"
+from distenc.spec.parameters import PARAMETERS
 
+_NAMES = [*PARAMETERS, "batch_id", "broadcast_rows", "spark_plan", "work_dir"]
+#: Names that are no ordinary words, and so always stand for the parameter.
+_UNMISTAKABLE = "|".join(name for name in _NAMES if "_" in name)
+#: The others stand for it before a value, at the start of a message, and in `_PHRASES`.
+_WORDS = "|".join(name for name in _NAMES if "_" not in name)
+
+#: What no rule can reword, and its wording on the command line.
 _PHRASES = {
     "Call distenc.set_options(work_dir=...)": "Pass --work-dir",
     "order_by=distenc.Shuffled('id')": "--shuffle-by id",
@@ -54,6 +55,7 @@ _PARTS = re.compile(
 
 
 def flag(name: str) -> str:
+    """How the command line writes a parameter's name."""
     return "INPUT" if name == "input" else f"--{name.replace('_', '-')}"
 
 

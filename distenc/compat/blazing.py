@@ -6,20 +6,15 @@ from typing import Any, ClassVar, TypeVar
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 from numpy.typing import ArrayLike, NDArray
 
-from distenc import checks as parameters
-from distenc.backends.memory.arrays import column_of
-from distenc.backends.memory.matrices import FittedTiles
-from distenc.backends.memory.pandas_columns import rows_of
+from distenc import checks, internal
 from distenc.encoders.classes import MeanEncoder
 from distenc.errors import InvalidTypeError, InvalidValueError
-from distenc.model.overall import Fitting
-from distenc.rows.lookup import look_up
-from distenc.rows.rows import Rows
-from distenc.stats.labels import Moments
-from distenc.stats.smoothing import Sigmoid
+from distenc.internal import frames, matrices
+from distenc.internal.matrices import TileLookups
+from distenc.stats.sigmoid import Sigmoid
+from distenc.storage.earlier import pickles as earlier_pickles
 
 __all__ = ["TargetEncoder_f32", "TargetEncoder_f64"]
 
@@ -27,12 +22,12 @@ Self = TypeVar("Self", bound="_TargetEncoder")
 
 
 class _TargetEncoder:
-    """A `MeanEncoder` has the columns that lie in no tile of small whole numbers."""
+    """An encoder of a whole matrix. Columns of small whole numbers lie in tiles, and a `MeanEncoder` has the others."""
 
     _DTYPE: ClassVar[Any]
 
     _width: int
-    _tiles: FittedTiles
+    _tiles: TileLookups
     _others: MeanEncoder
 
     @classmethod
@@ -44,25 +39,21 @@ class _TargetEncoder:
         A category's mean weighs ``1 / (1 + exp((min_samples_leaf - count) / smoothing))``, and the
         target's mean the rest. A category that occurs once, or never, gets the target's mean.
         """
-        if parameters.number("smoothing", smoothing) <= 0:
+        if checks.number("smoothing", smoothing) <= 0:
             raise InvalidValueError(f"smoothing must be above 0, not {smoothing!r}. It is the sigmoid's width.")
-        self, matrix = cls(), cls._matrix(data)
-        sigmoid, labelled = Sigmoid(min_samples_leaf, smoothing), column_of("target", target, len(matrix))
+        matrix = cls._matrix(data)
+        labels = frames.as_column("target", target, len(matrix))
+        sigmoid = Sigmoid(min_samples_leaf, smoothing)
         others = MeanEncoder(["0"], "target", smoothing=sigmoid, min_count=2, dtype=cls._DTYPE)
-        rows = Rows(len(matrix), lambda _: labelled)
-        recipe = others._recipe()
-        recipe = recipe.with_classes([rows.classes(recipe.targets[0], recipe.timing)])
-        labels = rows.labels(recipe)
-        fitting = Fitting(recipe, Moments.of(labels, recipe))
-        fitting.check_labelled()
-
-        tiles = FittedTiles(matrix, labels.values[:, 0], fitting)
-        others.columns = [str(at) for at in range(matrix.shape[1]) if at not in tiles]
+        self = cls()
+        self._width = matrix.shape[1]
+        self._tiles = TileLookups.fit(matrix, labels, internal.recipe_of(others))
+        others.columns = list(map(str, self._tiles.other_columns(self._width)))
         if others.columns:
             frame = _frame(matrix)
-            frame["target"] = labels.values[:, 0]
+            frame["target"] = pd.arrays.ArrowExtensionArray(labels)
             others.fit(frame)
-        self._width, self._tiles, self._others = matrix.shape[1], tiles, others
+        self._others = others
         return self
 
     def transform(self, data: ArrayLike) -> NDArray[Any]:
@@ -71,19 +62,27 @@ class _TargetEncoder:
         if matrix.shape[1] != self._width:
             raise InvalidValueError(f"data has {matrix.shape[1]} columns, but the encoder was fitted on {self._width}.")
         positions = list(map(int, self._others.columns))
-        if positions:
-            rows, model = rows_of(_frame(matrix), threads=pa.cpu_count()), self._others._fitted()
-            others = look_up(rows, model.lookups, model.recipe).T
-            if len(positions) == self._width:
-                return others
-        out = self._tiles.look_up(matrix)
-        if positions:
-            out[:, positions] = others
-        return out
+        if not positions:
+            return self._tiles.look_up(matrix)
+        others = matrices.scores(internal.model_of(self._others), _frame(matrix))
+        if len(positions) == self._width:
+            return others
+        encoded = self._tiles.look_up(matrix)
+        encoded[:, positions] = others
+        return encoded
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"width": self._width, "tile_values": self._tiles.values, "others": self._others}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        state = earlier_pickles.matrix_encoder_state(state)
+        self._width = state["width"]
+        self._tiles = TileLookups(state["tile_values"])
+        self._others = state["others"]
 
     @classmethod
     def _matrix(cls, data: ArrayLike) -> NDArray[Any]:
-        """Another type is refused, as blazing_encoders does: a cast could make one category of two."""
+        """The data as a matrix. Another type is refused, as in blazing_encoders: a cast could merge categories."""
         matrix = np.asarray(data)
         if matrix.ndim != 2 or matrix.dtype != cls._DTYPE:
             raise InvalidTypeError(

@@ -9,10 +9,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import ArrayLike, NDArray
 
-from distenc.backends.memory.arrays import column_of
 from distenc.encoders import classes as encoders
 from distenc.errors import InvalidTypeError, InvalidValueError, NotFittedError
-from distenc.stats import categories as keys
+from distenc.internal.frames import as_column
+from distenc.stats.arrow_columns import decoded
+from distenc.stats.category_types import kind_of
 
 __all__ = ["CatBoostEncoder"]
 
@@ -39,7 +40,9 @@ class CatBoostEncoder:
     """
 
     def __init__(self, p: float = 1, alpha: float | None = None) -> None:
-        self._p, self._alpha = p, alpha
+        # Pickles hold these three attributes by name.
+        self._p = p
+        self._alpha = alpha
         self._fitted: encoders.CatBoostEncoder | None = None
 
     def fit(self, X: ArrayLike, Y: ArrayLike, use_alpha_when_unique: bool = True) -> None:
@@ -49,7 +52,8 @@ class CatBoostEncoder:
     def fit_transform(self, X: ArrayLike, Y: ArrayLike, use_alpha_when_unique: bool = True) -> NDArray[np.float64]:
         """Fit, and encode the same rows for training: each sees only those before it."""
         encoder = self._encoder(self._alpha, use_alpha_when_unique)
-        values, self._fitted = _values(encoder.fit_transform(_table(X, Y))), encoder
+        values = _values(encoder.fit_transform(_table(X, Y)))
+        self._fitted = encoder
         return values
 
     def transform(
@@ -63,9 +67,7 @@ class CatBoostEncoder:
             raise NotFittedError("This CatBoostEncoder is not fitted. Call fit or fit_transform first.")
         if Y is None:
             return _values(self._fitted.transform(pa.table({"X": _categories(X)})))
-        return _values(
-            self._encoder(self._fitted._fitted().fitting.priors[0], use_alpha_when_unique).fit_transform(_table(X, Y))
-        )
+        return _values(self._encoder(self._fitted.prior_, use_alpha_when_unique).fit_transform(_table(X, Y)))
 
     def _encoder(self, alpha: float | None, use_alpha_when_unique: bool) -> encoders.CatBoostEncoder:
         prior: Any = "mean" if alpha is None else alpha
@@ -74,20 +76,21 @@ class CatBoostEncoder:
 
 
 def _categories(X: ArrayLike) -> pa.ChunkedArray:
-    """DoWhy counts booleans as text."""
+    """X as a column of text. DoWhy counts booleans as text."""
     try:
-        column = column_of("X", X)
+        column = as_column("X", X)
     except InvalidTypeError as error:
         raise InvalidValueError(f"X must hold text. {error}") from error
-    if len(column) and keys.kind(column.type) not in ("text", "booleans", "nulls"):
-        raise InvalidValueError(f"X holds {keys.kind(column.type)}, but it must hold text. Cast it with astype(str).")
+    if len(column) and kind_of(column.type) not in ("text", "booleans", "nulls"):
+        raise InvalidValueError(f"X holds {kind_of(column.type)}, but it must hold text. Cast it with astype(str).")
     return column
 
 
 def _table(X: ArrayLike, Y: ArrayLike) -> pa.Table:
+    """X and Y as a table. Classes in Y become their numbers in sort order, as in DoWhy."""
     categories = _categories(X)
-    labels = keys.decoded(column_of("Y", Y, len(categories)))
-    if keys.kind(labels.type) in ("text", "booleans"):
+    labels = decoded(as_column("Y", Y, len(categories)))
+    if kind_of(labels.type) in ("text", "booleans"):
         labels = pc.index_in(labels, pc.unique(labels).drop_null().sort())
     return pa.table({"X": categories, "Y": labels})
 

@@ -6,46 +6,54 @@ import copy
 import inspect
 import os
 import threading
-from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from datetime import date
-from typing import Any, TypeVar, cast
+from typing import Any, ClassVar, TypeVar, cast
 
 from distenc.backends import Backend, backend_for
+from distenc.encoders import preparation
 from distenc.encoders.dask_guards import dask_is_inferring_meta, pinned_by_dask, refuse_partition, shape_of_result
 from distenc.encoders.reading import ReadsFit
 from distenc.errors import InvalidTypeError, InvalidValueError, NotFittedError
 from distenc.model import journal, merging, warning_signs
 from distenc.model.model import Model
-from distenc.spec import order_ranges as spans
-from distenc.spec import schema
+from distenc.spec import parameters, schema
 from distenc.spec.recipe import Recipe
-from distenc.spec.schemes import Ordered, Scheme
-from distenc.storage import model_folders as storage
-from distenc.storage import work_folders
+from distenc.spec.schemes import Ordered
+from distenc.storage import pickles, work_folders
+from distenc.storage.budget import Budget
+from distenc.storage.earlier import pickles as earlier_pickles
+from distenc.storage.model_folders import ModelFolder
 from distenc.storage.work_folders import WorkFolder
 
 Frame = TypeVar("Frame")
 Self = TypeVar("Self", bound="Encoder")
 
+#: The attributes that hold an encoder's fit. All others are its parameters, or belong to a subclass.
+_FIT_ATTRIBUTES = ("_model", "_seen_versions", "_is_incremental", "_lock")
 
-class Encoder(ReadsFit, ABC):
-    """A constructor only stores its arguments. They are checked when the encoder is fitted."""
+
+class Encoder(ReadsFit):
+    """The methods that fit and apply an encoder. A constructor only stores its arguments, and a fit checks them."""
+
+    #: Which of `parameters.ENCODERS` the class is.
+    _KIND: ClassVar[str]
 
     columns: Any
     target: Any
     target_type: Any
 
     def __init__(self, arguments: dict[str, Any]) -> None:
-        """`arguments` are the `locals()` of a subclass's constructor. Each becomes an attribute."""
-        for name, value in arguments.items():
-            if name not in ("self", "__class__"):
-                setattr(self, name, list(value) if isinstance(value, Iterator) else value)
+        """`arguments` are the `locals()` of a subclass's constructor. Each parameter becomes an attribute."""
+        for parameter in parameters.of_encoder(self._KIND):
+            value = arguments[parameter.name]
+            setattr(self, parameter.name, list(value) if isinstance(value, Iterator) else value)
         self._model: Model | None = None
-        #: For each folder that the fit was loaded from or saved to, the newest version there at that time.
-        self._seen: dict[str, int] = {}
+        #: By the URL of each folder that the fit was loaded from or saved to, the newest version there at that time.
+        self._seen_versions: dict[str, int] = {}
+        #: Whether batches have been added since the fit or the load.
         self._is_incremental = False
         self._lock = threading.RLock()
 
@@ -65,7 +73,8 @@ class Encoder(ReadsFit, ABC):
         """
         backend = backend_for(frame)
         with self._changing_fit():
-            self._start_from(backend.aggregate(self._prepare(backend, training_values=False)))
+            recipe = preparation.for_fit(backend, self._recipe(), training_values=False)
+            self._start_from(backend.fit(recipe))
         return self
 
     def partial_fit(self: Self, frame: Any, batch_id: str | int | date | None = None) -> Self:
@@ -84,10 +93,11 @@ class Encoder(ReadsFit, ABC):
         -------
         The encoder.
         """
-        backend, checked = backend_for(frame), journal.checked_id(batch_id)
+        backend = backend_for(frame)
+        checked_id = journal.checked_id(batch_id)
         with self._changing_fit():
-            if not (self._model and self._model.journal.find(checked)):
-                self._add(self._with_batch(backend, checked), checked)
+            if not (self._model and self._model.journal.find(checked_id)):
+                self._advance_to(self._with_batch(backend, checked_id), checked_id)
             self._is_incremental = True
         return self
 
@@ -101,13 +111,15 @@ class Encoder(ReadsFit, ABC):
         """
         if type(other) is not type(self):
             raise InvalidTypeError(f"A {type(self).__name__} merges with another, not with a {type(other).__name__}.")
-        first, second = self._fitted(), other._fitted()
+        first = self._fitted()
+        second = other._fitted()
         if difference := first.recipe.difference(second.recipe):
             raise InvalidValueError(f"The encoders were fitted with different {difference}. Fit both alike.")
-        both, result = first.journal.merged(second.journal), copy.copy(self)
-        model = merging.merged(first, second, lambda: work_folders.new(on_this_machine=True))
-        result._model, result._is_incremental = replace(model, journal=both), True
-        result._seen = other._seen | self._seen
+        merged_journal = first.journal.merged(second.journal)
+        result = copy.copy(self)
+        result._model = replace(merging.merged(first, second, Budget.current().store), journal=merged_journal)
+        result._seen_versions = other._seen_versions | self._seen_versions
+        result._is_incremental = True
         return result
 
     def fit_transform(self, frame: Frame, *, partition_info: object = None) -> Frame:
@@ -133,12 +145,12 @@ class Encoder(ReadsFit, ABC):
             return shape_of_result(frame, self._recipe())
         backend = backend_for(frame)
         with self._changing_fit() as new_folders:
-            recipe = self._prepare(backend, training_values=True)
+            recipe = preparation.for_fit(backend, self._recipe(), training_values=True)
             if isinstance(recipe.scheme, Ordered):
-                model, encoded = backend.scan(recipe, None)
-                warning_signs.check_span(model.fitting)
+                model, encoded = backend.fit_ordered(recipe, None)
+                warning_signs.check_order_range(model.overall)
             else:
-                model, encoded = backend.look_up_cells(recipe)
+                model, encoded = backend.fit_by_cell(recipe)
             self._start_from(model)
             return cast(Frame, backend.keeping_folders(encoded, new_folders))
 
@@ -161,13 +173,13 @@ class Encoder(ReadsFit, ABC):
         """
         model = self._fitted()
         backend = backend_for(frame, in_task=partition_info is not None)
-        schema.check_present(backend.names, model.recipe.members, ignore_case=backend.ignores_case)
+        schema.check_present(backend.names, model.recipe.key_columns, ignore_case=backend.ignores_case)
         schema.check_free(backend.names, model.recipe.outputs, ignore_case=backend.ignores_case)
         if dask_is_inferring_meta():
             return shape_of_result(frame, model.recipe)
-        model.fitting.check_scores()
-        schema.check_scored_types(model, backend.type_of, backend.text_advice)
-        scored = backend.look_up(model)
+        model.overall.check_can_score()
+        model.check_types(backend.type_of, backend.text_advice)
+        scored = backend.score(model)
         return cast(Frame, backend.keeping_folders(scored, model.work_folders))
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -182,12 +194,13 @@ class Encoder(ReadsFit, ABC):
             A local path or any fsspec URL.
         """
         with self._lock:
-            model, folder = self._fitted(), storage.Folder.of(path)
+            model = self._fitted()
+            folder = ModelFolder.of(path)
             after = folder.newest()
             if self._is_incremental:
-                after = min(after, self._seen.get(folder.place.url, after))
+                after = min(after, self._seen_versions.get(folder.place.url, after))
             version = folder.save(model, after)
-            self._seen = self._seen | {folder.place.url: version}
+            self._seen_versions = self._seen_versions | {folder.place.url: version}
             # Only the folder knows which batches this fit replaced, and a later `partial_fit` must refuse them.
             if after and (saved := folder.journal(version)).replaced != model.journal.replaced:
                 self._model = replace(model, journal=saved)
@@ -197,38 +210,60 @@ class Encoder(ReadsFit, ABC):
         """The names of the columns that the encoder adds. With a multiclass target, it needs `classes` or a fit."""
         recipe = self._model.recipe if self._model else self._recipe()
         for target in recipe.targets:
-            if not target.counted:
+            if not target.counted_classes:
                 raise NotFittedError(f"The outputs depend on the classes of {target.name!r}. Fit, or give classes.")
         return list(recipe.outputs)
 
     def __repr__(self) -> str:
-        defaults = inspect.signature(type(self)).parameters
-        given = ((name, repr(getattr(self, name))) for name in defaults)
-        changed = (f"{name}={value}" for name, value in given if value != repr(defaults[name].default))
+        changed = [
+            f"{name}={getattr(self, name)!r}"
+            for name, parameter in inspect.signature(type(self)).parameters.items()
+            if repr(getattr(self, name)) != repr(parameter.default)
+        ]
         return f"{type(self).__name__}({', '.join(changed)})"
 
     def __copy__(self: Self) -> Self:
         other = object.__new__(type(self))
-        other.__setstate__(vars(self))
+        vars(other).update(vars(self), _lock=threading.RLock())
+        return other
+
+    def __deepcopy__(self: Self, memo: dict[int, Any]) -> Self:
+        """A copy with parameters of its own. It shares the model, which never changes."""
+        other = memo[id(self)] = copy.copy(self)
+        vars(other).update(copy.deepcopy(self._attributes(), memo))
         return other
 
     def __getstate__(self) -> dict[str, Any]:
-        if self._model:
-            work_folders.hold_until_exit(self._model.work_folders)
-        return {name: value for name, value in vars(self).items() if name != "_lock"}
+        """What a pickle holds: the parameters, and the fit as plain data in the saved format."""
+        return self._state(None if self._model is None else pickles.to_plain_data(self._model))
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state, _lock=threading.RLock())
+        state = earlier_pickles.encoder_state(state)
+        vars(self).update(state["attributes"] | parameters.with_defaults(self._KIND, state["attributes"]))
+        model = state["model"]
+        self._model = pickles.from_plain_data(model) if isinstance(model, dict) else model
+        self._seen_versions = state["seen_versions"]
+        self._is_incremental = state["is_incremental"]
+        self._lock = threading.RLock()
 
     def __dask_tokenize__(self) -> str:
         return self._model.token if self._model else repr(self)
 
-    @abstractmethod
-    def _scheme(self) -> Scheme:
-        """Check the encoder's own parameters."""
+    def _attributes(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name not in _FIT_ATTRIBUTES}
+
+    def _state(self, model: Model | dict[str, Any] | None) -> dict[str, Any]:
+        """What `__setstate__` takes, with the model as plain data or as it is."""
+        return {
+            "attributes": self._attributes(),
+            "model": model,
+            "seen_versions": self._seen_versions,
+            "is_incremental": self._is_incremental,
+        }
 
     def _recipe(self) -> Recipe:
-        return Recipe.of(vars(self), self._scheme())
+        """The parameters as they are now, checked."""
+        return Recipe.of(self._KIND, {one.name: getattr(self, one.name) for one in parameters.of_encoder(self._KIND)})
 
     @contextmanager
     def _changing_fit(self) -> Iterator[set[WorkFolder]]:
@@ -238,52 +273,27 @@ class Encoder(ReadsFit, ABC):
         work_folders.sweep()
 
     def _start_from(self, model: Model) -> None:
-        model.fitting.check_labelled()
-        model.fitting.warn_of_light_weights()
-        self._model, self._seen, self._is_incremental = model, {}, False
+        """Take a model in place of any earlier fit."""
+        model.overall.check_labelled()
+        model.overall.warn_of_light_weights()
+        self._model = model
+        self._seen_versions = {}
+        self._is_incremental = False
+
+    def _advance_to(self, model: Model, batch_id: journal.BatchId | None) -> None:
+        """Take the model that has one more batch than the present one."""
+        model.overall.warn_of_light_weights()
+        self._model = replace(model, journal=journal.extended(self._model.journal if self._model else None, batch_id))
+        self._is_incremental = True
 
     def _with_batch(self, backend: Backend, batch_id: journal.BatchId | None) -> Model:
         """The model of any earlier rows and of the backend's."""
         history = self._model
-        batch = backend.aggregate(self._prepare(backend, training_values=False, partial=True))
+        batch = backend.fit(preparation.for_batch(backend, self._recipe(), history, training_values=False))
         if history is None:
             return batch
         if history.journal.may_hold_rows_of(batch_id):
-            scheme = history.recipe.scheme
-            if not (scheme.has_clock and spans.is_later(scheme, history.fitting.span, batch.fitting.span)):
+            has_clock = history.recipe.scheme.has_clock
+            if not (has_clock and batch.overall.order_range.is_later_than(history.overall.order_range)):
                 raise journal.counted_twice(batch_id)
-        return merging.merged(history, batch, backend.work_folder)
-
-    def _add(self, model: Model, batch_id: journal.BatchId | None) -> None:
-        """Take the model that has one more batch than the present one."""
-        model.fitting.warn_of_light_weights()
-        self._model = replace(model, journal=journal.extended(self._model.journal if self._model else None, batch_id))
-        self._is_incremental = True
-
-    def _prepare(self, backend: Backend, *, training_values: bool, partial: bool = False) -> Recipe:
-        """Make every check that needs no rows. Only then read the targets' classes, and look for warning signs."""
-        recipe, history = self._recipe(), self._model if partial else None
-        if history and (difference := history.recipe.difference(recipe)):
-            raise InvalidValueError(
-                f"The fit so far and this batch would have different {difference}. Undo the change, or fit afresh."
-            )
-        schema.check_present(backend.names, recipe.inputs, ignore_case=backend.ignores_case)
-        if training_values:
-            schema.check_free(backend.names, recipe.outputs, ignore_case=backend.ignores_case)
-        schema.check_fitted_types(recipe, backend.type_of)
-        if history:
-            schema.check_scored_types(history, backend.type_of, backend.text_advice)
-        backend.check(recipe, training_values=training_values)
-        found = [backend.classes(target, recipe.timing) for target in recipe.targets]
-        if history:
-            recipe = replace(recipe, targets=history.recipe.targets)
-        recipe = recipe.with_classes(found, earlier=partial)
-        if training_values and any(target.is_multiclass for target in recipe.targets):
-            schema.check_free(backend.names, recipe.outputs, ignore_case=backend.ignores_case)
-        if training_values:
-            warning_signs.check_keys(recipe)
-        for name in warning_signs.text_order_columns(recipe):
-            warning_signs.check_text_order(name, backend.some_text(name), backend.text_advice)
-        if recipe.timing.label_time is not None:
-            warning_signs.check_dropped_labels(recipe, backend.count_dropped_labels(recipe))
-        return recipe
+        return merging.merged(history, batch, backend.budget.store)

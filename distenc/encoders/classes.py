@@ -1,26 +1,23 @@
 """The encoders. They differ only in which rows a training row may see."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import date, timedelta
 from typing import Any, Literal, cast
 
-from distenc import checks as parameters
 from distenc import errors
 from distenc.backends import Backend, backend_for
+from distenc.encoders import preparation
 from distenc.encoders.base import Encoder, Frame
 from distenc.encoders.dask_guards import dask_is_inferring_meta, refuse_partition, shape_of_result
 from distenc.errors import InvalidValueError, NotLaterError
 from distenc.model import journal
 from distenc.model.model import Model
-from distenc.spec.keys import Member
-from distenc.spec.schemes import Folded, InSample, Ordered, Scheme, Shuffled
-from distenc.spec.timing import Timing
-from distenc.stats.categories import Key
-from distenc.stats.smoothing import Sigmoid
-from distenc.storage import model_folders as storage
+from distenc.naming import public
+from distenc.spec.keys import Key, Member
+from distenc.spec.shuffled import Shuffled
+from distenc.stats.sigmoid import Sigmoid
+from distenc.storage.model_folders import ModelFolder
 
 Columns = Iterable[Member | Key]
 Smoothing = float | Sigmoid | Literal["auto"]
@@ -37,6 +34,7 @@ Dtype = Literal["float64", "float32"]
 Duration = str | timedelta | float | None
 
 
+@public
 class CatBoostEncoder(Encoder):
     """Ordered target encoding: a training row sees only the rows that are strictly earlier.
 
@@ -94,6 +92,8 @@ class CatBoostEncoder(Encoder):
     >>> encoder.transform(pd.DataFrame({"k": ["a", "new"]}))["k_te"].tolist()
     [0.625, 0.5]
     """
+
+    _KIND = "catboost"
 
     order_by: str | Sequence[str] | Shuffled | None
     label_delay: Duration
@@ -159,16 +159,17 @@ class CatBoostEncoder(Encoder):
         refuse_partition(partition_info, "partial_fit_transform")
         if dask_is_inferring_meta():
             return shape_of_result(frame, self._recipe())
-        backend, checked = backend_for(frame), journal.checked_id(batch_id)
-        if not self._scheme().has_clock:
+        backend = backend_for(frame)
+        checked_id = journal.checked_id(batch_id)
+        if not self._recipe().scheme.has_clock:
             raise InvalidValueError(
                 "Training values can only continue from earlier batches in a real order. Give order_by a time or "
                 "another rising column: neither the row order nor Shuffled tells which batch is later."
             )
         with self._changing_fit() as new_folders:
             history = self._model
-            model, encoded = self._continue_scan(backend, checked)
-            self._add(model, checked)
+            model, encoded = self._continue_scan(backend, checked_id)
+            self._advance_to(model, checked_id)
             earlier_folders = history.work_folders if history else set()
             return cast(Frame, backend.keeping_folders(encoded, new_folders | earlier_folders))
 
@@ -180,26 +181,21 @@ class CatBoostEncoder(Encoder):
                 f"The encoder holds the batch {batch_id!r} already, so its rows would see their own labels. "
                 "To get its training values again, load a version from before it."
             )
-        recipe = self._prepare(backend, training_values=True, partial=True)
+        recipe = preparation.for_batch(backend, self._recipe(), history, training_values=True)
         if recipe.prior == "mean" or recipe.smoothing == "auto":
             errors.warn(
                 "With prior='mean' or smoothing='auto', every label moves every value, so batches do not get the "
                 "values of one backfill. For that, take a number or 'visible' as the prior, and a fixed smoothing."
             )
         try:
-            return backend.scan(recipe, history)
+            return backend.fit_ordered(recipe, history)
         except NotLaterError as error:
             if history and history.journal.may_hold_rows_of(batch_id):
                 raise journal.counted_twice(batch_id) from error
             raise
 
-    def _scheme(self) -> Scheme:
-        timing = Timing.of(self.label_delay, self.label_time, self.half_life)
-        if isinstance(self.order_by, Shuffled):
-            return Ordered(self.order_by.columns, self.order_by.seed, timing)
-        return Ordered(() if self.order_by is None else parameters.names("order_by", self.order_by), None, timing)
 
-
+@public
 class TargetEncoder(Encoder):
     """Out-of-fold target encoding: a training row sees only the rows of the other folds.
 
@@ -229,6 +225,8 @@ class TargetEncoder(Encoder):
     >>> encoder.fit_transform(frame)["k_te"].tolist()
     [0.75, 0.75, 0.5, 0.5]
     """
+
+    _KIND = "target"
 
     folds: int
     fold_by: str | Sequence[str] | None
@@ -260,15 +258,8 @@ class TargetEncoder(Encoder):
     ) -> None:
         super().__init__(locals())
 
-    def _scheme(self) -> Scheme:
-        folds, seed = parameters.integer("folds", self.folds, least=2), parameters.integer("seed", self.seed)
-        if self.fold_column is None:
-            return Folded(() if self.fold_by is None else parameters.names("fold_by", self.fold_by), seed, folds)
-        if self.fold_by is not None:
-            raise InvalidValueError("fold_by and fold_column each decide the folds. Give only one.")
-        return Folded((parameters.text("fold_column", self.fold_column),), None, folds)
 
-
+@public
 class MeanEncoder(Encoder):
     """In-sample target encoding: a training row sees every row, itself too. **It leaks the label.**
 
@@ -291,6 +282,8 @@ class MeanEncoder(Encoder):
     [15.0, 15.0, 11.0]
     """
 
+    _KIND = "mean"
+
     def __init__(
         self,
         columns: Columns,
@@ -312,11 +305,13 @@ class MeanEncoder(Encoder):
     ) -> None:
         super().__init__(locals())
 
-    def _scheme(self) -> Scheme:
-        return InSample()
+
+AnyEncoder = CatBoostEncoder | TargetEncoder | MeanEncoder
+#: The class of each of `parameters.ENCODERS`.
+CLASSES: dict[str, type[AnyEncoder]] = {one._KIND: one for one in (CatBoostEncoder, TargetEncoder, MeanEncoder)}
 
 
-def load(path: str | os.PathLike[str], *, version: int | None = None) -> CatBoostEncoder | TargetEncoder | MeanEncoder:
+def load(path: str | os.PathLike[str], *, version: int | None = None) -> AnyEncoder:
     """Read an encoder that `save` wrote. It scores on any engine, and loading needs none.
 
     Parameters
@@ -334,24 +329,14 @@ def load(path: str | os.PathLike[str], *, version: int | None = None) -> CatBoos
     >>> distenc.load("memory://models/example")
     MeanEncoder(columns=['k'], target='y')
     """
-    return load_from(storage.Folder.of(path), version)
+    return load_from(ModelFolder.of(path), version)
 
 
-def load_from(folder: storage.Folder, version: int | None = None) -> CatBoostEncoder | TargetEncoder | MeanEncoder:
+def load_from(folder: ModelFolder, version: int | None = None) -> AnyEncoder:
     """The encoder whose parameters and fit are those of a saved version, by default the newest."""
-    version, newest = folder.choose(version)
-    model = folder.load(version)
-    shared, scheme = model.recipe.parameters, model.recipe.scheme
-    by = scheme.columns[0] if len(scheme.columns) == 1 else list(scheme.columns) or None
-    encoder: CatBoostEncoder | TargetEncoder | MeanEncoder
-    if isinstance(scheme, Ordered):
-        order = by if scheme.seed is None else Shuffled(scheme.columns, scheme.seed)
-        encoder = CatBoostEncoder(**shared, **vars(scheme.timing), order_by=order)
-    elif not isinstance(scheme, Folded):
-        encoder = MeanEncoder(**shared)
-    elif scheme.seed is None:
-        encoder = TargetEncoder(**shared, folds=scheme.folds, fold_column=scheme.columns[0])
-    else:
-        encoder = TargetEncoder(**shared, folds=scheme.folds, fold_by=by, seed=scheme.seed)
-    encoder._model, encoder._seen = model, {folder.place.url: newest}
+    newest = folder.choose()
+    model = folder.load(newest if version is None else folder.choose(version))
+    encoder = CLASSES[model.recipe.scheme.encoder](**model.recipe.parameters)
+    encoder._model = model
+    encoder._seen_versions = {folder.place.url: newest}
     return encoder

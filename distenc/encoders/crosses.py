@@ -7,22 +7,22 @@ import math
 from collections.abc import Iterator, Sequence
 from itertools import combinations
 from statistics import NormalDist
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
-from distenc import checks as parameters
-from distenc import errors
+from distenc import checks, errors
 from distenc.backends import backend_for
+from distenc.encoders import preparation
 from distenc.encoders.classes import Columns, MeanEncoder, TargetType
 from distenc.encoders.regression import Regression
 from distenc.errors import InvalidValueError
 from distenc.kernels.arrays import Codes, Floats
-from distenc.rows.sampling import Sample, members_of
+from distenc.rows.sampling import Sample
+from distenc.spec.keys import Key, Member
 from distenc.spec.recipe import Recipe
-from distenc.stats.categories import Key
-from distenc.stats.statistics import factorize
+from distenc.stats.factorizing import factorize
 
 MOST_COLUMNS = 200
 MOST_CROSSES = 200
@@ -71,63 +71,84 @@ def suggest_crosses(
     >>> distenc.suggest_crosses(frame.assign(y=frame["a"] == frame["c"]), ["a", "b", "c"], "y")
     [('a', 'c')]
     """
-    encoder, backend = MeanEncoder(columns, target, target_type=target_type), backend_for(frame)
-    top, width = parameters.integer("top", top, least=0), len(members_of(encoder._recipe()))
-    for what, found, most in (("top", top, MOST_CROSSES), ("the number of columns", width, MOST_COLUMNS)):
-        if found > most:
-            raise InvalidValueError(f"In suggest_crosses, {what} can be at most {most}, not {found:,}.")
-    recipe = encoder._prepare(backend, training_values=False)
+    backend = backend_for(frame)
+    top = checks.integer("top", top, least=0)
+    recipe = MeanEncoder(columns, target, target_type=target_type)._recipe()
+    width = len(recipe.members)
+    for what, number, most in (("top", top, MOST_CROSSES), ("the number of columns", width, MOST_COLUMNS)):
+        if number > most:
+            raise InvalidValueError(f"In suggest_crosses, {what} can be at most {most}, not {number:,}.")
+    recipe = preparation.for_fit(backend, recipe, training_values=False)
     sample = backend.sample(recipe, min(_MOST_ROWS, _MOST_VALUES // width))
     return _Search(recipe, sample, top).best()
 
 
+class _Candidate(NamedTuple):
+    """A cross that may be chosen. The best one sorts first."""
+
+    negative_gain: float
+    #: Decides between equal gains: the number of members, and then the position among the candidates.
+    precedence: tuple[int, int]
+    #: How many crosses had been chosen when its gain was worked out.
+    judged_after: int
+    key: Key
+
+
 class _Search:
+    """A greedy search: it takes the cross that explains most of the labels, and then judges the others again."""
+
     def __init__(self, recipe: Recipe, sample: Sample, top: int) -> None:
-        self._sample, self._top, self._given = sample, top, set(map(frozenset, recipe.keys))
+        self._sample = sample
+        self._top = top
+        self._listed_keys = set(map(frozenset, recipe.keys))
         self._regressions = [Regression(labels, len(recipe.keys) + top) for labels in _channels(recipe, sample)]
         for key in recipe.keys:
             self._add(key)
         for regression in self._regressions:
-            regression.bend()
+            regression.allow_curve()
         width = len(sample.codes)
         candidates = math.comb(width, 2) + min(math.comb(width, 3), _MOST_TRIPLES)
         tails = max(3 * candidates * len(self._regressions), 1)  # one for the mean, and two for the count
-        self._strict = -NormalDist().inv_cdf(_FALSE_ALARM / tails)
+        #: By so many standard errors a cross must stand out, unless it is known to have signal.
+        self._errors_beyond_noise = -NormalDist().inv_cdf(_FALSE_ALARM / tails)
 
     def best(self) -> list[Key]:
-        """Take the best, and judge the others again. Gains tend to fall, so only the leader needs that."""
-        # Of columns that split the rows alike, such as a code and its name, the first stands for all.
-        distinct = {codes.tobytes(): member for member, codes in reversed(self._sample.codes.items())}
-        members = [member for member in self._sample.codes if member in distinct.values()]
-        queue = self._standing_out(list(combinations(members, 2)))
-        triples: Sequence[Key]
-        if math.comb(len(members), 3) <= _MOST_TRIPLES:
-            triples = list(combinations(members, 3))
-        else:
-            grown = ({*pair, third} for *_, pair in sorted(queue) for third in members if third not in pair)
-            triples = list(dict.fromkeys(tuple(sorted(own, key=members.index)) for own in grown))[:_MOST_TRIPLES]
-        queue = sorted(queue + self._standing_out(triples))
+        """The chosen crosses. Gains tend to fall with each choice, so only the leader needs to be judged again."""
+        members = self._distinct_members()
+        pairs = self._standing_out(list(combinations(members, 2)))
+        queue = sorted(pairs + self._standing_out(_triples(members, pairs)))
         chosen: list[Key] = []
         while queue and len(chosen) < self._top:
-            _, place, judged_after, key = heapq.heappop(queue)
-            if judged_after == len(chosen):
-                chosen.append(key)
-                self._add(key)
+            leader = heapq.heappop(queue)
+            if leader.judged_after == len(chosen):
+                chosen.append(leader.key)
+                self._add(leader.key)
                 continue
             # A cross that holds a chosen one may have stood out through that alone.
-            nested = any({*other} < {*key} for other in chosen)
-            if gain := self._gain(key, self._strict if nested else _ERRORS_BEYOND_OTHERS):
-                heapq.heappush(queue, (-gain, place, len(chosen), key))
+            holds_chosen = any({*other} < {*leader.key} for other in chosen)
+            if gain := self._gain(leader.key, self._errors_beyond_noise if holds_chosen else _ERRORS_BEYOND_OTHERS):
+                heapq.heappush(queue, leader._replace(negative_gain=-gain, judged_after=len(chosen)))
         return chosen
 
-    def _standing_out(self, keys: Sequence[Key]) -> list[tuple[float, tuple[int, int], int, Key]]:
-        """Entries of the queue: the negative gain, what decides a tie, the crosses chosen so far, and the key."""
-        gains = (0.0 if frozenset(key) in self._given else self._gain(key, self._strict) for key in keys)
-        return [(-gain, (len(keys[at]), at), 0, keys[at]) for at, gain in enumerate(gains) if gain]
+    def _distinct_members(self) -> list[Member]:
+        """The members to cross. Of those that split the rows alike, such as a code and its name, the first counts."""
+        by_codes: dict[bytes, Member] = {}
+        for member, codes in self._sample.codes.items():
+            by_codes.setdefault(codes.tobytes(), member)
+        return list(by_codes.values())
 
-    def _gain(self, key: Key, errors: float) -> float:
+    def _standing_out(self, keys: Sequence[Key]) -> list[_Candidate]:
+        """Those of these crosses that stand out from noise, and that the user has not listed."""
+        candidates = []
+        for position, key in enumerate(keys):
+            if frozenset(key) not in self._listed_keys and (gain := self._gain(key, self._errors_beyond_noise)):
+                candidates.append(_Candidate(-gain, (len(key), position), 0, key))
+        return candidates
+
+    def _gain(self, key: Key, standard_errors: float) -> float:
+        """The share of the labels' variance that a cross adds, or 0 if that is too little."""
         codes = self._codes(key)
-        gain = sum(regression.gain(codes, errors) for regression in self._regressions)
+        gain = sum(regression.gain(codes, standard_errors) for regression in self._regressions)
         # Rounded, so that crosses which split the rows alike tie on any machine.
         return round(gain * _TRIPLE_DISCOUNT ** (len(key) - 2), 10) if gain >= _LEAST_GAIN else 0.0
 
@@ -136,13 +157,21 @@ class _Search:
             regression.add(self._codes(key))
 
     def _codes(self, key: Key) -> Codes:
-        return factorize([pa.array(self._sample.codes[member]) for member in key], len(self._sample.labels))[0]
+        return factorize([pa.array(self._sample.codes[member]) for member in key], len(self._sample.labels)).codes
+
+
+def _triples(members: list[Member], pairs: Sequence[_Candidate]) -> list[Key]:
+    """The triples to try: all or, if those are too many, the best pairs with each further member."""
+    if math.comb(len(members), 3) <= _MOST_TRIPLES:
+        return list(combinations(members, 3))
+    grown = ({*pair.key, third} for pair in sorted(pairs) for third in members if third not in pair.key)
+    return list(dict.fromkeys(tuple(sorted(triple, key=members.index)) for triple in grown))[:_MOST_TRIPLES]
 
 
 def _channels(recipe: Recipe, sample: Sample) -> Iterator[Floats]:
-    """The labels that vary. Of a multiclass target, only the commonest classes."""
-    for target, own in zip(recipe.targets, recipe.layout.by_target, strict=True):
-        labels = sample.labels[:, own].T
+    """The labels of each channel in which they vary. Of a multiclass target, only the commonest classes count."""
+    for target, channels in zip(recipe.targets, recipe.layout.channels_by_target, strict=True):
+        labels = sample.labels[:, channels].T
         if np.isinf(labels).any():
             raise InvalidValueError(errors.infinite_target(target.name))
         if np.isnan(labels).all():

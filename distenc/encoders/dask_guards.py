@@ -12,6 +12,7 @@ from typing import Any, TypeVar, cast
 
 from distenc.errors import InvalidValueError
 from distenc.spec.recipe import Recipe
+from distenc.storage import work_folders
 
 Frame = TypeVar("Frame")
 Method = TypeVar("Method", bound=Callable[..., Any])
@@ -32,6 +33,7 @@ def dask_is_inferring_meta() -> bool:
 
 
 def refuse_partition(partition_info: object, method: str) -> None:
+    """Refuse a call of a fitting method that comes from `map_partitions`, which passes `partition_info`."""
     if partition_info is not None:
         raise InvalidValueError(
             f"map_partitions(encoder.{method}) would fit each partition alone, with its own prior and "
@@ -55,6 +57,8 @@ def pinned_by_dask(method: Method) -> Method:
 
 
 class _Pinnable:
+    """The descriptor behind `pinned_by_dask`."""
+
     def __init__(self, function: Callable[..., Any]) -> None:
         self._function = function
         functools.update_wrapper(self, function)  # type: ignore[arg-type]
@@ -64,21 +68,34 @@ class _Pinnable:
 
 
 class _Bound:
-    __wrapped__: MethodType
+    """A bound method. When Dask asks for its token, it swaps its encoder for a copy."""
+
+    __wrapped__: Any
 
     def __init__(self, method: MethodType) -> None:
         functools.update_wrapper(self, method)
-        self._pinned = False
+        self._is_pinned = False
 
     def __call__(self, *arguments: Any, **keywords: Any) -> Any:
         return self.__wrapped__(*arguments, **keywords)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return getattr, (self.__wrapped__.__self__, self.__wrapped__.__name__)
+        """For a task, the model goes as it is, so that a large key stays in its files."""
+        encoder = self.__wrapped__.__self__
+        name = self.__wrapped__.__name__
+        if not (self._is_pinned and encoder._model):
+            return getattr, (encoder, name)
+        work_folders.hold_until_exit(encoder._model.work_folders)
+        return _method_of_copy, (type(encoder), encoder._state(encoder._model), name)
 
     def __dask_tokenize__(self) -> tuple[Any, ...]:
-        method = self.__wrapped__
-        if not self._pinned:
-            method = self.__wrapped__ = MethodType(method.__func__, copy.copy(method.__self__))
-            self._pinned = True
-        return method.__name__, cast(Any, method.__self__).__dask_tokenize__()
+        if not self._is_pinned:
+            self.__wrapped__ = MethodType(self.__wrapped__.__func__, copy.copy(self.__wrapped__.__self__))
+            self._is_pinned = True
+        return self.__wrapped__.__name__, self.__wrapped__.__self__.__dask_tokenize__()
+
+
+def _method_of_copy(class_: type[Any], state: dict[str, Any], name: str) -> Any:
+    encoder = object.__new__(class_)
+    encoder.__setstate__(state)
+    return getattr(encoder, name)

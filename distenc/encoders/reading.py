@@ -6,10 +6,10 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from distenc.errors import InvalidTypeError, MissingColumnError, NotFittedError
-from distenc.export import summary as display
+from distenc.export import plot, summary
+from distenc.export.single_rows import RowScorer
 from distenc.model.model import Model
-from distenc.spec.keys import Member
-from distenc.spec.recipe import key_of, label
+from distenc.spec.keys import Member, as_written, checked_key
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 
 
 class ReadsFit:
+    """The methods and attributes that show or apply a fit without a frame."""
+
     _model: Model | None
 
     def transform_row(self, row: Mapping[str, Any]) -> dict[str, float]:
@@ -44,7 +46,7 @@ class ReadsFit:
         """
         if not isinstance(row, Mapping):
             raise InvalidTypeError(f"transform_row takes a dict of one row's values, not a {type(row).__name__}.")
-        return self._fitted().row_scorer.outputs(row)
+        return self._fitted().derived("row scorer", RowScorer).outputs(row)
 
     def to_sql(
         self, source: str | Sequence[str], *, dialect: str = "ansi", name: str | Sequence[str] = "lookup"
@@ -110,10 +112,11 @@ class ReadsFit:
         -------
         matplotlib Axes
         """
-        labels = [channel.label for channel in self._fitted().recipe.layout.channels]
-        if target is not None and target not in labels:
-            raise MissingColumnError(f"The encoder has no target {target!r}. It has {labels!r}.")
-        return display.plot(self._fitted(), self._position(key), 0 if target is None else labels.index(target), ax)
+        names = [channel.name for channel in self._fitted().recipe.layout.channels]
+        if target is not None and target not in names:
+            raise MissingColumnError(f"The encoder has no target {target!r}. It has {names!r}.")
+        channel = 0 if target is None else names.index(target)
+        return plot.draw(self._fitted(), self._position(key), channel, ax)
 
     @property
     def batches_(self) -> list[str | int]:
@@ -123,22 +126,21 @@ class ReadsFit:
     @property
     def prior_(self) -> Any:
         """The prior at scoring. With several targets or classes, a dict by target or by ``(target, class)``."""
-        fitting = self._fitted().fitting
-        return _one_or_all(
-            zip((channel.label for channel in fitting.recipe.layout.channels), fitting.priors, strict=True)
-        )
+        model = self._fitted()
+        names = [channel.name for channel in model.recipe.layout.channels]
+        return _one_or_all(zip(names, model.overall.priors, strict=True))
 
     @property
     def smoothing_(self) -> dict[Any, Any]:
         """Each key's smoothing. With "auto", the m that was chosen. With several targets, a dict by target."""
         model = self._fitted()
         names = [channel.target.name for channel in model.recipe.layout.channels]
-        by_key = zip(model.recipe.keys, model.fitted, strict=True)
-        return {label(key): _one_or_all(zip(names, fitted.smoothing, strict=True)) for key, fitted in by_key}
+        by_key = zip(model.recipe.keys, model.fitted_keys, strict=True)
+        return {as_written(key): _one_or_all(zip(names, fitted.smoothing, strict=True)) for key, fitted in by_key}
 
     def _repr_html_(self) -> str | None:
-        """Before a fit there is none, and a notebook shows the `repr`."""
-        return None if self._model is None else display.summary(type(self).__name__, self._model)
+        """What a notebook shows. Before a fit it is None, and the `repr` is shown."""
+        return None if self._model is None else summary.as_html(type(self).__name__, self._model)
 
     def _fitted(self) -> Model:
         if self._model is None:
@@ -146,12 +148,14 @@ class ReadsFit:
         return self._model
 
     def _position(self, key: Member | Sequence[Member]) -> int:
-        listed, members = self._fitted().recipe.keys, key_of("key", key)
-        if members not in listed:
-            raise MissingColumnError(f"The encoder has no key {key!r}. It has {list(map(label, listed))!r}.")
-        return listed.index(members)
+        keys = self._fitted().recipe.keys
+        wanted = checked_key("key", key)
+        if wanted not in keys:
+            raise MissingColumnError(f"The encoder has no key {key!r}. It has {list(map(as_written, keys))!r}.")
+        return keys.index(wanted)
 
 
 def _one_or_all(pairs: Iterable[tuple[Any, Any]]) -> Any:
+    """A dict of these names and values or, if there is only one name, its value."""
     values = dict(pairs)
     return values if len(values) > 1 else values.popitem()[1]

@@ -11,10 +11,10 @@ import numpy as np
 
 from distenc import kernels
 from distenc.kernels.arrays import Codes, Floats
-from distenc.kernels.pooling import AGELESS
+from distenc.kernels.pooling import AGELESS, SQUARES
 from distenc.stats.auto_smoothing import choose_smoothing
 from distenc.stats.formulas import Sums
-from distenc.stats.labels import Labels, Moments
+from distenc.stats.labels import GrandTotal, Labels
 from distenc.stats.smoothing import shrunk
 from distenc.stats.statistics import Statistics
 
@@ -25,55 +25,66 @@ _ROUNDING = 1e-6
 
 
 class Regression:
+    """A least-squares fit of one channel's labels, to which features are added a few at a time."""
+
     def __init__(self, labels: Floats, most_keys: int) -> None:
-        """`labels` are one channel's. They must not all be equal."""
-        self._rows = np.flatnonzero(~np.isnan(labels))
-        centred = labels[self._rows] - labels[self._rows].mean()
+        """`labels` has NaN for a row without one. They must not all be equal."""
+        self._labelled_rows = np.flatnonzero(~np.isnan(labels))
+        centred = labels[self._labelled_rows] - labels[self._labelled_rows].mean()
         self._labels = Labels((centred / np.abs(centred).max())[:, None])
-        judged = self._labels.values[int(len(centred) * _WARM_UP) :, 0]
-        self._moments = Moments(Labels(self._labels.values, fields=4).sums(np.zeros(len(centred), np.int32), 1)[0])
-        self._spread = self._moments.channels[0].squares * len(judged) / len(centred)
-        self._judged, self._rest = judged, judged.copy()
-        #: Its first `_used` rows are orthonormal, and span the features so far.
-        self._basis, self._used = np.empty((2 * most_keys + 3, len(judged))), 0
-        self._take(np.ones((1, len(judged))))
+        self._total = GrandTotal.of(self._labels, (1, SQUARES + 1))
+        #: The labels of the rows after the warm-up, and the part of each that the features do not explain.
+        self._judged = self._labels.values[int(len(centred) * _WARM_UP) :, 0]
+        self._residuals = self._judged.copy()
+        self._judged_squares = self._total.channels[0].squares * len(self._judged) / len(centred)
+        #: Its first `_basis_size` rows are orthonormal, and stand for the features so far.
+        self._basis = np.empty((2 * most_keys + 3, len(self._judged)))
+        self._basis_size = 0
+        self._add_features(np.ones((1, len(self._judged))))
 
     def add(self, codes: Codes) -> None:
-        self._take(self._features(codes))
+        """Add the features of a key, given each row's code."""
+        self._add_features(self._features(codes))
 
-    def bend(self) -> None:
+    def allow_curve(self) -> None:
         """Allow a curve in the prediction so far. Effects that add up in the log odds then need no cross."""
-        predicted = self._judged - self._rest
-        self._take(np.array([predicted**2, predicted**3]))
+        predicted = self._judged - self._residuals
+        self._add_features(np.array([predicted**2, predicted**3]))
 
-    def gain(self, codes: Codes, errors: float) -> float:
-        """The share of the labels' variance that a key explains, by features that stand out by so many `errors`."""
-        new = self._new(self._features(codes))
-        effects = new @ self._rest
+    def gain(self, codes: Codes, standard_errors: float) -> float:
+        """The share of the labels' variance that a key would add, by its features that stand out so far."""
+        new = self._new_parts(self._features(codes))
+        effects = new @ self._residuals
         # The first standard error allows for uneven noise. It is too small where a rare label happens to be absent.
-        variances = np.maximum(np.square(new) @ np.square(self._rest), self._rest.var())
+        variances = np.maximum(np.square(new) @ np.square(self._residuals), self._residuals.var())
         # A count may point either way, and a mean only the way of its labels.
-        stand_out = np.array([effects[0], abs(effects[1])]) > errors * np.sqrt(variances)
-        return float(np.sum(effects[stand_out] ** 2) / self._spread)
+        stands_out = np.array([effects[0], abs(effects[1])]) > standard_errors * np.sqrt(variances)
+        return float(np.sum(effects[stands_out] ** 2) / self._judged_squares)
 
     def _features(self, codes: Codes) -> Floats:
-        codes, size, labels = codes[self._rows], int(codes.max()) + 1, self._labels
-        running, seen = kernels.new_running(size, 1, 2), np.empty((1, 2, len(codes)))
-        kernels.scan(labels.coded(codes), codes, np.arange(len(codes)), AGELESS, 0, running, seen)
-        totals = Statistics((), labels.sums(codes, size))
-        earlier, judged = Sums.of(seen[0, :, -len(self._rest) :]), codes[-len(self._rest) :]
-        means = shrunk(choose_smoothing([totals], self._moments, range(1)), 1, earlier, earlier.total, 0.0)
-        return np.array([means, np.log(totals.counts[judged, 0])])
+        """A key's two features for the judged rows."""
+        size = int(codes.max()) + 1
+        codes = codes[self._labelled_rows]
+        seen = np.empty((1, 2, len(codes)))
+        running = kernels.new_running(size, 1, 2)
+        kernels.scan(self._labels.for_kernels(codes), codes, np.arange(len(codes)), AGELESS, 0, running, seen)
+        totals = Statistics((), self._labels.sums(codes, size))
+        judged = slice(-len(self._judged), None)
+        earlier = Sums.of(seen[0, :, judged])
+        means = shrunk(choose_smoothing([totals], self._total, range(1)), 1, earlier, earlier.total, 0.0)
+        return np.array([means, np.log(totals.counts[codes[judged], 0])])
 
-    def _new(self, features: Floats) -> Floats:
-        """Of each, the part that the regression lacks, with length 1 or 0."""
-        basis = self._basis[: self._used]
+    def _new_parts(self, features: Floats) -> Floats:
+        """Of each feature, the part that the regression lacks, with length 1 or 0."""
+        basis = self._basis[: self._basis_size]
         new = features - features @ basis.T @ basis
-        lengths, before = (np.linalg.norm(own, axis=1, keepdims=True) for own in (new, features))
-        return new / np.where(lengths > _ROUNDING * before, lengths, np.inf)
+        new_lengths = np.linalg.norm(new, axis=1, keepdims=True)
+        whole_lengths = np.linalg.norm(features, axis=1, keepdims=True)
+        return new / np.where(new_lengths > _ROUNDING * whole_lengths, new_lengths, np.inf)
 
-    def _take(self, features: Floats) -> None:
+    def _add_features(self, features: Floats) -> None:
         for feature in features:
-            new = self._basis[self._used] = self._new(self._new(feature[None]))[0]  # twice, against rounding
-            self._rest -= new * (new @ self._rest)
-            self._used += 1
+            new = self._new_parts(self._new_parts(feature[None]))[0]  # twice, against rounding
+            self._basis[self._basis_size] = new
+            self._basis_size += 1
+            self._residuals -= new * (new @ self._residuals)

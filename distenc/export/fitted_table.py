@@ -9,35 +9,45 @@ import pandas as pd
 import pyarrow as pa
 
 from distenc.model.model import Model
-from distenc.spec import keys as bins
-from distenc.spec.keys import Binned, Member
-from distenc.stats.statistics import channels_of
+from distenc.spec.keys import Binned, Member, title_of
+from distenc.stats.formulas import channels_of
 
 _NULLABLE = {pa.int64(): pd.Int64Dtype(), pa.uint64(): pd.UInt64Dtype(), pa.bool_(): pd.BooleanDtype()}
 
 
 def fitted_table(model: Model, position: int) -> pd.DataFrame:
-    recipe, key = model.recipe, model.recipe.keys[position]
-    statistics, values = model.scoring(position).scored(model.table_in_memory(position))
-    named = list(zip(map(bins.title, key), map(_categories, key, statistics.categories), strict=True))
-    layout, seen = recipe.layout, model.scoring(position).faded(channels_of(statistics.sums))
-    for own in layout.by_target:
-        tag = layout.tag(own[0], by_class=False)
-        named.append((f"count{tag}", seen[own[0]].count.astype(np.int64)))
-        named += [(f"weight{tag}", seen[own[0]].weight)] * (recipe.weight is not None or recipe.timing.fades)
-        named += [(f"sum{layout.tag(channel, by_class=True)}", seen[channel].total) for channel in own]
-    if recipe.parents[position] is None:  # a child's values depend on each row's parent
-        outputs = (values[:, layout.terms[position].index(term)].astype(recipe.dtype) for term in layout.outputs)
-        named += zip(recipe.outputs_of(key), outputs, strict=True)
+    """The categories of the key at a position, sorted, with their sums and their outputs."""
+    recipe = model.recipe
+    layout = recipe.layout
+    key = recipe.keys[position]
+    scoring = model.scoring(position)
+    statistics, terms = scoring.scored(model.statistics_in_memory(position))
+    sums = scoring.faded(channels_of(statistics.sums))
+
     columns: dict[str, Any] = {}
-    for name, column in named:
+
+    def add(name: str, values: Any) -> None:
         while name in columns:  # a key's column may be called "count"
             name += "_"
-        columns[name] = column
+        columns[name] = values
+
+    for member, categories in zip(key, statistics.categories, strict=True):
+        add(title_of(member), _for_pandas(member, categories))
+    for channels in layout.channels_by_target:
+        tag = layout.tag(channels[0], by_class=False)
+        add(f"count{tag}", sums[channels[0]].count.astype(np.int64))
+        if recipe.weight is not None or recipe.timing.fades:
+            add(f"weight{tag}", sums[channels[0]].weight)
+        for channel in channels:
+            add(f"sum{layout.tag(channel, by_class=True)}", sums[channel].total)
+    if recipe.parent_positions[position] is None:  # a child's values depend on each row's parent
+        for name, output in zip(recipe.outputs_of(key), layout.outputs, strict=True):
+            add(name, terms[:, layout.terms[position].index(output)].astype(recipe.dtype))
     return pd.DataFrame(columns).sort_values(list(columns)[: len(key)], ignore_index=True)
 
 
-def _categories(member: Member, categories: pa.Array) -> Any:
+def _for_pandas(member: Member, categories: pa.Array) -> Any:
+    """A member's categories as a pandas column. Bins become intervals."""
     if isinstance(member, Binned):
         ranges = pd.IntervalIndex.from_breaks([-np.inf, *member.edges, np.inf], closed="left")
         return pd.Categorical.from_codes(categories.cast(pa.int64()).fill_null(-1).to_numpy(), ranges, ordered=True)

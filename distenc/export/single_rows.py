@@ -1,4 +1,4 @@
-"""Scoring one row of Python values. A lookup becomes a dict, so no kernel is loaded."""
+"""Scoring one row of Python values. Each lookup becomes a dict, so no kernel is loaded."""
 
 from __future__ import annotations
 
@@ -18,110 +18,136 @@ import pyarrow as pa
 from distenc import errors
 from distenc.errors import InexactKeyError, InvalidTypeError, InvalidValueError
 from distenc.kernels.arrays import Floats
-from distenc.model.lookup import Lookup, Refusal
+from distenc.model.lookup import Fallback, Lookup, Refusal
+from distenc.model.model import Model
 from distenc.model.outputs import finish
-from distenc.spec import keys as bins
 from distenc.spec import schema
-from distenc.spec.keys import Binned, Member
-from distenc.spec.recipe import Recipe
-from distenc.stats import categories as keys
-from distenc.stats import physical as plain
+from distenc.spec.keys import Binned, Key, column_of
+from distenc.stats import category_types
+from distenc.stats.category_types import type_named
+from distenc.stats.physical import to_physical
 
-#: The name of a value's category type, and the value in its plain form. A missing value has neither.
-Read = tuple[str | None, Any]
+#: The name of a value's category type, and the value in its physical form. A missing value has neither.
+#: Types go by name here, because Arrow's own take far longer to hash.
+TypedValue = tuple[str | None, Any]
 
-_MISSING: Read = None, None
-_EPOCH, _MICROSECOND = datetime(1970, 1, 1), timedelta(microseconds=1)
-_ZONED_EPOCH, _FIRST_DAY = _EPOCH.replace(tzinfo=timezone.utc), _EPOCH.toordinal()
-_TEXT, _BYTES, _ZONED, _NAIVE, _DATE, _BOOLEAN, _SIGNED, _UNSIGNED, _FLOAT32, _FLOAT64, _DECIMAL = map(
-    str,
-    (
-        keys.TEXT, keys.BYTES, keys.ZONED, keys.NAIVE, pa.date32(), pa.bool_(),
-        pa.int64(), pa.uint64(), pa.float32(), pa.float64(), pa.decimal128(38, 0),
-    ),
-)  # fmt: skip
+_MISSING: TypedValue = None, None
+_TEXT = str(category_types.TEXT)
+_BYTES = str(category_types.BYTES)
+_ZONED = str(category_types.ZONED)
+_NAIVE = str(category_types.NAIVE)
+_DATE = str(pa.date32())
+_BOOLEAN = str(pa.bool_())
+_SIGNED = str(pa.int64())
+_UNSIGNED = str(pa.uint64())
+_FLOAT32 = str(pa.float32())
+_FLOAT64 = str(pa.float64())
+_DECIMAL = str(pa.decimal128(38, 0))
+
+_NAIVE_EPOCH = datetime(1970, 1, 1)
+_ZONED_EPOCH = _NAIVE_EPOCH.replace(tzinfo=timezone.utc)
+_EPOCH_DAY = _NAIVE_EPOCH.toordinal()
+_MICROSECOND = timedelta(microseconds=1)
 
 
 class RowScorer:
-    """Threads can share it."""
+    """Gives single rows the outputs that `transform` would. Threads can share it."""
 
-    def __init__(self, recipe: Recipe, lookups: Sequence[Lookup]) -> None:
-        self._recipe, self._keys = recipe, list(map(_KeyScorer, lookups))
+    def __init__(self, model: Model) -> None:
+        self._recipe = model.recipe
+        self._keys = [_KeyScorer(key, model.lookup_in_memory(index)) for index, key in enumerate(model.recipe.keys)]
 
     def outputs(self, row: Mapping[str, Any]) -> dict[str, float]:
-        recipe, values = self._recipe, [term for key in self._keys for term in key.terms(row)]
+        recipe = self._recipe
+        values = [term for key in self._keys for term in key.terms(row)]
         if recipe.layout.has_parents or recipe.dtype != "float64":
             values = np.array(finish(recipe.layout, values), recipe.dtype).tolist()
         return dict(zip(recipe.outputs, values, strict=True))
 
 
 @dataclass(frozen=True)
-class _Table:
-    """A lookup for scored values of given types."""
+class _Dictionary:
+    """A lookup for scored values of certain types."""
 
-    rows: dict[Any, int]
+    #: Each category's row in `values`.
+    positions: dict[Any, int]
     values: Floats
-    #: The members that are floats against fitted integers.
-    float_bits: list[tuple[Member, int]]
+    #: The lookup's `float_limits` for these types.
+    float_limits: list[tuple[int, int]]
 
 
 class _KeyScorer:
-    def __init__(self, lookup: Lookup) -> None:
+    """Gives single rows the terms of one key."""
+
+    def __init__(self, key: Key, lookup: Lookup) -> None:
+        self._key = key
         self._lookup = lookup
-        fitted = (str(member.type) for member in lookup.categories)
-        self._members = list(zip(lookup.key, map(bins.source, lookup.key), fitted, strict=True))
-        self._tables: dict[tuple[str, ...], _Table] = {}
+        fitted_types = (str(member.type) for member in lookup.categories)
+        self._members = list(zip(key, map(column_of, key), fitted_types, strict=True))
+        self._dictionaries: dict[tuple[str, ...], _Dictionary] = {}
         self._building = threading.Lock()
 
     def terms(self, row: Mapping[str, Any]) -> Sequence[float]:
-        lookup, types, category = self._lookup, [], []
-        for member, name, fitted in self._members:
+        types, category = self._read(row)
+        dictionary = self._dictionaries.get(types) or self._build(types)
+        for member, bits in dictionary.float_limits:
+            if abs(category[member] or 0) >= 2.0**bits:
+                raise InexactKeyError(errors.inexact_floats(self._key[member], bits))
+        if self._lookup.missing and None in category:
+            return _values_of(self._lookup.missing[category.index(None)])
+        position = dictionary.positions.get(category[0] if len(category) == 1 else tuple(category))
+        return _values_of(self._lookup.unseen) if position is None else dictionary.values[position].tolist()
+
+    def _read(self, row: Mapping[str, Any]) -> tuple[tuple[str, ...], list[Any]]:
+        """For each member, the name of its type in this row, and its physical value."""
+        types = []
+        category = []
+        for member, name, fitted_type in self._members:
             if name not in row:
                 schema.check_present(list(row), [name], ignore_case=False, holder="row")
             type_, value = _reader(row[name].__class__, name)(row[name])
             if type_ and isinstance(member, Binned):
-                schema.check_numbers("binned", name, keys.named(type_))
+                schema.check_numbers("binned", name, type_named(type_))
                 type_, value = _SIGNED, bisect_right(member.edges, float(value))
             # Python compares decimals by value, so the fitted scale serves for all.
-            types.append(fitted if type_ is None or (type_ == _DECIMAL and fitted.startswith("decimal")) else type_)
+            if type_ is None or (type_ == _DECIMAL and fitted_type.startswith("decimal")):
+                type_ = fitted_type
+            types.append(type_)
             category.append(value)
-        table = self._tables.get(tuple(types)) or self._build(tuple(types))
-        for member, bits in table.float_bits:
-            if abs(category[lookup.key.index(member)] or 0) >= 2.0**bits:
-                raise InexactKeyError(errors.inexact_floats(member, bits))
-        if lookup.missing and None in category:
-            found = lookup.missing[category.index(None)]
-        else:
-            at = table.rows.get(category[0] if len(category) == 1 else tuple(category))
-            found = lookup.unseen if at is None else table.values[at].tolist()
-        if isinstance(found, Refusal):
-            raise InvalidValueError(found.message)
-        return found
+        return tuple(types), category
 
-    def _build(self, names: tuple[str, ...]) -> _Table:
+    def _build(self, type_names: tuple[str, ...]) -> _Dictionary:
         with self._building:
-            if names not in self._tables:
-                types = list(map(keys.named, names))
+            if type_names not in self._dictionaries:
+                types = list(map(type_named, type_names))
                 categories, values = self._lookup.matched(types)
-                members = [_listed(plain.to_plain(member)) for member in categories]
+                members = [_as_list(to_physical(member)) for member in categories]
                 listed = members[0] if len(members) == 1 else zip(*members, strict=True)
-                rows = dict(zip(listed, range(len(values)), strict=True))
-                self._tables[names] = _Table(rows, values, self._lookup.float_bits(types))
-            return self._tables[names]
+                positions = dict(zip(listed, range(len(values)), strict=True))
+                float_limits = list(self._lookup.float_limits(types).items())
+                self._dictionaries[type_names] = _Dictionary(positions, values, float_limits)
+            return self._dictionaries[type_names]
 
 
-def _listed(values: pa.Array) -> Sequence[Any]:
-    """As `to_pylist`, which makes an Arrow scalar of each value on the way."""
-    listed = np.full(len(values), None)
-    listed[np.asarray(values.is_valid())] = values.drop_null().to_numpy(zero_copy_only=False)
-    return listed.tolist()
+def _values_of(fallback: Fallback) -> Sequence[float]:
+    if isinstance(fallback, Refusal):
+        raise InvalidValueError(fallback.message)
+    return fallback
+
+
+def _as_list(values: pa.Array) -> Sequence[Any]:
+    """What `to_pylist` gives, without making an Arrow scalar of each value on the way."""
+    objects = np.full(len(values), None)
+    objects[np.asarray(values.is_valid())] = values.drop_null().to_numpy(zero_copy_only=False)
+    return objects.tolist()
 
 
 @cache
-def _reader(class_: Any, name: str) -> Callable[[Any], Read]:
+def _reader(class_: Any, name: str) -> Callable[[Any], TypedValue]:
+    """The function that reads values of a class. `name` is the column's, for the error if there is none."""
     if class_.__name__ in ("NoneType", "NAType", "NaTType"):  # by name, since pandas may not be loaded
         return lambda _: _MISSING
-    readers: list[tuple[Any, Callable[[Any], Read] | None]] = [
+    readers: list[tuple[Any, Callable[[Any], TypedValue] | None]] = [
         (str, lambda value: (_TEXT, value)),
         (bool | np.bool_, lambda value: (_BOOLEAN, int(value))),
         (np.timedelta64, None),  # NumPy takes it for an integer
@@ -131,7 +157,7 @@ def _reader(class_: Any, name: str) -> Callable[[Any], Read]:
         (Decimal, lambda value: _MISSING if value.is_nan() else (_DECIMAL, value)),
         (bytes | bytearray, lambda value: (_BYTES, bytes(value))),
         (datetime, _read_timestamp),
-        (date, lambda value: (_DATE, value.toordinal() - _FIRST_DAY)),
+        (date, lambda value: (_DATE, value.toordinal() - _EPOCH_DAY)),
         (np.datetime64, _read_numpy_time),
     ]
     reader = next((reader for classes, reader in readers if issubclass(class_, classes)), None)
@@ -143,12 +169,12 @@ def _reader(class_: Any, name: str) -> Callable[[Any], Read]:
     return reader
 
 
-def _read_timestamp(value: datetime) -> Read:
-    type_, epoch = (_NAIVE, _EPOCH) if value.utcoffset() is None else (_ZONED, _ZONED_EPOCH)
+def _read_timestamp(value: datetime) -> TypedValue:
+    type_, epoch = (_NAIVE, _NAIVE_EPOCH) if value.utcoffset() is None else (_ZONED, _ZONED_EPOCH)
     return type_, datetime.__sub__(value, epoch) // _MICROSECOND  # pandas' own subtraction is ten times slower
 
 
-def _read_numpy_time(value: np.datetime64) -> Read:
+def _read_numpy_time(value: np.datetime64) -> TypedValue:
     if np.isnat(value):
         return _MISSING
     type_, unit = (_DATE, "D") if np.datetime_data(value.dtype)[0] == "D" else (_NAIVE, "us")

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import os
-import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import quote
@@ -13,16 +12,21 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from distenc import checks as parameters
+from distenc import checks
 from distenc.errors import InvalidTypeError, InvalidValueError
+from distenc.export.sql_dialects import DIALECTS, Dialect
 from distenc.export.sql_text import SQL, Sql, number
 from distenc.model.lookup import Fallback, Lookup, Refusal
 from distenc.model.model import Model
 from distenc.model.outputs import finish
-from distenc.spec import keys as bins
-from distenc.spec.keys import Binned, Member
-from distenc.stats import categories as keys
+from distenc.spec.keys import Binned, Key, Member, column_of
+from distenc.stats import matching
+from distenc.stats.arrow_columns import is_missing
+from distenc.stats.category_types import kind_of
 from distenc.storage.places import Place
+
+#: A branch of a CASE expression: its condition, and its value.
+_Case = tuple[str, str]
 
 
 @dataclass(frozen=True)
@@ -43,158 +47,124 @@ class SqlExport:
         (folder / "query.sql").write(self.query.encode())
 
 
-@dataclass(frozen=True)
-class _Dialect:
-    quote: str
-    double: str
-    #: Makes the expression that fails with a message. Standard SQL has none.
-    failure: Callable[[str], str] | None = None
-    #: For each category type, a pattern for what `typeof` calls its columns.
-    types: dict[pa.DataType, str] = field(default_factory=dict)
-    #: How a column is written to be compared as distenc compares, by the kind that was fitted.
-    compared: dict[str, str] = field(default_factory=dict)
+def export(model: Model, source: str | Sequence[str], dialect_name: str, name: str | Sequence[str]) -> SqlExport:
+    """The tables and the query that score `source`. The arguments are those of an encoder's `to_sql`."""
+    recipe = model.recipe
+    dialect = DIALECTS[checks.choice("dialect", dialect_name, DIALECTS)]
+    *schema, stem = _name_parts("name", name)
 
-    def name(self, *parts: str) -> str:
-        if self.quote == "`" and any("${" in part for part in parts):
-            raise InvalidValueError(f"Spark SQL would take the ${{...}} in {parts[-1]!r} for a variable. Rename it.")
-        return ".".join(self.quote + part.replace(self.quote, 2 * self.quote) + self.quote for part in parts)
+    tables = {}
+    joins = []
+    terms: list[Sql] = []
+    for position, key in enumerate(recipe.keys):
+        alias = f"l{position}"
+        join = _Join(key, model.lookup_in_memory(position), dialect, alias)
+        if len(join.table):
+            table_name = f"{stem}_{position}"
+            tables[table_name] = join.table
+            joins.append(f"LEFT JOIN {dialect.name(*schema, table_name)} AS {alias} ON {join.condition()}")
+        terms += join.terms()
 
-
-_WITHOUT_NAN = {
-    **dict.fromkeys(["integers", "floats"], "NULLIF({0}, CAST('NaN' AS DOUBLE))"),
-    "nulls": "CASE WHEN lower(typeof({0}) || CAST({0} AS STRING)) NOT IN ('floatnan', 'doublenan') THEN {0} END",
-}
-#: DuckDB's own cast does not round down.
-_DUCKDB_MICROSECONDS = (
-    "CASE WHEN typeof({0}) = 'TIMESTAMP_NS'"
-    " THEN make_timestamp(epoch_ns({0}) // 1000 - (epoch_ns({0}) % 1000 < 0)::INT)"
-    " ELSE CAST({0} AS TIMESTAMP) END"
-)
-_DIALECTS = {
-    "ansi": _Dialect('"', "DOUBLE PRECISION"),
-    "duckdb": _Dialect(
-        '"',
-        "DOUBLE",
-        lambda message: "error('" + message.replace("'", "''") + "')",
-        {
-            keys.TEXT: "VARCHAR|ENUM.*", keys.BYTES: "BLOB", pa.bool_(): "BOOLEAN", pa.date32(): "DATE",
-            pa.int64(): "U?(TINY|SMALL|BIG|HUGE)INT|U?INTEGER", pa.float32(): "FLOAT", pa.float64(): "DOUBLE",
-            keys.ZONED: "TIMESTAMP WITH TIME ZONE", keys.NAIVE: "TIMESTAMP(_[MN]?S)?",
-            pa.null(): '"?NULL"?',
-        },
-        {**_WITHOUT_NAN, "text": 'CAST({} AS VARCHAR) COLLATE "binary"', "naive timestamps": _DUCKDB_MICROSECONDS},
-    ),
-    "spark": _Dialect(
-        "`",
-        "DOUBLE",
-        lambda message: "raise_error('" + re.sub(r"[\\']", r"\\\g<0>", message) + "')",
-        {
-            keys.TEXT: "string|(var)?char.[0-9]+.", keys.BYTES: "binary", pa.bool_(): "boolean", pa.date32(): "date",
-            pa.int64(): "(tiny|small|big)?int", pa.float32(): "float", pa.float64(): "double",
-            keys.ZONED: "timestamp", keys.NAIVE: "timestamp_ntz", pa.null(): "void",
-        },
-        _WITHOUT_NAN,
-    ),
-}  # fmt: skip
-
-
-def export(model: Model, source: str | Sequence[str], dialect: str, name: str | Sequence[str]) -> SqlExport:
-    spoken = _DIALECTS[parameters.choice("dialect", dialect, *_DIALECTS)]
-    *schema, stem = _parts("name", name)
-    recipe, terms, joins, tables = model.recipe, list[Sql](), [], {}
-    for at in range(len(recipe.keys)):
-        key = _Key(model.lookup_in_memory(at), spoken, f"l{at}")
-        if len(key.table):
-            tables[f"{stem}_{at}"] = key.table
-            joins.append(f"LEFT JOIN {spoken.name(*schema, f'{stem}_{at}')} AS l{at} ON {key.condition()}")
-        terms += key.terms()
-    type_ = "REAL" if recipe.dtype == "float32" else spoken.double
-    values = zip(finish(recipe.layout, terms, SQL), recipe.outputs, strict=True)
-    outputs = [f"  CAST({value} AS {type_}) AS {spoken.name(output)}" for value, output in values]
+    output_type = "REAL" if recipe.dtype == "float32" else dialect.double
+    outputs = [
+        f"  CAST({value} AS {output_type}) AS {dialect.name(output)}"
+        for value, output in zip(finish(recipe.layout, terms, SQL), recipe.outputs, strict=True)
+    ]
     selected = ",\n".join(["SELECT\n  s.*", *outputs])
-    return SqlExport("\n".join([selected, f"FROM {spoken.name(*_parts('source', source))} AS s", *joins]), tables)
+    return SqlExport("\n".join([selected, f"FROM {dialect.name(*_name_parts('source', source))} AS s", *joins]), tables)
 
 
-def _parts(parameter: str, name: Any) -> list[str]:
-    expected = "a table's name, or a tuple such as (schema, name)"
-    parts = list(name) if parameters.is_listing(name) else []
-    return [parameters.text(parameter, part, expected) for part in parts or [name]]
+class _Join:
+    """One key's table, and the expressions that join it and read its terms. The source's alias is `s`."""
 
-
-class _Key:
-    """One key's table and expressions."""
-
-    def __init__(self, lookup: Lookup, dialect: _Dialect, alias: str) -> None:
-        self._dialect, self._alias = dialect, alias
-        self._columns = [f"s.{dialect.name(bins.source(member))}" for member in lookup.key]
-        self._compared = list(map(self._as_compared, lookup.key, self._columns, lookup.categories))
+    def __init__(self, key: Key, lookup: Lookup, dialect: Dialect, alias: str) -> None:
+        self._key = key
+        self._dialect = dialect
+        self._alias = alias
+        self._columns = [f"s.{dialect.name(column_of(member))}" for member in key]
+        self._compared = list(map(self._as_compared, key, self._columns, lookup.categories))
         self._missing = lookup.missing
-        if len(lookup.key) == 1 and (nulls := keys.is_missing(lookup.categories[0])).any():
-            # Some warehouses can only run a null-safe join as a nested loop.
-            self._missing, lookup = tuple(map(tuple, lookup.values[nulls])), lookup.take(np.flatnonzero(~nulls))
+        is_null = is_missing(lookup.categories[0])
+        if len(key) == 1 and is_null.any():
+            # Some warehouses can only run a null-safe join as a nested loop. So the query holds the null's values.
+            self._missing = tuple(map(tuple, lookup.values[is_null]))
+            lookup = lookup.take(np.flatnonzero(~is_null))
         self._lookup = lookup
-        members = {f"key_{at}": member for at, member in enumerate(lookup.categories) if member.type != pa.null()}
-        self._names = [f"encoding_{at}" if at else "encoding" for at in range(len(lookup.padding))]
+        self._term_names = [f"encoding_{term}" if term else "encoding" for term in range(lookup.values.shape[1])]
+        members = {f"key_{index}": member for index, member in enumerate(lookup.categories) if member.type != pa.null()}
         values = (pa.array(column, from_pandas=True) for column in lookup.values.T)
-        self.table = pa.table(members | dict(zip(self._names, values, strict=True)))
-
-    def _as_compared(self, member: Member, column: str, fitted: pa.Array) -> str:
-        if not isinstance(member, Binned):
-            return self._dialect.compared.get(keys.kind(fitted.type), "{}").format(column)
-        value = self._dialect.compared.get("floats", "{}").format(f"CAST({column} AS {self._dialect.double})")
-        before = (f"WHEN {value} < {number(edge)} THEN {at}" for at, edge in enumerate(member.edges))
-        return f"(CASE {' '.join(before)} WHEN {value} IS NOT NULL THEN {len(member.edges)} END)"
+        self.table = pa.table(members | dict(zip(self._term_names, values, strict=True)))
 
     def condition(self) -> str:
-        return " AND ".join(
-            f"{column} IS NULL"
-            if member.type == pa.null()
-            else f"({column} {'IS NOT DISTINCT FROM' if member.null_count else '='} {self._alias}.key_{at})"
-            for at, (column, member) in enumerate(zip(self._compared, self._lookup.categories, strict=True))
-        )
+        """What follows ON."""
+        tests = []
+        for position, (column, member) in enumerate(zip(self._compared, self._lookup.categories, strict=True)):
+            if member.type == pa.null():
+                tests.append(f"{column} IS NULL")
+            else:
+                equals = "IS NOT DISTINCT FROM" if member.null_count else "="
+                tests.append(f"({column} {equals} {self._alias}.key_{position})")
+        return " AND ".join(tests)
 
     def terms(self) -> Iterator[Sql]:
-        guards = [case for at in range(len(self._columns)) for case in self._type_guard(at)]
-        for at, name in enumerate(self._names):
-            missing = zip(self._compared, self._missing, strict=False)
-            cases = [*guards, *((f"{column} IS NULL", self._literal(value, at)) for column, value in missing)]
+        """An expression for each of the key's terms."""
+        guards = [case for position in range(len(self._key)) for case in self._type_guard(position)]
+        for term, name in enumerate(self._term_names):
+            cases = list(guards)
+            for column, fallback in zip(self._compared, self._missing, strict=False):
+                cases.append((f"{column} IS NULL", self._literal(fallback, term)))
             if len(self.table):  # a term is null only where that of an unseen category is
                 cases.append((f"{self._alias}.{name} IS NOT NULL", f"{self._alias}.{name}"))
-            value = self._literal(self._lookup.unseen, at)
-            lines = ["CASE", *(f"WHEN {test} THEN {then}" for test, then in cases), f"ELSE {value} END"]
-            yield Sql("\n    ".join(lines) if cases else value)
+            unseen = self._literal(self._lookup.unseen, term)
+            lines = ["CASE", *(f"WHEN {test} THEN {value}" for test, value in cases), f"ELSE {unseen} END"]
+            yield Sql("\n    ".join(lines) if cases else unseen)
 
-    def _type_guard(self, at: int) -> list[tuple[str, str]]:
-        """A warehouse would cast a column of another type by itself, and match 7 to both '7' and '007'."""
-        name, fitted = self._lookup.key[at], self._lookup.categories[at]
-        if isinstance(name, Binned):  # any number will do, and the cast refuses most else
+    def _as_compared(self, member: Member, column: str, fitted: pa.Array) -> str:
+        """A member's value in a row of the source, as it is compared with the fitted categories."""
+        if not isinstance(member, Binned):
+            return self._dialect.compared(column, kind_of(fitted.type))
+        value = self._dialect.compared(f"CAST({column} AS {self._dialect.double})", "floats")
+        below_edges = (f"WHEN {value} < {number(edge)} THEN {bin_}" for bin_, edge in enumerate(member.edges))
+        return f"(CASE {' '.join(below_edges)} WHEN {value} IS NOT NULL THEN {len(member.edges)} END)"
+
+    def _type_guard(self, position: int) -> list[_Case]:
+        """A case that fails for a column of another type. A warehouse would cast it, and match 7 to '7' and '007'."""
+        member = self._key[position]
+        fitted = self._lookup.categories[position]
+        patterns = self._dialect.type_patterns
+        if isinstance(member, Binned):  # any number will do, and the cast refuses most else
             return []
-        if not self._dialect.types or fitted.null_count == len(fitted):
+        if not patterns or fitted.null_count == len(fitted):
             return []
-        accepted = "|".join(pattern for type_, pattern in self._dialect.types.items() if _matches(name, fitted, type_))
+        accepted = "|".join(pattern for type_, pattern in patterns.items() if _matches(member, fitted, type_))
         if pa.types.is_decimal(fitted.type):  # Spark rounds to compare two scales
             accepted += f"|(decimal|DECIMAL)[(][0-9]+,{fitted.type.scale}[)]"
-        message = f"Column {name!r} must hold {keys.kind(fitted.type)} ({fitted.type}), as it did at fit. Cast it."
-        test = f"regexp_extract(typeof({self._columns[at]}), '^({accepted})$', 0) = ''"
+        message = f"Column {member!r} must hold {kind_of(fitted.type)} ({fitted.type}), as it did at fit. Cast it."
+        test = f"regexp_extract(typeof({self._columns[position]}), '^({accepted})$', 0) = ''"
         return [(test, self._literal(Refusal(message), 0))]
 
-    def _literal(self, value: Fallback, term: int) -> str:
-        if not isinstance(value, Refusal):
-            return number(value[term])
+    def _literal(self, fallback: Fallback, term: int) -> str:
+        if not isinstance(fallback, Refusal):
+            return number(fallback[term])
         if self._dialect.failure is None:
             raise InvalidValueError(
                 "Standard SQL cannot raise an error, as unseen='error' and missing='error' need. "
                 "Take the dialect 'duckdb' or 'spark', or fit with 'null' and look for nulls in the result."
             )
-        return self._dialect.failure(value.message)
+        return self._dialect.failure(fallback.message)
+
+
+def _name_parts(parameter: str, name: Any) -> list[str]:
+    expected = "a table's name, or a tuple such as (schema, name)"
+    return [checks.text(parameter, part, expected) for part in checks.as_list(name) or [name]]
 
 
 def _matches(name: str, fitted: pa.Array, type_: pa.DataType) -> bool:
     """Whether a column of this type can be compared with the fitted categories without rounding any."""
-    if keys.kind(type_) == keys.kind(fitted.type) and not pa.types.is_floating(type_):
+    if kind_of(type_) == kind_of(fitted.type) and not pa.types.is_floating(type_):
         return True
     try:
-        converted = keys.convert(name, fitted, type_)
+        converted = matching.convert(name, fitted, type_)
     except InvalidTypeError:
         return False
     return not pa.types.is_floating(type_) or converted.null_count == fitted.null_count

@@ -12,23 +12,29 @@ from distenc.stats.formulas import Operations
 
 
 def number(value: float) -> str:
-    """With an exponent, so that it is read as a double."""
+    """A number as SQL text. It has an exponent, so that it is read as a double, and NaN is NULL."""
     return "NULL" if math.isnan(value) else np.format_float_scientific(value, trim="0")
 
 
-def _operator(symbol: str, *, reflected: bool = False) -> Callable[[Sql, Sql | float], Sql]:
-    def apply(own: Sql, other: Sql | float) -> Sql:
-        return Sql(f"({_text(other)} {symbol} {own})" if reflected else f"({own} {symbol} {_text(other)})")
-
-    return apply
+def _operator(symbol: str) -> Callable[[Sql | float, Sql | float], Sql]:
+    return lambda left, right: Sql(f"({_text(left)} {symbol} {_text(right)})")
 
 
 @dataclass(frozen=True)
 class Sql:
+    """The text of an expression. Python's operators make longer ones of it."""
+
     text: str
 
-    __add__, __sub__, __mul__, __truediv__, __lt__, __gt__ = map(_operator, "+-*/<>")
-    __rsub__ = _operator("-", reflected=True)
+    __add__ = _operator("+")
+    __sub__ = _operator("-")
+    __mul__ = _operator("*")
+    __truediv__ = _operator("/")
+    __lt__ = _operator("<")
+    __gt__ = _operator(">")
+
+    def __rsub__(self, left: float) -> Sql:
+        return _operator("-")(left, self)
 
     def __str__(self) -> str:
         return self.text
@@ -39,8 +45,8 @@ def _text(value: Sql | float) -> str:
 
 
 SQL = Operations(
-    lambda test, then, otherwise: Sql(f"CASE WHEN {test} THEN {_text(then)} ELSE {_text(otherwise)} END"),
-    lambda value: Sql(f"EXP({value})"),
-    lambda value: Sql(f"LN({value})"),
-    lambda value: Sql(number(value)),
+    where=lambda test, then, otherwise: Sql(f"CASE WHEN {test} THEN {_text(then)} ELSE {_text(otherwise)} END"),
+    exp=lambda value: Sql(f"EXP({value})"),
+    log=lambda value: Sql(f"LN({value})"),
+    constant=lambda value: Sql(number(value)),
 )

@@ -9,32 +9,28 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from distenc.kernels.index import Index
-    from distenc.kernels.late import count_earlier, renumbered, take_codes
-    from distenc.kernels.matrix import contiguous, tiles_of
-    from distenc.kernels.running import new_running, running_from, scan, sum_labels, sums_of
-    from distenc.kernels.sums import add_sums, gather, pass_block, settle, sum_earlier, sum_others
-    from distenc.kernels.tiles import gather_tile, look_up_tile, sum_tile
-    from distenc.kernels.xxhash import hash_rows
+    from distenc.kernels.codes import count_earlier, number_cells, renumbered, take_codes  # noqa: F401
+    from distenc.kernels.index import Index  # noqa: F401
+    from distenc.kernels.matrix import contiguous, tiles_of  # noqa: F401
+    from distenc.kernels.running import new_running, scan, start_from, sum_labels  # noqa: F401
+    from distenc.kernels.sums import add_sums, gather, sum_earlier_blocks, sum_others  # noqa: F401
+    from distenc.kernels.tiles import gather_tile, look_up_tile, sum_tile  # noqa: F401
+    from distenc.kernels.xxhash import hash_rows  # noqa: F401
 
-__all__ = [
-    "Index", "add_sums", "contiguous", "count_earlier", "gather", "gather_tile", "hash_rows", "look_up_tile",
-    "new_running", "pass_block", "renumbered", "running_from", "scan", "settle", "sum_earlier", "sum_labels",
-    "sum_others", "sum_tile", "sums_of", "take_codes", "tiles_of",
-]  # fmt: skip
-
-_MODULES = {
-    "Index": "index",
-    "hash_rows": "xxhash",
-    **dict.fromkeys(["count_earlier", "renumbered", "take_codes"], "late"),
-    **dict.fromkeys(["contiguous", "tiles_of"], "matrix"),
-    **dict.fromkeys(["gather_tile", "look_up_tile", "sum_tile"], "tiles"),
-    **dict.fromkeys(["new_running", "running_from", "scan", "sum_labels", "sums_of"], "running"),
+_NAMES_BY_MODULE = {
+    "codes": ["count_earlier", "number_cells", "renumbered", "take_codes"],
+    "index": ["Index"],
+    "matrix": ["contiguous", "tiles_of"],
+    "running": ["new_running", "scan", "start_from", "sum_labels"],
+    "sums": ["add_sums", "gather", "sum_earlier_blocks", "sum_others"],
+    "tiles": ["gather_tile", "look_up_tile", "sum_tile"],
+    "xxhash": ["hash_rows"],
 }
 
 
 def __getattr__(name: str) -> Any:
-    if name not in __all__:
-        raise AttributeError(name)
-    globals()[name] = getattr(import_module(f"{__name__}.{_MODULES.get(name, 'sums')}"), name)
-    return globals()[name]
+    for module, names in _NAMES_BY_MODULE.items():
+        if name in names:
+            globals()[name] = getattr(import_module(f"{__name__}.{module}"), name)
+            return globals()[name]
+    raise AttributeError(name)

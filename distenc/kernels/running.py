@@ -30,20 +30,20 @@ Labelled = tuple[Codes, Floats, Floats, Floats]
 
 
 def new_running(size: int, channels: int, fields: int) -> Floats:
-    """Aligned, so that a code's state spans as few cache lines as it can."""
+    """A running state of zeros for `size` codes. It is aligned, so that a code's lanes span few cache lines."""
     lanes = 4 if fields == 2 else 8
     room = np.full(size * channels * lanes + 7, 0.0)
     return room[-room.ctypes.data // 8 % 8 :][: len(room) - 7].reshape(size, channels, lanes)
 
 
-def running_from(sums: Floats) -> Floats:
-    running = new_running(*sums.shape)
+def start_from(sums: Floats, running: Floats) -> None:
+    """Give the first codes of a new running state these sums."""
     for field in range(sums.shape[2]):
-        running[:, :, _LANES[field]] = sums[:, :, field]
-    return running
+        running[: len(sums), :, _LANES[field]] = sums[:, :, field]
 
 
 def sums_of(running: Floats, fields: int) -> Floats:
+    """The sums that a running state holds, by code, channel and field."""
     sums = np.empty((*running.shape[:2], fields))
     _read_all(running, sums)
     return sums
@@ -52,7 +52,7 @@ def sums_of(running: Floats, fields: int) -> Floats:
 def sum_labels(labelled: Labelled, fields: int, size: int, *, squares: bool) -> Floats:
     """The sums of each of `size` codes. Without `squares`, that field is there only to make room for the era."""
     running = new_running(size, labelled[1].shape[1], fields)
-    _add_labels(labelled, min(fields, SQUARES + squares), running)
+    _add_labels(labelled, min(fields, SQUARES + 1 if squares else SQUARES), running)
     return sums_of(running, fields)
 
 

@@ -18,12 +18,13 @@ _FADED = fade(np.arange(18.0))  # the last is 0
 
 @inline
 def faded(eras: float) -> Any:
-    """`fade`, and 1 for a time that is not later."""
+    """What `fade` gives, from a table. It is 1 for a time that is not later."""
     return _FADED[int(min(max(eras, 0.0), len(_FADED) - 1.0))]
 
 
 @inline
 def gain(weight: float, total: float, other_weight: float, other_total: float) -> Any:
+    """`between`, and 0 if either group has no weight."""
     return _between(weight, total, other_weight, other_total) if weight > 0 and other_weight > 0 else 0.0
 
 
@@ -32,14 +33,17 @@ def _merge(sums: Floats, code: Any, channel: Any, parts: Floats, row: Any, sourc
     """Add one channel of a row of `parts` to one channel of a code."""
     scale = 1.0
     if sums.shape[2] > SQUARES:
-        own, other = sums[code, channel], parts[row, source]
+        into = sums[code, channel]
+        other = parts[row, source]
         if sums.shape[2] > ERA and other[WEIGHT] > 0:
-            if own[WEIGHT] == 0 or own[ERA] < other[ERA]:
+            if into[WEIGHT] == 0 or into[ERA] < other[ERA]:
                 for field in range(SUM, ERA):
-                    own[field] *= faded(other[ERA] - own[ERA])
-                own[ERA] = other[ERA]
-            scale = faded(own[ERA] - other[ERA])
-        own[SQUARES] += scale * other[SQUARES] + gain(own[WEIGHT], own[SUM], scale * other[WEIGHT], scale * other[SUM])
+                    into[field] *= faded(other[ERA] - into[ERA])
+                into[ERA] = other[ERA]
+            scale = faded(into[ERA] - other[ERA])
+        into[SQUARES] += scale * other[SQUARES] + gain(
+            into[WEIGHT], into[SUM], scale * other[WEIGHT], scale * other[SUM]
+        )
     if sums.shape[2] > WEIGHT:
         sums[code, channel, WEIGHT] += scale * parts[row, source, WEIGHT]
     sums[code, channel, COUNT] += parts[row, source, COUNT]
@@ -66,70 +70,52 @@ def add_sums(codes: Codes, parts: Floats, sums: Floats) -> None:
         _merge_row(sums, uint32(codes[row]), parts, row)
 
 
-def sum_earlier(codes: Codes, parts: Floats, size: int) -> Floats:
-    """For each row of `parts`, the sum of the rows before it that have its code."""
-    return _sum_passed(codes, parts, size, (1,))
-
-
 def sum_others(codes: Codes, parts: Floats, size: int) -> Floats:
-    """For each row of `parts`, the sum of the other rows that have its code.
+    """For each row of `parts`, the sum of the other rows that have its code. There are `size` codes.
 
     It is the rows before plus the rows after. The total less the row itself would let a label
     disturb, by rounding, a value that must not depend on it.
     """
-    return _sum_passed(codes, parts, size, (1, -1))
-
-
-def _sum_passed(codes: Codes, parts: Floats, size: int, steps: tuple[int, ...]) -> Floats:
-    codes, parts, passed = np.ascontiguousarray(codes), np.ascontiguousarray(parts), np.zeros(parts.shape)
-    for step in steps:
-        _add_passed(codes, parts, step, np.zeros((size, *parts.shape[1:])), passed)
-    return passed
+    codes = np.ascontiguousarray(codes)
+    parts = np.ascontiguousarray(parts)
+    others = np.zeros(parts.shape)
+    for step in (1, -1):
+        _add_passed(codes, parts, step, np.zeros((size, *parts.shape[1:])), others)
+    return others
 
 
 @kernel
 def _add_passed(codes: Codes, parts: Floats, step: int, sums: Floats, passed: Floats) -> None:
-    for at in range(len(codes)):
-        row = uint64(at if step > 0 else len(codes) - 1 - at)
+    """Go through the rows, forward or backward, and add to each row of `passed` the rows of its code so far."""
+    for position in range(len(codes)):
+        row = uint64(position if step > 0 else len(codes) - 1 - position)
         _merge_row(passed, row, sums, uint32(codes[row]))
         _merge_row(sums, uint32(codes[row]), parts, row)
 
 
-@inline
-def _settle(sums: Floats, code: Any) -> None:
-    channels = sums.shape[1] // 2
-    for channel in range(channels):
-        _merge(sums, code, channel, sums, code, channels + channel)
-        for field in range(sums.shape[2]):
-            sums[code, channels + channel, field] = 0.0
+def sum_earlier_blocks(codes: Codes, blocks: NDArray[np.int64], parts: Floats, size: int) -> tuple[Floats, Floats]:
+    """For each row of `parts`, the sum of its code's rows in earlier blocks. Then the total of each of `size` codes.
 
-
-@kernel
-def pass_block(
-    codes: Codes, block: Floats, epoch: int, advances: bool, epochs: Codes, sums: Floats, carry: Floats
-) -> None:
-    """Read a block's carry from settled and pending `sums`, then add the block to them.
-
-    An epoch counts the blocks that have advanced. A code is settled only when it is met, so
-    `epochs` has the one in which each was met last.
+    The rows must be sorted by block.
     """
-    for row in range(uint64(len(codes))):
-        code = uint32(codes[row])
-        if epochs[code] < epoch:
-            _settle(sums, code)
-        _copy_row(sums, code, carry, row)
-        if advances:
-            _settle(sums, code)
-        _merge_row(sums, code, block, row)
-        epochs[code] = epoch + advances
+    earlier = np.empty(parts.shape)
+    totals = np.zeros((size, *parts.shape[1:]))
+    _pass_blocks(codes, blocks, parts, totals, earlier)
+    return earlier, totals
 
 
 @kernel
-def settle(epoch: int, epochs: Codes, sums: Floats) -> None:
-    """Bring the codes that `pass_block` has not met in this epoch up to it."""
-    for code in range(len(sums)):
-        if epochs[code] < epoch:
-            _settle(sums, code)
+def _pass_blocks(codes: Codes, blocks: NDArray[np.int64], parts: Floats, totals: Floats, earlier: Floats) -> None:
+    """For each block, read the totals so far for all its rows, and only then add those rows to them."""
+    start = 0
+    while start < len(codes):
+        stop = start
+        while stop < len(codes) and blocks[stop] == blocks[start]:
+            _copy_row(totals, uint32(codes[stop]), earlier, uint64(stop))
+            stop += 1
+        for row in range(uint64(start), uint64(stop)):
+            _merge_row(totals, uint32(codes[row]), parts, row)
+        start = stop
 
 
 @kernel

@@ -1,4 +1,4 @@
-"""The table that gives each category of a key its value."""
+"""Lookups: tables that give each category of a key its values."""
 
 from __future__ import annotations
 
@@ -12,60 +12,67 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from distenc.kernels.arrays import Floats
-from distenc.spec.keys import Member
-from distenc.stats import categories as keys
-from distenc.stats.categories import Key
-from distenc.stats.statistics import Statistics
-from distenc.storage.parquet_tables import Stored
+from distenc.spec.keys import CellKey
+from distenc.stats import matching
+from distenc.stats.statistics import Statistics, Table, footprint_of
 
 
 @dataclass(frozen=True)
 class Refusal:
-    """In place of a value: a row that would get it is an error."""
+    """Stands in place of values, where a row that would get them is an error."""
 
     message: str
 
 
-#: A value for each term.
+#: What a row gets that is not in the table: a value for each term, or an error.
 Fallback = tuple[float, ...] | Refusal
 
 
 @dataclass(frozen=True)
 class Lookup:
-    """Values by category. NaN stands for null."""
+    """One key's values by category, in memory. NaN stands for null."""
 
-    key: Key
+    key: CellKey
+    #: An array for each of the key's members.
     categories: tuple[pa.Array, ...]
-    #: A column for each of the key's terms.
+    #: By category and term.
     values: Floats
-    #: For a row whose category is not in the table.
+    #: What a row gets whose category is not in the table.
     unseen: Fallback
-    #: For each member, what such a row gets instead if that member is null. Empty if nulls are not special.
+    #: For each member, what a row gets instead if that member is null. It is empty if null is a category like any.
     missing: tuple[Fallback, ...] = ()
     #: If this is only a part of a table, categories that stand for the rest when types are checked.
     sample: tuple[pa.Array, ...] = ()
-    #: What a backend derives from the table to search it, by the types of the scored columns.
-    prepared: dict[tuple[pa.DataType, ...], Any] = field(default_factory=dict, compare=False, init=False)
+    #: The hash tables that were built to search it, by the types of the scored columns.
+    indexes: dict[tuple[pa.DataType, ...], Any] = field(default_factory=dict, compare=False, init=False)
 
     def __len__(self) -> int:
-        return len(self.categories[0])
+        return len(self.values)
 
     def __reduce__(self) -> tuple[Any, ...]:
+        """A task gets the lookup without its hash tables."""
         return Lookup, (self.key, self.categories, self.values, self.unseen, self.missing, self.sample)
 
     def __sizeof__(self) -> int:
         return int(self.values.nbytes + sum(member.nbytes for member in self.categories))
 
     @property
-    def padding(self) -> tuple[float, ...]:
-        """What a search may give for an unseen category, before any refusal."""
+    def footprint(self) -> int:
+        """What it counts against `broadcast_rows`."""
+        return footprint_of(len(self), self.__sizeof__())
+
+    @property
+    def unseen_values(self) -> tuple[float, ...]:
+        """What a search gives for an unseen category. If that is refused these are NaN, and the caller must raise."""
         return (np.nan,) * self.values.shape[1] if isinstance(self.unseen, Refusal) else self.unseen
 
     def take(self, rows: NDArray[Any]) -> Lookup:
-        return replace(self, categories=tuple(m.take(rows) for m in self.categories), values=self.values[rows])
+        """The lookup of the categories at these positions."""
+        categories = tuple(member.take(rows) for member in self.categories)
+        return replace(self, categories=categories, values=self.values[rows])
 
     def joined(self, others: Sequence[Lookup]) -> Lookup:
-        """With the rows of other parts of the same table."""
+        """This lookup, with the rows of other parts of the same table after its own."""
         parts = [self, *others]
         categories = map(pa.concat_arrays, zip(*(part.categories for part in parts), strict=True))
         return replace(self, categories=tuple(categories), values=np.concatenate([part.values for part in parts]))
@@ -73,23 +80,35 @@ class Lookup:
     def matched(self, types: Sequence[pa.DataType]) -> tuple[list[pa.Array], Floats]:
         """The categories that columns of these types can hold, in those types, and their values."""
         if self.sample:
-            keys.convert_key(self.key, self.sample, types)
-        members, kept = keys.convert_key(self.key, self.categories, types)
-        return members, self.values[kept]
+            matching.convert_key(self.key, self.sample, types)
+        categories, kept = matching.convert_key(self.key, self.categories, types)
+        return categories, self.values[kept]
 
-    def float_bits(self, types: Sequence[pa.DataType]) -> list[tuple[Member, int]]:
-        """The scored columns that hold floats against fitted integers, each with its limit."""
-        limits = (keys.float_bits(member.type, type_) for member, type_ in zip(self.categories, types, strict=True))
-        return [(name, bits) for name, bits in zip(self.key, limits, strict=True) if bits]
+    def float_limits(self, types: Sequence[pa.DataType]) -> dict[int, int]:
+        """By position, the members that are scored as floats against fitted integers. See `matching.float_bits`."""
+        limits = map(matching.float_bits, (member.type for member in self.categories), types)
+        return {position: bits for position, bits in enumerate(limits) if bits}
 
 
 @dataclass(frozen=True)
-class StoredLookup:
-    """A lookup that is never whole in one process."""
+class LookupTable:
+    """One key's lookup before it is built: whole if its table is in memory, and else a part at a time."""
 
-    table: Stored
+    table: Table
     #: Makes the lookup of some of the table's rows.
     build: Callable[[Statistics], Lookup]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A worker builds the lookup for itself."""
+        return LookupTable, (self.table, self.build)
+
+    @property
+    def is_in_memory(self) -> bool:
+        return self.table.is_in_memory
+
+    @cached_property
+    def whole(self) -> Lookup:
+        return self.build(self.table.read())
 
     @cached_property
     def empty(self) -> Lookup:
@@ -98,8 +117,5 @@ class StoredLookup:
         return replace(self.build(sample).take(np.arange(0)), sample=sample.categories)
 
     @property
-    def key(self) -> Key:
-        return self.empty.key
-
-    def part(self, number: int) -> Lookup:
-        return self.build(self.table.part(number))
+    def key(self) -> CellKey:
+        return (self.whole if self.is_in_memory else self.empty).key

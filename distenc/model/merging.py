@@ -1,85 +1,93 @@
-"""One model from two. It needs no engine, and holds a large key only a bucket at a time."""
+"""One model from two. It needs no engine, and holds a large key only a part at a time.
+
+Each function takes a `Store`, which it uses for a result if one of the tables that it merges lies in files.
+"""
 
 from __future__ import annotations
 
-import math
 import pickle
 import tempfile
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from distenc.model import late_labels as arrivals
-from distenc.model.late_labels import Arrivals
+from distenc.model import late_labels
 from distenc.model.model import Model
-from distenc.model.overall import Fitting
-from distenc.stats import categories as keys
-from distenc.stats.categories import Key
-from distenc.stats.hashing import buckets_of
-from distenc.stats.labels import Moments
-from distenc.stats.statistics import Statistics, merge
-from distenc.storage import parquet_tables as stored
-from distenc.storage.parquet_tables import Stored, Table
-from distenc.storage.places import Place
-
-WorkFolder = Callable[[], Place]
+from distenc.model.overall import Overall
+from distenc.spec.keys import Key
+from distenc.stats import matching
+from distenc.stats.arrow_columns import untyped_if_null
+from distenc.stats.grouping import rows_of_each
+from distenc.stats.hashing import hash_columns
+from distenc.stats.labels import GrandTotal
+from distenc.stats.statistics import Statistics, Store, Table, merge, parts_for, widest_types
 
 
-def merged(first: Model, second: Model, work_folder: WorkFolder) -> Model:
-    if first.fitting.waiting or second.fitting.waiting:
-        clock = (first.fitting + second.fitting).clock
-        first, second = (with_due(model, clock, work_folder) for model in (first, second))
-    return _merged(first.fitting + second.fitting, first, second, work_folder)
+def merged(first: Model, second: Model, store: Store) -> Model:
+    """The model of the rows of both."""
+    if first.overall.waiting or second.overall.waiting:
+        clock = (first.overall + second.overall).clock
+        first = with_arrived(first, clock, store)
+        second = with_arrived(second, clock, store)
+    return added(first, second, store)
 
 
-def continued(history: Model | None, batch: Model, work_folder: WorkFolder) -> Model:
-    """The model after a batch, which must be later than any history, and must hold its labels that were due."""
-    return batch if history is None else _merged(batch.fitting.after(history.fitting), history, batch, work_folder)
+def added(first: Model, second: Model, store: Store) -> Model:
+    """The model of the rows of both, whose statistics must hold every label that arrives by the later clock."""
+    overall = without_arrived(first.overall + second.overall, store)
+    by_key = zip(overall.recipe.keys, first.tables, second.tables, strict=True)
+    return Model.of(overall, [merged_table(key, left, right, store) for key, left, right in by_key])
 
 
-def with_due(model: Model, clock: float, work_folder: WorkFolder) -> Model:
-    """With the waiting labels that arrive by then in its statistics. They are still listed as waiting too."""
-    recipe, moments, added = model.recipe, model.fitting.moments, list[Statistics]()
-    for part in arrivals.due(model.fitting.waiting, clock):
-        own, tables = Arrivals.waiting_in(part, recipe).totals(recipe, recipe.keys)
-        moments = Moments.together([moments, own], recipe)
-        added = [merge(key, both) for key, *both in zip(recipe.keys, added, tables, strict=True)] if added else tables
-    if not added:
+def with_arrived(model: Model, clock: float, store: Store) -> Model:
+    """The model with the waiting labels that arrive by a time in its statistics. They are still listed as waiting."""
+    recipe = model.recipe
+    totals = [model.overall.total]
+    arrived: list[Statistics] = []
+    for part in late_labels.arrived_by(recipe, model.overall.waiting, clock):
+        labels = part.weighted(recipe)
+        totals.append(GrandTotal.of(labels, recipe.total_shape))
+        by_key = [labels.by_category(part.key(key))[1] for key in recipe.keys]
+        if arrived:
+            by_key = [merge(key, both) for key, *both in zip(recipe.keys, arrived, by_key, strict=True)]
+        arrived = by_key
+    if not arrived:
         return model
-    by_key = zip(recipe.keys, model.tables, map(Statistics.labelled, added), strict=True)
-    return Model.of(replace(model.fitting, moments=moments), [merged_table(*both, work_folder) for both in by_key])
+    tables = [
+        merged_table(key, fitted, new.labelled(), store)
+        for key, fitted, new in zip(recipe.keys, model.tables, arrived, strict=True)
+    ]
+    return Model.of(replace(model.overall, total=GrandTotal.together(totals, recipe.total_shape)), tables)
 
 
-def merged_table(key: Key, first: Table, second: Table, work_folder: WorkFolder) -> Table:
-    """Neither may have a category without a label."""
-    check_comparable(key, first, second)
-    if isinstance(first, Statistics) and isinstance(second, Statistics):
-        return merge(key, [first, second])
-    return Stored.written(_buckets(key, [first, second]), work_folder())
+def without_arrived(overall: Overall, store: Store) -> Overall:
+    """The same, without the waiting labels that have arrived by its clock. The statistics must hold those already."""
+    return replace(overall, waiting=late_labels.still_waiting(overall.recipe, overall.waiting, overall.clock, store))
 
 
-def check_comparable(key: Key, fitted: Table, batch: Table) -> None:
-    types = [keys.untyped_if_null(member).type for member in stored.sample_of(batch).categories]
-    keys.convert_key(key, stored.sample_of(fitted).categories, types)
+def merged_table(key: Key, fitted: Table, batch: Table, store: Store) -> Table:
+    """One key's statistics for the rows of both tables. Neither may have a category without a label."""
+    batch_types = [untyped_if_null(member).type for member in batch.sample.categories]
+    matching.convert_key(key, fitted.sample.categories, batch_types)  # raises as scoring the batch would
+    if fitted.is_in_memory and batch.is_in_memory:
+        return merge(key, [fitted.read(), batch.read()])
+    return store(_merged_by_bucket(key, [fitted, batch]))
 
 
-def _merged(fitting: Fitting, first: Model, second: Model, work_folder: WorkFolder) -> Model:
-    by_key = zip(fitting.recipe.keys, first.tables, second.tables, strict=True)
-    return Model.of(fitting.with_remaining(work_folder), [merged_table(*both, work_folder) for both in by_key])
-
-
-def _buckets(key: Key, tables: Sequence[Table]) -> Iterator[Statistics]:
-    """Deal all categories to files on the local disk by their hash, then merge each file."""
-    types = [keys.widest(name, [stored.sample_of(table).types[at] for table in tables]) for at, name in enumerate(key)]
-    count = max(math.ceil(sum(stored.weight(p) for t in tables for p in stored.parts_of(t)) / stored.ROWS_PER_FILE), 1)
+def _merged_by_bucket(key: Key, tables: Sequence[Table]) -> Iterator[Statistics]:
+    """Spread all categories over files on the local disk by their hash, and then merge each file."""
+    types = widest_types(key, tables)
+    buckets = parts_for(sum(table.footprint for table in tables))
     with tempfile.TemporaryDirectory(prefix="distenc-") as folder:
-        files, letters = [Path(folder, str(number)) for number in range(count)], 0
-        for part in (part for table in tables for part in stored.parts_of(table)):
-            letters += 1
-            for file, rows in zip(files, buckets_of(part.categories, count), strict=True):
+        files = [Path(folder, str(number)) for number in range(buckets)]
+        parts_per_file = 0
+        for part in (part for table in tables for part in table.parts()):
+            parts_per_file += 1
+            for file, rows in zip(files, rows_of_each(hash_columns(part.categories) % buckets, buckets), strict=True):
                 with file.open("ab") as sink:
                     pickle.dump(part.take(rows), sink)
         for file in files:
             with file.open("rb") as source:
-                yield merge(key, [pickle.load(source) for _ in range(letters)], types).labelled()
+                parts = [pickle.load(source) for _ in range(parts_per_file)]
             file.unlink()
+            yield merge(key, parts, types).labelled()

@@ -1,140 +1,135 @@
-"""A fitted model: a recipe and its statistics. It never changes, so lazy results can keep it."""
+"""A fitted model: a recipe and its statistics."""
 
 from __future__ import annotations
 
-import math
 import uuid
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
-from distenc import errors, options
+from distenc import errors
 from distenc.errors import InvalidValueError
-from distenc.export.single_rows import RowScorer
 from distenc.kernels.pooling import SUM
 from distenc.model.journal import Journal
-from distenc.model.lookup import Lookup, StoredLookup
-from distenc.model.overall import FittedKey, Fitting
+from distenc.model.lookup import Lookup, LookupTable
+from distenc.model.overall import FittedKey, Overall
 from distenc.model.scoring import Scoring
-from distenc.spec.order_ranges import Span
-from distenc.spec.recipe import Recipe, label
-from distenc.stats.formulas import quiet
-from distenc.stats.statistics import Statistics
-from distenc.storage import parquet_tables as stored
-from distenc.storage.parquet_tables import Stored, Table
-from distenc.storage.places import Place
-from distenc.storage.work_folders import WorkFolder
+from distenc.spec import schema
+from distenc.spec.keys import as_written
+from distenc.spec.recipe import Recipe
+from distenc.stats import matching
+from distenc.stats.formulas import without_float_warnings
+from distenc.stats.statistics import Statistics, Table
+
+Value = TypeVar("Value")
 
 _FINGERPRINTED_KEYS = 4
 
 
 @dataclass(frozen=True)
 class Model:
-    """A recipe, and what was learned with it."""
+    """What an encoder has learned. It never changes, so lazy results and copies of the encoder can share it."""
 
-    fitting: Fitting
-    fitted: tuple[FittedKey, ...]
+    overall: Overall
+    #: One for each of the recipe's keys.
+    fitted_keys: tuple[FittedKey, ...]
     journal: Journal = field(default_factory=Journal)
     #: Tells this model from every other without reading its tables.
     token: str = field(default_factory=lambda: uuid.uuid4().hex)
-    _moved: dict[Any, Model] = field(default_factory=dict, compare=False, init=False)
+    _derived: dict[Hashable, Any] = field(default_factory=dict, compare=False, init=False)
 
     @classmethod
-    def of(cls, fitting: Fitting, statistics: Sequence[Table]) -> Model:
-        """From the statistics of all labelled rows. Any that went through files must have arrived whole."""
-        for key, table in zip(fitting.recipe.keys, statistics, strict=True):
-            if np.any(table.counts.sum(axis=0) != fitting.moments.counts):
-                raise errors.lost_file(f"The statistics of key {label(key)!r}")
-        return cls(fitting, tuple(map(fitting.fit, stored.gathered(statistics, options.current().broadcast_rows))))
+    def of(cls, overall: Overall, tables: Sequence[Table]) -> Model:
+        """The model of each key's statistics. It raises if labels were lost on their way through files."""
+        for key, table in zip(overall.recipe.keys, tables, strict=True):
+            if np.any(table.label_counts != overall.total.counts):
+                raise errors.lost_file(f"The statistics of key {as_written(key)!r}")
+        return cls(overall, tuple(map(overall.fit_key, tables)))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Model, (self.fitting, self.fitted, self.journal, self.token)
+        """A task gets the model without what is derived from it."""
+        return Model, (self.overall, self.fitted_keys, self.journal, self.token)
 
     def __sizeof__(self) -> int:
-        return sum(fitted.statistics.__sizeof__() for fitted in self.fitted)
+        return sum(table.__sizeof__() for table in self.tables)
 
     @property
     def recipe(self) -> Recipe:
-        return self.fitting.recipe
+        return self.overall.recipe
 
     @property
     def tables(self) -> list[Table]:
-        return [fitted.statistics for fitted in self.fitted]
+        """Each key's statistics."""
+        return [fitted.table for fitted in self.fitted_keys]
 
     @property
-    def has_stored_keys(self) -> bool:
-        return any(isinstance(table, Stored) for table in self.tables)
+    def is_in_memory(self) -> bool:
+        """Whether no key lies in files."""
+        return all(table.is_in_memory for table in self.tables)
 
     @property
-    def work_folders(self) -> set[WorkFolder]:
-        """The temporary folders that hold its tables, and any copies of them that engines have made."""
-        in_files = [table for table in (*self.tables, *self.fitting.waiting) if isinstance(table, Stored)]
-        copies = [copy for table in in_files for copy in table.converted.values()]
-        owners = {table.folder.owner for table in in_files + copies if table.folder.owner}
-        return owners.union(*(moved.work_folders for moved in self._moved.values()))
+    def work_folders(self) -> set[Any]:
+        """The temporary folders that hold its tables, and those of the copies that were derived from it."""
+        copies = [value for value in self._derived.values() if isinstance(value, Model)]
+        holders: list[Table | Model] = [*self.tables, *self.overall.waiting, *copies]
+        return {folder for holder in holders for folder in holder.work_folders}
 
     @cached_property
-    def lookups(self) -> list[Lookup | StoredLookup]:
-        """What scores each key."""
-        lookups: list[Lookup | StoredLookup] = []
-        for position, table in enumerate(self.tables):
-            build = self.scoring(position).lookup
-            lookups.append(StoredLookup(table, build) if isinstance(table, Stored) else build(table))
-        return lookups
+    def lookups(self) -> list[LookupTable]:
+        """For each key, the values that scoring gives its categories."""
+        return [LookupTable(table, self.scoring(position).lookup) for position, table in enumerate(self.tables)]
 
-    @cached_property
-    def row_scorer(self) -> RowScorer:
-        return RowScorer(self.recipe, [self.lookup_in_memory(at) for at in range(len(self.fitted))])
+    def derived(self, name: Hashable, make: Callable[[Model], Value]) -> Value:
+        """Something that is made from this model once, and then kept with it under a name."""
+        if name not in self._derived:
+            self._derived[name] = make(self)
+        value: Value = self._derived[name]
+        return value
 
-    @quiet
+    def with_tables(self, tables: Sequence[Table]) -> Model:
+        """The same model, with each key's statistics in another place."""
+        fitted_keys = (replace(fitted, table=table) for fitted, table in zip(self.fitted_keys, tables, strict=True))
+        return Model(self.overall, tuple(fitted_keys), self.journal)
+
+    def scoring(self, position: int) -> Scoring:
+        """How one key is scored."""
+        rule = self.overall.rule(position, self.fitted_keys[position])
+        return Scoring(self.recipe, position, rule, self.overall.baseline, self.overall.clock_growth)
+
+    def statistics_in_memory(self, position: int) -> Statistics:
+        """One key's statistics, for a use that cannot take a large key."""
+        table = self.fitted_keys[position].table
+        if not table.is_in_memory:
+            raise InvalidValueError(
+                f"Key {as_written(self.recipe.keys[position])!r} has more categories than broadcast_rows admits, so "
+                f"its table is not in memory. Read its Parquet files in {table.folder_url!r}, or raise broadcast_rows "
+                "before fit or load."
+            )
+        return table.read()
+
+    def lookup_in_memory(self, position: int) -> Lookup:
+        """One key's values at scoring, for a use that cannot take a large key."""
+        self.overall.check_can_score()
+        return self.scoring(position).lookup(self.statistics_in_memory(position))
+
+    def check_types(self, type_of: schema.TypeOf, text_advice: str) -> None:
+        """Refuse a frame whose keys cannot be matched with the fitted ones. See `matching.convert`."""
+        for key, table in zip(self.recipe.keys, self.tables, strict=True):
+            for member, categories in zip(key, table.sample.categories, strict=True):
+                matching.convert(member, categories, schema.member_type(member, type_of), text_advice)
+
+    @without_float_warnings
     def fingerprint(self) -> tuple[float, ...]:
         """A few numbers that fits of the same rows share, and fits of other rows hardly ever do.
 
-        It is empty for a model with a clock, which tells by its span which rows it cannot hold.
+        It is empty for a model with a clock, which tells by its order range which rows it cannot hold.
         """
         if self.recipe.scheme.has_clock:
             return ()
-        numbers: list[Any] = [self.fitting.moments.sums[:, : SUM + 1]]
+        numbers: list[Any] = [self.overall.total.sums[:, : SUM + 1]]
         for table in self.tables[:_FINGERPRINTED_KEYS]:
-            numbers.append(sum(np.square(part.sums[:, :, : SUM + 1]).sum(axis=0) for part in stored.parts_of(table)))
+            numbers.append(sum(np.square(part.sums[:, :, : SUM + 1]).sum(axis=0) for part in table.parts()))
         return tuple(np.nan_to_num(numbers).ravel().tolist())
-
-    def scoring(self, position: int) -> Scoring:
-        rule = self.fitting.rule(position, self.fitted[position])
-        return Scoring(self.recipe, position, rule, self.fitting.baseline, self.fitting.moment)
-
-    def table_in_memory(self, position: int) -> Statistics:
-        table = self.fitted[position].statistics
-        if isinstance(table, Stored):
-            raise InvalidValueError(
-                f"Key {label(self.recipe.keys[position])!r} has more categories than broadcast_rows admits, so its "
-                f"table is not in memory. Read its Parquet files in {table.folder.url!r}, or raise broadcast_rows "
-                "before fit or load."
-            )
-        return table
-
-    def lookup_in_memory(self, position: int) -> Lookup:
-        self.fitting.check_scores()
-        return self.scoring(position).lookup(self.table_in_memory(position))
-
-    def over(self, span: Span, waiting: tuple[Table, ...] = ()) -> Model:
-        return replace(self, fitting=replace(self.fitting, span=span, waiting=waiting))
-
-    def for_broadcast(self, work_folder: Callable[[], Place]) -> Model:
-        """The same model, with the keys that `broadcast_rows` does not admit moved to files."""
-        weights = [math.inf if isinstance(table, Stored) else stored.weight(table) for table in self.tables]
-        fits = stored.admitted(weights, options.current().broadcast_rows)
-        excess = tuple(at for at, weight in enumerate(weights) if weight < math.inf and not fits[at])
-        if not excess:
-            return self
-        known = (excess, options.current().work_dir)
-        if known not in self._moved:
-            fitted, folder = list(self.fitted), work_folder()
-            for at in excess:
-                table = Stored.written(stored.parts_of(fitted[at].statistics), folder / str(at))
-                fitted[at] = replace(fitted[at], statistics=table)
-            self._moved[known] = Model(self.fitting, tuple(fitted), self.journal)
-        return self._moved[known]

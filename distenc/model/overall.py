@@ -1,172 +1,175 @@
-"""The part of a fit that holds for all keys, and how it fits each."""
+"""The part of a fit that holds for all keys, and how it fits each key."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import cast
+from typing import NamedTuple
 
 import numpy as np
 
 from distenc import errors
 from distenc.errors import InvalidValueError, NotFittedError
 from distenc.kernels.arrays import Floats
-from distenc.model import late_labels as arrivals
-from distenc.model.outputs import Rule, fitted_baseline
-from distenc.spec import order_ranges as spans
+from distenc.model.outputs import Rule, scoring_baseline
+from distenc.spec import targets
 from distenc.spec.layout import Term
-from distenc.spec.order_ranges import Span
+from distenc.spec.order_ranges import OrderRange
 from distenc.spec.recipe import Recipe
-from distenc.spec.targets import Target, merged
-from distenc.stats import categories as keys
+from distenc.spec.targets import Target
 from distenc.stats.auto_smoothing import choose_smoothing
-from distenc.stats.formulas import Sums
-from distenc.stats.labels import Moments
-from distenc.stats.smoothing import Sigmoid
-from distenc.stats.statistics import Statistics
-from distenc.storage import parquet_tables as stored
-from distenc.storage.parquet_tables import Table
-from distenc.storage.places import Place
+from distenc.stats.formulas import Growth, Sums
+from distenc.stats.labels import GrandTotal
+from distenc.stats.sigmoid import Sigmoid
+from distenc.stats.statistics import Table
 
-_LIGHT_WEIGHT = 0.75
+#: Under `smoothing="auto"`, weights with a lower mean get a warning.
+_LEAST_MEAN_WEIGHT = 0.75
 
 
 @dataclass(frozen=True)
 class FittedKey:
-    """A key's categories that have a label, and the smoothing that holds for each channel."""
+    """What was learned of one key."""
 
-    statistics: Table
+    #: The statistics of its categories that have a label.
+    table: Table
+    #: For each channel, the given smoothing or the one that "auto" chose.
     smoothing: tuple[float | Sigmoid, ...]
 
 
+class _TargetTotal(NamedTuple):
+    """One target's labels in all rows."""
+
+    target: Target
+    #: The sums of its first channel, over the labels that have arrived.
+    sums: Sums
+    #: Whether it has any label, arrived or waiting.
+    has_labels: bool
+
+
 @dataclass(frozen=True)
-class Fitting:
-    """What is known once the labels are added up, and holds for all keys."""
+class Overall:
+    """What is known once all labels are added up, whatever their categories."""
 
     recipe: Recipe
-    moments: Moments
-    span: Span = ()
-    #: Labels that have not arrived. `arrivals` describes these tables. A model's has at most one.
+    #: The sums of the labels that have arrived.
+    total: GrandTotal
+    order_range: OrderRange = field(default_factory=OrderRange)
+    #: The labels that have not arrived, in the form that `late_labels` describes. A model has at most one such table.
     waiting: tuple[Table, ...] = ()
 
     def __post_init__(self) -> None:
-        for (target, _), sums, count in zip(
-            self.recipe.layout.channels, self.moments.channels, self._labels, strict=True
-        ):
-            if count:
-                target.with_classes(target.known)  # a batch's may have been left open
+        for target, _, has_labels in self._target_totals():
+            if has_labels:
+                target.with_classes(target.known)  # a batch's classes were checked only as far as it had any
+        for (target, _), sums in zip(self.recipe.layout.channels, self.total.channels, strict=True):
             if not all(map(math.isfinite, (sums.total, sums.weight, sums.squares))):
                 raise InvalidValueError(
                     f"The labels in the target {target.name!r} are too large to add up. Scale them down."
                 )
 
-    def __add__(self, other: Fitting) -> Fitting:
-        """For the rows of both, whose parameters must be the same."""
-        sides = zip(self._targets(), other._targets(), strict=True)
-        targets = (merged([target for target, _, labels in both if labels] or [both[0][0]]) for both in sides)
-        recipe = replace(self.recipe, targets=tuple(targets))
-        moments = Moments.together([self.moments, other.moments], recipe)
-        return Fitting(
-            recipe, moments, spans.covering(recipe.scheme, [self.span, other.span]), self.waiting + other.waiting
+    def __add__(self, other: Overall) -> Overall:
+        """The same for the rows of both, whose parameters must be equal. It has the waiting tables of both."""
+        merged_targets = []
+        for sides in zip(self._target_totals(), other._target_totals(), strict=True):
+            labelled = [side.target for side in sides if side.has_labels]
+            merged_targets.append(targets.merged(labelled or [sides[0].target]))
+        return Overall(
+            replace(self.recipe, targets=tuple(merged_targets)),
+            GrandTotal.together([self.total, other.total], self.recipe.total_shape),
+            OrderRange.covering([self.order_range, other.order_range]),
+            self.waiting + other.waiting,
         )
 
-    def after(self, history: Fitting | None) -> Fitting:
-        """For the rows of any history and then these, which must be later."""
-        if history is None:
-            return self
-        spans.check_later(self.recipe.scheme, history.span, self.span)
-        return history + self
+    @property
+    def clock(self) -> float:
+        """The time of the latest row. It is 0 without a timing, since the order then need not be one of times."""
+        return self.order_range.clock if self.recipe.timing else 0
 
-    def with_remaining(self, work_folder: Callable[[], Place]) -> Fitting:
-        """Without the waiting labels that have arrived. They must have been added to the statistics."""
-        return replace(self, waiting=arrivals.remaining(self.recipe, self.waiting, self.clock, work_folder))
+    @property
+    def clock_growth(self) -> Growth | None:
+        """The time to which labels fade for scoring. None if they do not fade."""
+        if not (self.recipe.timing.fades and self.order_range):
+            return None
+        growth = self.recipe.timing.growth(np.array([self.clock]))
+        return Growth(growth.era.item(), growth.factor.item())
+
+    @cached_property
+    def waiting_counts(self) -> Floats:
+        """For each channel, the number of labels that have not arrived."""
+        return sum((table.label_counts for table in self.waiting), np.zeros(self.recipe.shape[0]))
+
+    @cached_property
+    def baseline(self) -> dict[Term, float]:
+        """The baseline at scoring. Training rows have it too, apart from the recipe's `visible_terms`."""
+        return scoring_baseline(self.recipe, self.total.channels)
+
+    @property
+    def priors(self) -> list[float]:
+        """For each channel, the prior at scoring."""
+        return [value for term, value in self.baseline.items() if term.kind == "mean"]
+
+    def fit_key(self, table: Table) -> FittedKey:
+        """What a model keeps of one key's statistics over all rows."""
+        table = table.fitted()
+        smoothing: list[float | Sigmoid] = []
+        for channels in self.recipe.layout.channels_by_target:
+            chosen = self.recipe.smoothing
+            if isinstance(chosen, str):  # "auto"
+                chosen = choose_smoothing(table.parts(), self.total, channels)
+            smoothing += [chosen] * len(channels)
+        return FittedKey(table, tuple(smoothing))
+
+    def rule(self, position: int, fitted: FittedKey, *, for_scan: bool = False) -> Rule:
+        """How a key's sums become its terms. An ordered scan does without `min_count`."""
+        min_count = 1 if for_scan else self.recipe.min_count
+        return Rule(self.recipe.layout.terms[position], fitted.smoothing, min_count)
 
     def check_labelled(self) -> None:
-        for target, sums, labels in self._targets():
-            if labels and not sums.count:
-                latest = spans.shown(self.recipe.scheme, self.span, 1)
+        """Refuse a whole fit in which some target has no label to score with."""
+        for target, sums, has_labels in self._target_totals():
+            if has_labels and not sums.count:
                 raise InvalidValueError(
-                    f"No label in the target {target.name!r} is known yet at {latest}, the latest row, so there is "
-                    "nothing to score with. Fit on a longer history, or check label_delay or label_time. In Python, "
-                    "partial_fit accepts such rows."
+                    f"No label in the target {target.name!r} is known yet at {self.order_range.last_shown}, the latest "
+                    "row, so there is nothing to score with. Fit on a longer history, or check label_delay or "
+                    "label_time. In Python, partial_fit accepts such rows."
                 )
             if not sums.weight:
-                lack = f" and a weight above zero in {self.recipe.weight!r}" if sums.count else ""
-                lack += "".join(f" and a time in {name!r}" for name in self.recipe.timing.columns)
+                needed = f" and a weight above zero in {self.recipe.weight!r}" if sums.count else ""
+                needed += "".join(f" and a time in {name!r}" for name in self.recipe.timing.columns)
                 raise InvalidValueError(
-                    f"No row has a label in the target {target.name!r}{lack}, so there is nothing to fit."
+                    f"No row has a label in the target {target.name!r}{needed}, so there is nothing to fit."
                 )
 
-    def check_scores(self) -> None:
+    def check_can_score(self) -> None:
+        """Refuse to score with batches that have given no prior yet."""
         by_channel = zip(self.recipe.layout.channels, self.priors, self.waiting_counts, strict=True)
-        for (target, _), prior, waiting in by_channel:
+        for (target, _), prior, waiting_count in by_channel:
             if math.isnan(prior):
-                advice = "Its labels are not known yet: add later rows" if waiting else "Add one that has"
+                advice = "Its labels are not known yet: add later rows" if waiting_count else "Add one that has"
                 raise NotFittedError(
                     f"No batch so far had a label to score with in the target {target.name!r}, so there is no prior. "
                     f"{advice}, then score."
                 )
 
     def warn_of_light_weights(self) -> None:
-        for _, sums, _ in self._targets() if self.recipe.smoothing == "auto" else ():
-            if 0 < sums.weight < _LIGHT_WEIGHT * sums.count:
-                return errors.warn(
+        """Warn if `smoothing="auto"` meets weights that are far below 1."""
+        if self.recipe.smoothing != "auto":
+            return
+        for _, sums, _ in self._target_totals():
+            if 0 < sums.weight < _LEAST_MEAN_WEIGHT * sums.count:
+                errors.warn(
                     f"The weights in {self.recipe.weight!r} average {sums.weight / sums.count:.2g}. smoothing='auto' "
                     "takes them for numbers of rows, and so draws the values too far toward the prior. Scale the "
                     "weights to a mean of 1, or give a number as smoothing."
                 )
-        return None
+                return
 
-    @property
-    def clock(self) -> float:
-        """Only under a timing must the order be one of times."""
-        return spans.clock(self.recipe.scheme, self.span) if self.recipe.timing else 0
-
-    @property
-    def moment(self) -> tuple[float, float] | None:
-        """If labels fade, the era and the growth of the clock."""
-        if not (self.recipe.timing.fades and self.span):
-            return None
-        eras, growth = self.recipe.timing.growth(np.array([self.clock]))
-        return eras.item(), growth.item()
-
-    @cached_property
-    def waiting_counts(self) -> Floats:
-        """By channel."""
-        return sum((table.counts.sum(axis=0) for table in self.waiting), np.zeros(self.recipe.shape[0]))
-
-    @cached_property
-    def baseline(self) -> dict[Term, float]:
-        """At scoring, and in training apart from its `visible_parts`."""
-        return fitted_baseline(self.recipe, self.moments.channels)
-
-    @property
-    def priors(self) -> list[float]:
-        """By channel."""
-        return [value for term, value in self.baseline.items() if term.kind == "mean"]
-
-    def fit(self, statistics: Table) -> FittedKey:
-        """Stored statistics must have no category without a label."""
-        if isinstance(statistics, Statistics):
-            labelled = statistics.labelled()
-            statistics = Statistics(tuple(map(keys.untyped_if_null, labelled.categories)), labelled.sums)
-        given, smoothing = self.recipe.smoothing, list[float | Sigmoid]()
-        for own in self.recipe.layout.by_target:
-            chosen = choose_smoothing(stored.parts_of(statistics), self.moments, own) if given == "auto" else given
-            smoothing += [cast(float | Sigmoid, chosen)] * len(own)
-        return FittedKey(statistics, tuple(smoothing))
-
-    def rule(self, position: int, fitted: FittedKey, *, ordered: bool = False) -> Rule:
-        """How a key's sums become its terms: by lookup, or in an `ordered` scan."""
-        return Rule(self.recipe.layout.terms[position], fitted.smoothing, 1 if ordered else self.recipe.min_count)
-
-    @property
-    def _labels(self) -> Floats:
-        """By channel, how many there are, known or not."""
-        return self.moments.counts + self.waiting_counts
-
-    def _targets(self) -> list[tuple[Target, Sums, float]]:
-        by_target = zip(self.recipe.targets, self.recipe.layout.by_target, strict=True)
-        return [(target, self.moments.channels[own[0]], self._labels[own[0]]) for target, own in by_target]
+    def _target_totals(self) -> list[_TargetTotal]:
+        label_counts = self.total.counts + self.waiting_counts
+        sums = self.total.channels
+        return [
+            _TargetTotal(target, sums[channels[0]], bool(label_counts[channels[0]]))
+            for target, channels in zip(self.recipe.targets, self.recipe.layout.channels_by_target, strict=True)
+        ]

@@ -1,4 +1,4 @@
-"""One key's values at scoring."""
+"""One key's values at scoring, where a row sees every label of the fit."""
 
 from __future__ import annotations
 
@@ -14,70 +14,84 @@ from distenc import errors
 from distenc.kernels.arrays import Floats
 from distenc.model.lookup import Fallback, Lookup, Refusal
 from distenc.model.outputs import Rule
+from distenc.spec.keys import as_written
 from distenc.spec.layout import Term
-from distenc.spec.recipe import Recipe, label
-from distenc.stats.formulas import NUMPY, Operations, Sums
-from distenc.stats.statistics import Statistics, channels_of
+from distenc.spec.recipe import Recipe
+from distenc.stats.formulas import NUMPY, Growth, Operations, Sums, channels_of
+from distenc.stats.statistics import Statistics
 
 
 @dataclass(frozen=True)
 class Scoring:
-    """With several targets, a category is unseen for those of which it had no label."""
+    """How one key of a model is scored. A category is unseen for each target of which it had no label."""
 
     recipe: Recipe
+    #: The key's position in the recipe.
     position: int
     rule: Rule
     baseline: dict[Term, float]
-    #: That of the `Fitting`.
-    moment: tuple[float, float] | None
+    #: The time to which labels fade, if they do.
+    clock_growth: Growth | None
 
     @property
-    def unseen(self) -> str:
-        """The policy. A child always falls back on its parent."""
-        return self.recipe.unseen if self.recipe.parents[self.position] is None else "prior"
+    def unseen_policy(self) -> str:
+        """What an unseen category gets. A key with a parent always falls back on that."""
+        return self.recipe.unseen if self.recipe.parent_positions[self.position] is None else "prior"
 
-    def faded(self, seen: Sequence[Sums], operations: Operations = NUMPY) -> Sequence[Sums]:
-        return seen if self.moment is None else [sums.at(*self.moment, operations) for sums in seen]
+    def faded(self, fitted: Sequence[Sums], operations: Operations = NUMPY) -> Sequence[Sums]:
+        """Each channel's fitted sums as they count at the model's clock."""
+        if self.clock_growth is None:
+            return fitted
+        return [sums.faded_to(self.clock_growth, operations) for sums in fitted]
 
-    def values(self, seen: Sequence[Sums], operations: Operations = NUMPY) -> list[Any]:
+    def values(self, fitted: Sequence[Sums], operations: Operations = NUMPY) -> list[Any]:
+        """The terms of categories that have these fitted sums."""
         baseline = {term: operations.constant(value) for term, value in self.baseline.items()}
-        values = self.rule.values(self.faded(seen, operations), baseline, operations)
-        if self.unseen != "null" or len(self.recipe.targets) == 1:
+        values = self.rule.values(self.faded(fitted, operations), baseline, operations)
+        if self.unseen_policy != "null" or len(self.recipe.targets) == 1:
             return values
-        by_term = zip(self.rule.terms, values, self.rule.fallback("null", baseline, operations), strict=True)
-        return [operations.where(seen[term.channel].count > 0, value, null) for term, value, null in by_term]
+        nulls = self.rule.fallback("null", baseline, operations)
+        return [
+            operations.where(fitted[term.channel].count > 0, value, null)
+            for term, value, null in zip(self.rule.terms, values, nulls, strict=True)
+        ]
 
-    def is_known(self, seen: Sequence[Sums]) -> Any:
-        """Under "error", which categories are not refused."""
-        return reduce(operator.and_, (seen[own[0]].count > 0 for own in self.recipe.layout.by_target))
+    def is_seen_by_all_targets(self, fitted: Sequence[Sums]) -> Any:
+        """For each category, whether it has a label in every target. The policy "error" refuses the others."""
+        by_target = (fitted[channels[0]].count > 0 for channels in self.recipe.layout.channels_by_target)
+        return reduce(operator.and_, by_target)
 
     def scored(self, statistics: Statistics) -> tuple[Statistics, Floats]:
-        """The categories that have values of their own, and those values."""
+        """The categories that are scored by their statistics and not by the policy `missing`, and their terms."""
         if self.recipe.missing != "category":
             statistics = statistics.select(~statistics.is_missing(len(statistics.categories)))
         return statistics, as_columns(self.values(channels_of(statistics.sums)), len(statistics))
 
     def lookup(self, statistics: Statistics) -> Lookup:
+        """The lookup of all or some of the key's categories."""
         key = self.recipe.keys[self.position]
-        if self.unseen == "error":
-            statistics = statistics.select(self.is_known(channels_of(statistics.sums)))
+        if self.unseen_policy == "error":
+            statistics = statistics.select(self.is_seen_by_all_targets(channels_of(statistics.sums)))
         statistics, values = self.scored(statistics)
         unseen = self._fallback(
-            self.unseen,
-            f"Key {label(key)!r} holds a category that had no labelled row at fit, and unseen='error'. "
+            self.unseen_policy,
+            f"Key {as_written(key)!r} holds a category that had no labelled row at fit, and unseen='error'. "
             "Fit on rows that have it, or choose another policy.",
         )
-        members = () if self.recipe.missing == "category" else key
-        missing = tuple(self._fallback(self.recipe.missing, errors.missing_value(name)) for name in members)
+        missing: tuple[Fallback, ...] = ()
+        if self.recipe.missing != "category":
+            missing = tuple(self._fallback(self.recipe.missing, errors.missing_value(member)) for member in key)
         return Lookup(key, statistics.categories, values, unseen, missing)
 
     def _fallback(self, policy: str, message: str) -> Fallback:
-        return Refusal(message) if policy == "error" else tuple(map(float, self.rule.fallback(policy, self.baseline)))
+        if policy == "error":
+            return Refusal(message)
+        return tuple(map(float, self.rule.fallback(policy, self.baseline)))
 
 
 def as_columns(values: Sequence[Any], rows: int) -> Floats:
-    """Some of the values may be the same for all rows."""
-    columns = np.empty((rows, len(values)))
-    for at, own in enumerate(values):
-        columns[:, at] = own
-    return columns
+    """A matrix with a column for each value, which is an array or one number for all rows."""
+    matrix = np.empty((rows, len(values)))
+    for column, value in enumerate(values):
+        matrix[:, column] = value
+    return matrix

@@ -1,4 +1,4 @@
-"""Values from a lookup, for rows in memory."""
+"""Values from lookups, for rows in memory."""
 
 from __future__ import annotations
 
@@ -11,83 +11,95 @@ from numpy.typing import NDArray
 
 from distenc import kernels
 from distenc.errors import InvalidValueError
-from distenc.model.lookup import Fallback, Lookup, Refusal, StoredLookup
+from distenc.model.lookup import Fallback, Lookup, LookupTable, Refusal
 from distenc.rows.rows import Rows
-from distenc.rows.terms import Terms
+from distenc.rows.terms import Outputs, Terms
+from distenc.rows.threads import for_each_key
 from distenc.spec.recipe import Recipe
-from distenc.stats import categories as keys
+from distenc.stats import matching
+from distenc.stats.arrow_columns import is_missing
+from distenc.stats.category_types import category_type
 from distenc.stats.hashing import hash_columns
 
 
-class _Prepared:
-    """A lookup's hash table for columns of given types. Only reading it, threads can share it."""
+def look_up(
+    rows: Rows, recipe: Recipe, tables: Sequence[LookupTable], fetched: dict[int, Lookup] | None = None
+) -> Outputs:
+    """The rows' outputs, from a table for each key.
+
+    A table in files is read through for the rows' categories, unless `fetched` has those already, by its position.
+    """
+    terms = Terms(recipe, rows.size)
+
+    def write_key(rows: Rows, position: int) -> None:
+        lookup = fetched[position] if fetched and position in fetched else _needed_by(rows, tables[position])
+        _write(rows, lookup, terms.of_key(position))
+
+    for_each_key(rows, recipe.keys, write_key)
+    return terms.outputs()
+
+
+def _needed_by(rows: Rows, table: LookupTable) -> Lookup:
+    """A lookup that has at least these rows' categories. A table in files is read one file at a time."""
+    if table.is_in_memory:
+        return table.whole
+    if not rows.size:
+        return table.empty
+    # Equal values have one hash whatever their types, so hashes pick out the matches. The lookup sorts out the rest.
+    wanted = kernels.Index([pa.int64()])
+    wanted.add([pa.array(rows.hashes(table.key))], rows.size)
+    matches = []
+    for part in map(table.build, table.table.parts()):
+        codes = wanted.find([pa.array(hash_columns(part.categories))], len(part))
+        matches.append(part.take(np.flatnonzero(codes > 0)))
+    return table.empty.joined(matches)
+
+
+class _SearchableLookup:
+    """A lookup's hash table for columns of certain types. Threads can share it, since they only read it."""
 
     def __init__(self, lookup: Lookup, types: Sequence[pa.DataType]) -> None:
         categories, values = lookup.matched(types)
         self.index = kernels.Index(types)
         codes = self.index.add(categories, len(values))
-        # The last entry is for code -1. Code 0, all nulls, is in every index but not in every lookup.
-        self.values = np.tile(lookup.padding, (len(self.index) + 1, 1))
+        #: By code and term. The last row is for the code -1, of a category that is not in the index.
+        self.values = np.tile(lookup.unseen_values, (len(self.index) + 1, 1))
         self.values[codes] = values
-        self.lowest_known = 0 if (codes == 0).any() else 1
-        self.float_bits = lookup.float_bits(types)
+        #: The code 0, for the all-null category, is in every index but not in every lookup.
+        self.lowest_seen_code = 0 if (codes == 0).any() else 1
+        self.float_limits = lookup.float_limits(types)
 
 
-def look_up(rows: Rows, lookups: Sequence[Lookup | StoredLookup], recipe: Recipe) -> NDArray[Any]:
-    terms = Terms(recipe, rows.size)
-    rows.each(lambda rows, at: _look_up(rows, lookups[at], terms[at]), [lookup.key for lookup in lookups])
-    return terms.outputs()
+def _write(rows: Rows, lookup: Lookup, out: NDArray[Any]) -> None:
+    """Write one key's terms to an array by term and row."""
+    columns = list(map(_typed_if_blank, rows.key(lookup.key), lookup.categories))
+    types = tuple(category_type(column.type) for column in columns)
+    if types not in lookup.indexes:
+        lookup.indexes[types] = _SearchableLookup(lookup, types)
+    searchable: _SearchableLookup = lookup.indexes[types]
+    for member, bits in searchable.float_limits.items():
+        matching.check_exact(lookup.key[member], columns[member], bits)
 
-
-class Wanted:
-    """The hashes of some rows' categories. Equal values have one hash whatever their types, so
-    these pick a stored table's matches out of it, and the lookup proper sorts out the rest."""
-
-    def __init__(self, hashes: NDArray[np.int64]) -> None:
-        self._index = kernels.Index([pa.int64()])
-        self._index.add([pa.array(hashes)], len(hashes))
-
-    def among(self, hashes: NDArray[np.int64]) -> NDArray[np.int64]:
-        return np.flatnonzero(self._index.find([pa.array(hashes)], len(hashes)) > 0)
-
-
-def _scanned(rows: Rows, lookup: StoredLookup) -> Lookup:
-    """The part of a stored lookup that these rows need, read one file at a time."""
-    wanted = Wanted(rows.hashes(lookup.key, 0))
-    parts = map(lookup.part, range(len(lookup.table.files) if rows.size else 0))
-    return lookup.empty.joined([part.take(wanted.among(hash_columns(part.categories, 0))) for part in parts])
-
-
-def _look_up(rows: Rows, lookup: Lookup | StoredLookup, out: NDArray[Any]) -> None:
-    lookup = _scanned(rows, lookup) if isinstance(lookup, StoredLookup) else lookup
-    columns = [_fitting(*pair) for pair in zip(rows.key(lookup.key), lookup.categories, strict=True)]
-    types = tuple(keys.category_type(column.type) for column in columns)
-    if types not in lookup.prepared:
-        lookup.prepared[types] = _Prepared(lookup, types)
-    prepared: _Prepared = lookup.prepared[types]
-    for name, bits in prepared.float_bits:
-        keys.check_exact(name, columns[lookup.key.index(name)], bits)
-
-    codes = prepared.index.find(columns, rows.size)
-    kernels.gather(prepared.values, codes, out)
+    codes = searchable.index.find(columns, rows.size)
+    kernels.gather(searchable.values, codes, out)
     if lookup.missing or isinstance(lookup.unseen, Refusal):
-        unseen = codes < prepared.lowest_known
+        unseen = codes < searchable.lowest_seen_code
         for column, fallback in zip(columns, lookup.missing, strict=False):
-            missing = keys.is_missing(column)
+            missing = is_missing(column)
             _fall_back(out, missing, fallback)
             unseen &= ~missing
         _fall_back(out, unseen, lookup.unseen)
 
 
-def _fitting(column: pa.ChunkedArray, categories: pa.Array) -> pa.ChunkedArray:
-    """pandas gives a column without values an arbitrary type, which must not count as a mismatch."""
-    if keys.category_type(column.type) != categories.type and keys.is_missing(column).all():
+def _typed_if_blank(column: pa.ChunkedArray, categories: pa.Array) -> pa.ChunkedArray:
+    """The column, in the categories' type if it has no value. pandas gives such a column an arbitrary type."""
+    if category_type(column.type) != categories.type and is_missing(column).all():
         return pa.chunked_array([pa.nulls(len(column), categories.type)])
     return column
 
 
-def _fall_back(out: NDArray[Any], where: NDArray[np.bool_], fallback: Fallback) -> None:
+def _fall_back(out: NDArray[Any], applies: NDArray[np.bool_], fallback: Fallback) -> None:
     if not isinstance(fallback, Refusal):
-        out[:, where] = np.array(fallback)[:, None]
-    elif where.any():
+        out[:, applies] = np.array(fallback)[:, None]
+    elif applies.any():
         raise InvalidValueError(fallback.message)

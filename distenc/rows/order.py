@@ -12,9 +12,10 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from distenc.rows.rows import Rows
-from distenc.spec.order_ranges import Span
+from distenc.spec.order_ranges import OrderRange
 from distenc.spec.schemes import Ordered, Scheme
-from distenc.stats import categories as keys
+from distenc.stats.arrow_columns import canonical, decoded
+from distenc.stats.category_types import category_type, kind_of
 from distenc.stats.labels import Labels
 
 ByRow = TypeVar("ByRow", NDArray[Any], Labels)
@@ -22,40 +23,75 @@ ByRow = TypeVar("ByRow", NDArray[Any], Labels)
 
 @dataclass(frozen=True)
 class Order:
-    #: The rows from earliest to latest, or None if that is how they are stored.
+    """The sequence of some rows from earliest to latest, and their ties."""
+
+    #: The rows' positions in that sequence, or None if the frame has them so already.
     permutation: NDArray[np.int64] | None
     #: For each row in that sequence, how many rows are strictly earlier.
-    visible: NDArray[np.int64]
+    earlier: NDArray[np.int64]
 
     @classmethod
     def of(cls, rows: Rows, scheme: Scheme) -> Order:
         if not scheme.columns:
             return cls(None, np.arange(rows.size))
-        return cls.by(sortable(order_table(rows, scheme)))
-
-    @classmethod
-    def by(cls, values: NDArray[Any]) -> Order:
-        permutation = None
-        if (values[1:] < values[:-1]).any():
-            permutation = sequence_of(values)
+        values = sortable(order_values(rows, scheme))
+        permutation = sorting_permutation(values)
+        if permutation is not None:
             values = values[permutation]
-        visible = np.arange(len(values))
-        ties = values[1:] == values[:-1]
-        if ties.any():
-            visible[1:][ties] = 0
-            np.maximum.accumulate(visible, out=visible)
-        return cls(permutation, visible)
+        earlier = np.arange(len(values))
+        ties_with_previous = values[1:] == values[:-1]
+        if ties_with_previous.any():
+            earlier[1:][ties_with_previous] = 0
+            np.maximum.accumulate(earlier, out=earlier)
+        return cls(permutation, earlier)
 
     def arrange(self, values: ByRow) -> ByRow:
+        """Something that is given by row, from the earliest row to the latest."""
         return values if self.permutation is None else values.take(self.permutation)
 
-    def stored_rows(self, positions: slice | NDArray[np.int64]) -> Any:
-        """Where the rows at these positions of the order are stored."""
-        return positions if self.permutation is None else self.permutation[positions]
+    def frame_positions(self, stretch: slice) -> slice | NDArray[np.int64]:
+        """Where the frame has the rows of a stretch of the order."""
+        return stretch if self.permutation is None else self.permutation[stretch]
 
 
-def sequence_of(values: NDArray[Any]) -> NDArray[np.int64]:
-    """`argsort`. Integers that leave room for their positions are sorted with them, which is several times as fast."""
+def order_values(rows: Rows, scheme: Scheme) -> pa.Table:
+    """The columns by which rows are compared."""
+    if scheme.seed is not None:
+        return pa.table({"hash": rows.hashes(scheme.columns, scheme.seed)})
+    columns = {}
+    for position, name in enumerate(scheme.columns):
+        column = rows.read(name)
+        if isinstance(scheme, Ordered) and scheme.timing:  # ticks have no nanoseconds, and rows must tie as theirs do
+            column = canonical(name, column)
+        column = decoded(column)
+        keeps_nanoseconds = pa.types.is_timestamp(column.type)
+        columns[str(position)] = column if keeps_nanoseconds else column.cast(category_type(column.type))
+    return pa.table(columns)
+
+
+def sortable(values: pa.Table) -> NDArray[Any]:
+    """Numbers that compare with each other as the rows of a table of order values do."""
+    if not len(values):
+        return np.empty(0, np.int64)
+    if values.num_columns == 1 and kind_of(values[0].type) not in ("text", "decimals"):
+        numbers = values[0].to_numpy()
+        return np.asarray(numbers.view(np.int64) if numbers.dtype.kind == "M" else numbers)
+    permutation = pc.sort_indices(values, [(name, "ascending") for name in values.column_names])
+    rises = np.zeros(len(values), bool)
+    for column in values.take(permutation).columns:
+        rises[1:] |= np.asarray(pc.not_equal(column[1:], column[:-1]), bool)
+    ranks = np.empty(len(values), np.int64)
+    ranks[permutation.to_numpy()] = np.cumsum(rises)
+    return ranks
+
+
+def sorting_permutation(values: NDArray[Any]) -> NDArray[np.int64] | None:
+    """The positions that sort some numbers, or None if they are sorted."""
+    return argsort(values) if (values[1:] < values[:-1]).any() else None
+
+
+def argsort(values: NDArray[Any]) -> NDArray[np.int64]:
+    """`np.argsort`. Integers that leave room for their positions are sorted with them, several times as fast."""
     bits = len(values).bit_length()
     if values.dtype != np.int64 or not len(values) or (int(values.max()) - int(values.min())) >> (63 - bits):
         return np.argsort(values)
@@ -67,47 +103,25 @@ def sequence_of(values: NDArray[Any]) -> NDArray[np.int64]:
     return packed
 
 
-def span_of(rows: Rows, scheme: Scheme) -> Span:
+def order_range_of(rows: Rows, scheme: Scheme) -> OrderRange:
+    """The range of the order that the rows cover."""
     if not (scheme.has_clock and rows.size):
-        return ()
-    table = order_table(rows, scheme)
-    ends = pa.concat_tables(_end(table, extreme) for extreme in (pc.min, pc.max)).columns
-    return tuple(keys.canonical(*named).combine_chunks() for named in zip(scheme.columns, ends, strict=True))
+        return OrderRange()
+    values = order_values(rows, scheme)
+    return range_of_values(pa.concat_tables([_extreme_row(values, pc.min), _extreme_row(values, pc.max)]), scheme)
 
 
-def _end(table: pa.Table, extreme: Callable[[pa.ChunkedArray], pa.Scalar]) -> pa.Table:
+def range_of_values(values: pa.Table, scheme: Scheme) -> OrderRange:
+    """The range that a few rows of `order_values` cover."""
+    if not scheme.has_clock:
+        return OrderRange()
+    columns = [canonical(name, column) for name, column in zip(scheme.columns, values.columns, strict=True)]
+    return OrderRange.of(scheme.columns, [column.combine_chunks() for column in columns])
+
+
+def _extreme_row(values: pa.Table, extreme: Callable[[pa.ChunkedArray], pa.Scalar]) -> pa.Table:
     """The first row in the order, or the last, without a sort."""
-    *leading, last = table.column_names
+    *leading, last = values.column_names
     for name in leading:
-        table = table.filter(pc.equal(table[name], extreme(table[name])))
-    return table[:1].set_column(len(leading), last, pa.repeat(extreme(table[last]), 1))
-
-
-def order_table(rows: Rows, scheme: Scheme) -> pa.Table:
-    """The columns by which rows are compared."""
-    if scheme.seed is not None:
-        return pa.table({"hash": rows.hashes(scheme.columns, scheme.seed)})
-    columns = {}
-    for position, name in enumerate(scheme.columns):
-        # Ticks have no nanoseconds, and rows must tie where their ticks do.
-        is_timed = isinstance(scheme, Ordered) and scheme.timing
-        column = keys.decoded(keys.canonical(name, rows.read(name)) if is_timed else rows.read(name))
-        keeps_nanoseconds = pa.types.is_timestamp(column.type)
-        columns[str(position)] = column if keeps_nanoseconds else column.cast(keys.category_type(column.type))
-    return pa.table(columns)
-
-
-def sortable(table: pa.Table) -> NDArray[Any]:
-    """Numbers that compare as the table's rows do."""
-    if not len(table):
-        return np.empty(0, np.int64)
-    if table.num_columns == 1 and keys.kind(table[0].type) not in ("text", "decimals"):
-        values = table[0].to_numpy()
-        return np.asarray(values.view(np.int64) if values.dtype.kind == "M" else values)
-    permutation = pc.sort_indices(table, [(name, "ascending") for name in table.column_names])
-    rises = np.zeros(len(table), bool)
-    for column in table.take(permutation).columns:
-        rises[1:] |= np.asarray(pc.not_equal(column[1:], column[:-1]), bool)
-    ranks = np.empty(len(table), np.int64)
-    ranks[permutation.to_numpy()] = np.cumsum(rises)
-    return ranks
+        values = values.filter(pc.equal(values[name], extreme(values[name])))
+    return values[:1].set_column(len(leading), last, pa.repeat(extreme(values[last]), 1))

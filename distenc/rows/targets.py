@@ -1,9 +1,8 @@
-"""Targets and weights, from columns in memory."""
+"""Labels and weights from columns in memory."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -15,56 +14,72 @@ from distenc.kernels.arrays import Floats
 from distenc.spec import schema
 from distenc.spec.recipe import Recipe
 from distenc.spec.targets import Target, class_name, class_value
-from distenc.stats import categories as keys
+from distenc.stats.arrow_columns import as_floats, decoded, is_missing
+from distenc.stats.category_types import kind_of
 from distenc.stats.labels import Labels
 
 _FIRST_ROWS = 10_000
 
 
 def classes_in(column: pa.ChunkedArray, target: Target) -> list[str]:
-    """Its classes, or more than it may have. The first rows may be enough to tell that."""
+    """The classes in a target's column, or more than it may have. The first rows may be enough to tell that."""
     schema.check_target(target, column.type)
-    if not target.has_classes(keys.kind(column.type)):
+    if not target.has_classes(kind_of(column.type)):
         return []
-    found = _distinct(column[:_FIRST_ROWS])
-    found = found if len(found) > target.most_classes else _distinct(column)
-    return [class_name(target.name, value) for value in found[: target.most_classes + 1].to_pylist()]
+    values = _distinct(column[:_FIRST_ROWS])
+    if len(values) <= target.most_classes:
+        values = _distinct(column)
+    return [class_name(target.name, value) for value in values[: target.most_classes + 1].to_pylist()]
 
 
-def labels_of(read: Callable[[str], pa.ChunkedArray], rows: int, recipe: Recipe) -> Labels:
+def read_labels(read: Callable[[str], pa.ChunkedArray], rows: int, recipe: Recipe) -> Labels:
+    """The checked labels and weights in the columns that `read` gives, before any half-life is applied."""
     values = np.empty((rows, recipe.shape[0]))
-    for target, own in zip(recipe.targets, recipe.layout.by_target, strict=True):
-        _write(keys.decoded(read(target.name)), target, "woe" in recipe.kinds, values[:, own.start : own.stop])
+    for target, channels in zip(recipe.targets, recipe.layout.channels_by_target, strict=True):
+        column = decoded(read(target.name))
+        schema.check_target(target, column.type)
+        if target.has_classes(kind_of(column.type)):
+            values[:, channels.start : channels.stop] = _class_indicators(column, target)
+        else:
+            values[:, channels.start] = _numbers(column, target, needs_two_classes="woe" in recipe.kinds)
     if recipe.weight is None:
-        return Labels.of(recipe, values, np.empty(0))
-    column = keys.decoded(read(recipe.weight))
-    schema.check_numbers("weight", recipe.weight, column.type)
-    weights = np.array(keys.floats(column))
-    if not np.isnan(values[~((weights >= 0) & (weights < np.inf))]).all():
-        raise InvalidValueError(errors.bad_weight(recipe.weight))
-    return Labels.of(recipe, values, weights)
+        return recipe.labels(values, np.empty(0))
+    return recipe.labels(values, _weights(recipe.weight, decoded(read(recipe.weight)), values))
 
 
-def _distinct(column: pa.ChunkedArray) -> pa.Array:
-    found = pc.unique(keys.decoded(column))
-    return found.filter(pa.array(~keys.is_missing(found)))
+def _class_indicators(column: pa.ChunkedArray, target: Target) -> Floats:
+    """By row and channel: 1 where the row has the channel's class, 0 where it has another, and NaN without a label."""
+    values = _distinct(column)
+    classes = [class_value(name, kind_of(column.type)) for name in target.counted_classes]
+    by_value = [[value == counted for counted in classes] for value in values.to_pylist()]
+    table = np.array([*by_value, [np.nan] * len(classes)], float)
+    if not len(values):
+        return table[np.zeros(len(column), int)]
+    return table[np.asarray(pc.index_in(column, values).fill_null(len(values)))]
 
 
-def _write(column: pa.ChunkedArray, target: Target, needs_two_classes: bool, out: Floats) -> None:
-    schema.check_target(target, column.type)
-    kind = keys.kind(column.type)
-    if target.has_classes(kind):
-        distinct = _distinct(column)
-        classes: list[Any] = [name and class_value(name, kind) for name in target.counted]
-        # A row for each value of the column, and a last one for no label.
-        table = [*([value == own for own in classes] for value in distinct.to_pylist()), [np.nan] * len(classes)]
-        rows = pc.index_in(column, distinct).fill_null(len(distinct)) if len(distinct) else np.zeros(len(out), int)
-        out[:] = np.array(table, float)[np.asarray(rows)]
-        return
-    if target.known and not keys.is_missing(column).all():
+def _numbers(column: pa.ChunkedArray, target: Target, *, needs_two_classes: bool) -> Floats:
+    if target.known and not is_missing(column).all():
         raise InvalidTypeError(errors.not_text(target.name))
-    out[:, 0] = labels = keys.floats(column).to_numpy()
+    labels: Floats = as_floats(column).to_numpy()
     if np.isinf(labels).any():
         raise InvalidValueError(errors.infinite_target(target.name))
     if needs_two_classes and ((labels != 0) & (labels != 1) & ~np.isnan(labels)).any():
         raise InvalidValueError(errors.not_two_classes(target.name))
+    return labels
+
+
+def _weights(name: str, column: pa.ChunkedArray, labels: Floats) -> Floats:
+    """Each row's weight. That of a row without any label may be anything."""
+    schema.check_numbers("weight", name, column.type)
+    weights = np.array(as_floats(column))
+    is_usable = (weights >= 0) & (weights < np.inf)
+    if not np.isnan(labels[~is_usable]).all():
+        raise InvalidValueError(errors.bad_weight(name))
+    return weights
+
+
+def _distinct(column: pa.ChunkedArray) -> pa.Array:
+    """A column's values, each once, apart from missing ones."""
+    values = pc.unique(decoded(column))
+    return values.filter(pa.array(~is_missing(values)))

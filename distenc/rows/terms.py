@@ -10,28 +10,35 @@ from numpy.typing import NDArray
 from distenc.model.outputs import finish
 from distenc.spec.recipe import Recipe
 
-#: Rows for which formulas are worked out at a time, so that their temporaries stay in the cache.
+#: Formulas are worked out for so many rows at a time, so that their temporary arrays stay in the cache.
 #: With a power of two, those would all compete for the same lines of it.
-TILE = 32_000
+ROWS_AT_A_TIME = 32_000
+
+#: Values by output and row. Each output is contiguous, so that a frame can adopt it without a copy. NaN means null.
+Outputs = NDArray[Any]
 
 
 class Terms:
+    """An array by term and row, into which each key writes its terms."""
+
     def __init__(self, recipe: Recipe, rows: int) -> None:
-        self._layout, self._dtype = recipe.layout, recipe.dtype
-        dtype = "float64" if self._layout.has_parents else recipe.dtype
-        self.values: NDArray[Any] = np.empty((self._layout.places[-1].stop, rows), dtype)
+        self._recipe = recipe
+        dtype = "float64" if recipe.layout.has_parents else recipe.dtype
+        self.values: NDArray[Any] = np.empty((recipe.layout.term_count, rows), dtype)
 
-    def __getitem__(self, position: int) -> NDArray[Any]:
-        """One key's, with a row for each."""
-        return self.values[self._layout.places[position]]
+    def of_key(self, position: int) -> NDArray[Any]:
+        """The part of the array that holds one key's terms."""
+        return self.values[self._recipe.layout.term_slices[position]]
 
-    def outputs(self) -> NDArray[Any]:
-        """One after the other, so that a frame can adopt them without a copy."""
-        layout, rows = self._layout, self.values.shape[1]
+    def outputs(self) -> Outputs:
+        """The outputs, once every key has written its terms."""
+        layout = self._recipe.layout
         if not layout.has_parents:
             return self.values
-        outputs = np.empty((len(layout.terms) * len(layout.outputs), rows), self._dtype)
-        for start in range(0, rows, TILE):
-            for out, values in zip(outputs, finish(layout, list(self.values[:, start : start + TILE])), strict=True):
-                out[start : start + TILE] = values
+        rows = self.values.shape[1]
+        outputs = np.empty((len(self._recipe.outputs), rows), self._recipe.dtype)
+        for start in range(0, rows, ROWS_AT_A_TIME):
+            stretch = slice(start, start + ROWS_AT_A_TIME)
+            for output, values in zip(outputs, finish(layout, list(self.values[:, stretch])), strict=True):
+                output[stretch] = values
         return outputs

@@ -23,9 +23,9 @@ from distenc.encoders.classes import (
     TargetType,
     Unseen,
 )
-from distenc.spark.params import CatBoostParams, TargetParams, setter
+from distenc.spark.params import CatBoostParams, TargetParams, with_setters
 from distenc.spark.stages import EncoderEstimator, EncoderModel
-from distenc.spec.schemes import Shuffled
+from distenc.spec.shuffled import Shuffled
 
 __all__ = ["CatBoostEncoder", "CatBoostEncoderModel", "TargetEncoder", "TargetEncoderModel"]
 
@@ -34,6 +34,7 @@ class CatBoostEncoderModel(CatBoostParams, EncoderModel):
     """What `CatBoostEncoder` fits."""
 
 
+@with_setters
 class CatBoostEncoder(CatBoostParams, EncoderEstimator):
     """Ordered target encoding: a training row sees only the rows that are strictly earlier.
 
@@ -54,9 +55,6 @@ class CatBoostEncoder(CatBoostParams, EncoderEstimator):
     """
 
     _MODEL = CatBoostEncoderModel
-
-    setOrderCol, setLabelDelay = setter("orderCol"), setter("labelDelay")
-    setLabelTimeCol, setHalfLife = setter("labelTimeCol"), setter("halfLife")
 
     @keyword_only
     def __init__(
@@ -90,6 +88,7 @@ class TargetEncoderModel(TargetParams, EncoderModel):
     """What `TargetEncoder` fits."""
 
 
+@with_setters
 class TargetEncoder(TargetParams, EncoderEstimator):
     """Out-of-fold target encoding: a training row sees only the rows of the other folds.
 
@@ -105,9 +104,6 @@ class TargetEncoder(TargetParams, EncoderEstimator):
     """
 
     _MODEL = TargetEncoderModel
-
-    setNumFolds, setFoldBy = setter("numFolds"), setter("foldBy")
-    setFoldCol, setSeed = setter("foldCol"), setter("seed")
 
     @keyword_only
     def __init__(

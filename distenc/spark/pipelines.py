@@ -34,6 +34,7 @@ class FittingPipelines:
 
     @classmethod
     def now(cls) -> FittingPipelines:
+        """The calls that this thread is in."""
         calls = [call for call in _fits() if isinstance(call[0], Pipeline)]
         if len(list(_calls(Pipeline.__module__, "_fit"))) > len(calls):
             raise InvalidValueError(
@@ -45,14 +46,12 @@ class FittingPipelines:
     def __bool__(self) -> bool:
         return bool(self._calls)
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return FittingPipelines, ()
-
     def one_is_calling(self) -> bool:
-        nearest = next(_fits(), None)
-        return bool(
-            nearest and any(pipeline() is nearest[0] and frame() is nearest[1] for pipeline, frame in self._calls)
-        )
+        """Whether the nearest call of any estimator's `fit` is one of these."""
+        estimator, dataset = next(_fits(), (None, None))
+        if estimator is None:
+            return False
+        return any(pipeline() is estimator and frame() is dataset for pipeline, frame in self._calls)
 
 
 def _fits() -> Iterator[tuple[Any, Any]]:

@@ -14,19 +14,20 @@ import pyarrow as pa
 from pyspark.ml.util import DefaultParamsReader, DefaultParamsWriter
 from pyspark.sql import SparkSession
 
-from distenc.backends.spark import transfer
-from distenc.backends.spark.session import is_connect, on_this_machine
-from distenc.encoders import classes as encoders
-from distenc.encoders.base import Encoder
+from distenc import internal
 from distenc.errors import InvalidValueError
-from distenc.storage import work_folders
-from distenc.storage.model_folders import Folder
+from distenc.internal import Encoder
+from distenc.internal.spark import budget_of, is_connect, send
+from distenc.storage.budget import Budget
+from distenc.storage.model_folders import ModelFolder
 from distenc.storage.places import Place
 
 _BYTES_AT_A_TIME = 16 << 20
 
 
 class Writer(DefaultParamsWriter):
+    """Saves a stage's params, and any fitted encoder."""
+
     def __init__(self, stage: Any, encoder: Encoder | None = None) -> None:
         super().__init__(stage)
         self._encoder = encoder
@@ -37,10 +38,11 @@ class Writer(DefaultParamsWriter):
             self._save_encoder(self._encoder, path)
 
     def _save_encoder(self, encoder: Encoder, path: str) -> None:
-        session, names, count = self.sparkSession, ["file", "content"], 0
+        session = self.sparkSession
+        count = 0
         for batch in _batches(encoder):
             columns = [pa.array(list(batch)), pa.array(list(batch.values()), pa.binary())]
-            transfer.send(session.range(0), names, columns).write.mode("append").parquet(f"{path}/data")
+            send(session, ["file", "content"], columns).write.mode("append").parquet(f"{path}/data")
             count += len(batch)
         if session.read.schema("file string").parquet(f"{path}/data").count() != count:
             raise InvalidValueError(
@@ -58,19 +60,25 @@ class Writer(DefaultParamsWriter):
 
 
 def _batches(encoder: Encoder) -> Iterator[dict[str, bytes]]:
+    """The files of a saved encoder by their names, a few at a time."""
     with tempfile.TemporaryDirectory() as scratch:
         encoder.save(scratch)
-        folder, batch, size = Place.of(scratch), dict[str, bytes](), 0
+        folder = Place.of(scratch)
+        batch: dict[str, bytes] = {}
+        size = 0
         for name in folder.files():
             if size > _BYTES_AT_A_TIME:
                 yield batch
-                batch, size = {}, 0
+                batch = {}
+                size = 0
             batch[name] = (folder / name).read()
             size += len(batch[name])
         yield batch
 
 
 class Reader(DefaultParamsReader[Any]):
+    """Loads a stage's params, and refuses a stage of another class."""
+
     def load(self, path: str) -> Any:
         stage = super().load(path)
         if not isinstance(stage, self.cls):
@@ -79,6 +87,8 @@ class Reader(DefaultParamsReader[Any]):
 
 
 class ModelReader(Reader):
+    """Loads a model with its fitted encoder."""
+
     def load(self, path: str) -> Any:
         model = super().load(path)
         model._encoder = _read_encoder(self.sparkSession, path)
@@ -86,12 +96,12 @@ class ModelReader(Reader):
 
 
 def _read_encoder(session: SparkSession, path: str) -> Encoder:
-    folder = work_folders.new(on_this_machine=True)
+    folder = Budget.current().new_folder()
     for name, content in session.read.parquet(f"{path}/data").toLocalIterator():
         if ".." in name:
             raise InvalidValueError(f"The model in {path!r} is damaged: it lists the file {name!r}.")
         (folder / name).write(bytes(content))
-    encoder = encoders.load_from(Folder(folder, path))
-    if encoder._fitted().has_stored_keys and not work_folders.is_available(on_this_machine=on_this_machine(session)):
-        raise work_folders.no_work_dir()  # the executors read those keys from the folder
+    encoder = internal.load_from(ModelFolder(folder, path))
+    if not internal.model_of(encoder).is_in_memory:
+        budget_of(session).check_has_folder()  # the executors read the large keys from the folder
     return encoder

@@ -4,60 +4,94 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Callable
-from typing import Any, ClassVar
+from typing import Any, ClassVar, TypeVar
 from weakref import WeakKeyDictionary
 
 from pyspark.ml import Estimator, Model
 from pyspark.ml.util import MLReadable, MLWritable, MLWriter
 from pyspark.sql import DataFrame
 
-from distenc import checks as parameters
-from distenc.encoders.base import Encoder
+from distenc import checks, internal
 from distenc.errors import InvalidValueError, NotFittedError
-from distenc.spark.params import EncoderParams, setter
+from distenc.internal import Encoder
+from distenc.spark.params import EncoderParams
 from distenc.spark.pipelines import FittingPipelines
 from distenc.spark.saving import ModelReader, Reader, Writer
 from distenc.spec import schema
+from distenc.storage.earlier import pickles as earlier_pickles
+
+Self = TypeVar("Self", bound="_Stage")
 
 #: The training values that came with a fit within a pipeline, by encoder and frame, until the pipeline asks.
 _TRAINING_VALUES: WeakKeyDictionary[Any, WeakKeyDictionary[DataFrame, DataFrame]] = WeakKeyDictionary()
 
 
 class _Stage(EncoderParams):
-    def _outputs(self, encoder: Encoder, frame: DataFrame) -> list[str] | None:
-        """Their names. None before a fit that decides how many there are."""
-        if not (encoder._model or all(target.counted for target in encoder._recipe().targets)):
+    """What an estimator and a model have in common: naming the outputs, and being pickled."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        #: The fitted encoder. Only a model has one.
+        self._encoder: Encoder | None = None
+
+    def __copy__(self: Self) -> Self:
+        """PySpark's `copy` starts from this one, and needs all attributes."""
+        other = object.__new__(type(self))
+        vars(other).update(vars(self))
+        return other
+
+    def __getstate__(self) -> dict[str, Any]:
+        """What a pickle holds. PySpark's own `Param` objects would name a private function."""
+        params = {param.name: value for param, value in self._paramMap.items()}
+        return {"uid": self.uid, "params": params, "encoder": self._encoder}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        state = earlier_pickles.stage_state(state)
+        type(self).__init__(self)
+        self._resetUid(state["uid"])
+        self._set(**state["params"])
+        self._encoder = state["encoder"]
+
+    def _output_names(self, encoder: Encoder, frame: DataFrame) -> list[str] | None:
+        """The checked names of the outputs. None before a fit that decides how many there are."""
+        targets = internal.recipe_of(encoder).targets
+        if not (internal.is_fitted(encoder) or all(target.counted_classes for target in targets)):
             return None
-        given, default = self.getOutputCols(), encoder.output_columns
-        outputs = default if given is None else list(parameters.names("outputCols", given))
-        if len(outputs) != len(default):
+        default = encoder.output_columns
+        chosen = self._value_of("outputCols")
+        names = default if chosen is None else list(checks.names("outputCols", chosen))
+        if len(names) != len(default):
             raise InvalidValueError(
-                f"outputCols has {len(outputs)} names, but there are {len(default)} outputs: {default}."
+                f"outputCols has {len(names)} names, but there are {len(default)} outputs: {default}."
             )
-        schema.check_free(frame.columns, outputs, ignore_case=True)
-        return outputs
+        schema.check_free(frame.columns, names, ignore_case=True)
+        return names
 
     def _encode(self, encoder: Encoder, method: Callable[[DataFrame], DataFrame], frame: DataFrame) -> DataFrame:
-        """Call a method of the core encoder, and name the outputs. A column that has the core's name for one waits."""
-        names, outputs = frame.columns, self._outputs(encoder, frame)
-        if self.getOutputCols() is None:
+        """Call a method of the encoder on a frame, and give the outputs their names."""
+        output_names = self._output_names(encoder, frame)
+        if self._value_of("outputCols") is None:
             return method(frame)
-        taken = set(map(str.lower, encoder.output_columns if outputs else ()))
-        taken -= set(map(str.lower, encoder._recipe().inputs))
-        aside = [f"__distenc_aside_{at}" if name.lower() in taken else name for at, name in enumerate(names)]
+        # A column that has the encoder's own name for an output gets another one meanwhile.
+        clashing = set(map(str.lower, encoder.output_columns if output_names else ()))
+        clashing -= set(map(str.lower, internal.recipe_of(encoder).inputs))
+        names = frame.columns
+        aside = [f"__distenc_aside_{place}" if name.lower() in clashing else name for place, name in enumerate(names)]
         encoded = method(frame if aside == names else frame.toDF(*aside))
-        return encoded.toDF(*names, *(outputs or self._outputs(encoder, frame) or ()))
+        return encoded.toDF(*names, *(output_names or self._output_names(encoder, frame) or ()))
 
-    def _train(self, encoder: Encoder, frame: DataFrame) -> DataFrame:
-        if not encoder._scheme().columns:
+    def _training_values(self, encoder: Encoder, frame: DataFrame) -> DataFrame:
+        """Fit the encoder, and give the frame with its training values."""
+        if not internal.recipe_of(encoder).scheme.columns:
             raise InvalidValueError(f"Training values need {self._REMEDY}, because a Spark frame has no row order.")
         return self._encode(encoder, encoder.fit_transform, frame)
 
 
 class EncoderModel(_Stage, Model, MLReadable[Any], MLWritable):
+    """A fitted stage. It scores by lookup, except for the `Pipeline.fit` that made it. `pipelines` says why."""
+
     def __init__(self) -> None:
         super().__init__()
-        self._encoder: Encoder | None = None
         self._pipelines = FittingPipelines()
 
     @property
@@ -76,24 +110,20 @@ class EncoderModel(_Stage, Model, MLReadable[Any], MLWritable):
 
     def _transform(self, dataset: DataFrame) -> DataFrame:
         encoder = self.encoder
-        if difference := encoder._fitted().recipe.difference(self._new_encoder()._recipe()):
+        if difference := internal.model_of(encoder).recipe.difference(internal.recipe_of(self._new_encoder())):
             raise InvalidValueError(f"The fit and the params have different {difference}. Only outputCols may change.")
         if not self._pipelines.one_is_calling():
             return self._encode(encoder, encoder.transform, dataset)
         values = _TRAINING_VALUES.pop(self._encoder, WeakKeyDictionary()).get(dataset)
         # An outer pipeline runs the stages before this one again, and so brings a frame of its own.
-        return self._train(encoder, dataset) if values is None else values
+        return self._training_values(encoder, dataset) if values is None else values
 
 
 class EncoderEstimator(_Stage, Estimator[Any], MLReadable[Any], MLWritable):
+    """A stage that fits an `EncoderModel`."""
+
     _MODEL: ClassVar[type[EncoderModel]]
     _input_kwargs: dict[str, Any]
-
-    setInputCols, setLabelCol, setSmoothing = setter("inputCols"), setter("labelCol"), setter("smoothing")
-    setPrior, setMinCount, setUnseen = setter("prior"), setter("minCount"), setter("unseen")
-    setMissing, setPositive, setDtype = setter("missing"), setter("positive"), setter("dtype")
-    setWeightCol, setOutputs, setParents = setter("weightCol"), setter("outputs"), setter("parents")
-    setTargetType, setClasses = setter("targetType"), setter("classes")
 
     def setParams(self, **params: Any) -> Any:
         """Set any of the constructor's arguments, and return the stage."""
@@ -102,8 +132,8 @@ class EncoderEstimator(_Stage, Estimator[Any], MLReadable[Any], MLWritable):
     def fit_transform(self, dataset: DataFrame) -> tuple[Any, DataFrame]:
         """Outside a pipeline: the model, and the same rows with training values."""
         encoder = self._new_encoder()
-        values = self._train(encoder, dataset)
-        return self._model(encoder), values
+        values = self._training_values(encoder, dataset)
+        return self._model_of(encoder, FittingPipelines()), values
 
     def write(self) -> MLWriter:
         return Writer(self)
@@ -113,17 +143,17 @@ class EncoderEstimator(_Stage, Estimator[Any], MLReadable[Any], MLWritable):
         return Reader(cls)  # type: ignore[arg-type]
 
     def _fit(self, dataset: DataFrame) -> EncoderModel:
-        encoder, pipelines = self._new_encoder(), FittingPipelines.now()
-        if pipelines and encoder._scheme().columns:
-            _TRAINING_VALUES[encoder] = WeakKeyDictionary({dataset: self._train(encoder, dataset)})
+        encoder = self._new_encoder()
+        pipelines = FittingPipelines.now()
+        if pipelines and internal.recipe_of(encoder).scheme.columns:
+            _TRAINING_VALUES[encoder] = WeakKeyDictionary({dataset: self._training_values(encoder, dataset)})
         else:
-            self._outputs(encoder, dataset)
+            self._output_names(encoder, dataset)  # a clash is refused before the work
             encoder.fit(dataset)
-        model = self._model(encoder)
-        model._pipelines = pipelines
-        return model
+        return self._model_of(encoder, pipelines)
 
-    def _model(self, encoder: Encoder) -> EncoderModel:
+    def _model_of(self, encoder: Encoder, pipelines: FittingPipelines) -> EncoderModel:
         model = self._copyValues(self._MODEL()._resetUid(self.uid))
         model._encoder = encoder
+        model._pipelines = pipelines
         return model

@@ -1,17 +1,19 @@
-"""A numeric column as a key."""
-
-from __future__ import annotations
+"""Keys: what an encoder groups rows by. A key has one or more *members*, and with several it is a *cross*."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from enum import Enum
 from itertools import pairwise
+from typing import Any
 
-from distenc import checks as parameters
+from distenc import checks
 from distenc.errors import InvalidTypeError, InvalidValueError
+from distenc.naming import public
 
 MOST_EDGES = 1000
 
 
+@public
 @dataclass(frozen=True, init=False)
 class Binned:
     """A key, or a member of a cross, whose categories are ranges of a numeric column.
@@ -36,28 +38,71 @@ class Binned:
     edges: tuple[float, ...]
 
     def __init__(self, name: str, edges: Iterable[float]) -> None:
-        if not parameters.is_listing(edges):
+        if not checks.is_listing(edges):
             raise InvalidTypeError(f"Binned's edges must be a list of numbers, such as [18, 65], not {edges!r}.")
-        listed = tuple(parameters.number("Each of Binned's edges (the outer bins need none)", edge) for edge in edges)
+        listed = tuple(checks.number("Each of Binned's edges (the outer bins need none)", edge) for edge in edges)
         if not 0 < len(listed) <= MOST_EDGES:
             raise InvalidValueError(f"Binned takes 1 to {MOST_EDGES:,} edges, not {len(listed):,}.")
         if any(left >= right for left, right in pairwise(listed)):
             raise InvalidValueError(f"Binned's edges must rise, with none twice, unlike {list(listed)!r}.")
         if max(-listed[0], listed[-1]) >= 2**53:  # below that, integers compare exactly as floats
             raise InvalidValueError(f"Binned's edges must be within 2**53 of 0. Scale {name!r} down.")
-        object.__setattr__(self, "name", parameters.text("Binned's name", name))
+        object.__setattr__(self, "name", checks.text("Binned's name", name))
         object.__setattr__(self, "edges", listed)
 
 
-#: One of a key's columns.
+#: A column's name, or the bins of a column.
 Member = str | Binned
+Key = tuple[Member, ...]
 
 
-def source(member: Member) -> str:
-    """The column that it reads."""
+class Derived(Enum):
+    """A value that each row has, though no column holds it."""
+
+    FOLD = "fold"
+
+    def __repr__(self) -> str:
+        return repr(self.value)
+
+
+#: A key that may have the row's fold as its last member.
+CellKey = tuple[Member | Derived, ...]
+
+
+def column_of(member: Member) -> str:
+    """The name of the column that a member reads."""
     return member.name if isinstance(member, Binned) else member
 
 
-def title(member: Member) -> str:
-    """What outputs and tables call it."""
+def title_of(member: Member) -> str:
+    """What outputs and tables call a member."""
     return f"{member.name}_bin" if isinstance(member, Binned) else member
+
+
+def as_written(key: Key) -> Member | Key:
+    """A key as the user writes it: a tuple only if it is a cross."""
+    return key[0] if len(key) == 1 else key
+
+
+def checked_key(parameter: str, written: Any) -> Key:
+    """The key that the user has written."""
+    listed = checks.as_list(written)
+    key = tuple(member if isinstance(member, Binned) else checks.text(parameter, member) for member in listed)
+    if not key or len(set(key)) < len(key):
+        raise InvalidValueError(f"{parameter} must name at least one column and none twice, not {written!r}.")
+    return key
+
+
+def checked_keys(columns: Any) -> tuple[Key, ...]:
+    """The keys that the parameter `columns` lists."""
+    if isinstance(columns, tuple):
+        raise InvalidTypeError(
+            f"columns={columns!r} is ambiguous. "
+            f"Write {list(columns)!r} for separate keys, or [{columns!r}] for a cross."
+        )
+    if not checks.is_listing(columns):
+        raise InvalidTypeError(f"columns must be a list, such as ['city', ('city', 'shop')], not {columns!r}.")
+    keys = tuple(checked_key("Each key in columns", key) for key in columns)
+    if not keys:
+        raise InvalidValueError("columns is empty. List at least one key.")
+    return keys

@@ -1,82 +1,90 @@
 """Which numbers a recipe asks for, and in what sequence.
 
-For each key and row, a backend works out the key's *terms* from the sums that the row sees. Without
-parents, those are the outputs. A child's value also depends on the row's value for the parent, which
-no table of the child can hold. Every smoothing is linear in the prior, though, so a child's terms are
-what it has of its *own* and how far it *leans* on the prior. `outputs.finish` puts them together.
+For each key and row, a backend works out the key's *terms* from the sums that the row sees. Without parents, the
+terms are the outputs.
+
+A key with a parent takes the parent's value in the same row as its prior, and no table of the key alone can hold that.
+But every smoothing is linear in the prior: ``value = intercept + slope * prior``. So such a key's terms are the
+intercept and the slope, and `model.outputs.finish` puts the parent's value in.
 """
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate, pairwise
 from typing import NamedTuple
 
+from distenc.spec.parameters import SUFFIXES
 from distenc.spec.targets import Target
 
-SUFFIXES = {"mean": "te", "count": "count", "share": "share", "variance": "var", "woe": "woe"}
-#: The outputs that count rows. The classes of a target share them.
-COUNTS = ("count", "share")
+#: The kinds of output that count rows. All classes of a target have the same, so they come once for each target.
+COUNTING_KINDS = ("count", "share")
 
 
 class Term(NamedTuple):
-    #: One of the outputs, "own mean", "own variance", "lean" or "prior".
+    """One number that is worked out for a key and a row."""
+
+    #: A kind of output, "mean intercept", "variance intercept", "slope" or "prior".
     kind: str
     channel: int
 
 
 class Channel(NamedTuple):
+    """One column of labels that is added up: a target, or one class of a multiclass target."""
+
     target: Target
     #: The class that counts as 1, or None if the labels are averaged as they are.
-    counted: str | None
+    counted_class: str | None
 
     @property
-    def label(self) -> str | tuple[str, str | None]:
-        """As the user writes it."""
-        return (self.target.name, self.counted) if self.target.is_multiclass else self.target.name
+    def name(self) -> str | tuple[str, str | None]:
+        """The channel as the user writes it: the target's name, and in a tuple with it any class."""
+        return (self.target.name, self.counted_class) if self.target.is_multiclass else self.target.name
 
 
 @dataclass(frozen=True)
 class Layout:
+    """The channels, terms and outputs of a recipe."""
+
     targets: Sequence[Target]
+    #: The kinds of output.
     kinds: Sequence[str]
+    #: For each key, the position of its parent.
     parents: Sequence[int | None]
 
     @cached_property
     def channels(self) -> list[Channel]:
-        return [Channel(target, counted) for target in self.targets for counted in target.counted]
+        return [Channel(target, counted) for target in self.targets for counted in target.counted_classes]
 
     @property
     def label_names(self) -> list[str]:
-        """The column in which each channel's labels travel."""
+        """For each channel, the name of a column that holds its labels."""
         return [f"label_{channel}" for channel in range(len(self.channels))]
 
     @cached_property
-    def by_target(self) -> list[range]:
-        """Each target's channels."""
-        return [range(*ends) for ends in pairwise(accumulate((len(t.counted) for t in self.targets), initial=0))]
+    def channels_by_target(self) -> list[range]:
+        """For each target, the numbers of its channels."""
+        return [range(*ends) for ends in _consecutive(len(target.counted_classes) for target in self.targets)]
 
     @cached_property
     def outputs(self) -> list[Term]:
-        """Those of one key."""
+        """The outputs of one key. All keys have the same."""
         return [
             Term(kind, channel)
-            for channels in self.by_target
+            for channels in self.channels_by_target
             for kind in self.kinds
-            for channel in (channels[:1] if kind in COUNTS else channels)
+            for channel in (channels[:1] if kind in COUNTING_KINDS else channels)
         ]
 
     @cached_property
     def endings(self) -> list[str]:
-        """What follows a key's name in each of its `outputs`."""
-        return [f"{self.tag(channel, by_class=kind not in COUNTS)}_{SUFFIXES[kind]}" for kind, channel in self.outputs]
-
-    def tag(self, channel: int, *, by_class: bool) -> str:
-        """What tells a channel from the others in a column's name."""
-        target, counted = self.channels[channel]
-        return f"_{target.name}" * (len(self.targets) > 1) + f"_{counted}" * (by_class and target.is_multiclass)
+        """For each of a key's `outputs`, what follows the key in the column's name."""
+        return [
+            f"{self.tag(channel, by_class=kind not in COUNTING_KINDS)}_{SUFFIXES[kind]}"
+            for kind, channel in self.outputs
+        ]
 
     @cached_property
     def has_parents(self) -> bool:
@@ -84,27 +92,48 @@ class Layout:
 
     @cached_property
     def terms(self) -> list[list[Term]]:
-        """For each key."""
+        """For each key, its terms."""
         if not self.has_parents:
             return [self.outputs] * len(self.parents)
-        return [list(dict.fromkeys(self._terms(position))) for position in range(len(self.parents))]
+        return [self._terms_among_parents(position) for position in range(len(self.parents))]
 
     @cached_property
-    def places(self) -> list[slice]:
-        """Where each key's terms are among all."""
-        return [slice(*ends) for ends in pairwise(accumulate(map(len, self.terms), initial=0))]
+    def term_slices(self) -> list[slice]:
+        """For each key, where its terms are among those of all keys."""
+        return [slice(*ends) for ends in _consecutive(map(len, self.terms))]
 
-    def lean(self, channel: int) -> Term:
-        """The classes of a target share it."""
-        return Term("lean", next(channels[0] for channels in self.by_target if channel in channels))
+    @property
+    def term_count(self) -> int:
+        """The number of terms of all keys."""
+        return self.term_slices[-1].stop
 
-    def _terms(self, position: int) -> list[Term]:
+    def tag(self, channel: int, *, by_class: bool) -> str:
+        """What tells a channel from the others in a column's name. It is empty if there is only one."""
+        target, counted_class = self.channels[channel]
+        tag = f"_{target.name}" if len(self.targets) > 1 else ""
+        if by_class and target.is_multiclass:
+            tag += f"_{counted_class}"
+        return tag
+
+    def slope(self, channel: int) -> Term:
+        """The term that holds a channel's slope. All classes of a target have the same one."""
+        return Term("slope", next(channels[0] for channels in self.channels_by_target if channel in channels))
+
+    def _terms_among_parents(self, position: int) -> list[Term]:
+        has_parent = self.parents[position] is not None
+        is_parent = position in self.parents
         terms = []
         for kind, channel in self.outputs:
-            if self.parents[position] is not None and kind not in COUNTS:
-                terms += [Term("own variance" if kind == "variance" else "own mean", channel), self.lean(channel)]
-            elif position in self.parents and kind == "woe":
-                terms += [Term(needed, channel) for needed in ("woe", "mean", "prior")]
+            if has_parent and kind not in COUNTING_KINDS:
+                intercept = "variance intercept" if kind == "variance" else "mean intercept"
+                terms += [Term(intercept, channel), self.slope(channel)]
+            elif is_parent and kind == "woe":  # its children work out theirs from its mean and the prior
+                terms += [Term("woe", channel), Term("mean", channel), Term("prior", channel)]
             else:
                 terms.append(Term(kind, channel))
-        return terms
+        return list(dict.fromkeys(terms))
+
+
+def _consecutive(sizes: Iterable[int]) -> Iterable[tuple[int, int]]:
+    """The start and the stop of each of some stretches that follow each other."""
+    return pairwise(accumulate(sizes, initial=0))

@@ -1,65 +1,103 @@
-"""The stretch of the order that some rows cover, by which a later batch is known."""
+"""The range of the order that some rows cover, by which a later batch is known."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from distenc.errors import InvalidTypeError, NotLaterError
-from distenc.spec import timing
-from distenc.spec.schemes import Scheme
-from distenc.stats import categories as keys
-
-#: For each order column, in its category type, the values of the first row and of the last.
-#: It is empty if there is no row, or no order by value.
-Span = tuple[pa.Array, ...]
+from distenc.spec.timing import ticks
+from distenc.stats import matching
+from distenc.stats.category_types import kind_of
 
 
-def covering(scheme: Scheme, parts: Iterable[Sequence[pa.Array]]) -> Span:
-    """The span of a few rows: spans, or any other values of the order columns."""
-    columns = _joined(scheme, [part for part in parts if part and len(part[0])])
-    return tuple(column.take(_sequence(columns).take([0, len(column) - 1])) for column in columns)
+@dataclass(frozen=True)
+class OrderRange:
+    """The order values of the first row and of the last. It is false if there is no row, or no order by value."""
+
+    #: The names of the order columns.
+    names: tuple[str, ...] = ()
+    #: For each of them, an array of the two values, in the column's category type.
+    ends: tuple[pa.Array, ...] = ()
+
+    @classmethod
+    def of(cls, names: tuple[str, ...], columns: Sequence[pa.Array]) -> OrderRange:
+        """The range of a few rows, given their values in each order column."""
+        if not len(columns[0]):
+            return cls()
+        sequence = _sequence(columns)
+        first_and_last = sequence.take([0, len(sequence) - 1])
+        return cls(names, tuple(column.take(first_and_last) for column in columns))
+
+    @classmethod
+    def covering(cls, ranges: Iterable[OrderRange]) -> OrderRange:
+        """The least range that holds all of these."""
+        filled = [order_range for order_range in ranges if order_range]
+        if not filled:
+            return cls()
+        names = filled[0].names
+        return cls.of(names, _concatenated(names, [order_range.ends for order_range in filled]))
+
+    def __bool__(self) -> bool:
+        return bool(self.ends)
+
+    @property
+    def clock(self) -> float:
+        """The time of the last row, in ticks. It is 0 without any row."""
+        return ticks(self.names[0], self.ends[0])[1].item() if self else 0
+
+    @property
+    def first_shown(self) -> str:
+        """The first row's values as a message shows them."""
+        return self._shown(0)
+
+    @property
+    def last_shown(self) -> str:
+        return self._shown(1)
+
+    @property
+    def is_one_value(self) -> bool:
+        """Whether all rows tie."""
+        return bool(self) and all(ends[0] == ends[1] for ends in self.ends)
+
+    def is_later_than(self, earlier: OrderRange) -> bool:
+        """Whether every row in this range is later than every row in the other."""
+        if not (self and earlier):
+            return True
+        first_here = [ends[:1] for ends in self.ends]
+        last_there = [ends[1:] for ends in earlier.ends]
+        sequence = _sequence(_concatenated(self.names, [first_here, last_there]))
+        return bool(sequence[0].as_py() == 1)  # the sort is stable, so a tie is not later
+
+    def check_later_than(self, seen: OrderRange) -> None:
+        """Refuse a batch with this range, unless it is later than what a model has seen."""
+        if not self.is_later_than(seen):
+            raise NotLaterError(
+                f"The batch starts at {self.first_shown}, which is not later than {seen.last_shown}, the "
+                "latest that the model has seen, so its rows would see labels that are not earlier. Encode it with a "
+                "version of the model from before it and replay the batches in order, or add it without training "
+                "values (partial_fit, or distenc update without --output)."
+            )
+
+    def _shown(self, end: int) -> str:
+        return ", ".join(f"{name}={ends[end].as_py()}" for name, ends in zip(self.names, self.ends, strict=True))
 
 
-def is_later(scheme: Scheme, seen: Span, batch: Span) -> bool:
-    """Whether every row of a batch is later than every row that was seen."""
-    if not (seen and batch):
-        return True
-    ends = _joined(scheme, [[column[:1] for column in batch], [column[1:] for column in seen]])
-    return bool(_sequence(ends)[0].as_py() == 1)  # the sort is stable, so a tie is not later
-
-
-def check_later(scheme: Scheme, seen: Span, batch: Span) -> None:
-    if not is_later(scheme, seen, batch):
-        raise NotLaterError(
-            f"The batch starts at {shown(scheme, batch, 0)}, which is not later than {shown(scheme, seen, 1)}, the "
-            "latest that the model has seen, so its rows would see labels that are not earlier. Encode it with a "
-            "version of the model from before it and replay the batches in order, or add it without training "
-            "values (partial_fit, or distenc update without --output)."
-        )
-
-
-def clock(scheme: Scheme, span: Span) -> float:
-    """The latest time, in ticks. It is 0 without any row."""
-    return timing.ticks(scheme.columns[0], span[0])[1].item() if span else 0
-
-
-def shown(scheme: Scheme, span: Span, end: int) -> str:
-    return ", ".join(f"{name}={column[end].as_py()}" for name, column in zip(scheme.columns, span, strict=True))
-
-
-def _joined(scheme: Scheme, parts: Sequence[Sequence[pa.Array]]) -> list[pa.Array]:
-    joined = []
-    for name, own in zip(scheme.columns, zip(*parts, strict=True), strict=False):
-        if not all(keys.comparable(own[0].type, part.type) for part in own):
-            kinds = " and ".join(dict.fromkeys(keys.kind(part.type) for part in own))
+def _concatenated(names: Sequence[str], parts: Sequence[Sequence[pa.Array]]) -> list[pa.Array]:
+    """For each order column, its values in all parts."""
+    columns = []
+    for name, by_part in zip(names, zip(*parts, strict=True), strict=True):
+        if not all(matching.comparable(by_part[0].type, values.type) for values in by_part):
+            kinds = " and ".join(dict.fromkeys(kind_of(values.type) for values in by_part))
             raise InvalidTypeError(f"The order column {name!r} has held both {kinds}. Read or cast it as one of them.")
-        joined.append(keys.concatenate(name, own))
-    return joined
+        columns.append(matching.concatenate(name, by_part))
+    return columns
 
 
 def _sequence(columns: Sequence[pa.Array]) -> pa.Array:
-    table = pa.table({str(at): column for at, column in enumerate(columns)})
+    """The positions of some rows, from earliest to latest."""
+    table = pa.table({str(position): column for position, column in enumerate(columns)})
     return pc.sort_indices(table, [(name, "ascending") for name in table.column_names])

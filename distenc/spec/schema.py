@@ -5,98 +5,88 @@ from __future__ import annotations
 import difflib
 from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
-from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
-from distenc import checks as parameters
+from distenc import checks
 from distenc.errors import InvalidTypeError, InvalidValueError, MissingColumnError
 from distenc.spec.keys import Binned, Member
 from distenc.spec.recipe import Recipe
 from distenc.spec.schemes import Ordered, Scheme
 from distenc.spec.targets import Target
-from distenc.stats import categories as keys
-from distenc.storage import parquet_tables as stored
-
-if TYPE_CHECKING:
-    from distenc.model.model import Model
+from distenc.stats.category_types import kind_of, required_category_type
 
 #: Gives a column's type, or the null type if only its values can tell.
 TypeOf = Callable[[str], pa.DataType]
 
-_CASE = " (this engine ignores letter case)"
+_CASE_NOTE = " (this engine ignores letter case)"
 _NUMBERS = ("integers", "floats", "decimals", "nulls")
 
 
 def check_present(
     present: Sequence[Hashable], needed: Sequence[str], *, ignore_case: bool, holder: str = "frame"
 ) -> None:
+    """Refuse a frame that lacks a needed column, or has it twice. `holder` is what the error calls the frame."""
     exact = Counter(present)
     counts = Counter(str(name).lower() for name in present) if ignore_case else exact
     for name in needed:
-        if (count := counts[name.lower() if ignore_case else name]) > 1:
-            raise InvalidValueError(
-                f"The frame has {count} columns named {name!r}{_CASE * ignore_case}. Rename or drop the others."
-            )
+        count = counts[name.lower() if ignore_case else name]
+        if count > 1:
+            note = _CASE_NOTE if ignore_case else ""
+            raise InvalidValueError(f"The frame has {count} columns named {name!r}{note}. Rename or drop the others.")
         if not exact[name]:
             raise MissingColumnError(f"The {holder} has no column {name!r}. {_hint(present, name, holder)}")
 
 
-def _hint(present: Sequence[Hashable], name: str, holder: str) -> str:
-    """What to try in place of a name that is not among the columns."""
-    spellings = {str(column).lower(): column for column in present}
-    nearest = [spellings[spelling] for spelling in difflib.get_close_matches(name.lower(), spellings, n=1)]
-    if not nearest:
-        return f"It has {list(present[:20])!r}{', and an index does not count' * (holder == 'frame')}."
-    if isinstance(nearest[0], str):
-        return f"Did you mean {nearest[0]!r}?"
-    return f"It has {nearest[0]!r}, but column names must be text. {parameters.RENAME_ADVICE}"
-
-
 def check_free(present: Sequence[Hashable], outputs: Sequence[str], *, ignore_case: bool) -> None:
-    taken = set(map(str.lower, map(str, present)) if ignore_case else present)
+    """Refuse an output whose name a column or another output has."""
+    taken = {str(name).lower() for name in present} if ignore_case else set(present)
     for output in outputs:
         name = output.lower() if ignore_case else output
         if name in taken:
+            note = _CASE_NOTE if ignore_case else ""
             raise InvalidValueError(
-                f"The output {output!r} clashes with another column{_CASE * ignore_case}. "
-                "Drop or rename that one, or set a prefix."
+                f"The output {output!r} clashes with another column{note}. Drop or rename that one, or set a prefix."
             )
         taken.add(name)
 
 
 def check_target(target: Target, type_: pa.DataType) -> None:
-    kind = keys.kind(type_)
+    """Refuse a type that cannot hold a target's labels."""
+    kind = kind_of(type_)
     if kind not in (*_NUMBERS, "booleans", "text") or (kind == "decimals" and target.is_multiclass):
         allowed = "text or integers" if target.is_multiclass else "numbers, booleans or text with two classes"
         raise InvalidTypeError(f"The target {target.name!r} holds {kind}. Cast it to {allowed}.")
 
 
 def check_numbers(role: str, name: str, type_: pa.DataType) -> None:
-    if keys.kind(type_) not in _NUMBERS:
-        raise InvalidTypeError(f"The {role} column {name!r} holds {keys.kind(type_)}. Cast it to numbers.")
+    """Refuse a type that holds no numbers. `role` is what the column is for."""
+    if kind_of(type_) not in _NUMBERS:
+        raise InvalidTypeError(f"The {role} column {name!r} holds {kind_of(type_)}. Cast it to numbers.")
 
 
 def member_type(member: Member, type_of: TypeOf) -> pa.DataType:
-    """Its category type, or the null type if only its values can tell."""
+    """The category type of a key's member, or the null type if only its values can tell."""
     if not isinstance(member, Binned):
-        return keys.key_type(member, type_of(member))
+        return required_category_type(member, type_of(member))
     check_numbers("binned", member.name, type_of(member.name))
     return pa.int64()
 
 
 def check_scheme(scheme: Scheme, type_of: TypeOf) -> None:
+    """Refuse columns that cannot give the order, the folds or the labels' times."""
     if isinstance(scheme, Ordered) and scheme.timing:
         scheme.timing.check_types(scheme.columns[0], list(map(type_of, scheme.columns + scheme.timing.columns)))
     for name in scheme.columns:
-        kind = keys.kind(keys.key_type(name, type_of(name)))
-        if isinstance(scheme, Ordered) and name in scheme.required and kind in ("booleans", "bytes"):
+        kind = kind_of(required_category_type(name, type_of(name)))
+        if scheme.has_clock and kind in ("booleans", "bytes"):
             raise InvalidTypeError(
                 f"The order column {name!r} holds {kind}. Cast it to numbers, dates, timestamps or text."
             )
 
 
-def check_fitted_types(recipe: Recipe, type_of: TypeOf) -> None:
+def check_input_types(recipe: Recipe, type_of: TypeOf) -> None:
+    """Refuse a frame in which any column that fitting reads has an impossible type."""
     for target in recipe.targets:
         check_target(target, type_of(target.name))
     if recipe.weight is not None:
@@ -104,12 +94,17 @@ def check_fitted_types(recipe: Recipe, type_of: TypeOf) -> None:
     # In a batch that knows no label yet, pandas gives `label_time` an arbitrary type. So that is left to the backend.
     deferred = set(recipe.timing.columns).difference(recipe.scheme.columns)
     check_scheme(recipe.scheme, lambda name: pa.null() if name in deferred else type_of(name))
-    for member in recipe.key_members:
+    for member in recipe.members:
         member_type(member, type_of)
 
 
-def check_scored_types(model: Model, type_of: TypeOf, text_advice: str) -> None:
-    for key, table in zip(model.recipe.keys, model.tables, strict=True):
-        for name, categories in zip(key, stored.sample_of(table).categories, strict=True):
-            if (type_ := member_type(name, type_of)) != pa.null():
-                keys.convert(name, categories, type_, text_advice)
+def _hint(present: Sequence[Hashable], name: str, holder: str) -> str:
+    """What to try in place of a name that is not among the columns."""
+    spellings = {str(column).lower(): column for column in present}
+    nearest = [spellings[spelling] for spelling in difflib.get_close_matches(name.lower(), spellings, n=1)]
+    if not nearest:
+        note = ", and an index does not count" if holder == "frame" else ""
+        return f"It has {list(present[:20])!r}{note}."
+    if isinstance(nearest[0], str):
+        return f"Did you mean {nearest[0]!r}?"
+    return f"It has {nearest[0]!r}, but column names must be text. {checks.RENAME_ADVICE}"

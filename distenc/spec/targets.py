@@ -10,23 +10,25 @@ from typing import Any
 
 import numpy as np
 
-from distenc import checks as parameters
 from distenc.errors import InvalidTypeError, InvalidValueError
+from distenc.spec.parameters import PARAMETERS, Form
 
 MOST_CLASSES = 100
 
-#: The parameters that hold for every target, or are a dict by target, and their defaults.
-BY_TARGET = {"target_type": "auto", "positive": None, "classes": None}
+#: The parameters that hold for every target or are a dict by target, and their defaults.
+_BY_TARGET = {name: one.defaults["mean"] for name, one in PARAMETERS.items() if one.form is Form.BY_TARGET}
 
 
 @dataclass(frozen=True)
 class Target:
+    """A column of labels, with the parameters that say how to read it."""
+
     name: str
     target_type: str = "auto"
     positive: str | None = None
-    #: As they were given.
+    #: The classes that the user has listed.
     classes: tuple[str, ...] | None = None
-    #: The classes so far. A target of numbers or booleans has none, unless it is multiclass.
+    #: The classes so far, listed or met in the data. A target of numbers has none, unless it is multiclass.
     known: tuple[str, ...] = field(default=(), compare=False, repr=False)
 
     @property
@@ -38,8 +40,8 @@ class Target:
         return MOST_CLASSES if self.is_multiclass else 2
 
     @property
-    def counted(self) -> Sequence[str | None]:
-        """For each channel, the class that counts as 1. None for labels that are averaged as they are."""
+    def counted_classes(self) -> Sequence[str | None]:
+        """For each of its channels, the class that counts as 1. None for labels that are averaged as they are."""
         if self.is_multiclass:
             return self.known
         return [max(self.known) if self.known and self.positive is None else self.positive]
@@ -48,23 +50,24 @@ class Target:
         """Whether the values of a column of this kind are classes, and not numbers to average."""
         return self.is_multiclass or kind == "text"
 
-    def with_classes(self, found: Iterable[str], *, earlier: bool = False) -> Target:
-        """Take in the classes of some rows: all of them, or more than it may have.
+    def with_classes(self, met: Iterable[str], *, is_batch: bool = False) -> Target:
+        """The target once it has met the classes of some rows: all of them, or more than it may have.
 
-        With `earlier`, the classes so far stay, and rows without a label may have none.
+        If the rows are a batch, the classes so far stay, and the rows may have no label at all.
         """
-        found, before = set(found), self.known if earlier else ()
+        met = set(met)
+        before = self.known if is_batch else ()
         fixed = self.classes or (before if self.is_multiclass else ())
-        if fixed and (new := found.difference(fixed)):
+        if fixed and (new := met.difference(fixed)):
             raise InvalidValueError(
                 f"The target {self.name!r} holds the class {min(new)!r}, which is not among {_shown(fixed)}. "
                 "List every class in classes, and fit afresh."
             )
-        known = fixed or _sorted({*found, *before}, by_number=self.is_multiclass)
+        known = fixed or _sorted({*met, *before}, by_number=self.is_multiclass)
         if self.is_multiclass:
             self._check_multiclass(known)
         else:
-            self._check_two_classes(known, earlier)
+            self._check_two_classes(known, is_batch)
         return replace(self, known=known)
 
     def _check_multiclass(self, known: Sequence[str]) -> None:
@@ -77,13 +80,13 @@ class Target:
             has = f"only the class {known[0]!r}" if known else "no label"
             raise InvalidValueError(f"The multiclass target {self.name!r} has {has}. List its classes in classes.")
 
-    def _check_two_classes(self, known: Sequence[str], earlier: bool) -> None:
+    def _check_two_classes(self, known: Sequence[str], is_batch: bool) -> None:
         if len(known) > 2:
             raise InvalidValueError(
                 f"The target {self.name!r} is text with more than two classes ({_shown(known[:3])}, ...). "
                 "Pass target_type='multiclass' for an output for each class, or cast it to numbers."
             )
-        if self.positive is not None and self.positive not in known and (known or not earlier):
+        if self.positive is not None and self.positive not in known and (known or not is_batch):
             has = f"has the classes {_shown(known)}" if known else "holds no text"
             remedy = (
                 "If these rows lack it, list both in classes"
@@ -98,44 +101,48 @@ class Target:
             )
 
 
-def targets_of(given: Mapping[str, Any]) -> tuple[Target, ...]:
-    names = parameters.names("target", given["target"])
-    for parameter in BY_TARGET:
-        if isinstance(given[parameter], Mapping) and (foreign := [n for n in given[parameter] if n not in names]):
+def targets_of(checked: Mapping[str, Any]) -> tuple[Target, ...]:
+    """The targets of an encoder with these checked parameters."""
+    names = checked["target"]
+    settings: dict[str, dict[str, Any]] = {name: {} for name in names}
+    for parameter, default in _BY_TARGET.items():
+        value = checked[parameter]
+        by_target = value if isinstance(value, Mapping) else dict.fromkeys(names, value)
+        if foreign := [name for name in by_target if name not in names]:
             raise InvalidValueError(f"{parameter} has an entry for {foreign[0]!r}, which is no target.")
-
-    def own(name: str, parameter: str) -> Any:
-        value = given[parameter]
-        return value.get(name, BY_TARGET[parameter]) if isinstance(value, Mapping) else value
-
-    return tuple(_target(name, *(own(name, parameter) for parameter in BY_TARGET)) for name in names)
+        for name in names:
+            settings[name][parameter] = by_target.get(name, default)
+    return tuple(_target(name, **settings[name]) for name in names)
 
 
 def parameters_of(targets: Sequence[Target]) -> dict[str, Any]:
-    """What `targets_of` would make them from."""
-    given: dict[str, Any] = {"target": targets[0].name if len(targets) == 1 else [target.name for target in targets]}
-    for parameter, default in BY_TARGET.items():
-        values = {target.name: getattr(target, parameter) for target in targets}
-        listed = {name: list(value) if isinstance(value, tuple) else value for name, value in values.items()}
-        by_target = {name: value for name, value in listed.items() if value != default}
-        given[parameter] = listed[targets[0].name] if len(set(values.values())) == 1 else by_target
-    return given
+    """The parameters that give these targets, as a user would write them."""
+    names = [target.name for target in targets]
+    written: dict[str, Any] = {"target": names[0] if len(names) == 1 else names}
+    for parameter, default in _BY_TARGET.items():
+        values = [getattr(target, parameter) for target in targets]
+        values = [list(value) if isinstance(value, tuple) else value for value in values]
+        if all(value == values[0] for value in values):
+            written[parameter] = values[0]
+        else:
+            written[parameter] = {name: value for name, value in zip(names, values, strict=True) if value != default}
+    return written
 
 
 def merged(sides: Sequence[Target]) -> Target:
-    """One target, as several sets of labelled rows have held it."""
+    """One target, with the classes that it has had in several sets of labelled rows."""
     first = sides[0]
-    if len({(bool(side.known), *side.counted) for side in sides}) > 1:
+    if len({(bool(side.known), *side.counted_classes) for side in sides}) > 1:
         held = (f"the classes {list(side.known)}" if side.known else "numbers" for side in sides)
         raise InvalidValueError(
             f"The target {first.name!r} has held {' and then '.join(held)}. "
             "Give it the same in all rows, or list them in classes."
         )
-    return first.with_classes([name for side in sides for name in side.known], earlier=True)
+    return first.with_classes([name for side in sides for name in side.known], is_batch=True)
 
 
 def class_name(target: str, value: Any) -> str:
-    """7 and 7.0 are one class."""
+    """The text by which a value is known as a class. 7 and 7.0 are the same class."""
     if isinstance(value, str | bool | np.bool_):
         return str(value)
     if not (isinstance(value, Real) and float(value).is_integer()):
@@ -145,36 +152,30 @@ def class_name(target: str, value: Any) -> str:
     return str(int(value))  # type: ignore[call-overload]
 
 
-def class_value(name: str, kind: str) -> Any:
+def class_value(name: str | None, kind: str) -> Any:
     """A class as a column of this kind would hold it, or None if it cannot."""
-    if kind == "text":
+    if name is None or kind == "text":
         return name
     if kind == "booleans":
         return {"True": True, "False": False}.get(name)
     return int(name) if re.fullmatch(r"0|-?[1-9][0-9]*", name) else None
 
 
-def _target(name: str, target_type: Any, positive: Any, classes: Any) -> Target:
-    target_type = parameters.choice("target_type", target_type, "auto", "multiclass")
-    if positive is not None:
-        positive = parameters.text("positive", positive, "a class of a text target")
-        if target_type == "multiclass":
-            raise InvalidValueError(f"Each class of {name!r} has an output, so none is positive. Drop that parameter.")
+def _target(name: str, target_type: str, positive: str | None, classes: list[Any] | None) -> Target:
+    if positive is not None and target_type == "multiclass":
+        raise InvalidValueError(f"Each class of {name!r} has an output, so none is positive. Drop that parameter.")
     if classes is None:
         return Target(name, target_type, positive)
-    if not parameters.is_listing(classes):
-        raise InvalidTypeError(f"classes must be a list, not {classes!r}.")
-    given = list(classes)
-    listed = tuple(class_name(name, value) for value in given)
+    listed = tuple(class_name(name, value) for value in classes)
     if len(set(listed)) < max(len(listed), 2):
-        raise InvalidValueError(f"classes must list at least two classes and none twice, not {given!r}.")
-    if target_type != "multiclass" and not all(isinstance(value, str) for value in given):
+        raise InvalidValueError(f"classes must list at least two classes and none twice, not {classes!r}.")
+    if target_type != "multiclass" and not all(isinstance(value, str) for value in classes):
         raise InvalidValueError(f"The classes of {name!r} are not text, so they need target_type='multiclass'.")
     return Target(name, target_type, positive, listed).with_classes(())
 
 
 def _sorted(names: set[str], *, by_number: bool) -> tuple[str, ...]:
-    """By number only if all are whole numbers."""
+    """Classes in their order. It is by number only if that is asked for, and all are whole numbers."""
     by_number = by_number and all(re.fullmatch(r"-?[0-9]{1,100}", name) for name in names)
     return tuple(sorted(sorted(names), key=int if by_number else str))
 

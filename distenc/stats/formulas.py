@@ -1,6 +1,6 @@
-"""What every formula is written in: `Sums`, operators, and `Operations`.
+"""What every formula is written in: `Sums`, Python's operators, and `Operations`.
 
-So each is written once, and runs on NumPy arrays, Spark columns and SQL text alike.
+A formula that uses only these is written once, and runs on NumPy arrays, Spark columns and SQL text alike.
 """
 
 from __future__ import annotations
@@ -8,34 +8,35 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeVar, cast
+from typing import Any, NamedTuple, TypeVar, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
 from distenc import kernels
 from distenc.kernels.arrays import Floats
-from distenc.kernels.pooling import SQUARES, WEIGHT, between, fade
+from distenc.kernels.pooling import SQUARES, between, fade
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 @dataclass(frozen=True)
 class Operations:
-    """What the formulas need beyond operators."""
+    """What the formulas need beyond operators, for one kind of operand."""
 
+    #: Takes a condition, the value where it holds, and the value elsewhere.
     where: Callable[[Any, Any, Any], Any]
     exp: Callable[[Any], Any]
     log: Callable[[Any], Any]
-    #: A number as an operand. NaN stands for null.
+    #: Makes a number into an operand. NaN stands for null.
     constant: Callable[[float], Any]
 
 
 NUMPY = Operations(np.where, np.exp, np.log, np.float64)
 
 
-def quiet(formula: Function) -> Function:
-    """Where a formula divides by 0, its `where` takes the other branch. Only NumPy evaluates both."""
+def without_float_warnings(formula: Function) -> Function:
+    """Silence NumPy in a formula. Where one divides by 0 its `where` takes the other branch, but NumPy runs both."""
 
     @functools.wraps(formula)
     def call(*arguments: Any, **keywords: Any) -> Any:
@@ -45,46 +46,63 @@ def quiet(formula: Function) -> Function:
     return cast(Function, call)
 
 
+class Growth(NamedTuple):
+    """A time under a half-life, as the weight that a label gets at that time. `kernels.pooling` explains eras."""
+
+    era: Any
+    #: The weight within that era.
+    factor: Any
+
+
 @dataclass(frozen=True)
 class Sums:
-    """The fields of one channel."""
+    """The sums of one channel's labels. Each field is a number, an array or an engine's column."""
 
     count: Any
+    #: The labels times their weights.
     total: Any
     weight: Any
+    #: The weighted squares of the labels' deviations from their mean.
     squares: Any = 0.0
     era: Any = 0.0
 
     @classmethod
     def of(cls, fields: Sequence[Any] | NDArray[Any]) -> Sums:
+        """The sums that have the first two or more fields. Without a third, each label weighs 1."""
         count, total, *rest = fields
         return cls(count, total, *(rest or [count]))
 
-    @quiet
-    def at(self, era: float, growth: float, operations: Operations = NUMPY) -> Sums:
-        """Faded to a moment that is no earlier than any of the labels."""
-        scale = operations.where(self.weight > 0, fade(era - self.era) / growth, 0.0)
+    @without_float_warnings
+    def faded_to(self, time: Growth, operations: Operations = NUMPY) -> Sums:
+        """The sums as they count at a time that is no earlier than any of the labels."""
+        scale = operations.where(self.weight > 0, fade(time.era - self.era) / time.factor, 0.0)
         return Sums(self.count, self.total * scale, self.weight * scale, self.squares * scale)
 
-    @quiet
-    def per_weight(self, total: Any, operations: Operations = NUMPY) -> Any:
-        """The mean from `total`, or the variance from `squares`. It is null without any weight."""
-        return operations.where(self.weight > 0, total / self.weight, operations.constant(np.nan))
+    @without_float_warnings
+    def per_weight(self, amount: Any, operations: Operations = NUMPY) -> Any:
+        """The mean if the amount is `total`, or the variance if it is `squares`. It is null without any weight."""
+        return operations.where(self.weight > 0, amount / self.weight, operations.constant(np.nan))
 
 
-@quiet
-def plus(first: Sequence[Any], second: Sequence[Any], operations: Operations = NUMPY) -> list[Any]:
-    """The fields of two groups of rows together, up to the squares."""
-    both = [own + other for own, other in zip(first, second, strict=True)]
+def channels_of(sums: Floats) -> list[Sums]:
+    """An array of sums by category, channel and field, as one `Sums` for each channel."""
+    return [Sums.of(fields) for fields in sums.transpose(1, 2, 0)]
+
+
+@without_float_warnings
+def plus(first_fields: Sequence[Any], second_fields: Sequence[Any], operations: Operations = NUMPY) -> list[Any]:
+    """The fields of one channel for two groups of rows together. The labels must not fade."""
+    both = [left + right for left, right in zip(first_fields, second_fields, strict=True)]
     if len(both) > SQUARES:
-        own, other = Sums.of(first), Sums.of(second)
-        gained = between(own.weight, own.total, other.weight, other.total)
-        both[SQUARES] = both[SQUARES] + operations.where((first[WEIGHT] > 0) & (second[WEIGHT] > 0), gained, 0.0)
+        first = Sums.of(first_fields)
+        second = Sums.of(second_fields)
+        gained = between(first.weight, first.total, second.weight, second.total)
+        both[SQUARES] = both[SQUARES] + operations.where((first.weight > 0) & (second.weight > 0), gained, 0.0)
     return both
 
 
 def pooled(first: Floats, second: Floats) -> Floats:
-    """The sums of two groups of rows together, by category, channel and field."""
+    """The sums of two groups of rows together, as arrays by category, channel and field."""
     both = first.copy()
     kernels.add_sums(np.arange(len(both), dtype=np.int32), np.ascontiguousarray(second), both)
     return both

@@ -1,4 +1,4 @@
-"""Rows that share a small number, such as a bucket or an address."""
+"""Grouping rows by a number, such as their bucket or their address."""
 
 from __future__ import annotations
 
@@ -8,18 +8,25 @@ import numpy as np
 from numpy.typing import NDArray
 
 
+def stable_sequence(numbers: NDArray[Any]) -> NDArray[np.int64]:
+    """The positions that sort some integers, with equal ones in their given sequence."""
+    if (numbers[1:] >= numbers[:-1]).all():
+        return np.arange(len(numbers))
+    from_zero = numbers - numbers.min()
+    narrow = from_zero.astype(np.min_scalar_type(from_zero.max()))  # NumPy sorts narrow integers by radix
+    return np.argsort(narrow, kind="stable")
+
+
 def rows_by_number(numbers: NDArray[Any]) -> dict[int, NDArray[np.int64]]:
-    """For each number that occurs, from the least, its positions in their sequence. None may be below 0."""
-    assert numbers.min(initial=0) >= 0
-    narrow = numbers.astype(np.min_scalar_type(numbers.max(initial=0)))  # NumPy sorts narrow integers by radix
-    sequence = np.argsort(narrow, kind="stable")
-    ordered = narrow[sequence]
+    """For each integer that occurs, from the least, the rising positions at which it does."""
+    sequence = stable_sequence(numbers)
+    ordered = numbers[sequence]
     groups = np.split(sequence, np.flatnonzero(ordered[1:] != ordered[:-1]) + 1)
     return {int(numbers[rows[0]]): rows for rows in groups if len(rows)}
 
 
-def rows_of_each(numbers: NDArray[Any], size: int) -> list[NDArray[np.int64]]:
-    """The same for every number below `size`, whether it occurs or not."""
-    found, nothing = rows_by_number(numbers), np.empty(0, np.int64)
-    assert max(found, default=-1) < size
-    return [found.get(number, nothing) for number in range(size)]
+def rows_of_each(numbers: NDArray[Any], count: int) -> list[NDArray[np.int64]]:
+    """For each integer from 0 to below `count`, whether it occurs or not, the positions at which it does."""
+    occurring = rows_by_number(numbers)
+    assert all(0 <= number < count for number in occurring)
+    return [occurring.get(number, np.empty(0, np.int64)) for number in range(count)]

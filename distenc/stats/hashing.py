@@ -1,9 +1,8 @@
-"""The hash behind folds and `Shuffled`. Equal values have the same, whatever their types."""
+"""The hash behind folds, `Shuffled` and buckets. It equals Spark's, and equal values have one hash in any type."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -11,39 +10,35 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from distenc import kernels
-from distenc.stats import categories as keys
-from distenc.stats.grouping import rows_of_each
+from distenc.stats.arrow_columns import as_floats, decoded, is_missing
+from distenc.stats.category_types import kind_of
 
 
-def hash_columns(columns: Sequence[pa.Array | pa.ChunkedArray], seed: int) -> NDArray[np.int64]:
+def hash_columns(columns: Sequence[pa.Array | pa.ChunkedArray], seed: int = 0) -> NDArray[np.int64]:
     """Each row's hash, over one or more columns in their category types."""
-    return kernels.hash_rows(seed, _arguments(columns), len(columns[0]))
+    return kernels.hash_rows(seed, _hashed_values(columns), len(columns[0]))
 
 
-def buckets_of(columns: Sequence[pa.Array], buckets: int) -> list[NDArray[np.int64]]:
-    """The rows of each bucket."""
-    return rows_of_each(hash_columns(columns, 0) % buckets, buckets)
-
-
-def _arguments(columns: Sequence[pa.ChunkedArray]) -> Iterator[Any]:
+def _hashed_values(columns: Sequence[pa.ChunkedArray]) -> Iterator[pa.Array | pa.ChunkedArray]:
     """Each column's null flag and value. A number is an int64 if one holds it, and else a float64."""
-    for column in map(keys.decoded, columns):
-        missing = keys.is_missing(column)
+    for column in map(decoded, columns):
+        missing = is_missing(column)
         yield pa.array(missing.astype(np.int32))
         if column.type == pa.bool_():
             yield column.cast(pa.int32())
-        elif column.type != pa.int64() and keys.kind(column.type) in ("integers", "floats", "decimals"):
+        elif column.type != pa.int64() and kind_of(column.type) in ("integers", "floats", "decimals"):
             whole = _is_int64(column)
             yield pc.if_else(whole, column, None).cast(pa.int64())
-            yield keys.floats(pc.if_else(~whole & ~missing, column, None))
+            yield as_floats(pc.if_else(~whole & ~missing, column, None))
         else:
             yield column
 
 
 def _is_int64(column: pa.ChunkedArray) -> NDArray[np.bool_]:
+    """For each number, whether an int64 holds it exactly."""
     if pa.types.is_decimal(column.type):
-        numbers = column.to_pylist()
-        return np.array([n is not None and n == int(n) and -(2**63) <= n < 2**63 for n in numbers], bool)
+        held = (value is not None and value == int(value) and -(2**63) <= value < 2**63 for value in column.to_pylist())
+        return np.fromiter(held, bool, len(column))
     values = np.asarray(column.fill_null(0))
     if column.type == pa.uint64():
         return np.asarray(values.view(np.int64) >= 0)

@@ -1,4 +1,4 @@
-"""Labels in memory, and their sums over all rows."""
+"""The labels of rows in memory, and their sums."""
 
 from __future__ import annotations
 
@@ -8,102 +8,106 @@ from functools import reduce
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
 
 from distenc import kernels
 from distenc.kernels.arrays import Codes, Floats
 from distenc.kernels.pooling import COUNT
-from distenc.spec.recipe import Recipe
-from distenc.spec.timing import Ticks, Timing
-from distenc.stats.formulas import Sums, pooled
-from distenc.stats.statistics import Factorized, Statistics, factorize
+from distenc.stats.factorizing import factorize
+from distenc.stats.formulas import Growth, Sums, pooled
+from distenc.stats.statistics import Statistics
 
 
 @dataclass(frozen=True)
 class Labels:
-    #: A column for each channel, with NaN where a row has no label.
+    """The labels and the weights of some rows."""
+
+    #: By row and channel, with NaN where a row has no label.
     values: Floats
-    #: Empty if every row weighs 1.
+    #: By row. It is empty if every row weighs 1.
     weights: Floats = field(default_factory=lambda: np.empty(0))
     #: How many fields their sums have.
     fields: int = 2
-    #: Empty unless they fade.
+    #: By row, the era of its weight. It is empty unless the labels fade.
     eras: Floats = field(default_factory=lambda: np.empty(0))
-    #: Whether the squares are wanted, if the sums have that field.
-    squares: bool = True
-
-    @classmethod
-    def of(cls, recipe: Recipe, values: Floats, weights: Floats) -> Labels:
-        """They do not fade yet."""
-        return cls(values, weights, recipe.shape[1], squares="variance" in recipe.kinds or not recipe.timing.fades)
+    #: Whether the field for squares is filled in, if the sums have it. It may be there only to precede the era.
+    needs_squares: bool = True
 
     @classmethod
     def join(cls, parts: Sequence[Labels]) -> Labels:
-        values, weights, eras = map(np.concatenate, zip(*((p.values, p.weights, p.eras) for p in parts), strict=True))
-        return replace(parts[0], values=values, weights=weights, eras=eras)
+        """Several rows' labels end to end."""
+        return replace(
+            parts[0],
+            values=np.concatenate([part.values for part in parts]),
+            weights=np.concatenate([part.weights for part in parts]),
+            eras=np.concatenate([part.eras for part in parts]),
+        )
 
     def __len__(self) -> int:
         return len(self.values)
 
     @property
-    def exist(self) -> NDArray[np.bool_]:
-        """Which rows have a label for any target."""
+    def is_labelled(self) -> NDArray[np.bool_]:
+        """For each row, whether it has a label for any target."""
         return np.asarray(reduce(np.logical_or, (~np.isnan(channel) for channel in self.values.T)))
 
     def take(self, rows: NDArray[Any]) -> Labels:
-        weights, eras = (own.take(rows) if len(own) else own for own in (self.weights, self.eras))
-        return replace(self, values=self.values.take(rows, axis=0), weights=weights, eras=eras)
-
-    def fading(self, timing: Timing, times: Ticks) -> Labels:
-        """With the weights that any half-life gives them."""
-        if not timing.fades:
-            return self
-        eras, growth = timing.growth(times)
-        return replace(self, weights=growth * self.weights if len(self.weights) else growth, eras=eras)
+        """The labels of the rows at these positions."""
+        return replace(
+            self,
+            values=self.values.take(rows, axis=0),
+            weights=self.weights.take(rows) if len(self.weights) else self.weights,
+            eras=self.eras.take(rows) if len(self.eras) else self.eras,
+        )
 
     def without(self, rows: NDArray[Any]) -> Labels:
-        """As if these rows had no label."""
+        """The same rows, as if those that are given by a mask or by positions had no label."""
         values = self.values.copy()
         values[rows] = np.nan
         return replace(self, values=values)
 
+    def grown(self, growth: Growth) -> Labels:
+        """The same labels, with the weights that a half-life gives each row."""
+        weights = growth.factor * self.weights if len(self.weights) else growth.factor
+        return replace(self, weights=weights, eras=growth.era)
+
     def sums(self, codes: Codes, size: int) -> Floats:
-        return kernels.sum_labels(self.coded(codes), self.fields, size, squares=self.squares)
+        """The sums of each of `size` codes, by channel and field."""
+        return kernels.sum_labels(self.for_kernels(codes), self.fields, size, squares=self.needs_squares)
 
-    def by_category(self, columns: Sequence[Any]) -> tuple[Codes, Statistics]:
-        """Each row's code, and the statistics of every code, also of those without a label."""
-        codes, categories, size = factorize(columns, len(self))
-        return codes, Statistics(categories, self.sums(codes, size))
+    def by_category(self, columns: Sequence[pa.ChunkedArray]) -> tuple[Codes, Statistics]:
+        """Each row's code for a key, and the statistics of every code, also of those without a label."""
+        factorized = factorize(columns, len(self))
+        return factorized.codes, Statistics(factorized.categories, self.sums(factorized.codes, factorized.size))
 
-    def settled_and_pending(self, keys: Iterable[Factorized], pending: NDArray[np.int64]) -> list[Statistics]:
-        """For each key, with each channel twice, as `carries` needs: without the `pending` rows, then for those."""
-        settled, latest = self.without(pending), self.take(pending)
-        return [
-            Statistics(categories, np.hstack([settled.sums(codes, size), latest.sums(codes[pending], size)]))
-            for codes, categories, size in keys
-        ]
-
-    def coded(self, codes: Codes) -> tuple[Codes, Floats, Floats, Floats]:
-        """As the kernels take them."""
+    def for_kernels(self, codes: Codes) -> tuple[Codes, Floats, Floats, Floats]:
+        """The labels and each one's code, in the form that the kernels take."""
         return codes, self.values, self.weights, self.eras
 
 
 @dataclass(frozen=True, eq=False)
-class Moments:
-    """The sums of all labels, in a recipe's `overall_shape`."""
+class GrandTotal:
+    """The sums of all labels, whatever their categories. The prior comes from them."""
 
+    #: By channel and field.
     sums: Floats
 
     @classmethod
-    def of(cls, labels: Labels, recipe: Recipe) -> Moments:
-        return cls(replace(labels, fields=recipe.overall_shape[1]).sums(np.zeros(len(labels), np.int32), 1)[0])
+    def of(cls, labels: Labels, shape: tuple[int, int]) -> GrandTotal:
+        """The total of some labels. `shape` is the number of channels and that of fields."""
+        one_code = np.zeros(len(labels), np.int32)
+        return cls(replace(labels, fields=shape[1]).sums(one_code, 1)[0])
 
     @classmethod
-    def together(cls, parts: Iterable[Moments], recipe: Recipe) -> Moments:
-        return cls(reduce(pooled, [part.sums[None] for part in parts] or [np.zeros((1, *recipe.overall_shape))])[0])
+    def together(cls, parts: Iterable[GrandTotal], shape: tuple[int, int]) -> GrandTotal:
+        """The total of several totals, or of none."""
+        sums = [part.sums[None] for part in parts] or [np.zeros((1, *shape))]
+        return cls(reduce(pooled, sums)[0])
 
     @property
     def counts(self) -> Floats:
+        """For each channel, the number of labels."""
         return self.sums[:, COUNT]
 
     @property

@@ -1,155 +1,261 @@
-"""A model as a JSON manifest and Parquet files for each key. docs/models.md has the format."""
+"""The saved format: a model as a JSON manifest and Parquet files. docs/models.md describes it.
+
+Every name in a manifest is spelt out here, so that renaming a field of a class never changes the format.
+"""
 
 from __future__ import annotations
 
 import hashlib
 import json
-from dataclasses import asdict, replace
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from distenc import options
+from distenc.errors import InvalidValueError
 from distenc.kernels.pooling import FIELDS
 from distenc.model.journal import Batch, Journal
 from distenc.model.model import Model
-from distenc.model.overall import FittedKey, Fitting
-from distenc.spec.keys import Binned
+from distenc.model.overall import FittedKey, Overall
+from distenc.spec import parameters
+from distenc.spec.keys import Binned, Member
+from distenc.spec.order_ranges import OrderRange
 from distenc.spec.recipe import Recipe
-from distenc.spec.schemes import Folded, InSample, Ordered
+from distenc.spec.schemes import Folded, InSample, Ordered, Scheme
 from distenc.spec.timing import Timing
-from distenc.stats import categories as keys
-from distenc.stats import physical as plain
-from distenc.stats.labels import Moments
-from distenc.stats.smoothing import Sigmoid
-from distenc.stats.statistics import Statistics
-from distenc.storage import parquet_tables as stored
-from distenc.storage.parquet_tables import Stored, Table
-from distenc.storage.places import Place
+from distenc.stats.category_types import type_named
+from distenc.stats.labels import GrandTotal
+from distenc.stats.physical import from_physical, physical_type, to_physical
+from distenc.stats.sigmoid import Sigmoid
+from distenc.stats.statistics import Statistics, Table
+from distenc.storage import parquet_tables
+from distenc.storage.budget import Budget
+from distenc.storage.earlier import formats
 
 FORMAT_VERSION = 2
 
-_SCHEMES = {"ordered": Ordered, "folded": Folded, "in-sample": InSample}
+Manifest = dict[str, Any]
+#: Take the name of a table's file, such as "0/1.parquet".
+ReadFile = Callable[[str], bytes]
+WriteFile = Callable[[str, bytes], None]
+
+#: The parameters that a manifest has with each key, and not among the others.
+_LISTED_BY_KEY = ("columns", "parents")
 
 
-def write(model: Model, tables: Place) -> dict[str, Any]:
-    """Write the tables, and return the manifest."""
-    recipe, moments = model.recipe, model.fitting.moments
-    scheme = next(name for name, class_ in _SCHEMES.items() if isinstance(recipe.scheme, class_))
+@dataclass(frozen=True)
+class SavedTable:
+    """What a manifest says of one table."""
+
+    #: The folder of its files: a key's position, or "waiting".
+    name: str
+    #: What an error calls it.
+    title: str
+    types: list[pa.DataType]
+    footprint: int
+    checksums: list[str]
+    #: Whether the budget admits it to memory.
+    is_admitted: bool
+
+    @property
+    def file_names(self) -> list[str]:
+        return [_file_name(self.name, number) for number in range(len(self.checksums))]
+
+    def contents(self, read_file: ReadFile) -> Iterator[bytes]:
+        """The content of each file, checked against its checksum."""
+        for name, checksum in zip(self.file_names, self.checksums, strict=True):
+            content = read_file(name)
+            if hashlib.sha256(content).hexdigest() != checksum:
+                raise ValueError(f"the table of {self.title} does not match its checksum")
+            yield content
+
+    def parts(self, read_file: ReadFile) -> Iterator[Statistics]:
+        """The statistics in each file."""
+        return (parquet_tables.from_parquet(content, self.types) for content in self.contents(read_file))
+
+
+def write(model: Model, write_file: WriteFile) -> Manifest:
+    """Write a model's tables, and return its manifest."""
+    recipe = model.recipe
+    overall = model.overall
+    keys = [
+        {
+            "columns": list(map(_write_member, key)),
+            "parent": recipe.parent_positions[position],
+            "smoothing": list(map(_write_value, fitted.smoothing)),
+            **_write_table(fitted.table, str(position), write_file),
+        }
+        for position, (key, fitted) in enumerate(zip(recipe.keys, model.fitted_keys, strict=True))
+    ]
+    shared = {
+        name: _write_value(value)
+        for name, value in recipe.parameters.items()
+        if parameters.PARAMETERS[name].is_shared and name not in _LISTED_BY_KEY
+    }
     return {
         "format_version": FORMAT_VERSION,
-        "scheme": {"name": scheme, **asdict(recipe.scheme)},
-        "parameters": {
-            name: _written(v) for name, v in recipe.parameters.items() if name not in ("columns", "parents")
-        },
-        "classes": [target.known for target in recipe.targets],
-        "labels": dict(zip(FIELDS, moments.sums.T.tolist(), strict=False)),
-        "span": [
-            {"type": str(ends.type), "values": plain.to_plain(ends).cast(pa.string()).to_pylist()}
-            for ends in model.fitting.span
-        ],
-        "waiting": [_write_table(table, tables / "waiting") for table in model.fitting.waiting],
-        **asdict(model.journal),
-        "keys": [
-            {"columns": list(map(_written, key)), "parent": parent, **_write_key(model.fitted[at], tables / str(at))}
-            for at, (key, parent) in enumerate(zip(recipe.keys, recipe.parents, strict=True))
-        ],
+        "scheme": _write_scheme(recipe.scheme),
+        "parameters": shared,
+        "classes": [list(target.known) for target in recipe.targets],
+        "labels": dict(zip(FIELDS, overall.total.sums.T.tolist(), strict=False)),
+        "span": list(map(write_range_ends, overall.order_range.ends)),
+        "waiting": [_write_table(table, "waiting", write_file) for table in overall.waiting],
+        **_write_journal(model.journal),
+        "keys": keys,
     }
 
 
-def read(manifest: dict[str, Any], tables: Place) -> Model:
-    manifest = _from_format_1(manifest) if manifest["format_version"] == 1 else manifest
-    moments = Moments(np.column_stack([manifest["labels"][field] for field in FIELDS if field in manifest["labels"]]))
-    budget = options.current().broadcast_rows
-    waiting = (_read_table(own, tables / "waiting", in_memory=own["weight"] <= budget) for own in manifest["waiting"])
-    fitting = Fitting(_read_recipe(manifest), moments, tuple(map(_read_ends, manifest["span"])), tuple(waiting))
-    fits = stored.admitted([key["weight"] for key in manifest["keys"]], budget)
-    fitted = (_read_key(key, tables / str(at), in_memory=fits[at]) for at, key in enumerate(manifest["keys"]))
-    return Model(fitting, tuple(fitted), read_journal(manifest))
+def read(manifest: Manifest, open_table: Callable[[SavedTable], Table], budget: Budget) -> Model:
+    """The model that a manifest of any format describes. Waiting labels have the whole budget to themselves."""
+    manifest = formats.upgraded(manifest)
+    keys = manifest["keys"]
+    is_admitted = budget.admits([key["weight"] for key in keys])
+    tables = [
+        open_table(_read_table(key, str(position), str(key["columns"]), is_admitted[position]))
+        for position, key in enumerate(keys)
+    ]
+    waiting = [
+        open_table(_read_table(entry, "waiting", "waiting labels", *budget.admits([entry["weight"]])))
+        for entry in manifest["waiting"]
+    ]
+    return with_tables(manifest, tables, waiting)
 
 
-def read_journal(manifest: dict[str, Any]) -> Journal:
-    batches = tuple(Batch(**batch) for batch in manifest["batches"])
+def with_tables(manifest: Manifest, tables: Sequence[Table], waiting: Sequence[Table]) -> Model:
+    """The model that a manifest of the current format describes, given its tables."""
+    recipe = _read_recipe(manifest)
+    total = GrandTotal(np.column_stack([manifest["labels"][name] for name in FIELDS if name in manifest["labels"]]))
+    ends = tuple(map(_read_range_ends, manifest["span"]))
+    order_range = OrderRange(recipe.scheme.columns, ends) if ends else OrderRange()
+    fitted_keys = (
+        FittedKey(table, tuple(map(_read_value, key["smoothing"])))
+        for key, table in zip(manifest["keys"], tables, strict=True)
+    )
+    return Model(Overall(recipe, total, order_range, tuple(waiting)), tuple(fitted_keys), read_journal(manifest))
+
+
+def read_journal(manifest: Manifest) -> Journal:
+    """The journal in a manifest of any format."""
     return Journal(
-        batches,
-        manifest["state"],
-        tuple(manifest["roots"]),
-        manifest["unnamed"],
-        tuple(manifest.get("first_fingerprint", ())),
-        manifest.get("first_batches", 0),
-        tuple(manifest.get("replaced", ())),
+        batches=tuple(Batch(batch["id"], batch["after"]) for batch in manifest["batches"]),
+        state=manifest["state"],
+        roots=tuple(manifest["roots"]),
+        unnamed=manifest["unnamed"],
+        first_fingerprint=tuple(manifest.get("first_fingerprint", ())),
+        first_batches=manifest.get("first_batches", 0),
+        replaced=tuple(manifest.get("replaced", ())),
     )
 
 
-def checksum(manifest: dict[str, Any]) -> str:
-    rest = {name: value for name, value in manifest.items() if name != "sha256"}
-    return hashlib.sha256(json.dumps(rest, sort_keys=True).encode()).hexdigest()
+def checksum(manifest: Manifest) -> str:
+    """The value of the field "sha256": the hash of all other fields."""
+    others = {name: value for name, value in manifest.items() if name != "sha256"}
+    return hashlib.sha256(json.dumps(others, sort_keys=True).encode()).hexdigest()
 
 
-def _from_format_1(manifest: dict[str, Any]) -> dict[str, Any]:
-    """It had one target, one output and no weights, and so single values where there are lists now."""
-    labels = manifest["labels"] | ({"weight": manifest["labels"]["count"]} if "squares" in manifest["labels"] else {})
-    added = {"weight": None, "outputs": "mean", "target_type": "auto", "classes": None}
-    return manifest | {
-        "parameters": manifest["parameters"] | added,
-        "classes": [manifest["classes"]],
-        "waiting": [],
-        "labels": {field: [value] for field, value in labels.items()},
-        "keys": [key | {"parent": None, "smoothing": [key["smoothing"]]} for key in manifest["keys"]],
+def too_new(subject: str, format_version: int) -> InvalidValueError:
+    """The error for a model that a later release has stored."""
+    return InvalidValueError(
+        f"{subject} has format {format_version}, and this release reads formats up to {FORMAT_VERSION}. "
+        "Upgrade distenc."
+    )
+
+
+def write_range_ends(ends: pa.Array) -> dict[str, Any]:
+    """One order column's entry in the field "span"."""
+    return {"type": str(ends.type), "values": to_physical(ends).cast(pa.string()).to_pylist()}
+
+
+def _read_range_ends(entry: dict[str, Any]) -> pa.Array:
+    type_ = type_named(entry["type"])
+    return from_physical(pa.array(entry["values"], pa.string()).cast(physical_type(type_)), type_)
+
+
+def _write_journal(journal: Journal) -> Manifest:
+    return {
+        "batches": [{"id": batch.id, "after": batch.state_before} for batch in journal.batches],
+        "state": journal.state,
+        "roots": list(journal.roots),
+        "unnamed": journal.unnamed,
+        "first_fingerprint": list(journal.first_fingerprint),
+        "first_batches": journal.first_batches,
+        "replaced": list(journal.replaced),
     }
 
 
-def _read_recipe(manifest: dict[str, Any]) -> Recipe:
-    scheme = {**manifest["scheme"], "columns": tuple(manifest["scheme"]["columns"])}
-    if "timing" in scheme:
-        scheme["timing"] = Timing(**scheme["timing"])
-    columns = [[Binned(**m) if isinstance(m, dict) else m for m in key["columns"]] for key in manifest["keys"]]
-    given = {**manifest["parameters"], "columns": columns, "parents": None}
-    given["smoothing"] = _smoothing(given["smoothing"])
-    recipe = Recipe.of(given, _SCHEMES[scheme.pop("name")](**scheme))
-    targets = (replace(t, known=tuple(known)) for t, known in zip(recipe.targets, manifest["classes"], strict=True))
-    return replace(recipe, targets=tuple(targets), parents=tuple(key["parent"] for key in manifest["keys"]))
+def _write_scheme(scheme: Scheme) -> dict[str, Any]:
+    common = {"columns": list(scheme.columns), "seed": scheme.seed}
+    if isinstance(scheme, Ordered):
+        return {"name": "ordered", **common, "timing": scheme.timing.parameters}
+    if isinstance(scheme, Folded):
+        return {"name": "folded", **common, "folds": scheme.folds}
+    return {"name": "in-sample", **common}
 
 
-def _write_key(fitted: FittedKey, folder: Place) -> dict[str, Any]:
-    return {"smoothing": list(map(_written, fitted.smoothing)), **_write_table(fitted.statistics, folder)}
+def _read_scheme(entry: dict[str, Any]) -> Scheme:
+    columns = tuple(entry["columns"])
+    if entry["name"] == "ordered":
+        timing = Timing.of(parameters.with_defaults(Ordered.encoder, entry.get("timing", {})))
+        return Ordered(columns, entry["seed"], timing)
+    if entry["name"] == "folded":
+        return Folded(columns, entry["seed"], entry["folds"])
+    if entry["name"] == "in-sample":
+        return InSample()
+    raise ValueError(f"there is no scheme {entry['name']!r}")
 
 
-def _read_key(described: dict[str, Any], folder: Place, *, in_memory: bool) -> FittedKey:
-    statistics = _read_table(described, folder, in_memory=in_memory)
-    return FittedKey(statistics, tuple(map(_smoothing, described["smoothing"])))
+def _read_recipe(manifest: Manifest) -> Recipe:
+    scheme = _read_scheme(manifest["scheme"])
+    keys = [tuple(map(_read_member, key["columns"])) for key in manifest["keys"]]
+    parent_positions = [key["parent"] for key in manifest["keys"]]
+    values = {
+        **manifest["parameters"],
+        **scheme.parameters,
+        "smoothing": _read_value(manifest["parameters"]["smoothing"]),
+        "columns": keys,
+        "parents": {
+            key: keys[parent] for key, parent in zip(keys, parent_positions, strict=True) if parent is not None
+        },
+    }
+    recipe = Recipe.of(scheme.encoder, parameters.with_defaults(scheme.encoder, values))
+    by_target = zip(recipe.targets, manifest["classes"], strict=True)
+    return replace(recipe, targets=tuple(replace(target, known=tuple(known)) for target, known in by_target))
 
 
-def _write_table(table: Table, folder: Place) -> dict[str, Any]:
-    checksums, weight = [], 0
-    for number, part in enumerate(stored.parts_of(table)):
-        content = stored.to_parquet(part)
-        stored.file_in(folder, number).write(content)
+def _write_table(table: Table, name: str, write_file: WriteFile) -> dict[str, Any]:
+    checksums = []
+    footprint = 0
+    for number, part in enumerate(table.parts()):
+        content = parquet_tables.to_parquet(part)
+        write_file(_file_name(name, number), content)
         checksums.append(hashlib.sha256(content).hexdigest())
-        weight += stored.weight(part)
-    return {"types": [str(type_) for type_ in table.types], "weight": weight, "sha256": checksums}
+        footprint += part.footprint
+    return {"types": list(map(str, table.types)), "weight": footprint, "sha256": checksums}
 
 
-def _read_table(described: dict[str, Any], folder: Place, *, in_memory: bool) -> Table:
-    types, checksums, parts = [keys.named(name) for name in described["types"]], described["sha256"], []
-    for number, checksum in enumerate(checksums):
-        content = stored.file_in(folder, number).read()
-        if hashlib.sha256(content).hexdigest() != checksum:
-            raise ValueError(f"the table of {described.get('columns', 'waiting labels')} does not match its checksum")
-        if in_memory:
-            parts.append(stored.from_parquet(content, types))
-    return Statistics.join(parts) if in_memory else Stored.of(folder, types, len(checksums))
+def _read_table(entry: dict[str, Any], name: str, title: str, is_admitted: bool) -> SavedTable:
+    return SavedTable(name, title, list(map(type_named, entry["types"])), entry["weight"], entry["sha256"], is_admitted)
 
 
-def _read_ends(described: dict[str, Any]) -> pa.Array:
-    type_ = keys.named(described["type"])
-    return plain.from_plain(pa.array(described["values"], pa.string()).cast(plain.arrow_type(type_)), type_)
+def _file_name(table_name: str, number: int) -> str:
+    return f"{table_name}/{number}.parquet"
 
 
-def _written(value: Any) -> Any:
-    return asdict(value) if isinstance(value, Sigmoid | Binned) else value
+def _write_member(member: Member) -> str | dict[str, Any]:
+    return {"name": member.name, "edges": list(member.edges)} if isinstance(member, Binned) else member
 
 
-def _smoothing(saved: Any) -> Any:
-    return Sigmoid(**saved) if isinstance(saved, dict) else saved
+def _read_member(entry: str | dict[str, Any]) -> Member:
+    return Binned(entry["name"], entry["edges"]) if isinstance(entry, dict) else entry
+
+
+def _write_value(value: Any) -> Any:
+    """A parameter's value as JSON holds it."""
+    return {"midpoint": value.midpoint, "width": value.width} if isinstance(value, Sigmoid) else value
+
+
+def _read_value(entry: Any) -> Any:
+    """A smoothing, from what `_write_value` made of it."""
+    return Sigmoid(entry["midpoint"], entry["width"]) if isinstance(entry, dict) else entry

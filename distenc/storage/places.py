@@ -24,8 +24,9 @@ _EXCLUSIVE_BOTOCORE = (1, 35, 21)
 
 @dataclass(frozen=True)
 class Place:
-    """A file or a folder."""
+    """A file or a folder in some store."""
 
+    #: The store, as an fsspec file system.
     fs: Any
     path: str
     #: The same place with its scheme, and its host as the user wrote it.
@@ -35,6 +36,7 @@ class Place:
 
     @classmethod
     def of(cls, path: str | os.PathLike[str]) -> Place:
+        """The place that a user's local path or URL names."""
         from fsspec.core import url_to_fs
         from fsspec.implementations.local import LocalFileSystem
 
@@ -61,7 +63,7 @@ class Place:
         return self.url.startswith("file://")
 
     def resolved(self) -> Place:
-        """Where any links lead."""
+        """The place that any links on the local disk lead to."""
         return Place.of(os.path.realpath(self.path)) if self.is_local else self
 
     def parents(self) -> list[Place]:
@@ -88,7 +90,7 @@ class Place:
         return sorted(path.removeprefix(f"{self.path}/") for path in inside if not path.endswith("/"))
 
     def names(self) -> list[str]:
-        """What a folder holds. Nothing if it does not exist."""
+        """The names of the files and folders in a folder. It has none if it does not exist."""
         self.fs.invalidate_cache(self.path)
         paths = self.fs.ls(self.path, detail=False) if self.fs.isdir(self.path) else []
         return sorted(path.rstrip("/").rsplit("/", 1)[-1] for path in paths)
@@ -97,11 +99,19 @@ class Place:
         content: bytes = self.fs.cat_file(self.path)
         return content
 
+    def read_expected(self) -> bytes:
+        """The content of a file that a fit or a task has written. Its absence is an error that says what to check."""
+        try:
+            return self.read()
+        except FileNotFoundError as error:
+            raise errors.lost_file(f"The file {self.url!r}") from error
+
     def first_bytes(self, count: int) -> bytes:
         with self.fs.open(self.path, block_size=4096) as file:  # on HDFS, `cat_file` cannot read a range from 0
             return bytes(file.read(count))
 
     def write(self, content: bytes) -> None:
+        """Write a file, and make the folders above it."""
         self.fs.makedirs(self.parents()[0].path or "/", exist_ok=True)
         self.fs.pipe_file(self.path, content)
 
@@ -175,6 +185,7 @@ class Place:
         return {self.fs.protocol} if isinstance(self.fs.protocol, str) else set(self.fs.protocol)
 
     def _create_in_store(self, content: bytes) -> None:
+        """`create` in a store that is not local. It is exclusive only where the store and its client can make it so."""
         from fsspec import AbstractFileSystem
 
         has_exclusive_mode = "mode" in inspect.signature(AbstractFileSystem.pipe_file).parameters  # from 2024.12 on

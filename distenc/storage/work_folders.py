@@ -5,7 +5,7 @@ A folder is deleted once nothing refers to it, and at the latest when the proces
 - A model refers to it through its tables: each `Place` in a folder has that folder as its `owner`.
 - A lazy result may live on in a JVM or a scheduler, where Python's references do not reach. Its backend
   therefore calls `hold` with a test of whether the result is still in use, which each `sweep` runs.
-- A pickle of an encoder or a result may be opened at any later time, so `hold_until_exit` keeps its folders.
+- A pickle of a lazy result may be opened at any later time, so `hold_until_exit` keeps its folders.
 """
 
 from __future__ import annotations
@@ -21,8 +21,6 @@ from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
 
-from distenc import options
-from distenc.errors import NoWorkDirError
 from distenc.storage.places import Place
 
 
@@ -59,15 +57,8 @@ _sweeping = threading.Lock()
 _records: ContextVar[tuple[set[WorkFolder], ...]] = ContextVar("records", default=())
 
 
-def is_available(*, on_this_machine: bool) -> bool:
-    return on_this_machine or options.current().work_dir is not None
-
-
-def new(*, on_this_machine: bool) -> Place:
-    """A new folder that the driver and the workers share."""
-    if not is_available(on_this_machine=on_this_machine):
-        raise no_work_dir()
-    work_dir = options.current().work_dir
+def new(work_dir: str | None) -> Place:
+    """A new folder under `work_dir`, or without one, in this machine's temporary folder."""
     if work_dir is None:
         place = Place.of(tempfile.mkdtemp(prefix="distenc-"))
     else:
@@ -107,6 +98,7 @@ def hold(folders: Iterable[WorkFolder], is_in_use: Callable[[], bool]) -> None:
 
 
 def hold_until_exit(folders: Iterable[WorkFolder]) -> None:
+    """Keep folders for the rest of the process."""
     _held_until_exit.update(folders)
 
 
@@ -119,17 +111,11 @@ def sweep() -> None:
                 _discarded.pop().remove()
 
 
-def no_work_dir() -> NoWorkDirError:
-    return NoWorkDirError(
-        f"The keys have more categories than broadcast_rows={options.current().broadcast_rows:,} allows (for training "
-        "values in folds, each counts once in each fold), or too many late labels are waiting, so the cluster must "
-        "keep them in files. Call distenc.set_options(work_dir=...) with a folder or URL that the driver and all "
-        "workers can reach, or raise broadcast_rows."
-    )
-
-
 def _discard(place: Place, process: int) -> None:
-    """The garbage collector calls this on any thread, and on fsspec's own a remote store would block for ever."""
+    """Delete a local folder now, and a remote one at the next sweep.
+
+    The garbage collector calls this on any thread, and on fsspec's own a remote store would block for ever.
+    """
     if os.getpid() != process:  # a forked child inherits the owners
         return
     if place.is_local:

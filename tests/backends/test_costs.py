@@ -2,6 +2,7 @@
 
 import contextlib
 import io
+import sys
 
 import dask
 import dask.dataframe as dd
@@ -14,8 +15,8 @@ import distenc
 from distenc import CatBoostEncoder, MeanEncoder, TargetEncoder, kernels
 from distenc.backends.spark import heap
 from distenc.backends.spark.session import is_connect
-from distenc.model.late_labels import Arrivals
-from distenc.stats import categories as keys
+from distenc.model.late_labels import LateLabels
+from distenc.stats import arrow_columns
 from tests.support import oracle, samples
 from tests.support.engines import Pandas, Spark
 from tests.support.oracle import assert_close
@@ -48,13 +49,15 @@ def test_a_part_of_a_categorical_brings_only_its_own_categories(monkeypatch, kin
 @pytest.mark.parametrize("missing", ["prior", "error"])
 def test_a_categorical_is_not_decoded_to_find_its_nulls(monkeypatch, missing):
     """As text, the rows would take 3 GiB."""
-    decode = keys.decoded
+    decode = arrow_columns.decoded
 
     def only_if_small(column):
         assert len(column) < 3000 or not pa.types.is_dictionary(column.type)
         return decode(column)
 
-    monkeypatch.setattr(keys, "decoded", only_if_small)
+    for name, module in list(sys.modules.items()):
+        if name.startswith("distenc.") and vars(module).get("decoded") is decode:
+            monkeypatch.setattr(module, "decoded", only_if_small)
     column = pa.DictionaryArray.from_arrays(np.zeros(3000, np.int8), pa.array(["x" * 2**20]))
     table, encoder = pa.table({"k": column, "y": np.ones(3000)}), CatBoostEncoder(["k"], "y", missing=missing)
     assert_close([encoder.fit_transform(table)["k_te"], encoder.transform(table)["k_te"]], np.ones(6000))
@@ -67,8 +70,8 @@ def test_a_null_or_nan_among_a_dictionarys_values_is_missing():
 
 
 def test_labels_with_long_waits_are_not_sent_from_every_partition_to_every_other(monkeypatch):
-    take, messages = Arrivals.take, []
-    monkeypatch.setattr(Arrivals, "take", lambda *given: messages.append(1) or take(*given))
+    take, messages = LateLabels.take, []
+    monkeypatch.setattr(LateLabels, "take", lambda *given: messages.append(1) or take(*given))
     partitions, random = 100, np.random.default_rng(0)
     times = np.arange(300 * partitions)
     rows = pd.DataFrame({"k": times % 7, "y": times % 3, "t": times, "known": random.integers(times, len(times))})
@@ -104,7 +107,7 @@ def test_models_past_the_drivers_heap_are_joined_from_files(spark, tmp_path, sma
     frame = engine.frame(data)
     in_use = [first.transform(frame), first.transform(frame)]
     with monkeypatch.context() as patch, pytest.raises(ValueError, match=r"room for only about 40 .*driver.memory"):
-        patch.setattr("distenc.backends.spark.files.on_this_machine", lambda _: False)
+        patch.setattr("distenc.backends.spark.session.on_this_machine", lambda _: False)
         second.transform(frame)
     in_use.append(second.transform(frame))
     assert [bool(encoder._model.work_folders) for encoder in (first, second)] == [False, True]

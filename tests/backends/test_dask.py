@@ -14,7 +14,7 @@ from dask.core import get_dependencies
 
 import distenc
 from distenc import CatBoostEncoder, MeanEncoder, TargetEncoder
-from distenc.backends.dask.graph import FAN_IN
+from distenc.blocks.task_runner import FAN_IN
 from tests.support import oracle, samples
 from tests.support.engines import Dask, Pandas, from_parts
 from tests.support.oracle import assert_close
@@ -41,7 +41,7 @@ def test_one_pass_serves_all_keys_and_results_are_lazy(keys):
         (ordered.fit, 1, 1),
         (ordered.transform, 0, 0),
         (folded.fit_transform, 1, 1),
-        (ordered.fit_transform, 4, 1),  # the last three only merge what the first has kept
+        (ordered.fit_transform, 9, 1),  # all but the first only work on what the first has kept
     ]:
         reads.clear()
         with work_done(Dask("threads")) as work:

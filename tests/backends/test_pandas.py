@@ -1,7 +1,6 @@
 """What is particular to pandas: its index, and its many ways to store a column."""
 
 import datetime as dt
-import tracemalloc
 from decimal import Decimal
 
 import numpy as np
@@ -11,6 +10,7 @@ import pytest
 
 from distenc import CatBoostEncoder, MeanEncoder, TargetEncoder
 from tests.support.oracle import assert_close
+from tests.support.work import traced_peak
 
 NOON = dt.datetime(2020, 1, 1, 12)
 
@@ -154,16 +154,6 @@ def test_small_numbers_in_a_matrix_give_what_they_do_in_columns_apart(dtype, odd
     assert_close(tiled.fit_transform(frame)[outputs], plain.fit_transform(apart)[outputs])
     for key in ("c1", "c27"):
         pd.testing.assert_frame_equal(tiled.fit(frame).table(key), plain.table(key))
-
-
-def traced_peak(call):
-    call()  # compiles, and prepares what is kept
-    tracemalloc.start()
-    try:
-        call()
-        return tracemalloc.get_traced_memory()[1]
-    finally:
-        tracemalloc.stop()
 
 
 @pytest.mark.parametrize("class_", [MeanEncoder, CatBoostEncoder])

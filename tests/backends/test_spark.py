@@ -19,10 +19,9 @@ from pyspark.sql import functions as F
 
 import distenc
 from distenc import CatBoostEncoder, MeanEncoder, TargetEncoder
-from distenc.backends.spark import arrow_fit, files, heap, source
-from distenc.backends.spark.partitioning import routes
-from distenc.backends.spark.sql import gather, lookup
-from distenc.backends.spark.sql import windows as sql_plan
+from distenc.backends.spark import heap, ordered_frame, runner, session
+from distenc.backends.spark.partitioning import partition_keys
+from distenc.backends.spark.sql import gather, lookup, walk
 from tests.support import oracle, samples
 from tests.support.engines import Pandas, Spark, spark_settings
 from tests.support.oracle import assert_close
@@ -55,7 +54,7 @@ def test_jobs_scans_and_shuffles_do_not_multiply_with_the_keys(spark_engine, mon
             plan = plan_of(encoder.fit_transform(frame))
         with work_done(spark_engine) as scoring:
             encoder.transform(frame)
-        assert (fit.runs, scoring.runs) == (4, 0)  # the map and reduce sides of the sums, and of the order's span
+        assert (fit.runs, scoring.runs) == (4, 0)  # the map and reduce sides of the sums, and of the order's range
         assert ("MapInArrow" in "".join(plan)) == (spark_engine.plan == "arrow")
         seen.append((training.runs, plan.count("Scan"), plan.count("Exchange")))
     assert seen[0] == seen[1]
@@ -105,7 +104,7 @@ def test_keys_past_the_broadcasts_are_constants_of_the_plan(spark, tmp_path, mon
 
 @pytest.mark.parametrize("seed", [1, 3])
 def test_many_keys_share_one_window(spark, tmp_path, monkeypatch, seed):
-    monkeypatch.setattr(sql_plan, "MOST_WINDOWS", 1)
+    monkeypatch.setattr(walk, "MOST_WINDOWS", 1)
     engine, train = Spark(spark, tmp_path, "sql", ansi=True), samples.table(seed)
     encoder = samples.SCHEMES["ordered"](**samples.settings(seed) | {"missing": "null" if seed == 1 else "category"})
     with engine.active():
@@ -147,9 +146,16 @@ def test_a_hot_category_of_a_large_key_is_spread_over_tasks(spark, tmp_path, hot
 SPREAD = {"spark.sql.shuffle.partitions": "4", "spark.sql.adaptive.coalescePartitions.enabled": "false"}
 
 
-def test_each_route_leads_to_a_partition_of_its_own(spark):
-    reached = spark.range(1).select(F.explode(F.lit(routes(97).tolist())).alias("route"))
-    assert [row[0] for row in reached.select(F.pmod(F.hash(F.col("route").cast("long")), F.lit(97))).collect()] == [
+def test_a_message_larger_than_a_piece_arrives_whole(spark):
+    """The first pickle takes three pieces, and the last two are equal."""
+    items = [np.random.default_rng(0).bytes(9 << 20), b"small", b"small"]
+    spark_runner = runner.SparkRunner(spark, tasks=2)
+    assert sorted(spark_runner.collect(spark_runner.map(bytes, items))) == sorted(items)
+
+
+def test_each_partition_key_leads_to_a_partition_of_its_own(spark):
+    reached = spark.range(1).select(F.explode(F.lit(partition_keys(97).tolist())).alias("key"))
+    assert [row[0] for row in reached.select(F.pmod(F.hash(F.col("key").cast("long")), F.lit(97))).collect()] == [
         *range(97)
     ]
 
@@ -216,9 +222,8 @@ def test_files_that_are_split_anew_are_refused(spark, tmp_path):
 
 @pytest.mark.parametrize("has_folder", [False, True])
 def test_carries_come_from_a_work_folder_or_are_computed_again(spark_engine, tmp_path, monkeypatch, has_folder):
-    monkeypatch.setattr(files, "on_this_machine", lambda _: False)
-    monkeypatch.setattr(source, "_MOST_ROWS_PER_TASK", 20)
-    monkeypatch.setattr(arrow_fit, "_MOST_RUNS", 16 * has_folder)
+    monkeypatch.setattr(session, "on_this_machine", lambda _: False)
+    monkeypatch.setattr(ordered_frame, "_MOST_ROWS_PER_TASK", 20)
     train, encoder = samples.table(5), CatBoostEncoder(["size"], "y", order_by="day", prior="visible", smoothing="auto")
     with distenc.set_options(work_dir=tmp_path / "work" if has_folder else None):
         encoded = encoder.fit_transform(spark_engine.frame(train))
@@ -229,14 +234,14 @@ def test_carries_come_from_a_work_folder_or_are_computed_again(spark_engine, tmp
 
 def test_without_a_work_dir_the_driver_takes_no_more_than_its_budget(spark_engine, monkeypatch):
     monkeypatch.setattr(gather, "_ALLOWANCE", 0)
-    monkeypatch.setattr(files, "on_this_machine", lambda _: False)
+    monkeypatch.setattr(session, "on_this_machine", lambda _: False)
     frame = spark_engine.frame({"k": ["a" * 600, "b" * 600], "y": [1, 2], "t": [1, 2]})
     with distenc.set_options(broadcast_rows=8), pytest.raises(ValueError, match=r"set_options\(work_dir"):
         CatBoostEncoder(["k"], "y", order_by="t").fit_transform(frame)
 
 
 def test_other_columns_pass_through_untouched(spark_engine, monkeypatch):
-    monkeypatch.setattr(sql_plan, "MOST_WINDOWS", 0)  # the rows then pass an aggregation too
+    monkeypatch.setattr(walk, "MOST_WINDOWS", 0)  # the rows then pass an aggregation too
     vector = F.udf(lambda n: Vectors.sparse(3, {1: n}) if n % 2 else Vectors.dense([n]), VectorUDT(), useArrow=False)
     others = {
         "vector": vector("row"),

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 import distenc
-from distenc.cli import csv_files
+from distenc.cli import csv_reader
 from tests.support.commands import STRICT, read, write
 
 CLEAN = "k,y,t,n\n007,0.5,2024-01-09,1\nNA,,2024-01-10,2\n007,2,2024-01-13,3\né,1,2024-02-01,4\n,1,2024-02-02,5\n"
@@ -161,7 +161,7 @@ def test_what_cannot_be_known_is_refused(cli, content, message):
 @pytest.mark.parametrize("engine", ["pandas", "dask"])
 def test_a_folder_of_compressed_files_in_small_blocks(cli, monkeypatch, engine):
     """The first block's labels are whole numbers, and its dates could have the month first."""
-    monkeypatch.setattr(csv_files, "_BLOCK_BYTES", 32)
+    monkeypatch.setattr(csv_reader, "_BLOCK_BYTES", 32)
     header, *rows = dated("{:%d/%m/%Y}").splitlines(keepends=True)
     Path("in").mkdir()
     save(gzip.compress("".join([header, *rows[3:]]).encode()), "in/1.csv.gz")

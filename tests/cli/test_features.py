@@ -9,11 +9,10 @@ import pyarrow as pa
 import pytest
 
 import distenc
-from tests.cli.test_jobs import values
 from tests.support import oracle, samples
-from tests.support.commands import write
+from tests.support.commands import values, write
 from tests.support.oracle import assert_close
-from tests.values.test_crosses import planted
+from tests.support.planted import planted
 
 CONFIG = """
 model = "m"

@@ -11,13 +11,9 @@ import pytest
 import distenc
 from distenc.cli import console, main
 from tests.support import oracle, samples
-from tests.support.commands import STRICT, day, read, tree, write
+from tests.support.commands import STRICT, day, read, tree, values, write
 from tests.support.engines import Pandas
 from tests.support.oracle import assert_close
-
-
-def values(path, encoder):
-    return Pandas().values(encoder, read(path, "row").to_pandas())
 
 
 @pytest.mark.smoke

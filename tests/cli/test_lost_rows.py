@@ -12,10 +12,8 @@ import pytest
 import distenc
 from distenc.cli import main, outputs
 from distenc.cli.engines import local
-from tests.cli.test_safety import before_first_call
-from tests.conftest import free_port
-from tests.support.commands import STRICT, day, read, tree, write
-from tests.support.processes import Standalone, finish, processes, wait_for
+from tests.support.commands import STRICT, before_first_call, day, read, tree, write
+from tests.support.processes import Standalone, finish, free_port, processes, wait_for
 
 
 def counts(model="m"):
@@ -31,10 +29,10 @@ def test_a_draft_with_another_number_of_rows_is_not_published(cli, monkeypatch, 
         write(f"in/{number}.parquet", day(number))
     write_part = local.write_part
 
-    def faulty(frame, folder, number, partition_by):
+    def faulty(frame, number, folder, partition_by):
         numbers = {"lost": [0] * (number == 0), "all lost": [], "doubled": [number, number + 2]}[fault]
-        for own in numbers:
-            write_part(frame, folder, own, partition_by)
+        for written in numbers:
+            write_part(frame, written, folder, partition_by)
 
     monkeypatch.setattr(local, "write_part", faulty)
     before = tree()
@@ -224,7 +222,7 @@ def test_a_schedule_on_hdfs(cli, monkeypatch, tmp_path, engine):
     def die():
         raise ConnectionAbortedError
 
-    before_first_call(monkeypatch, distenc.storage.model_folders.Folder, "save", die)
+    before_first_call(monkeypatch, distenc.storage.model_folders.ModelFolder, "save", die)
     cli.fails(line := f"update {root}/2.parquet {places} --batch-id 2")
     cli(line)  # which only the claim that the first run left allows
     assert (read("out")["k_te"].to_pylist(), counts()) == ([0.25] * 4, [7])

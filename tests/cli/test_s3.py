@@ -11,11 +11,10 @@ import s3fs
 
 import distenc
 from distenc.errors import ConcurrentSaveError
-from distenc.storage.model_folders import Folder
+from distenc.storage.model_folders import ModelFolder
 from distenc.storage.places import Place
-from tests.conftest import free_port
 from tests.support.commands import STRICT, day, read
-from tests.support.processes import processes, wait_for
+from tests.support.processes import free_port, processes, wait_for
 
 pytestmark = pytest.mark.cluster
 
@@ -66,9 +65,9 @@ def test_a_schedule_in_a_store(cli, store, engine):
 
 def test_the_store_lets_one_of_two_writers_win(cli, store, monkeypatch):
     cli(f"fit s3://lake/in --model s3://lake/race {STRICT}")
-    monkeypatch.setattr(Folder, "check_newest", lambda *_: None)  # as if both had looked at the same moment
+    monkeypatch.setattr(ModelFolder, "check_newest", lambda *_: None)  # as if both had looked at the same moment
     with pytest.raises(ConcurrentSaveError):
-        Folder.of("s3://lake/race").save(distenc.load("s3://lake/race")._fitted(), after=0)
+        ModelFolder.of("s3://lake/race").save(distenc.load("s3://lake/race")._fitted(), after=0)
 
 
 def test_a_botocore_that_drops_the_exclusive_create_gets_a_warning(cli, store, monkeypatch):

@@ -9,8 +9,8 @@ import pytest
 
 import distenc
 from distenc.cli import outputs
-from distenc.storage.model_folders import Folder
-from tests.support.commands import STRICT, day, read, tree, write
+from distenc.storage.model_folders import ModelFolder
+from tests.support.commands import STRICT, before_first_call, day, read, tree, write
 
 
 @pytest.fixture
@@ -21,17 +21,6 @@ def fitted(cli):
     return cli
 
 
-def before_first_call(monkeypatch, owner, name, action):
-    original = getattr(owner, name)
-
-    def interrupted(*arguments):
-        monkeypatch.setattr(owner, name, original)
-        action()
-        return original(*arguments)
-
-    monkeypatch.setattr(owner, name, interrupted)
-
-
 @pytest.mark.parametrize("crash", ["kill", "full disk"])
 def test_a_crash_at_each_step(tmp_path, crash):
     environment = os.environ | {"PYTHONPATH": str(Path(__file__).parents[2])}
@@ -40,7 +29,7 @@ def test_a_crash_at_each_step(tmp_path, crash):
     assert result.returncode == 0, result.stderr[-3000:]
 
 
-@pytest.mark.parametrize(("owner", "name"), [(outputs.Output, "write_draft"), (Folder, "save")])
+@pytest.mark.parametrize(("owner", "name"), [(outputs.Output, "write_draft"), (ModelFolder, "save")])
 def test_of_two_updates_one_wins(fitted, monkeypatch, owner, name):
     before_first_call(monkeypatch, owner, name, lambda: fitted("update 1.parquet --model m --batch-id 1 --output 1"))
     line = "update 2.parquet --model m --batch-id 2 --output 2"
@@ -63,7 +52,7 @@ def test_scoring_finishes_while_an_update_lands(fitted, monkeypatch):
     update = "update 1.parquet --model m --batch-id 1 --keep-versions 2"
     before_first_call(monkeypatch, outputs.Output, "write_draft", lambda: fitted(update))
     fitted("transform 0.parquet --model m --output out --engine dask --broadcast-rows 0")
-    assert (read("out")["k_te"].to_pylist(), Folder.of("m").versions()) == ([1 / 3], [2, 3])
+    assert (read("out")["k_te"].to_pylist(), ModelFolder.of("m").versions()) == ([1 / 3], [2, 3])
 
 
 @pytest.mark.parametrize("output", ["out", "out.parquet", "out.csv"])

@@ -14,19 +14,9 @@ from distenc.cli.wording import _PHRASES, with_flags
 from tests.support.commands import STRICT, day, read, tree, write
 
 #: Modules whose messages no command can show.
-NOT_REACHED = {"base", "cli", "compat", "dask_guards", "export", "reading", "sklearn", "params", "stages", "pipelines"}
-    "base",
-    "cli",
-    "compat",
-    "dask_guards",
-    "export",
-    "reading",
-    "sklearn",
-    "params",
-    "pipelines",
-    "stages",
-    "saving",
-}
+NOT_REACHED = {
+    "base", "cli", "compat", "dask_guards", "export", "reading", "sklearn", "params", "pipelines", "stages", "saving",
+}  # fmt: skip
 
 
 def messages(module):

@@ -18,12 +18,11 @@ import pytest
 
 import distenc
 from distenc.cli import main
-from tests.conftest import free_port
 from tests.support import oracle, samples
 from tests.support.commands import STRICT, day, read, write
 from tests.support.engines import Pandas
 from tests.support.oracle import assert_close
-from tests.support.processes import ROOT, SPARK_BIN, Standalone, copy_of_source, finish, processes, wait_for
+from tests.support.processes import ROOT, SPARK_BIN, Standalone, copy_of_source, finish, free_port, processes, wait_for
 
 JOBS = ROOT / "jobs"
 PATH = os.pathsep.join([str(SPARK_BIN), str(Path(sys.executable).parent), os.environ["PATH"]])

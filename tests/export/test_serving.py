@@ -17,9 +17,9 @@ import distenc
 from distenc import MeanEncoder
 from tests.support import oracle, samples
 from tests.support.engines import Pandas, Spark
+from tests.support.kinds import AUTUMN, HOUR, KINDS, MATCHES, every_kind
 from tests.support.oracle import assert_close
 from tests.support.samples import numbered
-from tests.values.test_keys import AUTUMN, HOUR, KINDS, MATCHES, every_kind
 
 SOURCE = "new \"rows\" `of` 'today'"
 

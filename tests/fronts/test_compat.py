@@ -9,9 +9,9 @@ import pytest
 import distenc
 from distenc.compat import blazing
 from distenc.compat.dowhy import CatBoostEncoder
-from tests.backends.test_pandas import traced_peak
 from tests.support import oracle
 from tests.support.oracle import assert_close
+from tests.support.work import traced_peak
 
 RANDOM = np.random.default_rng(0)
 TEXT, NEW_TEXT = (np.char.add("c", RANDOM.integers(size, size=120).astype(str)) for size in (50, 70))

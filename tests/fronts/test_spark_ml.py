@@ -247,7 +247,7 @@ def test_overwriting_and_large_keys(on, tmp_path):
     with distenc.set_options(broadcast_rows=8, work_dir=tmp_path / "work"):
         STAGE().fit(on.frame(DATA)).write().overwrite().save(path)
         model = TargetEncoderModel.load(path)
-        assert model.encoder._model.has_stored_keys
+        assert not model.encoder._model.is_in_memory
         assert_scored(on, model.transform(on.frame(DATA)))
     with pytest.raises(ValueError, match="holds a TargetEncoderModel"):
         CatBoostEncoderModel.load(path)

@@ -13,9 +13,8 @@ import pandas as pd
 import pytest
 
 import distenc
-from tests.conftest import free_port
 from tests.support.oracle import assert_close
-from tests.support.processes import finish, processes
+from tests.support.processes import finish, free_port, processes
 
 pytestmark = pytest.mark.cluster
 

@@ -11,8 +11,7 @@ import pytest
 
 import distenc
 from distenc import CatBoostEncoder, MeanEncoder
-from distenc.storage import manifests
-from distenc.storage import parquet_tables as stored
+from distenc.storage import manifests, parquet_tables
 from tests.support import oracle, samples
 from tests.support.engines import Pandas
 from tests.support.oracle import assert_close
@@ -71,17 +70,17 @@ def test_each_save_adds_a_version(tmp_path, scheme):
 
 @pytest.mark.parametrize("store", ["local", "without links", "memory"])
 def test_of_two_writers_of_one_version_the_second_fails(tmp_path, monkeypatch, store):
-    path, write = f"{'memory://' * (store == 'memory')}{tmp_path}/[model]", stored.to_parquet
+    path, write = f"{'memory://' * (store == 'memory')}{tmp_path}/[model]", parquet_tables.to_parquet
 
     def overtaken(statistics):
-        monkeypatch.setattr(stored, "to_parquet", write)
+        monkeypatch.setattr(parquet_tables, "to_parquet", write)
         fitted(1).save(path)
         return write(statistics)
 
     def refuse(*_):
         raise PermissionError
 
-    monkeypatch.setattr(stored, "to_parquet", overtaken)
+    monkeypatch.setattr(parquet_tables, "to_parquet", overtaken)
     if store == "without links":
         monkeypatch.setattr(os, "link", refuse)
     with pytest.raises(FileExistsError, match="Another writer saved version 1"):

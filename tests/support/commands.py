@@ -8,6 +8,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from distenc.cli import main
+from tests.support.engines import Pandas
 
 #: The settings of `day`'s rows. With them, each day gets half the value of the day before.
 STRICT = "--columns k --target y --order-by t --prior 1 --smoothing 1 --min-count 1"
@@ -57,3 +58,20 @@ def day(number, label=0):
 
 def tree(folder="."):
     return {str(file): file.read_bytes() for file in Path(folder).rglob("*") if file.is_file()}
+
+
+def values(path, encoder):
+    """The outputs in a file or folder, by output and row."""
+    return Pandas().values(encoder, read(path, "row").to_pandas())
+
+
+def before_first_call(monkeypatch, owner, name, action):
+    """Make something happen just before a method is first called."""
+    original = getattr(owner, name)
+
+    def interrupted(*arguments):
+        monkeypatch.setattr(owner, name, original)
+        action()
+        return original(*arguments)
+
+    monkeypatch.setattr(owner, name, interrupted)

@@ -14,11 +14,13 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from distributed import Client
 from pyspark.sql import functions as F
 
 import distenc
+from distenc.backends.lists import ListFrame
 from tests.support.samples import numbered
 
 NULLABLE = {pa.int64(): pd.Int64Dtype(), pa.uint64(): pd.UInt64Dtype(), pa.bool_(): pd.BooleanDtype()}
@@ -29,7 +31,8 @@ def to_pandas(table):
     return pd.DataFrame(dict(zip(table.column_names, columns, strict=True)))
 
 
-def spans(rows, cuts):
+def stretches(rows, cuts):
+    """The start and the stop of each partition."""
     cuts = [rows // 4, rows // 4, 2 * rows // 3] if cuts is None else cuts
     return list(itertools.pairwise([0, *cuts, rows]))
 
@@ -73,7 +76,7 @@ class Pandas:
 class Arrow(Pandas):
     def frame(self, data, cuts=None):
         table = numbered(data)
-        return pa.concat_tables(table[start:stop] for start, stop in spans(len(table), cuts))
+        return pa.concat_tables(table[start:stop] for start, stop in stretches(len(table), cuts))
 
     def types(self, frame):
         return {field.name: str(field.type) for field in frame.schema}
@@ -98,6 +101,23 @@ class Polars(Arrow):
         return super().types(frame.to_arrow())
 
 
+class Lists(Arrow):
+    """The block scan without an engine."""
+
+    def frame(self, data, cuts=None):
+        table = numbered(data)
+        return ListFrame([table[start:stop] for start, stop in stretches(len(table), cuts)])
+
+    def types(self, frame):
+        return super().types(frame.tables[0])
+
+    def only(self, frame, row):
+        return ListFrame([table.filter(pc.equal(table["row"], row)) for table in frame.tables])
+
+    def collect(self, frame):
+        return super().collect(pa.concat_tables(frame.tables))
+
+
 class Dask(Pandas):
     def __init__(self, scheduler):
         self.scheduler = scheduler
@@ -112,7 +132,7 @@ class Dask(Pandas):
 
     def frame(self, data, cuts=None):
         whole = super().frame(data)
-        return from_parts([whole.iloc[start:stop] for start, stop in spans(len(whole), cuts)])
+        return from_parts([whole.iloc[start:stop] for start, stop in stretches(len(whole), cuts)])
 
     def collect(self, frame):
         return super().collect(frame.compute())
@@ -154,7 +174,7 @@ class Spark(Pandas):
         table, folder = numbered(data), self.folder / uuid.uuid4().hex
         stored = table.rename_columns([f"c{at}" for at in range(table.num_columns)])
         folder.mkdir()
-        for part, (start, stop) in enumerate(spans(len(table), cuts)):
+        for part, (start, stop) in enumerate(stretches(len(table), cuts)):
             pq.write_table(stored[start:stop], folder / f"{part}.parquet")
         columns = [F.lit(None) if field.type == pa.null() else F.col(field.name) for field in stored.schema]
         if stored.schema not in _INFERRED:

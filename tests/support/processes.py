@@ -11,8 +11,6 @@ from pathlib import Path
 import psutil
 import pyspark
 
-from tests.conftest import free_port
-
 ROOT = Path(__file__).parents[2]
 SPARK_BIN = Path(pyspark.__file__).parent / "bin"
 
@@ -57,6 +55,11 @@ def finish(process):
     """Returns what it printed."""
     assert process.wait(420) == 0, process.log.read_text()[-5000:]
     return process.log.read_text()
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return server.getsockname()[1]
 
 
 def wait_for(port):

@@ -103,3 +103,25 @@ def featured(scheme, features, seed):
 
 def cuts(seed, rows, partitions):
     return sorted(np.random.default_rng(seed).integers(rows + 1, size=partitions - 1).tolist())
+
+
+TIMINGS = {
+    "delay": {"label_delay": 7},
+    "known": {"label_time": "known"},
+    "fading": {"half_life": 4.5, "smoothing": 0.5},
+    "delay-fading": {"label_delay": 2.5, "half_life": 0.1, "smoothing": 2.0},
+    "known-fading": {"label_time": "known", "half_life": 10, "smoothing": 1.0},
+}
+
+
+def timed_table(seed, rows=90):
+    """Some labels are known at once, some after the last row, and some never."""
+    train, random = table(seed, rows), np.random.default_rng(seed)
+    known = train["t"].to_numpy() + random.choice([0, 1, 5, rows // 4, rows], rows)
+    return train.append_column("known", pa.array(known, mask=random.random(rows) < 0.1))
+
+
+def timed(timing, features=None, seed=0, **given):
+    encoder = featured("ordered", features, seed)
+    vars(encoder).update(({} if features else {"columns": KEYS[1:4]}) | TIMINGS[timing] | given)
+    return encoder

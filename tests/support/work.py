@@ -1,6 +1,7 @@
-"""Counting the work that an engine starts."""
+"""Counting the work that an engine starts, and the memory that a call takes."""
 
 import contextlib
+import tracemalloc
 from dataclasses import dataclass
 from unittest import mock
 
@@ -47,3 +48,14 @@ def work_done(engine):
 def _jobs():
     """Ask the scheduler itself. Under Connect it is that of the local server, which shares this process."""
     return SparkContext._active_spark_context._jsc.sc().dagScheduler().numTotalJobs()
+
+
+def traced_peak(call):
+    """The most memory that a call has allocated at once."""
+    call()  # compiles, and prepares what is kept
+    tracemalloc.start()
+    try:
+        call()
+        return tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()

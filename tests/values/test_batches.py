@@ -16,7 +16,7 @@ import pytest
 import distenc
 from distenc import CatBoostEncoder, MeanEncoder, Sigmoid, TargetEncoder
 from distenc.errors import NotLaterError
-from distenc.storage import parquet_tables as stored
+from distenc.stats import statistics
 from tests.support import oracle, samples
 from tests.support.engines import Pandas, from_parts
 from tests.support.oracle import assert_close
@@ -27,7 +27,7 @@ ALL_IN_MEMORY, SOME_IN_FILES = 1000, 8
 
 @pytest.fixture
 def small_files(monkeypatch):
-    monkeypatch.setattr(stored, "ROWS_PER_FILE", 25)
+    monkeypatch.setattr(statistics, "ROWS_PER_PART", 25)
 
 
 def days(table):
@@ -246,8 +246,8 @@ def test_a_shared_history_is_not_merged(tmp_path):
 @pytest.mark.parametrize("method", ["partial_fit", "partial_fit_transform"])
 def test_batches_from_several_threads_all_count(monkeypatch, tmp_path, method):
     """Each call is slow between reading the fit and replacing it. One that is overtaken gets no training values."""
-    encoder, add = strict(), CatBoostEncoder._add
-    monkeypatch.setattr(CatBoostEncoder, "_add", lambda *given: time.sleep(0.02) or add(*given))
+    encoder, add = strict(), CatBoostEncoder._advance_to
+    monkeypatch.setattr(CatBoostEncoder, "_advance_to", lambda *given: time.sleep(0.02) or add(*given))
 
     def add_batch(number):
         with contextlib.suppress(NotLaterError):

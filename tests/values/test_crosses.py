@@ -9,26 +9,7 @@ import distenc
 from distenc import Binned, MeanEncoder, suggest_crosses
 from distenc.backends import backend_for
 from tests.support import samples
-
-COLUMNS = list("abcdef")
-
-
-def keys(seed, rows=6000, sizes=(8, 8, 4, 4, 4, 500)):
-    random = np.random.default_rng(seed)
-    frame = pd.DataFrame({name: random.integers(size, size=rows) for name, size in zip(COLUMNS, sizes, strict=True)})
-
-    def effect(*names):
-        codes = frame.groupby(list(names)).ngroup().to_numpy()
-        return random.normal(size=codes.max() + 1)[codes]
-
-    return frame, effect, random
-
-
-def planted(seed):
-    """A strong pair, a weaker triple in which no pair tells anything, and a column that acts alone."""
-    frame, effect, random = keys(seed)
-    parity = (frame["c"] + frame["d"] + frame["e"]) % 2
-    return frame.assign(y=effect("a", "b") + 0.7 * parity + effect("f") + random.normal(size=len(frame)))
+from tests.support.planted import COLUMNS, keys, planted
 
 
 def test_planted_crosses_are_found_best_first(library):

@@ -10,7 +10,7 @@ import pytest
 
 import distenc
 from distenc import Binned, CatBoostEncoder, MeanEncoder, TargetEncoder
-from distenc.storage import parquet_tables as stored
+from distenc.stats import statistics
 from tests.support import oracle, samples
 from tests.support.engines import Pandas
 from tests.support.oracle import assert_close
@@ -29,7 +29,7 @@ CASES = [
 
 @pytest.fixture
 def small_budget(tmp_path, monkeypatch):
-    monkeypatch.setattr(stored, "ROWS_PER_FILE", 60)
+    monkeypatch.setattr(statistics, "ROWS_PER_PART", 60)
     with distenc.set_options(broadcast_rows=20, work_dir=tmp_path / "work"):
         yield
 

@@ -8,7 +8,7 @@ import pytest
 
 import distenc
 from distenc import MeanEncoder
-from distenc.storage import parquet_tables as stored
+from distenc.stats import statistics
 from distenc.storage.places import Place
 from tests.support import oracle, samples
 from tests.support.engines import Dask, Pandas, Spark
@@ -20,7 +20,7 @@ KEYS = ["shop", "user", ("city", "size")]
 
 @pytest.fixture(autouse=True)
 def small_budget(tmp_path, monkeypatch):
-    monkeypatch.setattr(stored, "ROWS_PER_FILE", 40)
+    monkeypatch.setattr(statistics, "ROWS_PER_PART", 40)
     with distenc.set_options(broadcast_rows=8, work_dir=tmp_path / "it's [work]*"):
         yield
 

@@ -24,17 +24,16 @@ def test_partitioning_and_storage_order_change_nothing(engine, layout, order_by)
     assert_close(engine.train(encoder, stored, samples.cuts(1, len(train), 10)), oracle.training_values(encoder, train))
 
 
-@pytest.mark.parametrize("seed", range(24))
-def test_many_layouts_on_dask(seed):
-    """Up to 80 partitions make a tree of three levels, with ties across its branches."""
+@pytest.mark.parametrize("seed", range(4))
+def test_many_partitions_on_dask(seed):
+    """80 partitions make a tree of three levels, and messages that pass relays. tests/blocks has more layouts."""
     train = samples.table(seed, rows=150)
-    encoder = list(samples.SCHEMES.values())[seed % 6 if seed < 12 else 0](**samples.settings(seed))
-    if seed >= 12:
-        encoder.order_by = ["t", "day"][seed % 2]
-        train = train.sort_by(encoder.order_by).drop_columns("row")
+    encoder = samples.SCHEMES[["ordered", "ordered", "shuffled", "fold-by"][seed]](**samples.settings(seed))
+    if seed == 0:
+        train = train.sort_by("t").drop_columns("row")
     engine = Dask("threads")
     with engine.active():
-        values = engine.train(encoder, train, samples.cuts(seed, len(train), [1, 2, 9, 80][seed // 3 % 4]))
+        values = engine.train(encoder, train, samples.cuts(seed, len(train), 80))
     assert_close(values, oracle.training_values(encoder, train))
 
 

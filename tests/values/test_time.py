@@ -13,35 +13,14 @@ import pytest
 
 import distenc
 from distenc import CatBoostEncoder
-from distenc.backends.dask import relays
-from distenc.rows.terms import TILE
-from distenc.storage import parquet_tables as stored
+from distenc.rows.terms import ROWS_AT_A_TIME
+from distenc.stats import statistics
 from tests.support import oracle, samples
-from tests.support.engines import Dask, Pandas
+from tests.support.engines import Pandas
 from tests.support.oracle import assert_close
+from tests.support.samples import TIMINGS, timed, timed_table
 
 pytestmark = pytest.mark.filterwarnings("ignore:.* left out, because the label_time")
-
-TIMINGS = {
-    "delay": {"label_delay": 7},
-    "known": {"label_time": "known"},
-    "fading": {"half_life": 4.5, "smoothing": 0.5},
-    "delay-fading": {"label_delay": 2.5, "half_life": 0.1, "smoothing": 2.0},
-    "known-fading": {"label_time": "known", "half_life": 10, "smoothing": 1.0},
-}
-
-
-def table(seed, rows=90):
-    """Some labels are known at once, some after the last row, and some never."""
-    train, random = samples.table(seed, rows), np.random.default_rng(seed)
-    known = train["t"].to_numpy() + random.choice([0, 1, 5, rows // 4, rows], rows)
-    return train.append_column("known", pa.array(known, mask=random.random(rows) < 0.1))
-
-
-def timed(timing, features=None, seed=0, **given):
-    encoder = samples.featured("ordered", features, seed)
-    vars(encoder).update(({} if features else {"columns": samples.KEYS[1:4]}) | TIMINGS[timing] | given)
-    return encoder
 
 
 def able(engine, encoder):
@@ -78,47 +57,36 @@ def test_worked_values():
     ],
 )
 def test_values(engine, timing, features, layout):
-    train = table(1).sort_by("t").drop_columns("row") if layout == "sorted" else table(1)
+    train = timed_table(1).sort_by("t").drop_columns("row") if layout == "sorted" else timed_table(1)
     check(engine, timed(timing, features, seed=1), train, samples.cuts(2, len(train), 5))
 
 
-@pytest.mark.parametrize("seed", range(30))
-def test_many_settings_and_layouts(monkeypatch, seed):
-    """`day` has three values, so ties span many partitions."""
-    monkeypatch.setattr(relays, "MOST_MESSAGES_PER_BLOCK", 8 * (seed % 4 < 2))
-    timing, features = list(TIMINGS)[seed % 5], [None, *samples.FEATURES][seed // 2 % 5]
-    train, encoder = table(seed, rows=60), timed(timing, features, seed)
-    if seed % 3 == 0:
-        train = train.drop_columns("known").append_column("known", pc.add(train["day"], train["shop"]))
-        vars(encoder).update(order_by="day", label_delay=encoder.label_delay and [0, 1, 0.5][seed // 3 % 3])
-    train = train if seed % 4 == 1 else train.sort_by(encoder.order_by).drop_columns("row")
-    for engine in (Pandas(), Dask("threads")):
-        with engine.active():
-            check(engine, encoder, train, samples.cuts(seed, len(train), [1, 3, 20][seed % 7 % 3]))
-
-
 def test_rows_whose_labels_arrive_now_steadily_and_now_at_random():
-    """The scan has a loop for each, and chooses anew for every tile of rows."""
-    random, times = np.random.default_rng(0), np.arange(4 * TILE)
-    known = times + np.where(times // TILE % 2, random.integers(0, 50, len(times)), 3)
+    """The scan has a loop for each, and chooses anew for every stretch of rows."""
+    random, times = np.random.default_rng(0), np.arange(4 * ROWS_AT_A_TIME)
+    known = times + np.where(times // ROWS_AT_A_TIME % 2, random.integers(0, 50, len(times)), 3)
     labels = np.where(random.random(len(times)) < 0.2, np.nan, random.random(len(times)))
     rows = pd.DataFrame({"k": random.integers(0, 5, len(times)), "t": times, "known": known, "y": labels})
     encoder = CatBoostEncoder(["k"], "y", order_by="t", label_time="known", prior=0, smoothing=1, min_count=1)
     encoded = encoder.fit_transform(rows)
-    for row in [*random.integers(0, len(times), 200), *range(TILE - 5, len(times), TILE), *times[::TILE]]:
+    for row in [
+        *random.integers(0, len(times), 200),
+        *range(ROWS_AT_A_TIME - 5, len(times), ROWS_AT_A_TIME),
+        *times[::ROWS_AT_A_TIME],
+    ]:
         seen = labels[(known < row) & (rows["k"] == rows["k"][row]) & ~np.isnan(labels)]
         assert_close(encoded["k_te"][row], seen.sum() / (len(seen) + 1))
 
 
 @pytest.mark.parametrize("delay", [0, 1, 0.5])
 def test_heavy_times(distributed_engine, delay):
-    train = table(4).sort_by("day").drop_columns("row")
+    train = timed_table(4).sort_by("day").drop_columns("row")
     check(distributed_engine, timed("delay", seed=1, order_by="day", label_delay=delay), train, list(range(9, 90, 9)))
 
 
 @pytest.mark.parametrize(("timing", "budget"), [("known", 1000), ("delay-fading", 8)])
 def test_fit_alone_and_scoring(library, tmp_path, timing, budget):
-    train, encoder = table(2), timed(timing, seed=3)
+    train, encoder = timed_table(2), timed(timing, seed=3)
     with distenc.set_options(broadcast_rows=budget, work_dir=tmp_path), able(library, encoder):
         encoder.fit(library.frame(train))
         assert_close(library.score(encoder, train), oracle.scoring_values(encoder, train, train))
@@ -126,7 +94,7 @@ def test_fit_alone_and_scoring(library, tmp_path, timing, budget):
 
 @pytest.mark.parametrize(("timing", "prior"), [("delay", "visible"), ("known", "visible"), ("known-fading", 0.5)])
 def test_no_label_that_a_row_may_not_see_moves_its_value(engine, timing, prior):
-    train, encoder = table(3), timed(timing, prior=prior, smoothing=2.0)
+    train, encoder = timed_table(3), timed(timing, prior=prior, smoothing=2.0)
     times = train["t"].to_numpy()
     hidden = ~((times + 7 if timing == "delay" else train["known"].to_numpy()) < 25)
     changed = train.drop_columns("y").append_column("y", pa.array(np.where(hidden, 1e18, train["y"].to_numpy())))
@@ -143,8 +111,11 @@ def test_no_label_that_a_row_may_not_see_moves_its_value(engine, timing, prior):
 )
 def test_batches_get_the_values_of_one_backfill(engine, monkeypatch, tmp_path, timing, budget):
     """Labels wait in a saved model, some of them through a whole batch. The first batch is fitted on pandas."""
-    monkeypatch.setattr(stored, "ROWS_PER_FILE", 25)
-    train, encoder = table(5), timed(timing, columns=["user", samples.AGE], weight="w", prior="visible", smoothing=1.0)
+    monkeypatch.setattr(statistics, "ROWS_PER_PART", 25)
+    train, encoder = (
+        timed_table(5),
+        timed(timing, columns=["user", samples.AGE], weight="w", prior="visible", smoothing=1.0),
+    )
     expected, times = oracle.training_values(encoder, train), train["t"].to_numpy()
     with distenc.set_options(broadcast_rows=budget, work_dir=tmp_path / "work"), able(engine, encoder):
         encoder.fit(Pandas().frame(train.filter(times < 20)))
@@ -177,14 +148,14 @@ def test_labels_wait_through_a_batch_without_rows(library):
 
 @pytest.mark.parametrize("timing", TIMINGS)
 def test_fits_of_any_rows_merge(timing):
-    train = table(6)
+    train = timed_table(6)
     a, b, c = (timed(timing, "parents", 1).partial_fit(Pandas().frame(train[at : at + 30])) for at in (0, 30, 60))
     for whole in (a.merge(b).merge(c), c.merge(a.merge(b))):
         assert_close(Pandas().score(whole, train), oracle.scoring_values(whole, train, train))
 
 
 def test_labels_that_turn_up_later_are_added(library):
-    train, encoder = table(7), timed("known", seed=1)
+    train, encoder = timed_table(7), timed("known", seed=1)
     late = pc.greater(train["known"], 30).fill_null(False)
     blanked = train.drop_columns("y").append_column("y", pc.if_else(late, None, train["y"]))
     encoder.fit(library.frame(blanked)).partial_fit(library.frame(train.filter(late)))
@@ -322,7 +293,7 @@ def test_spellings_of_a_duration(tmp_path, given):
 )
 def test_refused_parameters(given, message):
     with pytest.raises(distenc.DistencError, match=message):
-        CatBoostEncoder(["city"], "y", **{"order_by": "t"} | given).fit(table(0))
+        CatBoostEncoder(["city"], "y", **{"order_by": "t"} | given).fit(timed_table(0))
 
 
 NOON = dt.datetime(2024, 1, 1, 12)

@@ -1,1 +1,1 @@
-"""Dask: statistics by partition, merged in a tree. It uses Dask's public interface alone."""
+"""Dask frames, on any scheduler. This folder runs tasks and moves rows, and `blocks.partitioned` decides which."""

@@ -1,118 +1,114 @@
-"""Dask frames, on any scheduler."""
+"""The backend of a Dask frame."""
 
 from __future__ import annotations
 
-import math
-from functools import partial
+from collections.abc import Iterable
+from functools import cached_property, partial
 
+import dask
 import dask.dataframe as dd
 import pandas as pd
 import pyarrow as pa
+from distributed import Client, LocalCluster
 
 from distenc import errors
-from distenc.backends import Backend
-from distenc.backends.dask import aggregate, lifetimes, lookup, sample, scan, waiting
-from distenc.backends.dask.graph import FAN_IN, Graph, meta_of, work_folder
-from distenc.backends.memory import pandas_columns as frames
+from distenc.backends.dask import lifetimes
+from distenc.backends.dask.partitions import DaskPartitions
+from distenc.backends.dask.runner import DaskTask, as_frame, as_tasks
+from distenc.backends.memory import pandas_columns, pandas_results
+from distenc.backends.partitioned import PartitionedBackend
 from distenc.model.model import Model
-from distenc.model.overall import Fitting
+from distenc.rows import sampling
+from distenc.rows.lookup import look_up
 from distenc.rows.sampling import Sample
+from distenc.rows.validation import check_declared_order
 from distenc.spec.recipe import Recipe
 from distenc.spec.targets import Target
 from distenc.spec.timing import Timing
-from distenc.stats import categories as keys
-from distenc.storage.parquet_tables import Table
-from distenc.storage.places import Place
+from distenc.storage.budget import Budget
 from distenc.storage.work_folders import WorkFolder
 
 
-class DaskBackend(Backend):
-    """A Dask frame. Its tasks run the code for rows in memory on each partition."""
+class DaskBackend(PartitionedBackend):
+    """A Dask frame."""
 
     text_advice = (
         " Dask makes text of Python objects, such as dates, decimals and booleans beside nulls, unless its setting "
         "'dataframe.convert-string' is off."
     )
 
-    def __init__(self, frame: dd.DataFrame, *, in_task: bool = False) -> None:
-        super().__init__(frame, in_task=in_task)
-        self._meta = meta_of(frame)
+    @property
+    def budget(self) -> Budget:
+        return current_budget()
 
     def type_of(self, name: str) -> pa.DataType:
         series = self._meta[name]
         if isinstance(series.dtype, pd.CategoricalDtype) and not dd.utils.has_known_categories(series):
             return pa.null()
-        return frames.to_arrow(name, series).type
+        return pandas_columns.to_arrow(name, series).type
 
     def check(self, recipe: Recipe, *, training_values: bool) -> None:
-        frames.rows_of(self._meta).check_declared_order(recipe.scheme)
-
-    def work_folder(self) -> Place:
-        return work_folder()
+        check_declared_order(pandas_columns.rows_of(self._meta), recipe.scheme)
 
     def keeping_folders(self, result: dd.DataFrame, folders: set[WorkFolder]) -> dd.DataFrame:
         return lifetimes.keeping_folders(result, folders) if folders else result
 
-    def some_text(self, name: str) -> list[str]:
-        if keys.kind(self.type_of(name)) not in ("text", "nulls"):
-            return []
-        graph = Graph()
-        parts = graph.partitions(self.frame[[name]])
-        sampled = parts[:: math.ceil(len(parts) / FAN_IN)]
-        by_partition = graph.compute(graph.add(partial(_some_text, name=name), part) for part in sampled)
-        return [text for texts in by_partition for text in texts]
-
-    def count_dropped_labels(self, recipe: Recipe) -> int:
-        graph = Graph()
-        names = dict.fromkeys([*recipe.timing.columns, *(target.name for target in recipe.targets)])
-        shared = graph.constant(recipe)
-        counts = [graph.add(_count_dropped_labels, part, shared) for part in graph.partitions(self.frame[list(names)])]
-        return int(graph.compute([graph.reduce(counts, sum)])[0])
+    def partitions(self, columns: Iterable[str]) -> DaskPartitions:
+        names = list(dict.fromkeys(columns))
+        whole = self._whole_partitions
+        narrow = as_tasks(self.frame[names])
+        if len(narrow) != len(whole):  # the two reads must be cut alike
+            narrow = whole
+        divisions = self.frame.divisions if len(whole) == self.frame.npartitions else None
+        return DaskPartitions(narrow, whole, names, self._meta, divisions)
 
     def classes(self, target: Target, timing: Timing) -> list[str]:
-        kind = keys.kind(self.type_of(target.name))
-        if not (target.has_classes(kind) or kind == "nulls"):
-            return []
-        graph = Graph()
-        names = list(dict.fromkeys([target.name, *timing.columns]))
-        found = aggregate.classes(graph, graph.partitions(self.frame[names]), target, timing)
-        numbers = pd.to_numeric(pd.Series(found), errors="coerce")
-        if not target.is_multiclass and len(found) == 2 and numbers.notna().all() and list(numbers) != [0, 1]:
+        classes = super().classes(target, timing)
+        numbers = pd.to_numeric(pd.Series(classes), errors="coerce")
+        if not target.is_multiclass and len(classes) == 2 and numbers.notna().all() and list(numbers) != [0, 1]:
             errors.warn(
-                f"The target {target.name!r} holds numbers as text, which count as the classes {found}. "
+                f"The target {target.name!r} holds numbers as text, which count as the classes {classes}. "
                 f"Cast it to numbers.{self.text_advice}"
             )
-        return found
+        return classes
 
-    def aggregate(self, recipe: Recipe) -> Model:
-        graph = Graph()
-        parts, clock, late = graph.partitions(self.frame[recipe.inputs]), None, tuple[Table, ...]()
-        if recipe.timing.delays:
-            times = list(dict.fromkeys(recipe.scheme.columns + recipe.timing.columns))
-            clock, shared = aggregate.clock(graph, graph.partitions(self.frame[times]), recipe), graph.constant(recipe)
-            late = waiting.after(graph, [graph.add(waiting.of_partition, p, shared) for p in parts], recipe, clock)
-        summary = aggregate.aggregate(graph, parts, recipe, clock=clock)
-        return Model.of(Fitting(recipe, summary.moments, summary.span, late), summary.statistics)
-
-    def scan(self, recipe: Recipe, history: Model | None) -> tuple[Model, dd.DataFrame]:
-        return scan.scan(self.frame, recipe, history and history.for_broadcast(work_folder))
-
-    def look_up_cells(self, recipe: Recipe) -> tuple[Model, dd.DataFrame]:
-        return lookup.look_up_cells(self.frame, recipe)
-
-    def look_up(self, model: Model) -> dd.DataFrame:
-        return lookup.look_up(self.frame, model)
+    def score(self, model: Model) -> dd.DataFrame:
+        placed = self.budget.applied_to(model)
+        if not placed.is_in_memory:
+            return super().score(model)
+        # In this form Dask can still push a selection of partitions, such as `head`, down to the read.
+        shared = dask.delayed(placed, name=f"distenc-model-{placed.token}", traverse=False)
+        meta = pandas_results.with_empty_outputs(self._meta, model.recipe)
+        return self.frame.map_partitions(_score, shared, meta=meta, enforce_metadata=False)
 
     def sample(self, recipe: Recipe, wanted: int) -> Sample:
-        return sample.sample(self.frame, recipe, wanted)
+        """Only hashes and labels are shuffled."""
+        is_labelled = self.frame[[target.name for target in recipe.targets]].notnull().any(axis=1)
+        chance = sampling.chance_of(wanted, int(is_labelled.sum().compute()))
+        meta = sampling.groups_of(pandas_columns.rows_of(self._meta), recipe)
+        groups = as_frame(self.partitions(recipe.inputs).map(partial(sampling.groups_of, recipe=recipe)), meta)
+        kept = groups.shuffle("digest", ignore_index=True).map_partitions(sampling.kept_groups, chance, meta=meta)
+        return Sample.of(kept.compute(), chance, recipe)
+
+    @cached_property
+    def _meta(self) -> pd.DataFrame:
+        return dd.utils.make_meta(self.frame)
+
+    @cached_property
+    def _whole_partitions(self) -> list[DaskTask]:
+        return as_tasks(self.frame)
 
 
-def _some_text(partition: pd.DataFrame, name: str) -> list[str]:
-    return frames.rows_of(partition).some_text(name)
+def current_budget() -> Budget:
+    """The budget that the options set, for a job on the scheduler that Dask would use now."""
+    client = getattr(dask.base.get_scheduler(), "__self__", None)  # the local schedulers have none
+    is_remote = isinstance(client, Client) and not isinstance(client.cluster, LocalCluster)
+    return Budget.current(on_this_machine=not is_remote)
 
 
-def _count_dropped_labels(partition: pd.DataFrame, recipe: Recipe) -> int:
-    return frames.rows_of(partition).count_dropped_labels(recipe)
+def _score(partition: pd.DataFrame, model: Model) -> pd.DataFrame:
+    outputs = look_up(pandas_columns.rows_of(partition), model.recipe, model.lookups)
+    return pandas_results.with_outputs(partition, model.recipe.outputs, outputs)
 
 
 BACKEND = DaskBackend

@@ -13,7 +13,6 @@ import dask.dataframe as dd
 import pandas as pd
 from distributed import Client
 
-from distenc.backends.dask.graph import meta_of
 from distenc.storage import work_folders
 from distenc.storage.work_folders import WorkFolder
 
@@ -22,7 +21,7 @@ def keeping_folders(frame: dd.DataFrame, folders: Iterable[WorkFolder]) -> dd.Da
     """The same rows, with a task that refers to the folders in every graph that is made from them."""
     key = f"distenc-folders-{uuid.uuid4().hex}"
     task = dask.delayed(_Folders(key, folders), name=key, traverse=False)
-    return frame.map_partitions(_unchanged, task, meta=meta_of(frame), enforce_metadata=False)
+    return frame.map_partitions(_unchanged, task, meta=dd.utils.make_meta(frame), enforce_metadata=False)
 
 
 class _Folders:
@@ -38,7 +37,10 @@ class _Folders:
         return _Folders, (self._key,)
 
     def _hold_for_caller(self) -> None:
-        """A client is sending the graph to its scheduler, Dask is at some passing work, or the user keeps a pickle."""
+        """Keep the folders for as long as the pickle that is being made may be used, which its maker tells.
+
+        A client is sending the graph to its scheduler, Dask is at some passing work, or the user keeps a pickle.
+        """
         is_dask_at_work = False
         call = inspect.currentframe()
         while call is not None:

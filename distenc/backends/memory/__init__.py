@@ -1,1 +1,1 @@
-"""Rows in memory. Dask partitions and Spark's Arrow batches run through this code too."""
+"""Frames that one process holds. Each kind only says how its columns are read, and how outputs are added to it."""

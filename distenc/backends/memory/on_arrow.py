@@ -9,13 +9,16 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from distenc.backends.memory.backend import LocalBackend
+from distenc.backends.memory.backend import MemoryBackend
 from distenc.rows.rows import Rows
+from distenc.rows.terms import Outputs
 from distenc.spec.recipe import Recipe
-from distenc.stats import categories as keys
+from distenc.stats.category_types import category_type, is_view
 
 
-class ArrowBackend(LocalBackend):
+class ArrowBackend(MemoryBackend):
+    """An Arrow table or record batch."""
+
     @property
     def names(self) -> Sequence[str]:
         return list(self.frame.schema.names)
@@ -24,24 +27,29 @@ class ArrowBackend(LocalBackend):
         table = self.frame if isinstance(self.frame, pa.Table) else pa.Table.from_batches([self.frame])
         return Rows(len(table), lambda name: _decodable(table.column(name)), threads)
 
-    def _attach(self, recipe: Recipe, outputs: NDArray[Any], *, nulls: bool = True) -> Any:
-        added = [output_of(values, nulls) for values in outputs]
-        fields = [pa.field(name, column.type) for name, column in zip(recipe.outputs, added, strict=True)]
-        schema = pa.schema([*self.frame.schema, *fields], self.frame.schema.metadata)
-        return type(self.frame).from_arrays([*self.frame.columns, *added], schema=schema)
+    def _with_outputs(self, recipe: Recipe, outputs: Outputs, *, may_have_nulls: bool = True) -> Any:
+        return with_outputs(self.frame, recipe.outputs, outputs, may_have_nulls=may_have_nulls)
+
+
+def with_outputs(frame: Any, names: Sequence[str], outputs: Outputs, *, may_have_nulls: bool = True) -> Any:
+    """A new table or record batch, with the outputs after the columns of this one."""
+    added = [output_array(values, may_have_nulls) for values in outputs]
+    fields = [pa.field(name, column.type) for name, column in zip(names, added, strict=True)]
+    schema = pa.schema([*frame.schema, *fields], frame.schema.metadata)
+    return type(frame).from_arrays([*frame.columns, *added], schema=schema)
+
+
+def output_array(values: NDArray[Any], may_have_nulls: bool) -> pa.Array:
+    """One output, with null for NaN. Asking Arrow to look for those takes several times as long as `min` does."""
+    return pa.array(values, from_pandas=may_have_nulls and bool(np.isnan(values.min(initial=0.0))))
 
 
 def _decodable(column: pa.ChunkedArray) -> pa.ChunkedArray:
-    """Arrow cannot decode a dictionary of views, which is what Polars hands over."""
+    """The same column, unless it is a dictionary of views. Polars hands those over, and Arrow cannot decode them."""
     type_ = column.type
-    if pa.types.is_dictionary(type_) and keys.is_view(type_.value_type):
-        return column.cast(pa.dictionary(type_.index_type, keys.category_type(type_), type_.ordered))
+    if pa.types.is_dictionary(type_) and is_view(type_.value_type):
+        return column.cast(pa.dictionary(type_.index_type, category_type(type_), type_.ordered))
     return column
-
-
-def output_of(values: NDArray[Any], nulls: bool) -> pa.Array:
-    """An output with null for NaN. Asking Arrow to look for them takes several times as long as `min` does."""
-    return pa.array(values, from_pandas=nulls and bool(np.isnan(values.min(initial=0.0))))
 
 
 BACKEND = ArrowBackend

@@ -2,24 +2,23 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import pandas as pd
-from numpy.typing import NDArray
 
-from distenc.backends.memory import pandas_columns as frames
-from distenc.backends.memory import pandas_results as results
-from distenc.backends.memory.backend import LocalBackend
+from distenc.backends.memory import pandas_columns, pandas_results
+from distenc.backends.memory.backend import MemoryBackend
 from distenc.rows.rows import Rows
+from distenc.rows.terms import Outputs
 from distenc.spec.recipe import Recipe
 
 
-class PandasBackend(LocalBackend):
-    def _read(self, threads: int) -> Rows:
-        return frames.rows_of(self.frame, threads=threads)
+class PandasBackend(MemoryBackend):
+    """A pandas frame."""
 
-    def _attach(self, recipe: Recipe, outputs: NDArray[Any], *, nulls: bool = True) -> pd.DataFrame:
-        return results.attach(self.frame, recipe.outputs, outputs, self.rows.threads)
+    def _read(self, threads: int) -> Rows:
+        return pandas_columns.rows_of(self.frame, threads)
+
+    def _with_outputs(self, recipe: Recipe, outputs: Outputs, *, may_have_nulls: bool = True) -> pd.DataFrame:
+        return pandas_results.with_outputs(self.frame, recipe.outputs, outputs, self.rows.threads)
 
 
 BACKEND = PandasBackend

@@ -15,10 +15,12 @@ from distenc.rows.rows import Rows
 
 #: A categorical with up to so many categories is converted whole.
 _FEW_CATEGORIES = 1000
+#: What pandas infers for objects that are all of one kind.
 _ONE_KIND = {"string", "bytes", "integer", "floating", "mixed-integer-float", "decimal", "boolean", "empty"}
 
 
-def rows_of(frame: pd.DataFrame, *, threads: int = 1, offset: int = 0) -> Rows:
+def rows_of(frame: pd.DataFrame, threads: int = 1) -> Rows:
+    """A frame's rows, for work in so many threads."""
     converted: dict[str, pa.ChunkedArray] = {}
 
     def read(name: str) -> pa.ChunkedArray:
@@ -30,11 +32,11 @@ def rows_of(frame: pd.DataFrame, *, threads: int = 1, offset: int = 0) -> Rows:
             converted[name] = column
         return column
 
-    def numbers(name: str) -> NDArray[Any] | None:
+    def read_numbers(name: str) -> NDArray[Any] | None:
         series = frame[name]
         return series.values if holds_numpy_numbers(series) else None
 
-    return Rows(len(frame), read, threads, offset, numbers)
+    return Rows(len(frame), read, threads, read_numbers)
 
 
 def holds_numpy_numbers(series: pd.Series) -> bool:
@@ -42,6 +44,7 @@ def holds_numpy_numbers(series: pd.Series) -> bool:
 
 
 def to_arrow(name: str, series: pd.Series) -> pa.ChunkedArray:
+    """A series as an Arrow column. `name` is the column's, for the error."""
     try:
         if series.dtype == object:
             array = _from_objects(series.to_numpy())

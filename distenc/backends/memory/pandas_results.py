@@ -4,22 +4,21 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from distenc import kernels
 from distenc.backends.memory.pandas_columns import holds_numpy_numbers
+from distenc.rows.terms import Outputs
 from distenc.spec.recipe import Recipe
 
 _MANY_VALUES = 1_000_000
 _COLUMNS_AT_A_TIME = 16
 
 
-def attach(frame: pd.DataFrame, names: Sequence[str], outputs: NDArray[Any], threads: int = 1) -> pd.DataFrame:
-    """A new frame. Writing to it never changes `frame`."""
+def with_outputs(frame: pd.DataFrame, names: Sequence[str], outputs: Outputs, threads: int = 1) -> pd.DataFrame:
+    """A new frame, with the outputs after the columns of this one. Writing to it never changes `frame`."""
     added = pd.DataFrame(outputs.T, frame.index, pd.Index(names, name=frame.columns.name), copy=False)
     if outputs.size >= _MANY_VALUES and type(frame) is pd.DataFrame and not _copies_on_write():
         result = _concat_with_one_copy(frame, added, threads)
@@ -31,7 +30,7 @@ def attach(frame: pd.DataFrame, names: Sequence[str], outputs: NDArray[Any], thr
 
 def with_empty_outputs(frame: pd.DataFrame, recipe: Recipe) -> pd.DataFrame:
     """A frame with the columns and types of the result, for Dask's `meta`."""
-    return attach(frame, recipe.outputs, np.full((len(recipe.outputs), len(frame)), np.nan, recipe.dtype))
+    return with_outputs(frame, recipe.outputs, np.full((len(recipe.outputs), len(frame)), np.nan, recipe.dtype))
 
 
 def _copies_on_write() -> bool:
@@ -39,19 +38,23 @@ def _copies_on_write() -> bool:
 
 
 def _concat_with_one_copy(frame: pd.DataFrame, added: pd.DataFrame, threads: int) -> pd.DataFrame:
-    """pandas 2's `concat` copies the outputs, and the input up to three times. That takes longer than encoding."""
-    own = [series for _, series in frame.items()]
-
-    def copy(start: int) -> list[pd.Series]:
-        batch = dict(enumerate(own[start : start + _COLUMNS_AT_A_TIME]))
-        views = {at: series.to_numpy() for at, series in batch.items() if holds_numpy_numbers(series)}
-        gathered = zip(views, kernels.contiguous(list(views.values())), strict=True)
-        fresh = {at: pd.Series(array, frame.index, copy=False) for at, array in gathered if array is not views[at]}
-        return [fresh[at] if at in fresh else series.copy() for at, series in batch.items()]
-
+    """Two frames side by side. pandas 2's `concat` copies up to three times, which takes longer than the encoding."""
+    inputs = [series for _, series in frame.items()]
+    batches = [inputs[start : start + _COLUMNS_AT_A_TIME] for start in range(0, len(inputs), _COLUMNS_AT_A_TIME)]
     with ThreadPoolExecutor(threads) as pool:
-        columns = [series for batch in pool.map(copy, range(0, len(own), _COLUMNS_AT_A_TIME)) for series in batch]
+        columns = [series for copies in pool.map(_copied, batches) for series in copies]
     columns += [series for _, series in added.items()]
     result = pd.DataFrame(dict(enumerate(columns)), frame.index, copy=False)
     result.columns = frame.columns.append(added.columns)
     return result
+
+
+def _copied(columns: Sequence[pd.Series]) -> list[pd.Series]:
+    """A copy of each column. Those that lie side by side in a matrix are read together."""
+    views = {position: series.to_numpy() for position, series in enumerate(columns) if holds_numpy_numbers(series)}
+    copies = {
+        position: pd.Series(array, columns[position].index, copy=False)
+        for position, array in zip(views, kernels.contiguous(list(views.values())), strict=True)
+        if array is not views[position]
+    }
+    return [copies[position] if position in copies else series.copy() for position, series in enumerate(columns)]

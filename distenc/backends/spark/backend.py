@@ -1,45 +1,54 @@
-"""Spark frames."""
+"""The backend of a Spark frame."""
 
 from __future__ import annotations
+
+from collections.abc import Sequence
 
 import pyarrow as pa
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from distenc.backends import Backend
-from distenc.backends.spark import files, heap, sample, scan
+from distenc.backends.spark import arrow_plan, heap, plans, sample
 from distenc.backends.spark.columns import Columns
-from distenc.backends.spark.source import Source
-from distenc.backends.spark.sql import aggregation as aggregate
-from distenc.backends.spark.sql import lookup
-from distenc.backends.spark.sql.aggregation import Aggregation
-from distenc.backends.spark.sql.gather import cells_of, gather
-from distenc.backends.spark.sql.join import Joined
+from distenc.backends.spark.expressions import column
+from distenc.backends.spark.ordered_frame import OrderedFrame
+from distenc.backends.spark.session import budget_of
+from distenc.backends.spark.sql import fits, lookup, windows
+from distenc.backends.spark.sql.join import JoinedLookup
 from distenc.errors import InvalidValueError
-from distenc.model.lookup import Lookup, StoredLookup
+from distenc.model.lookup import Lookup
 from distenc.model.model import Model
-from distenc.model.training import cell_keys, fit_cells
-from distenc.model.warning_signs import SAMPLED_TEXTS
+from distenc.model.text_order import SAMPLED_TEXTS
 from distenc.rows.sampling import Sample
 from distenc.spec import schema
 from distenc.spec.recipe import Recipe
 from distenc.spec.schemes import Folded, Ordered
-from distenc.spec.targets import Target
+from distenc.spec.targets import Target, class_name
 from distenc.spec.timing import Timing
-from distenc.stats import categories as keys
-from distenc.stats.statistics import Statistics
-from distenc.storage import parquet_tables as stored
-from distenc.storage.places import Place
+from distenc.stats.category_types import TEXT, kind_of
+from distenc.storage.budget import Budget
+
+#: So many rows may be enough to tell that a target has too many classes.
+_FIRST_ROWS = 10_000
 
 
 class SparkBackend(Backend):
-    """A Spark frame, in a classic session or through Connect."""
+    """A Spark frame, in a classic session or through Connect.
+
+    Each job runs under the budget that the JVM's heap has room for. Its model is then placed by the usual one.
+    """
 
     ignores_case = True
 
     def __init__(self, frame: DataFrame, *, in_task: bool = False) -> None:
         super().__init__(frame, in_task=in_task)
+        self._session = frame.sparkSession
         self._columns = Columns(frame)
+
+    @property
+    def budget(self) -> Budget:
+        return budget_of(self._session)
 
     def type_of(self, name: str) -> pa.DataType:
         return self._columns.type_of(name)
@@ -61,85 +70,67 @@ class SparkBackend(Backend):
                 "(fold_by='id'), or a column of folds (fold_column='fold')."
             )
 
-    def work_folder(self) -> Place:
-        return files.work_folder(self.frame.sparkSession)
-
     def some_text(self, name: str) -> list[str]:
-        if self.type_of(name) != keys.TEXT:
+        if self.type_of(name) != TEXT:
             return []
-        texts = self.frame.select(self._columns.member(name).plain.alias("text")).dropna()
+        texts = self.frame.select(self._columns.physical(name).value.alias("text")).dropna()
         return [row.text for row in texts.take(SAMPLED_TEXTS)]
 
     def count_dropped_labels(self, recipe: Recipe) -> int:
-        (label_time,) = self._columns.key(recipe.timing.columns)
-        targets = self._columns.key([target.name for target in recipe.targets])
-        is_labelled = F.coalesce(*(F.when(target.plain.isNotNull(), True) for target in targets))
-        return self.frame.where(label_time.plain.isNull() & is_labelled).count()
+        (label_time,) = self._columns.values(recipe.timing.columns)
+        targets = self._columns.values([target.name for target in recipe.targets])
+        is_labelled = F.coalesce(*(F.when(target.isNotNull(), True) for target in targets))
+        return self.frame.where(label_time.isNull() & is_labelled).count()
 
     def classes(self, target: Target, timing: Timing) -> list[str]:
-        member = self._columns.where_known(timing, target.name)
-        return aggregate.classes(self.frame, member, target) if target.has_classes(keys.kind(member.type)) else []
+        labels = self._columns.where_known(timing, target.name)
+        if not target.has_classes(kind_of(labels.type)):
+            return []
+        values = self.frame.select(labels.value.alias("class")).dropna()
+        too_many = target.most_classes + 1
+        rows = values.limit(_FIRST_ROWS).distinct().limit(too_many).collect() if target.is_multiclass else []
+        if len(rows) < too_many:
+            rows = values.distinct().limit(too_many).collect()
+        return [class_name(target.name, bool(value) if labels.type == pa.bool_() else value) for (value,) in rows]
 
-    def aggregate(self, recipe: Recipe) -> Model:
-        with heap.making_room(self.frame.sparkSession) as is_crowded:
-            model = self._aggregate(recipe)
-        return self._finished(model, is_crowded)
+    def fit(self, recipe: Recipe) -> Model:
+        inputs = self.frame.select(*map(column, recipe.inputs))
+        # SQL cannot add up labels that fade. For those, the choice of plan raises unless it is the Arrow plan.
+        plan = arrow_plan if recipe.timing.fades and plans.takes_arrow_plan(inputs, recipe) else fits
+        model = plan.fit(OrderedFrame(inputs, recipe), heap.lowered(self.budget, self._session))
+        return self.budget.applied_to(model)
 
-    def scan(self, recipe: Recipe, history: Model | None) -> tuple[Model, DataFrame]:
-        with heap.making_room(self.frame.sparkSession) as is_crowded:
-            model, scanned = scan.scan(self.frame, recipe, history and history.for_broadcast(self.work_folder))
-        return self._finished(model, is_crowded), scanned
+    def fit_ordered(self, recipe: Recipe, history: Model | None) -> tuple[Model, DataFrame]:
+        plan = arrow_plan if plans.takes_arrow_plan(self.frame, recipe) else windows
+        frame = OrderedFrame(self.frame, recipe)
+        budget = heap.lowered(self.budget, self._session)
+        model, encoded = plan.fit_ordered(frame, history and budget.applied_to(history), budget)
+        return self.budget.applied_to(model), frame.with_names_restored(encoded)
 
-    def look_up_cells(self, recipe: Recipe) -> tuple[Model, DataFrame]:
-        self._columns.add_folds(recipe)
-        aggregation = Aggregation(self.frame, self._columns, recipe, cell_keys(recipe))
-        with heap.making_room(self.frame.sparkSession):
-            found = gather(aggregation, aggregation.cells())
-        model, rules = fit_cells(found.fitting, found.statistics[: aggregation.audit], found.totals)
-        lookups: list[Lookup | Joined] = []
-        for at, (key, fitted) in enumerate(zip(recipe.keys, model.fitted, strict=True)):
-            rule = model.fitting.rule(at, fitted)
-            lookups.append(held := rules.lookup(key, rule, found.statistics[at]))
-            if found.cells is not None and at in found.totals:
-                lookups[at] = Joined.to_train(cells_of(found.cells, aggregation.slots, at), rules, rule, held)
-        model = model.for_broadcast(self.work_folder)
+    def fit_by_cell(self, recipe: Recipe) -> tuple[Model, DataFrame]:
+        self._columns.add_folds(recipe.scheme)
+        model, lookups = fits.fit_by_cell(self.frame, self._columns, recipe, heap.lowered(self.budget, self._session))
+        model = self.budget.applied_to(model)
         return model, self._looked_up(model, lookups)
 
-    def look_up(self, model: Model) -> DataFrame:
-        weight = sum(stored.weight(table) for table in model.tables if isinstance(table, Statistics))
-        with heap.making_room(self.frame.sparkSession, weight, model.token):
-            sent = model.for_broadcast(self.work_folder)
-        lookups: list[Lookup | Joined] = []
-        for position, table in enumerate(sent.lookups):
-            if isinstance(table, StoredLookup):
-                types = [member.type for member in self._columns.key(table.key)]
-                lookups.append(Joined.to_score(self.frame.sparkSession, sent, position, table, types))
-            else:
-                lookups.append(table)
+    def score(self, model: Model) -> DataFrame:
+        footprint = sum(table.footprint for table in model.tables)
+        placed = heap.lowered(self.budget, self._session, footprint, model.token).applied_to(model)
+        lookups = [
+            table.whole
+            if table.is_in_memory
+            else JoinedLookup.for_scoring(self._session, self._columns, placed, position)
+            for position, table in enumerate(placed.lookups)
+        ]
         return self._looked_up(model, lookups)
 
     def sample(self, recipe: Recipe, wanted: int) -> Sample:
         return sample.sample(self.frame, self._columns, recipe, wanted)
 
-    def _aggregate(self, recipe: Recipe) -> Model:
-        if recipe.timing:
-            return scan.fit_as_of_clock(self.frame, recipe)
-        aggregation = Aggregation(self.frame, self._columns, recipe, recipe.keys)
-        model = gather(aggregation, aggregation.cells()).model()
-        if recipe.scheme.has_clock:  # among the sums, the least and greatest text would make Spark sort them all
-            model = model.over(Source(self.frame, recipe).survey().span)
-        return model
-
-    def _finished(self, model: Model, was_crowded: bool) -> Model:
-        """The model with those keys in memory that `broadcast_rows` admits, whatever room the JVM's heap had."""
-        if was_crowded:
-            model = Model.of(model.fitting, model.tables)
-        return model.for_broadcast(self.work_folder)
-
-    def _looked_up(self, model: Model, lookups: list[Lookup | Joined]) -> DataFrame:
+    def _looked_up(self, model: Model, lookups: Sequence[Lookup | JoinedLookup]) -> DataFrame:
         result = lookup.look_up(self.frame, self._columns, model.recipe, lookups)
-        weight = sum(stored.weight(table) for table in lookups if isinstance(table, Lookup))
-        return heap.with_reservation(result, weight, model.token)
+        footprint = sum(table.footprint for table in lookups if isinstance(table, Lookup))
+        return heap.with_reservation(result, footprint, model.token)
 
 
 BACKEND = SparkBackend

@@ -43,6 +43,7 @@ def keeping_folder(frame: DataFrame, place: Place) -> DataFrame:
 
 
 def new_mark() -> Column:
+    """A constant that no other plan holds."""
     return F.lit(uuid.uuid4().hex)
 
 
@@ -63,7 +64,8 @@ class JvmWatcher:
 
     def is_in_use(self) -> bool:
         """Whether the mark outlives the JVM's collector, which is run unless the frame is new or it ran lately."""
-        was_new, self._is_new = self._is_new, False
+        was_new = self._is_new
+        self._is_new = False
         start, end = _last_collection
         try:
             if not (was_new or self.is_collected()) and time.monotonic() > end + COLLECTOR_REST * (end - start):
@@ -85,6 +87,7 @@ class ConnectWatcher:
 
 
 def collect_garbage(jvm: Any) -> None:
+    """Run the JVM's garbage collector, and note how long that took."""
     global _last_collection
     start = time.monotonic()
     jvm.java.lang.System.gc()

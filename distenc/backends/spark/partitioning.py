@@ -1,4 +1,4 @@
-"""Numbers that Spark's hash partitioning sends to chosen partitions.
+"""Partition keys: numbers that Spark's hash partitioning sends to chosen partitions.
 
 Hashed as they are, a third of the numbers 0 to n would share one of n partitions with another.
 Only the balance of tasks depends on this agreeing with Spark, never a value.
@@ -16,13 +16,14 @@ from pyspark.sql import Column
 from distenc.backends.spark.literals import literal
 
 
-def routes(partitions: int) -> NDArray[np.int64]:
+def partition_keys(partitions: int) -> NDArray[np.int64]:
     """For each partition, a long that goes there."""
     return np.unique(_murmur(np.arange(64 * partitions, dtype=np.uint32)) % partitions, return_index=True)[1]
 
 
-def route(partition: Column, partitions: int) -> Column:
-    return literal(pa.array(routes(partitions)))[partition]
+def partition_key(partition: Column, partitions: int) -> Column:
+    """The key that sends each row to the partition that it names, out of so many."""
+    return literal(pa.array(partition_keys(partitions)))[partition]
 
 
 def _murmur(low: NDArray[np.uint32]) -> NDArray[np.int32]:

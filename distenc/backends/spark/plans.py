@@ -1,4 +1,4 @@
-"""The choice between the two plans for scanning blocks."""
+"""The choice between the two plans for ordered training values: the Arrow plan, and the SQL plan."""
 
 from __future__ import annotations
 
@@ -10,12 +10,13 @@ from typing import Any
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import types as T
 
-import distenc
 from distenc import options
 from distenc.errors import InvalidValueError
 from distenc.spec.recipe import Recipe
+from distenc.version import __version__
 
 _log = logging.getLogger("distenc")
+#: For each session, why its executors cannot run the Arrow plan. None if they can.
 _executor_obstacles: weakref.WeakKeyDictionary[SparkSession, str | None] = weakref.WeakKeyDictionary()
 
 _PASSED_BY_ARROW = (
@@ -25,6 +26,7 @@ _PASSED_BY_ARROW = (
 
 
 def takes_arrow_plan(frame: DataFrame, recipe: Recipe) -> bool:
+    """Whether a job uses the Arrow plan. It raises if the job needs that plan, and the plan cannot run."""
     wanted = options.current().spark_plan
     if wanted == "sql" and recipe.timing.fades:
         raise InvalidValueError("half_life needs Spark's Arrow plan, but spark_plan is 'sql'. Set it to 'auto'.")
@@ -45,6 +47,7 @@ def takes_arrow_plan(frame: DataFrame, recipe: Recipe) -> bool:
 
 
 def _column_obstacle(frame: DataFrame) -> str | None:
+    """Why the frame cannot pass through Arrow, if it cannot."""
     for field in frame.schema:
         if not isinstance(field.dataType, T.NullType) and not _passes(field.dataType):
             return f"Arrow cannot carry column {field.name!r}, of type {field.dataType.simpleString()}"
@@ -52,6 +55,7 @@ def _column_obstacle(frame: DataFrame) -> str | None:
 
 
 def _passes(type_: T.DataType) -> bool:
+    """Whether values of a type come back from `mapInArrow` as they went in."""
     if isinstance(type_, T.UserDefinedType):
         return _passes(type_.sqlType())
     if isinstance(type_, T.ArrayType):
@@ -64,7 +68,7 @@ def _passes(type_: T.DataType) -> bool:
 
 
 def _executor_obstacle(session: SparkSession) -> str | None:
-    """Ask an executor, once a session."""
+    """Why the executors cannot run the Arrow plan, if they cannot. One of them is asked, once in each session."""
 
     # Being local, this is pickled by value, and so runs where distenc is absent.
     def report(batches: Iterator[Any]) -> Iterator[Any]:
@@ -85,7 +89,7 @@ def _executor_obstacle(session: SparkSession) -> str | None:
             answer = session.range(0, 1, 1, 1).mapInArrow(report, "answer string").collect()[0][0]
         except Exception as error:  # a missing Python, a missing pyarrow and a cluster's policy each raise their own
             answer = f"cannot run mapInArrow ({type(error).__name__}: {str(error).strip().splitlines()[0][:200]})"
-        ready = answer == f"has distenc {distenc.__version__}"
-        needs = f"the executors need distenc {distenc.__version__}, but their Python {answer}"
+        ready = answer == f"has distenc {__version__}"
+        needs = f"the executors need distenc {__version__}, but their Python {answer}"
         _executor_obstacles[session] = None if ready else needs
     return _executor_obstacles[session]

@@ -7,8 +7,11 @@ from typing import Any
 from pyspark.errors import PySparkException
 from pyspark.sql import SparkSession
 
+from distenc.storage.budget import Budget
+
 
 def is_connect(session: SparkSession) -> bool:
+    """Whether the session talks to a server through Spark Connect."""
     return type(session).__module__.startswith("pyspark.sql.connect")
 
 
@@ -23,6 +26,11 @@ def setting(session: SparkSession, name: str) -> str | None:
 def on_this_machine(session: SparkSession) -> bool:
     """Whether the executors run here. A Connect server may be anywhere, whatever its master."""
     return not is_connect(session) and (setting(session, "spark.master") or "").startswith("local")
+
+
+def budget_of(session: SparkSession) -> Budget:
+    """The budget that the options set, for a job in this session."""
+    return Budget.current(on_this_machine=on_this_machine(session))
 
 
 def jvm_of(session: Any) -> Any:

@@ -1,20 +1,15 @@
-"""Cutting the order into blocks, and dealing their rows to tasks.
+"""Giving each row its shard by an expression, and bringing each shard's rows to one task.
 
-A *block* is a range of the order. A *share* is rows of a block that reach a task together: the fit
-counts each share apart, and gives it the carries of its own categories. A share's number has its
-block in the high bits, and its *part* of the block in the low ones.
-
-Usually a block is one share and one task. A *heavy* order value, with more rows than a task should
-have, is a block of its own with several. Its rows all tie, so they need only their carries, and
-their digests deal them out. Rows with equal digests would still crowd one task. Such *common* rows
-are one more share, dealt by the partition that they come from, so every task of the block gets its
-carries.
+`blocks.shards` says what blocks and shards are. Usually a block is one shard and one task. A heavy order value is a
+block with several of each, and a row's digest picks one. Many rows with equal digests would still crowd one task. So
+those form one more shard, which is *spread* over all tasks of its block by the partitions that its rows come from.
 """
 
 from __future__ import annotations
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -23,111 +18,120 @@ from pyspark.sql import functions as F
 
 from distenc.backends.spark import transfer
 from distenc.backends.spark.literals import literal
-from distenc.backends.spark.partitioning import route
-from distenc.backends.spark.source import MOST_TASKS, Source, Survey
+from distenc.backends.spark.ordered_frame import MOST_TASKS, OrderedFrame
+from distenc.backends.spark.partitioning import partition_key
+from distenc.blocks.plan import ShardTimes, cuts_of_sample
+from distenc.blocks.shards import PART_BITS, PART_MASK, shard_of
 from distenc.rows.order import sortable
-from distenc.spec.order_ranges import Span
+from distenc.spec.order_ranges import OrderRange
 
-PART_BITS = 46
-#: The part of the common rows.
-COMMON = (1 << PART_BITS) - 1
-#: The part of the labels that arrive late.
-LABELS = COMMON - 1
-_SAMPLES_PER_TASK = 250
+#: The part of a block that is spread over its tasks.
+_SPREAD_PART = PART_MASK
+_SAMPLED_ROWS_PER_TASK = 250
+#: A digest is spread if it has more than this fraction of a task's rows.
+_CROWDED = 1 / 8
 
 
 @dataclass(frozen=True)
 class Blocks:
-    #: The source's rows, with `share`.
+    """A frame that is cut into blocks."""
+
+    frame: OrderedFrame
+    #: The frame's `rows`, with each one's "shard".
     rows: DataFrame
-    #: How many there are.
+    #: The number of rows.
     size: int
-    span: Span
+    order_range: OrderRange
+
+    def times(self) -> ShardTimes:
+        """Query when each shard begins and ends. The order must be one column of times."""
+        time = self.frame.columns.ticks(self.frame.recipe.scheme.columns[0])
+        by_shard = self.rows.groupBy("shard").agg(F.min(time).alias("first"), F.max(time).alias("last"))
+        return ShardTimes(*(column.to_numpy() for column in transfer.collect(by_shard.dropna()).columns))
 
 
 @dataclass(frozen=True)
-class Dealt(Blocks):
-    """Blocks whose rows must move. Each share but the common ones has a task."""
+class ShuffledBlocks(Blocks):
+    """Blocks whose rows must move. Each shard has a task to itself, apart from the spread ones."""
 
     #: For each block, its number of tasks.
-    widths: list[int]
+    task_counts: list[int]
 
     @classmethod
-    def of(cls, source: Source) -> Dealt:
-        """Aim at as many tasks as the frame has partitions, or at more if those are too large."""
-        order, found = source.rows.select(*source.order), source.survey()
-        count = int(found.sizes.sum())
-        wanted = max(min(len(found.sizes), MOST_TASKS), source.tasks_for(count))
-        if wanted <= 1:
-            return cls.whole(source, found)
-        fraction = min(1.0, wanted * _SAMPLES_PER_TASK / count)
-        sample, fair = transfer.collect(order.sample(fraction=fraction, seed=0)).drop_null(), count * fraction / wanted
-        starts, after, widths = _cut(sample, math.ceil(fair))
-        rows, part = source.with_blocks(sample.take(pa.array(starts, pa.int64())), after), F.lit(0)
-        if max(widths) > 1:
-            sampled = source.rows.select("digest").sample(fraction=fraction, seed=0).groupBy("digest").count()
-            common = [row[0] for row in sampled.where(F.col("count") > max(fair / 8, 1)).collect()]
-            width, digest = literal(pa.array(widths))[F.col("block")], F.col("digest")
-            part = F.when(digest.isin(common) & (width > 1), COMMON).otherwise(F.pmod(digest.cast("long"), width))
-        return cls(with_shares(rows, part), count, found.span, widths)
+    def of(cls, frame: OrderedFrame) -> ShuffledBlocks:
+        """Cut a frame by a sample, for as many tasks as it has partitions, or for more if those are too large."""
+        survey = frame.survey()
+        wanted_tasks = max(min(len(survey.sizes), MOST_TASKS), frame.tasks_for(survey.size))
+        if wanted_tasks <= 1:
+            rows = with_shards(frame.rows.withColumn("block", F.lit(0)), F.lit(0))
+            return cls(frame, rows, survey.size, survey.order_range, [1])
 
-    @classmethod
-    def whole(cls, source: Source, found: Survey) -> Dealt:
-        """One block."""
-        rows = with_shares(source.rows.withColumn("block", F.lit(0)), F.lit(0))
-        return cls(rows, int(found.sizes.sum()), found.span, [1])
+        fraction = min(1.0, wanted_tasks * _SAMPLED_ROWS_PER_TASK / survey.size)
+        sample = transfer.collect(frame.rows.select(*frame.order_names).sample(fraction=fraction, seed=0)).drop_null()
+        sampled_per_task = survey.size * fraction / wanted_tasks
+        cuts, task_counts = cuts_of_sample(sortable(sample), math.ceil(sampled_per_task))
+        part = F.lit(0)
+        if max(task_counts) > 1:
+            by_digest = frame.rows.select("digest").sample(fraction=fraction, seed=0).groupBy("digest").count()
+            crowded = by_digest.where(F.col("count") > max(sampled_per_task * _CROWDED, 1)).collect()
+            part = _part_by_digest(task_counts, [row["digest"] for row in crowded])
+        return cls(
+            frame, with_shards(frame.with_blocks(sample, cuts), part), survey.size, survey.order_range, task_counts
+        )
 
     @property
-    def tasks(self) -> int:
-        return sum(self.widths)
+    def shard_by_task(self) -> list[int]:
+        """For each task, the shard that it has to itself."""
+        return [shard_of(block, part) for block, count in enumerate(self.task_counts) for part in range(count)]
 
-    @property
-    def shares(self) -> list[int]:
-        """That of each task."""
-        return [block << PART_BITS | part for block, width in enumerate(self.widths) for part in range(width)]
+    def shuffle(self, rows: DataFrame, messages: DataFrame | None) -> DataFrame:
+        """Bring rows to their tasks, and any messages to every task that has rows of their shard.
 
-    def shuffle(self, rows: DataFrame, carries: DataFrame | None) -> DataFrame:
-        """Bring rows and any carries, which both have a `share`, to their `task`. A task has one `route`."""
-        task, receivers = block_of_share(), F.array(block_of_share())
-        if max(self.widths) > 1:
-            by_block = np.cumsum([0, *self.widths]), self.widths
-            first, width = (literal(pa.array(numbers))[block_of_share()] for numbers in by_block)
-            part = F.col("share").bitwiseAND(COMMON)
-            # A row's place in its partition would spread them better, but may differ when Spark repeats a task.
-            spread = F.pmod(F.spark_partition_id() + F.col("digest").cast("long"), width)
-            task = first + F.when(part == COMMON, spread).otherwise(part)
-            receivers = F.when(part == COMMON, F.sequence(first, first + width - 1)).otherwise(F.array(first + part))
+        Both have a "shard". The result has the columns of both, and each row's "task" and "partition_key".
+        """
+        task, receiving_tasks = self._tasks_of_shard()
         rows = rows.withColumn("task", task)
-        if carries is not None:
-            rows = rows.unionByName(carries.withColumn("task", F.explode(receivers)), allowMissingColumns=True)
-        return rows.withColumn("route", route(F.col("task"), self.tasks)).repartition(self.tasks, "route")
+        if messages is not None:
+            rows = rows.unionByName(messages.withColumn("task", F.explode(receiving_tasks)), allowMissingColumns=True)
+        tasks = sum(self.task_counts)
+        return rows.withColumn("partition_key", partition_key(F.col("task"), tasks)).repartition(tasks, "partition_key")
+
+    def _tasks_of_shard(self) -> tuple[Column, Column]:
+        """The task of a row, and an array of all tasks that have rows of its shard."""
+        if max(self.task_counts) == 1:
+            return block_column(), F.array(block_column())
+        first = literal(pa.array(np.cumsum([0, *self.task_counts])))[block_column()]
+        count = literal(pa.array(self.task_counts))[block_column()]
+        # A row's place in its partition would spread them better, but may differ when Spark repeats a task.
+        spread = F.pmod(F.spark_partition_id() + F.col("digest").cast("long"), count)
+        task = first + F.when(is_spread(F.col("shard")), spread).otherwise(part_column())
+        all_tasks = F.sequence(first, first + count - 1)
+        return task, F.when(is_spread(F.col("shard")), all_tasks).otherwise(F.array(first + part_column()))
 
 
-def with_shares(rows: DataFrame, part: Column) -> DataFrame:
-    """Replace `block` by `share`."""
-    return rows.withColumn("share", F.shiftleft(F.col("block").cast("long"), PART_BITS) + part).drop("block")
+def with_shards(rows: DataFrame, part: Column) -> DataFrame:
+    """The same rows, with a "shard" in place of their "block"."""
+    return rows.withColumn("shard", F.shiftleft(F.col("block").cast("long"), PART_BITS) + part).drop("block")
 
 
-def block_of_share() -> Column:
-    return F.shiftright("share", PART_BITS)
+def block_column() -> Column:
+    """The block of each row's "shard"."""
+    return F.shiftright("shard", PART_BITS)
 
 
-def _cut(sample: pa.Table, fair: int) -> tuple[list[int], list[bool], list[int]]:
-    """Blocks with about `fair` of the sampled rows for each task.
+def part_column() -> Column:
+    """Which part of its block each row's "shard" is."""
+    return F.col("shard").bitwiseAND(PART_MASK)
 
-    For each but the first, the row at which it starts and whether just after it. Then each one's tasks.
-    """
-    _, rows, counts = np.unique(sortable(sample), return_index=True, return_counts=True)
-    starts: list[int] = []
-    after: list[bool] = []
-    widths, filled = [1], 0
-    for row, count in zip(rows.tolist(), counts.tolist(), strict=True):
-        if count > 1.25 * fair:
-            starts, after, widths = [*starts, row, row], [*after, False, True], [*widths, math.ceil(count / fair), 1]
-            filled = 0
-        elif filled + count / 2 > fair:
-            starts, after, widths = [*starts, row], [*after, False], [*widths, 1]
-            filled = count
-        else:
-            filled += count
-    return starts, after, widths
+
+def is_spread(shard: Any) -> Any:
+    """Whether a shard is spread over several tasks. It takes a number or a column."""
+    return (shard & PART_MASK if isinstance(shard, int) else shard.bitwiseAND(PART_MASK)) == _SPREAD_PART
+
+
+def _part_by_digest(task_counts: list[int], crowded_digests: list[float]) -> Column:
+    count = literal(pa.array(task_counts))[F.col("block")]
+    digest = F.col("digest")
+    return F.when(digest.isin(crowded_digests) & (count > 1), _SPREAD_PART).otherwise(
+        F.pmod(digest.cast("long"), count)
+    )

@@ -1,7 +1,6 @@
 """Blocks that need no shuffle, because the frame's files are in order already.
 
-A *split* is the part of a file that one task reads. Each is a block. Splits may tie where they meet,
-as all files of one date do: that order value is then a block of its own, with a share in each of them.
+A *split* is the part of a file that one task reads. Splits take the place of partitions in `plan.cuts_between`.
 """
 
 from __future__ import annotations
@@ -11,7 +10,6 @@ import io
 import logging
 import re
 import threading
-from itertools import pairwise
 
 import numpy as np
 import pyarrow as pa
@@ -20,9 +18,11 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from distenc.backends.spark.literals import literal
+from distenc.backends.spark.ordered_frame import OrderedFrame, Survey
 from distenc.backends.spark.session import on_this_machine, setting
-from distenc.backends.spark.shards import PART_BITS, Blocks, with_shares
-from distenc.backends.spark.source import Source
+from distenc.backends.spark.shards import Blocks, with_shards
+from distenc.blocks.plan import cuts_between
+from distenc.blocks.shards import PART_BITS
 from distenc.rows.order import sortable
 
 _log = logging.getLogger("distenc")
@@ -30,42 +30,41 @@ _log = logging.getLogger("distenc")
 _explaining = threading.Lock()
 
 _MOST_SPLITS = 50_000
+#: The steps of a query plan that leave each row in the task that read it.
 _ROW_BY_ROW = {"Scan parquet", "Scan orc", "ColumnarToRow", "Project", "Filter"}
+#: With either of these, the size of splits no longer depends on the cluster's cores.
 _PINNING_SETTINGS = ("spark.sql.files.minPartitionNum", "spark.sql.leafNodeDefaultParallelism")
 
 
-def blocks_in_place(source: Source) -> Blocks | None:
-    """None unless the splits are in order, fit a task's memory, and will be the same at the next read."""
-    if source.recipe.scheme.seed is not None or not _has_steady_splits(source.frame):
+def blocks_in_place(frame: OrderedFrame) -> Blocks | None:
+    """The blocks of a frame whose splits are in order, fit a task's memory, and stay the same. Otherwise None."""
+    if frame.recipe.scheme.seed is not None or not _has_steady_splits(frame.original):
         return None
     split = F.shiftrightunsigned(F.xxhash64(F.input_file_name(), F.input_file_block_start()), 64 - PART_BITS)
     try:
-        found = source.survey(split, most=_MOST_SPLITS + 1)
+        survey = frame.survey(split, most=_MOST_SPLITS + 1)
     except AnalysisException as error:  # Unity Catalog refuses these functions
         _log.info("The rows are shuffled, because Spark does not tell which file each is from: %s", error)
         return None
-    sizes, both = found.sizes, found.ends
-    if (
-        not 0 < len(sizes) <= _MOST_SPLITS
-        or len(both.drop_null()) < len(both)
-        or sizes.max() > 2 * source.rows_per_task
-    ):
+    if not _can_be_shards(survey, 2 * frame.rows_per_task):
         return None
-    if len(np.unique(found.groups)) < len(sizes):  # a file is listed twice
+    cuts = cuts_between(*np.split(sortable(survey.ends), 2))
+    if cuts is None:
         return None
 
-    firsts, lasts = np.split(sortable(both), 2)
-    cuts: dict[tuple[object, bool], int] = {}
-    for earlier, later in pairwise(np.lexsort((lasts, firsts))):
-        if firsts[later] < lasts[earlier]:
-            return None
-        for after in (False, True) if firsts[later] == lasts[earlier] else (False,):
-            cuts[firsts[later], after] = later
-    afters, part = [after for _, after in cuts], F.lit(0)
-    if any(afters):  # a block that ends just after a value holds only that value
-        part = F.when(literal(pa.array([*afters, False]).cast(pa.int64()))[F.col("block")] > 0, split).otherwise(0)
-    rows = with_shares(source.with_blocks(both.take(pa.array(cuts.values(), pa.int64())), afters), part)
-    return Blocks(rows, int(sizes.sum()), found.span)
+    # Only a block that ends just after a value can lie in several splits. Each of those is then a part of it.
+    has_parts = [cut.is_after for cut in cuts] + [False]
+    part = F.lit(0)
+    if any(has_parts):
+        part = F.when(literal(pa.array(has_parts).cast(pa.int64()))[F.col("block")] > 0, split).otherwise(0)
+    return Blocks(frame, with_shards(frame.with_blocks(survey.ends, cuts), part), survey.size, survey.order_range)
+
+
+def _can_be_shards(splits: Survey, most_rows: int) -> bool:
+    count = len(splits.sizes)
+    has_null_order = len(splits.ends.drop_null()) < len(splits.ends)
+    has_file_twice = len(np.unique(splits.groups)) < count
+    return 0 < count <= _MOST_SPLITS and splits.sizes.max() <= most_rows and not (has_null_order or has_file_twice)
 
 
 def _has_steady_splits(frame: DataFrame) -> bool:

@@ -14,12 +14,12 @@ from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
-from distenc.backends.spark.columns import plain_type
+from distenc.backends.spark.expressions import physical_type_name
 from distenc.backends.spark.session import is_connect, setting
-from distenc.stats.physical import to_plain
+from distenc.stats.physical import to_physical
 
 _ARROW_SETTING = "spark.sql.execution.arrow.pyspark.enabled"
-#: Whether `createDataFrame` does. Having `toArrow` does not tell: Databricks Runtime 15.4 has only that.
+#: Whether `createDataFrame` takes an Arrow table. `toArrow` is no sign of it: Databricks Runtime 15.4 has only that.
 _TAKES_ARROW_TABLES = int(pyspark.__version__.split(".")[0]) >= 4
 _PACKED_ROWS = 50_000
 _ARROW_TYPES = {
@@ -32,34 +32,35 @@ _ARROW_TYPES = {
 
 
 def collect(frame: DataFrame) -> pa.Table:
-    """The rows of a frame whose columns are plain."""
+    """The rows of a frame whose columns have physical types."""
     if hasattr(type(frame), "toArrow"):
         table = frame.toArrow()
         return table.cast(pa.schema((field.name, _arrow_type(field.dataType)) for field in frame.schema))
     fields = frame.schema.fields
     # pandas would round longs in a column with nulls, so they travel as text.
-    safe = [F.col(f.name).cast("string") if isinstance(f.dataType, T.LongType) else F.col(f.name) for f in fields]
+    as_text = [F.col(field.name).cast("string") if field.dataType == T.LongType() else field.name for field in fields]
     with _arrow_enabled(frame.sparkSession):
-        rows: Any = frame.select(*safe).toPandas()
+        rows: Any = frame.select(*as_text).toPandas()
     columns = (
-        pa.array(rows.iloc[:, at], from_pandas=True).cast(_arrow_type(f.dataType)) for at, f in enumerate(fields)
+        pa.array(rows.iloc[:, position], from_pandas=True).cast(_arrow_type(field.dataType))
+        for position, field in enumerate(fields)
     )
     return pa.table(list(columns), names=frame.columns)
 
 
-def send(beside: DataFrame, names: Sequence[str], columns: Sequence[pa.Array]) -> DataFrame:
-    """A frame in the session of `beside` with the plain form of these columns.
+def send(session: SparkSession, names: Sequence[str], columns: Sequence[pa.Array]) -> DataFrame:
+    """A frame with the physical form of these columns.
 
     The rows travel packed into a few arrays. Spark's planner visits every row of a local table,
     many times over, which takes seconds for a large lookup.
     """
-    session, rows = beside.sparkSession, len(columns[0])
+    rows = len(columns[0])
     offsets = pa.array(np.append(np.arange(0, max(rows, 1), _PACKED_ROWS), rows), pa.int32())
-    packed = pa.table([pa.ListArray.from_arrays(offsets, to_plain(column)) for column in columns], names=list(names))
+    packed = pa.table([pa.ListArray.from_arrays(offsets, to_physical(column)) for column in columns], names=list(names))
     if _TAKES_ARROW_TABLES:
         frame = session.createDataFrame(packed)
     else:
-        types = (plain_type(column.type) for column in columns)
+        types = (physical_type_name(column.type) for column in columns)
         schema = ", ".join(f"{name} array<{type_}>" for name, type_ in zip(names, types, strict=True))
         with _arrow_enabled(session):
             frame = session.createDataFrame(pd.DataFrame(packed.to_pydict()), schema)
@@ -74,7 +75,7 @@ def _arrow_type(type_: Any) -> pa.DataType:
 
 @contextmanager
 def _arrow_enabled(session: SparkSession) -> Iterator[None]:
-    """Spark 3.5 classic otherwise moves pandas frames row by row, through Python on the executors."""
+    """Within the block, pandas frames move through Arrow. Classic Spark 3.5 would move them row by row in Python."""
     if is_connect(session):
         yield
         return
@@ -83,4 +84,7 @@ def _arrow_enabled(session: SparkSession) -> Iterator[None]:
     try:
         yield
     finally:
-        session.conf.unset(_ARROW_SETTING) if before is None else session.conf.set(_ARROW_SETTING, before)
+        if before is None:
+            session.conf.unset(_ARROW_SETTING)
+        else:
+            session.conf.set(_ARROW_SETTING, before)

@@ -7,16 +7,14 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
-import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from distenc.cli import columns, csv_files, parquet
-from distenc.cli.engines import Engine, Input
+from distenc.cli import csv_reader, parquet, text_columns
+from distenc.cli.engines import Counts, Engine, Input
 from distenc.cli.inputs import Source
 from distenc.cli.needs import Needs
 from distenc.cli.settings import Settings
-from distenc.storage import work_folders
 from distenc.storage.places import Place
 
 
@@ -24,22 +22,19 @@ class LocalEngine(Engine):
     """Holds the whole input in memory."""
 
     def read_csv(self, source: Source, needs: Needs) -> Input:
-        text = list(csv_files.text_tables(source, needs, self.settings))
-        return _input(pa.concat_tables(columns.typed(lambda: text, needs, self.settings)))
+        text = list(csv_reader.text_tables(source, needs, self.settings))
+        return _input(pa.concat_tables(text_columns.typed(lambda: text, needs, self.settings)))
 
-    def work_folder(self) -> Place:
-        return work_folders.new(on_this_machine=True)
-
-    def read_stored(self, source: Source, needs: Needs) -> Input:
+    def read_typed(self, source: Source, needs: Needs) -> Input:
         schema, pieces = self.pieces(source, needs)
         with ThreadPoolExecutor() as pool:
             return _input(pa.concat_tables(pool.map(lambda piece: piece.read(schema, threads=True), pieces)))
 
-    def count(self, frame: Any, names: list[str], value: float) -> tuple[int, list[tuple[int, int]]]:
-        return len(frame), list(map(tuple, counted(frame, names, value).tolist()))
+    def count(self, frame: Any, names: list[str]) -> Counts:
+        return counts_of(frame[names])
 
     def write(self, frame: Any, folder: Place, format_: str, partition_by: Sequence[str]) -> None:
-        write_part(frame, folder, 0, partition_by)
+        write_part(frame, 0, folder, partition_by)
 
 
 def started(settings: Settings) -> AbstractContextManager[Engine]:
@@ -54,9 +49,11 @@ def _input(table: pa.Table) -> Input:
     return Input(to_frame(table), lambda: len(table))
 
 
-def counted(frame: pd.DataFrame, names: list[str], value: float) -> np.typing.NDArray[np.int64]:
-    return np.array([[frame[name].isna().sum(), (frame[name] == value).sum()] for name in names])
+def counts_of(frame: pd.DataFrame) -> Counts:
+    """The `Counts` of all of a frame's columns."""
+    nulls = {name: int(frame[name].isna().sum()) for name in frame}
+    return Counts(len(frame), nulls, {name: int((frame[name] == 0).sum()) for name in frame})
 
 
-def write_part(frame: pd.DataFrame, folder: Place, number: int, partition_by: Sequence[str]) -> None:
+def write_part(frame: pd.DataFrame, number: int, folder: Place, partition_by: Sequence[str]) -> None:
     parquet.write_part(pa.table({name: pa.array(frame[name]) for name in frame}), folder, number, partition_by)

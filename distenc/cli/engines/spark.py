@@ -11,16 +11,16 @@ from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
-from distenc.backends.spark import files
-from distenc.backends.spark.columns import column
 from distenc.cli import table_formats
-from distenc.cli.engines import Engine, Input
+from distenc.cli.engines import Counts, Engine, Input
 from distenc.cli.engines.spark_parquet import ParquetReader
 from distenc.cli.engines.spark_session import session_for
 from distenc.cli.inputs import NULL_FOLDER, Source, data_files, unfit_for_folder
 from distenc.cli.needs import Needs
 from distenc.cli.settings import Settings
 from distenc.errors import InvalidValueError
+from distenc.internal.spark import budget_of, column, escaped_url, spark_url
+from distenc.storage.budget import Budget
 from distenc.storage.places import Place
 
 
@@ -31,19 +31,20 @@ class SparkEngine(Engine):
         super().__init__(settings)
         self.session = session
 
-    def work_folder(self) -> Place:
-        return files.work_folder(self.session)
+    @property
+    def budget(self) -> Budget:
+        return budget_of(self.session)
 
-    def read_stored(self, source: Source, needs: Needs) -> Input:
+    def read_typed(self, source: Source, needs: Needs) -> Input:
         frame = self._frame(source, needs)
         for condition in self.settings.where:
             frame = frame.where(condition)
         return Input(frame, frame.count)
 
-    def count(self, frame: Any, names: list[str], value: float) -> tuple[int, list[tuple[int, int]]]:
-        tests = (test for name in names for test in (column(name).isNull(), column(name) == value))
+    def count(self, frame: Any, names: list[str]) -> Counts:
+        tests = (test for name in names for test in (column(name).isNull(), column(name) == 0))
         rows, *counts = frame.agg(F.count("*"), *map(F.count_if, tests)).collect()[0]
-        return rows, list(zip(counts[::2], counts[1::2], strict=True))
+        return Counts(rows, dict(zip(names, counts[::2], strict=True)), dict(zip(names, counts[1::2], strict=True)))
 
     def check_folder_names(self, frame: Any, partition_by: Sequence[str]) -> None:
         for name in partition_by:
@@ -57,14 +58,14 @@ class SparkEngine(Engine):
         untyped = [field.name for field in frame.schema if isinstance(field.dataType, T.NullType)]
         if untyped:
             frame = frame.withColumns({name: column(name).cast("string") for name in untyped})
-        frame.write.save(files.spark_url(folder), format_, partitionBy=list(partition_by) or None)
+        frame.write.save(spark_url(folder), format_, partitionBy=list(partition_by) or None)
 
     def count_written(self, folder: Place, format_: str) -> int | None:
         if format_ == "parquet" or not data_files(folder, folder.files()):
             return super().count_written(folder, format_)
         reader = self.session.read.format(format_).options(ignoreMissingFiles=False, ignoreCorruptFiles=False)
         # A table format takes its path as it is, and a file format takes it for a pattern.
-        path = files.spark_url(folder) if table_formats.table_near(folder, []) else files.literal(folder)
+        path = spark_url(folder) if table_formats.table_near(folder, []) else escaped_url(folder)
         try:
             return reader.load(path).count()
         except AnalysisException as error:
@@ -73,13 +74,14 @@ class SparkEngine(Engine):
             return 0
 
     def _frame(self, source: Source, needs: Needs) -> DataFrame:
-        shown, options = self.settings.input, self.settings.read_option
+        shown = self.settings.input
+        options = self.settings.read_option
         if source.place and source.files:
             from_folders = self.folder_columns(source, needs)
             return ParquetReader(self.session, source, source.place, needs, options, *from_folders).read()
         reader = self.session.read.options(**options)
         if source.format != "table":
-            return reader.format(source.format).load(files.spark_url(source.place) if source.place else shown)
+            return reader.format(source.format).load(spark_url(source.place) if source.place else shown)
         try:
             frame = reader.table(shown)
             frame.schema  # noqa: B018  Connect looks the table up only now

@@ -13,13 +13,12 @@ from pyspark.sql import functions as F
 from pyspark.sql import types as T
 from pyspark.sql.pandas.types import from_arrow_type
 
-from distenc.backends.spark import files
-from distenc.backends.spark.columns import column
 from distenc.cli import footers
 from distenc.cli.footers import Footer
 from distenc.cli.inputs import Source
 from distenc.cli.needs import Needs
 from distenc.errors import DistencError, InvalidValueError
+from distenc.internal.spark import column, escaped_url, spark_url
 from distenc.storage.places import Place
 
 #: What Spark's errors say when it meets a type that it does not have, and when files disagree on one.
@@ -43,7 +42,7 @@ class ParquetReader:
 
     def read(self) -> DataFrame:
         try:
-            frame = self._read_stored_columns()
+            frame = self._read_file_columns()
         except Exception as error:  # Spark 3.5 lets some of Java's through as they are
             if _says(error, _UNKNOWN_TYPE):
                 raise InvalidValueError(self._unknown_type_message()) from error
@@ -54,8 +53,8 @@ class ParquetReader:
             frame = frame.withColumn(name, self._folder_column(name, frame))
         return frame
 
-    def _read_stored_columns(self) -> DataFrame:
-        """The driver reads every footer only if there is a sign that some file has guessed a type."""
+    def _read_file_columns(self) -> DataFrame:
+        """The files' own columns. The driver reads every footer only if some file seems to have guessed a type."""
         first = self._first_footer
         if first is None or not first.blank:
             try:
@@ -66,7 +65,7 @@ class ParquetReader:
         return self._read_without_guessed_types(footers.read_all(self.source.files))
 
     def _read_without_guessed_types(self, all_footers: Sequence[Footer]) -> DataFrame:
-        """Spark takes a blank column's type at its word, so files with such columns are read apart, without them."""
+        """The same, where some files have blank columns. Spark believes their types, so those files are read apart."""
         schema = footers.common_schema(all_footers, self.needs.type_of_blank)
         groups: defaultdict[frozenset[pa.Field], list[Place]] = defaultdict(list)
         for footer in all_footers:
@@ -77,25 +76,26 @@ class ParquetReader:
             return self._read([self.root])
         parts = [self._read(group).drop(*(field.name for field in guessed)) for guessed, group in groups.items()]
         frame = reduce(lambda first, second: first.unionByName(second, allowMissingColumns=True), parts)
-        stored = [
+        in_files = [
             column(field.name) if field.name in frame.columns else _nulls(field.type).alias(field.name)
             for field in schema
         ]
-        return frame.select(*stored, *(column(name) for name in frame.columns if name not in schema.names))
+        return frame.select(*in_files, *(column(name) for name in frame.columns if name not in schema.names))
 
     def _read(self, places: Sequence[Place]) -> DataFrame:
-        """Spark would take the folder zip=007 for the number 7, so it is told that such columns are text."""
+        """Some files or the whole folder. Spark would take zip=007 for the number 7, so folders' columns are text."""
         options = {"mergeSchema": "true", "ignoreMissingFiles": "false", "ignoreCorruptFiles": "false", **self.options}
         options |= self._for_subfolders()
         if self.root not in places:
-            options["basePath"] = files.spark_url(self.root)
-        paths, as_text = list(map(files.literal, places)), self._folder_names
+            options["basePath"] = spark_url(self.root)
+        paths = list(map(escaped_url, places))
+        as_text = self._folder_names
         inferred = self.session.read.options(**options).parquet(*paths).schema
         fields = [T.StructField(field.name, T.StringType()) if field.name in as_text else field for field in inferred]
         return self.session.read.options(**options).schema(T.StructType(fields)).parquet(*paths)
 
     def _for_subfolders(self) -> dict[str, str]:
-        """Left alone, Spark passes over the files that do not fit one pattern of NAME=VALUE folders."""
+        """The options with which Spark reads all files. It would pass over those outside one pattern of NAME=VALUE."""
         folders = (file.path.removeprefix(self.root.path).split("/")[1:-1] for file in self.source.files)
         patterns = {tuple(name.partition("=")[0] if "=" in name else None for name in names) for names in folders}
         if not any(map(any, patterns)):

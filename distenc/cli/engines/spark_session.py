@@ -24,6 +24,7 @@ _lock = threading.Lock()
 
 @contextmanager
 def session_for(settings: Settings) -> Iterator[SparkSession]:
+    """The session for a job. One that a job has started is stopped when the last job leaves it."""
     with _lock:
         session = _join_or_start(settings)
     try:
@@ -75,7 +76,8 @@ def _start(settings: Settings) -> SparkSession:
 
 
 def _builder(settings: Settings) -> SparkSession.Builder:
-    builder, conf = SparkSession.builder, dict[str, Any]()
+    builder = SparkSession.builder
+    conf: dict[str, Any] = {}
     if settings.remote:
         builder = builder.remote(settings.remote)
     elif settings.master or not {"PYSPARK_GATEWAY_PORT", "SPARK_REMOTE"} & os.environ.keys():  # else spark-submit's

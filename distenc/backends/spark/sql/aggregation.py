@@ -1,10 +1,18 @@
-"""Sums and counts of all keys, as one distributed aggregation: each row is stacked into one for each key."""
+"""The sums of all keys, as one distributed aggregation: each row is stacked into one row for each key.
+
+Up to two further keys check the rows in the same pass:
+
+    the key of faults      has as its category the number of a row's first fault, or null. Its sums are the grand total
+    the key of checksums   has the shard as its category, and adds up digests in place of labels
+"""
 
 from __future__ import annotations
 
-import copy
 import math
 from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -12,120 +20,150 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
 from distenc import errors
-from distenc.backends.spark.columns import Columns, Member, aliased, struct
+from distenc.backends.spark.columns import Columns, PhysicalColumn
+from distenc.backends.spark.expressions import aliased, struct
 from distenc.backends.spark.sql import sums
-from distenc.backends.spark.sql.stacking import Slots
+from distenc.backends.spark.sql.stacking import Stacking
+from distenc.blocks.sharded import Checksums
 from distenc.errors import InvalidValueError
+from distenc.spec.keys import CellKey
 from distenc.spec.recipe import Recipe
-from distenc.spec.targets import Target, class_name
-from distenc.stats import categories as keys
-from distenc.stats.categories import Key
-from distenc.stats.labels import Moments
-from distenc.storage import parquet_tables as stored
-
-#: For each share of the rows, their number and the sum of their digests.
-Counted = dict[int, tuple[float, float]]
+from distenc.stats.category_types import kind_of
+from distenc.stats.labels import GrandTotal
+from distenc.storage.parquet_tables import sums_from_columns
 
 
+class _Fault(NamedTuple):
+    """Something that no training row may be."""
+
+    condition: Column
+    message: str
+
+
+@dataclass(frozen=True)
 class Aggregation:
-    """The cells of some keys, and of up to two more that check the rows in the same pass.
+    """Some keys of a frame, and the expressions that add up their labels."""
 
-    The *audit* has a row's fault as its category, or null. With `shares`, the frame has the
-    columns `share` and `digest`, and the *tally* adds up the digests of each share in place of labels.
-    """
+    frame: DataFrame
+    recipe: Recipe
+    #: What `Columns.labels` gives.
+    labels: dict[str, Column]
+    #: For each key, and then for those that check the rows, its members by the names that they have in `rows`.
+    keys: list[dict[str, PhysicalColumn]]
+    #: The position of the key of faults. Any key of checksums comes after it.
+    faults_key: int
+    fault_messages: list[str]
+    #: What `sums.may_drift` gives.
+    drifts: list[list[bool]]
 
-    def __init__(
-        self, frame: DataFrame, columns: Columns, recipe: Recipe, keys: Sequence[Key], *, shares: bool = False
-    ) -> None:
-        self.frame, self.recipe, self.labels = frame, recipe, columns.labels(recipe)
-        self.drifts, self._faults = sums.may_drift(columns, recipe), _faults(columns, recipe, self.labels)
-        fault = F.coalesce(*(F.when(found, number) for number, (found, _) in enumerate(self._faults)))
-        checks = [fault.cast("long"), *[F.col("share")] * shares]
-        self.keys = [*map(columns.key, keys), *([Member(check, pa.int64())] for check in checks)]
-        self.audit, self.tally = len(keys), len(keys) + 1
-        self.slots = Slots.of(self.keys, recipe.shape)
+    @classmethod
+    def of(
+        cls, frame: DataFrame, columns: Columns, recipe: Recipe, keys: Sequence[CellKey], *, by_shard: bool = False
+    ) -> Aggregation:
+        """With `by_shard`, the frame has the columns "shard" and "digest", and there is a key of checksums."""
         members = dict.fromkeys(member for key in keys for member in key)
-        names = {member: f"member_{at}" for at, member in enumerate(members)}
-        #: For each key, the columns of its members in `rows`.
-        self.names = [*([names[member] for member in key] for key in keys), ["fault"], *[["share"]] * shares]
+        names = {member: f"member_{position}" for position, member in enumerate(members)}
+        named_keys = [{names[member]: columns.physical(member) for member in key} for key in keys]
+        labels = columns.labels(recipe)
+        faults = _faults(columns, recipe, labels)
+        first_fault = F.coalesce(*(F.when(fault.condition, number) for number, fault in enumerate(faults)))
+        named_keys.append({"fault": PhysicalColumn(first_fault.cast("long"), pa.int64())})
+        if by_shard:
+            named_keys.append({"shard": PhysicalColumn(F.col("shard"), pa.int64())})
+        messages = [fault.message for fault in faults]
+        return cls(frame, recipe, labels, named_keys, len(keys), messages, sums.may_drift(columns, recipe))
+
+    @cached_property
+    def stacking(self) -> Stacking:
+        return Stacking.of([[member.type for member in key.values()] for key in self.keys], self.recipe.shape)
 
     def rows(self) -> DataFrame:
-        """All that it reads, as plain columns."""
-        members = {name: member.plain for pairs in map(zip, self.names, self.keys) for name, member in pairs}
-        return self.frame.select(*aliased(members | self.labels), *["digest"] * ("share" in members))
+        """All that the aggregation reads of the frame, as named columns."""
+        columns = {name: member.value for key in self.keys for name, member in key.items()} | self.labels
+        if self._is_by_shard:
+            columns["digest"] = F.col("digest")
+        return self.frame.select(*aliased(columns))
 
     def over(self, rows: DataFrame) -> Aggregation:
-        """The same aggregation of other `rows`."""
-        other = copy.copy(self)
-        other.frame, other.labels = rows, {name: F.col(name) for name in self.labels}
-        other.keys = [[Member(F.col(name), own.type) for name, own in key] for key in map(zip, self.names, self.keys)]
-        return other
+        """The same aggregation of other rows, which have the columns that `rows` gives."""
+        keys = [{name: PhysicalColumn(F.col(name), member.type) for name, member in key.items()} for key in self.keys]
+        return replace(self, frame=rows, labels={name: F.col(name) for name in self.labels}, keys=keys)
 
     def cells(self, *by: str) -> DataFrame:
-        """A lazy frame with the columns `by`, key, the slots, and sums in the recipe's `overall_shape`."""
-        added, beside = sums.of_rows(self.recipe, self.recipe.overall_shape[1]), list(by)
-        if len(self.keys) > self.tally:
-            tallied = zip(sums.of_row(F.col("digest"), None, len(added[0])), added[0], strict=True)
-            added[0] = [F.when(F.col("key") == self.tally, digest).otherwise(own) for digest, own in tallied]
-            beside.append("digest")
-        entries = F.array(*map(struct, self.slots.entries(self.keys)))
+        """A lazy frame with the columns `by`, the stacking's `category_names`, and sums in the `total_shape`."""
+        added = sums.of_rows(self.recipe, self.recipe.total_shape[1])
+        unstacked = list(by)
+        if self._is_by_shard:
+            is_checksum = F.col("key") == self.faults_key + 1
+            pairs = zip(sums.of_row(F.col("digest"), None, len(added[0])), added[0], strict=True)
+            added[0] = [F.when(is_checksum, of_digest).otherwise(of_label) for of_digest, of_label in pairs]
+            unstacked.append("digest")
+        entries = [
+            struct(self.stacking.entry(position, [member.value for member in key.values()]))
+            for position, key in enumerate(self.keys)
+        ]
         # Spark would compute a column that stands beside the generator once for each stacked row.
-        rows = self.frame.select(*beside, *aliased(self.labels), entries.alias("all"))
+        rows = self.frame.select(*unstacked, *aliased(self.labels), F.array(*entries).alias("entries"))
         # For `inline`, Spark adds a filter that repeats it all.
-        stacked = rows.select(*beside, *self.labels, F.inline_outer("all"))
-        return stacked.groupBy(*by, *self.slots.category).agg(*self._together(added, self.drifts))
+        stacked = rows.select(*unstacked, *self.labels, F.inline_outer("entries"))
+        return stacked.groupBy(*by, *self.stacking.category_names).agg(*self._added_up(added, self.drifts))
 
-    def totals(self, cells: DataFrame) -> DataFrame:
-        """From `cells("share")`."""
-        return cells.groupBy(*self.slots.category).agg(*self._together(sums.read(self.recipe.overall_shape), ()))
+    def over_all_shards(self, cells: DataFrame) -> DataFrame:
+        """What `cells()` gives, from what `cells("shard")` does."""
+        added = sums.read(self.recipe.total_shape)
+        return cells.groupBy(*self.stacking.category_names).agg(*self._added_up(added, ()))
 
-    def moments(self, totals: pa.Table) -> Moments:
-        """Those of all labels. It raises if a row has a fault."""
-        audited = totals.filter(pc.equal(totals["key"], self.audit))
-        for fault in audited[self.slots.names(self.audit)[0]].drop_null().to_pylist():
-            raise InvalidValueError(self._faults[fault][1])
-        parts = stored.sums_in(audited, self.recipe.overall_shape) if len(audited) else ()
-        return Moments.together(map(Moments, parts), self.recipe)
+    def grand_total(self, cells: pa.Table) -> GrandTotal:
+        """The total of all labels, from the collected cells. It raises if a row has a fault."""
+        rows, faults = self._cells_of_check(cells, self.faults_key)
+        if faults.null_count < len(faults):
+            raise InvalidValueError(self.fault_messages[pc.min(faults).as_py()])
+        shape = self.recipe.total_shape
+        return GrandTotal.together(map(GrandTotal, sums_from_columns(rows, shape)), shape)
 
-    def counted(self, totals: pa.Table) -> Counted:
-        slot, cells = self.slots.names(self.tally)[0], totals.filter(pc.equal(totals["key"], self.tally))
-        return {cell[slot]: (cell["count"], cell["sum"]) for cell in cells.to_pylist()}
+    def checksums(self, cells: pa.Table) -> Checksums:
+        """Each shard's checksum, from the collected cells."""
+        rows, shards = self._cells_of_check(cells, self.faults_key + 1)
+        checksums = zip(rows["count"].to_pylist(), rows["sum"].to_pylist(), strict=True)
+        return dict(zip(shards.to_pylist(), checksums, strict=True))
 
-    def _together(self, parts: sums.Fields, drifts: Sequence[Sequence[bool]]) -> list[Column]:
-        """Fields that only the moments need are 0 for the other keys."""
-        own, audited = self.recipe.shape[1], F.col("key") == self.audit
-        narrowed = [[*fields[:own], *(F.when(audited, field) for field in fields[own:])] for fields in parts]
+    @property
+    def _is_by_shard(self) -> bool:
+        return len(self.keys) > self.faults_key + 1
+
+    def _cells_of_check(self, cells: pa.Table, position: int) -> tuple[pa.Table, pa.ChunkedArray]:
+        """The cells of a key that checks the rows, and their categories."""
+        rows = cells.filter(pc.equal(cells["key"], position))
+        return rows, rows[self.stacking.names_of(position)[0]]
+
+    def _added_up(self, parts: sums.Fields, drifts: Sequence[Sequence[bool]]) -> list[Column]:
+        """The aggregates of some sums. A field that only the grand total needs is 0 for the other keys."""
+        common = self.recipe.shape[1]
+        is_total = F.col("key") == self.faults_key
+        narrowed = [[*fields[:common], *(F.when(is_total, field) for field in fields[common:])] for fields in parts]
         return aliased(sums.named(sums.together(narrowed, drifts=drifts)))
 
 
-def classes(frame: DataFrame, member: Member, target: Target) -> list[str]:
-    """The first rows may be enough to tell that there are too many."""
-    values, most = frame.select(member.plain.alias("class")).dropna(), target.most_classes
-    found = values.limit(10_000).distinct().limit(most + 1).collect() if target.is_multiclass else []
-    found = found if len(found) > most else values.distinct().limit(most + 1).collect()
-    return [class_name(target.name, bool(value) if member.type == pa.bool_() else value) for (value,) in found]
-
-
-def _faults(columns: Columns, recipe: Recipe, labels: dict[str, Column]) -> list[tuple[Column, str]]:
-    """What no training row may be, each with its message."""
-    faults, labelled = [], []
-    for target, own in zip(recipe.targets, recipe.layout.by_target, strict=True):
-        label = labels[recipe.layout.label_names[own[0]]]
-        labelled.append(label)
-        faults.append((F.abs(label) == math.inf, errors.infinite_target(target.name)))
+def _faults(columns: Columns, recipe: Recipe, labels: dict[str, Column]) -> list[_Fault]:
+    """What `rows.validation` and `rows.targets` refuse, as conditions."""
+    faults = []
+    label_by_target = [labels[recipe.layout.label_names[channels[0]]] for channels in recipe.layout.channels_by_target]
+    for target, label in zip(recipe.targets, label_by_target, strict=True):
+        faults.append(_Fault(F.abs(label) == math.inf, errors.infinite_target(target.name)))
         if "woe" in recipe.kinds:
-            faults.append((~label.isin(0.0, 1.0), errors.not_two_classes(target.name)))
-        if target.known and not target.has_classes(keys.kind(columns.type_of(target.name))):
-            faults.append((label.isNotNull(), errors.not_text(target.name)))
+            faults.append(_Fault(~label.isin(0.0, 1.0), errors.not_two_classes(target.name)))
+        if target.known and not target.has_classes(kind_of(columns.type_of(target.name))):
+            faults.append(_Fault(label.isNotNull(), errors.not_text(target.name)))
     if recipe.weight is not None:
         weight = labels["row_weight"]
-        is_bad = weight.isNull() | (weight < 0) | (weight == math.inf)
-        faults.append((F.coalesce(*labelled).isNotNull() & is_bad, errors.bad_weight(recipe.weight)))
-    for name in recipe.scheme.required:
-        faults.append((columns.member(name).plain.isNull(), errors.null_in(name, recipe.scheme.role)))
+        is_unusable = weight.isNull() | (weight < 0) | (weight == math.inf)
+        faults.append(_Fault(F.coalesce(*label_by_target).isNotNull() & is_unusable, errors.bad_weight(recipe.weight)))
+    for name in recipe.scheme.non_null_columns:
+        faults.append(_Fault(columns.physical(name).value.isNull(), errors.null_in(name, recipe.scheme.role)))
     if recipe.timing.label_time is not None:
-        early = errors.early_label(recipe.timing.label_time, recipe.scheme.columns[0])
-        faults.append((labels["arrival"] < labels["time"], early))
-    for name in recipe.members if recipe.missing == "error" else ():
-        faults.append((columns.member(name).plain.isNull(), errors.missing_value(name)))
+        message = errors.early_label(recipe.timing.label_time, recipe.scheme.columns[0])
+        faults.append(_Fault(labels["arrival"] < labels["time"], message))
+    if recipe.missing == "error":
+        for name in recipe.key_columns:
+            faults.append(_Fault(columns.physical(name).value.isNull(), errors.missing_value(name)))
     return faults

@@ -1,49 +1,40 @@
-"""A fitted model's statistics as the cells of a share before all others, from which a scan continues."""
+"""A fitted history as cells of the shard before all others, from which the windows continue."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from functools import reduce
 
 import pyarrow as pa
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from distenc.backends.spark import files, transfer
-from distenc.backends.spark.columns import Member
-from distenc.backends.spark.sql import sums
+from distenc.backends.spark import transfer
+from distenc.backends.spark.expressions import aliased
+from distenc.backends.spark.sql import sums, tables
 from distenc.backends.spark.sql.aggregation import Aggregation
+from distenc.blocks.shards import BEFORE_ALL
 from distenc.model.model import Model
 from distenc.model.training import scanned_keys, scanned_tables
-from distenc.storage import parquet_tables as stored
-from distenc.storage.parquet_tables import Stored
-
-EARLIEST_SHARE = -1
+from distenc.storage.parquet_tables import member_names
 
 
 def cells(aggregation: Aggregation, history: Model) -> DataFrame:
-    """With the columns of the slots' `category`, the sums and share."""
-    frame, slots, held, frames = aggregation.frame, aggregation.slots, [], []
-    for number, (key, table) in enumerate(zip(scanned_keys(history.recipe), scanned_tables(history), strict=True)):
-        types = [member.type for member in aggregation.keys[number]]
-        if isinstance(table, Stored):
-            rows = files.read_table(frame.sparkSession, key, table, types)
-            members = [Member(F.col(name), type_) for name, type_ in zip(rows.columns, types, strict=False)]
-            entry = (column.alias(name) for name, column in slots.entry(number, members).items())
-            frames.append(rows.select(*entry, *sums.names(slots.shape)))
+    """The history's statistics, with the columns that `aggregation.cells("shard")` gives."""
+    session = aggregation.frame.sparkSession
+    stacking = aggregation.stacking
+    frames = []
+    in_memory = []
+    for position, (key, table) in enumerate(zip(scanned_keys(history.recipe), scanned_tables(history), strict=True)):
+        types = stacking.types_of(position)
+        if table.is_in_memory:
+            in_memory.append(stacking.stacked(position, table.read().converted(key, types)))
         else:
-            held.append(slots.stacked(number, table.converted(key, types)))
-    if held:
-        frames.append(_sent(frame, held))
-    return reduce(lambda a, b: a.union(b), frames).withColumn("share", F.lit(EARLIEST_SHARE).cast("long"))
-
-
-def size(history: Model) -> int:
-    """About how many cells there are."""
-    return sum(len(t.files) * stored.ROWS_PER_FILE if isinstance(t, Stored) else len(t) for t in history.tables)
-
-
-def _sent(beside: DataFrame, tables: Sequence[pa.Table]) -> DataFrame:
-    table = pa.concat_tables(tables)
-    rows = transfer.send(beside, table.column_names, [column.combine_chunks() for column in table.columns])
-    return rows.withColumn("key", F.col("key").cast("int"))
+            entry = stacking.entry(position, list(map(F.col, member_names(len(key)))))
+            frames.append(
+                tables.as_frame(session, key, table, types).select(*aliased(entry), *sums.names(stacking.shape))
+            )
+    if in_memory:  # they travel as one frame, since a union of hundreds would be slow to plan
+        stacked = pa.concat_tables(in_memory)
+        frame = transfer.send(session, stacked.column_names, [column.combine_chunks() for column in stacked.columns])
+        frames.append(frame.withColumn("key", F.col("key").cast("int")))
+    return reduce(lambda first, second: first.union(second), frames).withColumn("shard", F.lit(BEFORE_ALL))

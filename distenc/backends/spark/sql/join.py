@@ -2,104 +2,123 @@
 
 from __future__ import annotations
 
-import operator
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import reduce
 
 import pyarrow as pa
 from pyspark.sql import Column, DataFrame, SparkSession, Window
 from pyspark.sql import functions as F
 
-from distenc.backends.spark import files, transfer
-from distenc.backends.spark.columns import SPARK, aliased, any_null
+from distenc.backends.spark import transfer
+from distenc.backends.spark.columns import Columns
+from distenc.backends.spark.expressions import SPARK, aliased, all_null, any_null
 from distenc.backends.spark.literals import struct_of
-from distenc.backends.spark.partitioning import route
+from distenc.backends.spark.partitioning import partition_key
 from distenc.backends.spark.session import setting
-from distenc.backends.spark.sql import sums
-from distenc.model.lookup import Lookup, StoredLookup
+from distenc.backends.spark.sql import sums, tables
+from distenc.model.folds import CellRules
+from distenc.model.lookup import Lookup
 from distenc.model.model import Model
-from distenc.model.outputs import Rule, visible_parts
-from distenc.model.overall import Fitting
-from distenc.model.training import CellRules, training_values
+from distenc.model.outputs import Rule, visible_terms
+from distenc.model.overall import Overall
+from distenc.model.training import training_values
 from distenc.spec.schemes import Folded
 from distenc.stats.formulas import Sums, plus
-from distenc.storage import parquet_tables as stored
+from distenc.storage.parquet_tables import member_names
+
+#: A category is *hot* if it had more than this fraction of one shuffle partition's labels at fit.
+_HOT = 1 / 8
 
 
 @dataclass(frozen=True)
-class Joined:
-    #: The lookup without its rows.
+class JoinedLookup:
+    """One key's values, as a frame."""
+
+    #: The lookup without its rows, which says what a row gets that has no match.
     empty: Lookup
-    #: With the members of a stored table, `count`, and `value`: a struct of the terms.
+    #: A row for each category: its `member_names`, its "count" of labels, and as "terms" a struct of its values.
     rows: DataFrame
-    #: The count of all labels.
-    labels: float
+    #: The number of labels in all categories.
+    label_count: float
 
     @classmethod
-    def to_score(
-        cls, session: SparkSession, model: Model, position: int, lookup: StoredLookup, types: Sequence[pa.DataType]
-    ) -> Joined:
-        rows, scoring = files.read_table(session, lookup.key, lookup.table, types), model.scoring(position)
-        seen = list(map(Sums.of, sums.read(lookup.table.sample.sums.shape[1:])))
-        rows = rows.where(scoring.is_known(seen)) if scoring.unseen == "error" else rows
-        return cls._of(lookup.empty, rows, scoring.values(seen, SPARK), model.fitting)
+    def for_scoring(cls, session: SparkSession, columns: Columns, model: Model, position: int) -> JoinedLookup:
+        """The lookup with which a model's key scores a frame that has these columns."""
+        key = model.recipe.keys[position]
+        scoring = model.scoring(position)
+        rows = tables.as_frame(session, key, model.tables[position], columns.types(key))
+        fitted = list(map(Sums.of, sums.read(model.recipe.shape)))
+        if scoring.unseen_policy == "error":
+            rows = rows.where(scoring.is_seen_by_all_targets(fitted))
+        return cls._of(model.lookups[position].empty, rows, scoring.values(fitted, SPARK), model.overall)
 
     @classmethod
-    def to_train(cls, cells: DataFrame, rules: CellRules, rule: Rule, empty: Lookup) -> Joined:
-        recipe, members = rules.fitting.recipe, stored.member_names(len(empty.key))
-        seen, baseline = sums.read(recipe.shape), {t: SPARK.constant(v) for t, v in rules.fitting.baseline.items()}
+    def for_training(cls, cells: DataFrame, rules: CellRules, rule: Rule, empty: Lookup) -> JoinedLookup:
+        """The lookup of one key's training values, from a frame of its cells."""
+        recipe = rules.overall.recipe
+        members = member_names(len(empty.key))
+        seen = sums.read(recipe.shape)
+        baseline = {term: SPARK.constant(value) for term, value in rules.overall.baseline.items()}
         if isinstance(recipe.scheme, Folded):
             *members, fold = members
-            # Spark adds a frame that runs to the end up afresh for each row. So the later folds are reversed.
-            for side, direction in {"before_": F.asc(fold), "after_": F.desc(fold)}.items():
-                passed = Window.partitionBy(*members).orderBy(direction).rowsBetween(Window.unboundedPreceding, -1)
-                cells = cells.withColumns(sums.named(sums.together(seen, passed), side))
-            sides = zip(sums.read(recipe.shape, "before_"), sums.read(recipe.shape, "after_"), strict=True)
-            seen = [plus(before, after, SPARK) for before, after in sides]
-            if rules.baselines is not None:
-                parts = {part: f"baseline_{at}" for at, part in enumerate(visible_parts(recipe))}
-                sent = [*rules.baselines.categories, *(pa.array(v, from_pandas=True) for v in rules.baselines.values.T)]
-                cells = cells.join(F.broadcast(transfer.send(cells, [fold, *parts.values()], sent)), fold, "left")
-                baseline |= {part: F.col(name) for part, name in parts.items()}
-        missing = any_null(list(map(F.col, members)))
-        values = training_values(recipe, rule, list(map(Sums.of, seen)), baseline, missing, SPARK)
-        return cls._of(empty, cells, values, rules.fitting)
+            cells, seen = _with_other_folds(cells, members, fold, recipe.shape)
+            if rules.fold_baselines is not None:
+                names = {term: f"baseline_{position}" for position, term in enumerate(visible_terms(recipe))}
+                by_fold = [pa.array(values, from_pandas=True) for values in rules.fold_baselines.values.T]
+                sent = [*rules.fold_baselines.categories, *by_fold]
+                baselines = transfer.send(cells.sparkSession, [fold, *names.values()], sent)
+                cells = cells.join(F.broadcast(baselines), fold, "left")
+                baseline |= {term: F.col(name) for term, name in names.items()}
+        is_missing = any_null(list(map(F.col, members)))
+        terms = training_values(recipe, rule, list(map(Sums.of, seen)), baseline, is_missing, SPARK)
+        return cls._of(empty, cells, terms, rules.overall)
 
     @classmethod
-    def _of(cls, empty: Lookup, rows: DataFrame, values: Sequence[Column], fitting: Fitting) -> Joined:
-        own = {"count": sums.most(fitting.recipe.shape), "value": struct_of(values)}
-        rows = rows.select(*stored.member_names(len(empty.key)), *aliased(own))
-        return cls(empty, rows, float(fitting.moments.counts.max()))
+    def _of(cls, empty: Lookup, rows: DataFrame, terms: Sequence[Column], overall: Overall) -> JoinedLookup:
+        added = {"count": sums.largest_count(overall.recipe.shape), "terms": struct_of(terms)}
+        rows = rows.select(*member_names(len(empty.key)), *aliased(added))
+        return cls(empty, rows, float(overall.total.counts.max()))
 
     def attach(self, frame: DataFrame, members: Sequence[Column], name: str) -> DataFrame:
-        """Add the column `name`: the row's `value`, or null if its category is not in the table.
+        """The frame with a column `name`: the "terms" of each row's category, or null if that is not in the table.
 
-        A join would send all rows of a hot category to one task. So the few categories that were
-        hot at fit are broadcast, as is the null one. Their rows pass the join by their partition.
+        A join would send all rows of a hot category to one task. So the few hot ones are broadcast, as is the null
+        one. Their rows then pass the join of the others by their partition, and match nothing in it.
         """
         configured = setting(frame.sparkSession, "spark.sql.shuffle.partitions") or ""
         partitions = int(configured) if configured.isdigit() else 200  # Databricks also takes "auto"
-        category, known = struct_of(members), list(map(F.col, stored.member_names(len(members))))
-        hot, cold, hash_, wanted, hot_key, cold_key, cold_hash = (f"{name}_{at}" for at in range(7))
+        category = struct_of(members)
+        fitted = list(map(F.col, member_names(len(members))))
+        helpers = [f"{name}_{number}" for number in range(7)]
+        hot_category, hot_terms, row_hash, row_category, cold_hash, cold_category, cold_terms = helpers
 
-        head = self.rows.where((F.col("count") > self.labels / (8 * partitions)) | _all_null(known))
-        head = head.select(struct_of(known).alias(hot_key), F.col("value").alias(hot))
-        frame = frame.join(F.broadcast(head), category == F.col(hot_key), "left")
-        passes, own = (
-            F.col(hot).isNotNull() | _all_null(members),
-            route(F.spark_partition_id() % partitions, partitions),
-        )
+        hot = self.rows.where((F.col("count") > self.label_count * _HOT / partitions) | all_null(fitted))
+        hot = hot.select(*aliased({hot_category: struct_of(fitted), hot_terms: F.col("terms")}))
+        frame = frame.join(F.broadcast(hot), category == F.col(hot_category), "left")
+
+        is_done = F.col(hot_terms).isNotNull() | all_null(members)
+        by_partition = partition_key(F.spark_partition_id() % partitions, partitions)
         frame = frame.withColumns(
-            {hash_: F.when(passes, own).otherwise(F.xxhash64(*members)), wanted: F.when(~passes, category)}
+            {
+                row_hash: F.when(is_done, by_partition).otherwise(F.xxhash64(*members)),
+                row_category: F.when(~is_done, category),
+            }
         )
-        tail = self.rows.select(
-            F.xxhash64(*known).alias(cold_hash), struct_of(known).alias(cold_key), F.col("value").alias(cold)
+        cold = self.rows.select(
+            *aliased({cold_hash: F.xxhash64(*fitted), cold_category: struct_of(fitted), cold_terms: F.col("terms")})
         )
-        matches = [F.col(hash_) == F.col(cold_hash), F.col(wanted) == F.col(cold_key)]
-        frame = frame.join(tail.hint("merge"), matches, "left").withColumn(name, F.coalesce(hot, cold))
-        return frame.drop(hot, cold, hash_, wanted, hot_key, cold_key, cold_hash)
+        matches = [F.col(row_hash) == F.col(cold_hash), F.col(row_category) == F.col(cold_category)]
+        frame = frame.join(cold.hint("merge"), matches, "left")
+        return frame.withColumn(name, F.coalesce(hot_terms, cold_terms)).drop(*helpers)
 
 
-def _all_null(members: Sequence[Column]) -> Column:
-    return reduce(operator.and_, (member.isNull() for member in members))
+def _with_other_folds(
+    cells: DataFrame, members: Sequence[str], fold: str, shape: tuple[int, int]
+) -> tuple[DataFrame, list[list[Column]]]:
+    """The cells with more columns, and from those, each one's sums over the other folds of its category."""
+    # Spark adds a window that runs to the end up afresh for each row. So the later folds are taken in reverse.
+    for prefix, direction in {"before_": F.asc(fold), "after_": F.desc(fold)}.items():
+        passed = Window.partitionBy(*members).orderBy(direction).rowsBetween(Window.unboundedPreceding, -1)
+        cells = cells.withColumns(sums.named(sums.together(sums.read(shape), passed), prefix))
+    by_channel = zip(sums.read(shape, "before_"), sums.read(shape, "after_"), strict=True)
+    return cells, [plus(before, after, SPARK) for before, after in by_channel]

@@ -1,12 +1,11 @@
-"""Labels that arrive after their rows, and so may belong to another block than those.
+"""Late labels as Spark expressions. `blocks.summarize` states the rules.
 
-A label is counted in the last block that has begun when it arrives, under the part `LABELS`, which
-has no rows. If that block has not ended by then, only some of its rows see the label, so it must
-also *travel* there.
+Here every label that has arrived counts toward the rowless part of its block, even if that is the block of its row.
 """
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,135 +13,140 @@ import pyarrow as pa
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
-from distenc import errors, options
-from distenc.backends.spark import files, transfer
-from distenc.backends.spark.columns import aliased
-from distenc.backends.spark.literals import literal
-from distenc.backends.spark.session import on_this_machine
-from distenc.backends.spark.shards import LABELS, PART_BITS, Blocks, block_of_share
-from distenc.backends.spark.source import Source, with_rank
-from distenc.backends.spark.sql import sums
+from distenc import errors
+from distenc.backends.spark import transfer
+from distenc.backends.spark.expressions import aliased
+from distenc.backends.spark.literals import literal, with_rank
+from distenc.backends.spark.ordered_frame import OrderedFrame
+from distenc.backends.spark.shards import Blocks
+from distenc.backends.spark.sql import sums, tables
 from distenc.backends.spark.sql.aggregation import Aggregation
+from distenc.blocks.plan import BlockTimes
+from distenc.blocks.shards import BEFORE_ALL, ROWLESS_PART, block_of, shard_of
 from distenc.errors import InvalidTypeError
-from distenc.model import late_labels as arrivals
-from distenc.model.late_labels import WAITING_FIELDS
-from distenc.model.merging import continued
+from distenc.model.late_labels import WAITING_FIELDS, waiting_key
 from distenc.model.model import Model
-from distenc.spec import order_ranges as spans
-from distenc.spec.order_ranges import Span
+from distenc.spec.order_ranges import OrderRange
 from distenc.spec.recipe import Recipe
-from distenc.stats import categories as keys
+from distenc.stats import matching, statistics
+from distenc.stats.category_types import kind_of
 from distenc.stats.formulas import Sums
-from distenc.stats.physical import from_plain
-from distenc.stats.statistics import Statistics
-from distenc.storage import parquet_tables as stored
-from distenc.storage.parquet_tables import Stored, Table
+from distenc.stats.physical import from_physical
+from distenc.stats.statistics import Statistics, Table
+from distenc.storage.budget import Budget
+from distenc.storage.parquet_tables import member_names, sums_from_columns
 
 
 @dataclass(frozen=True)
-class Routed:
-    """The `rows` of an aggregation, and any history's labels, which have no `share`."""
+class PlacedLabels:
+    """Late labels, each with the block in which it arrives."""
 
-    #: With `label_share`, which is null for a label that does not arrive, and `travels`.
+    #: The `rows` of an aggregation, and any history's waiting labels, whose "shard" is null. Two columns are added.
+    #: "label_shard" is where the label counts, or null if it does not arrive. "travels" is whether it arrives among
+    #: the rows of that block, so that only some of them see it.
     rows: DataFrame
     recipe: Recipe
 
     @classmethod
-    def of(cls, aggregation: Aggregation, source: Source, blocks: Blocks) -> Routed:
-        rows, recipe = aggregation.rows(), source.recipe
-        for table in source.history.fitting.waiting if source.history else ():
-            rows = rows.unionByName(_recalled(source, table), allowMissingColumns=True)
-        time = aggregation.labels["time"]
-        by_block = blocks.rows.groupBy(block_of_share().alias("block")).agg(F.min(time), F.max(time))
-        found = transfer.collect(by_block.toDF("block", "first", "last").dropna()).sort_by("block")
-        ends = np.column_stack([found["first"], found["last"]]).ravel()
+    def of(cls, aggregation: Aggregation, blocks: Blocks, history: Model | None) -> PlacedLabels:
+        recipe = aggregation.recipe
+        rows = aggregation.rows()
+        if history:
+            for table in history.overall.waiting:
+                rows = rows.unionByName(_waiting_as_rows(blocks.frame, table), allowMissingColumns=True)
+        times = BlockTimes.of(blocks.order_range.clock, blocks.times())
+        has_arrived = _is_labelled(recipe) & (F.col("arrival") <= times.clock) if len(times.shards) else F.lit(False)
+
+        # An arrival that has passed an odd number of the blocks' first and last times lies within a block.
         passed = F.col("passed")
-        rows = with_rank(rows, "passed", F.col("arrival"), pa.array(ends))
-        block = literal(pa.array([-1, *found["block"].to_pylist()], pa.int64()))[F.shiftright(passed + 1, 1)]
-        arrives = _is_labelled(recipe) & (F.col("arrival") <= ends[-1].item() if len(ends) else F.lit(False))
-        share = F.when(arrives, F.shiftleft(block, PART_BITS) + LABELS)
-        return cls(
-            rows.withColumns({"label_share": share, "travels": arrives & (passed % 2 == 1)}).drop("passed"), recipe
+        rows = with_rank(
+            rows, "passed", F.col("arrival"), pa.array(np.column_stack([times.firsts, times.lasts]).ravel())
         )
+        label_shards = pa.array([BEFORE_ALL, *shard_of(block_of(times.shards), ROWLESS_PART).tolist()], pa.int64())
+        added = {
+            "label_shard": F.when(has_arrived, literal(label_shards)[F.shiftright(passed + 1, 1)]),
+            "travels": has_arrived & (passed % 2 == 1),
+        }
+        return cls(rows.withColumns(added).drop("passed"), recipe)
 
-    def apart(self) -> DataFrame:
-        """Rows without their labels, and labels in their own shares, as the aggregation reads them."""
-        nothing = dict.fromkeys(self.recipe.layout.label_names, F.lit(None).cast("double"))
-        rows = self.rows.where(F.col("share").isNotNull()).withColumns(nothing)
-        labels = self.rows.where(F.col("label_share").isNotNull()).drop("share", "digest", "fault")
-        return rows.unionByName(labels.withColumn("share", F.col("label_share")), allowMissingColumns=True)
-
-
-def arrived(aggregation: Aggregation, clock: float) -> Aggregation:
-    """Without the labels that are still waiting."""
-    known, names = F.col("arrival") <= clock, aggregation.recipe.layout.label_names
-    return aggregation.over(aggregation.rows().withColumns({name: F.when(known, F.col(name)) for name in names}))
-
-
-def fitted(source: Source, batch: Model, span: Span) -> Model:
-    """The model of any history and of a source's rows, given that of the labels that have arrived."""
-    recipe, session = source.recipe, source.frame.sparkSession
-    waiting = _waiting(source, spans.clock(recipe.scheme, span)) if recipe.timing.delays and span else ()
-    return continued(source.history, batch.over(span, waiting), lambda: files.work_folder(session))
+    def apart_from_rows(self) -> DataFrame:
+        """What the aggregation adds up: the rows without their labels, and the labels in the shards they count in."""
+        no_labels = dict.fromkeys(self.recipe.layout.label_names, F.lit(None).cast("double"))
+        rows = self.rows.where(F.col("shard").isNotNull()).withColumns(no_labels)
+        labels = self.rows.where(F.col("label_shard").isNotNull()).drop("shard", "digest", "fault")
+        return rows.unionByName(labels.withColumn("shard", F.col("label_shard")), allowMissingColumns=True)
 
 
-def _waiting(source: Source, clock: float) -> tuple[Table, ...]:
-    """The labels that arrive after the clock. Past `broadcast_rows`, they go to files."""
-    recipe, frame = source.recipe, source.rows
-    members, labels = source.columns.key(recipe.key_members), source.columns.labels(recipe)
-    names, shape = stored.member_names(len(members) + 2), (recipe.shape[0], WAITING_FIELDS)
-    rows = frame.select(*aliased(dict(zip(names, (member.plain for member in members), strict=False)) | labels))
-    added = {
-        name: F.coalesce(own, F.lit(0.0)) for name, own in sums.named(sums.of_rows(recipe, WAITING_FIELDS)).items()
-    }
+def arrived_by(aggregation: Aggregation, clock: float) -> Aggregation:
+    """The same aggregation, without the labels that arrive after a time."""
+    has_arrived = F.col("arrival") <= clock
+    labels = {name: F.when(has_arrived, F.col(name)) for name in aggregation.recipe.layout.label_names}
+    return aggregation.over(aggregation.rows().withColumns(labels))
+
+
+def waiting(frame: OrderedFrame, order_range: OrderRange, budget: Budget) -> tuple[Table, ...]:
+    """The table of a frame's labels that arrive after its last row, or no table if there are none."""
+    if not (frame.recipe.timing.delays and order_range):
+        return ()
+    rows, types = _waiting_rows(frame, order_range.clock)
+    least_footprint = max(8 * len(rows.columns) // statistics.BYTES_PER_ROW, 1)  # of one row
+    table: Table
+    if budget.has_folder:
+        table = tables.write(rows, types, statistics.ROWS_PER_PART // least_footprint, budget.new_folder() / "waiting")
+        if not budget.on_this_machine and table.size != rows.count():  # no other figure would show their loss
+            raise errors.lost_file("The labels that are waiting")
+        table = budget.place(table, in_memory=table.footprint <= budget.rows)
+    else:
+        collected = transfer.collect(rows.limit(min(budget.rows // least_footprint + 1, 2**31 - 1)))
+        if len(collected) * least_footprint > budget.rows:
+            budget.check_has_folder()
+        shape = (frame.recipe.shape[0], WAITING_FIELDS)
+        table = Statistics(tuple(map(from_physical, collected.columns, types)), sums_from_columns(collected, shape))
+    return (table.fitted(),) if table.footprint else ()
+
+
+def _waiting_rows(frame: OrderedFrame, clock: float) -> tuple[DataFrame, list[pa.DataType]]:
+    """The labels that arrive after a time, with the columns of the model's table of them, and their category types."""
+    recipe = frame.recipe
+    *members, time, arrival = member_names(len(recipe.members) + 2)
+    member_columns = dict(zip(members, frame.columns.values(recipe.members), strict=True))
+    rows = frame.passed.select(*aliased(member_columns | frame.columns.labels(recipe)))
     rows = rows.where((F.col("arrival") > clock) & _is_labelled(recipe))
-    rows = rows.select(*names[:-2], F.col("time").alias(names[-2]), F.col("arrival").alias(names[-1]), *aliased(added))
-    times = (pa.float64() if dict(rows.dtypes)[name] == "double" else pa.int64() for name in names[-2:])
-    types = [*(member.type for member in members), *times]
+    row_sums = sums.named(sums.of_rows(recipe, WAITING_FIELDS))
+    columns = {time: F.col("time"), arrival: F.col("arrival")}
+    columns |= {name: F.coalesce(value, F.lit(0.0)) for name, value in row_sums.items()}
+    rows = rows.select(*members, *aliased(columns))
+    time_types = [pa.float64() if dict(rows.dtypes)[name] == "double" else pa.int64() for name in (time, arrival)]
+    return rows, [*frame.columns.types(recipe.members), *time_types]
 
-    # A row weighs at least this much.
-    weight = max(8 * len(rows.columns) // stored.BYTES_PER_ROW, 1)
-    if (folder := files.optional_work_folder(frame.sparkSession)) is None:
-        table = transfer.collect(rows.limit(min(options.current().broadcast_rows // weight + 1, 2**31 - 1)))
-        if len(table) * weight > options.current().broadcast_rows:
-            files.work_folder(frame.sparkSession)  # which raises
-        categories = (keys.untyped_if_null(from_plain(*own)) for own in zip(table.columns, types, strict=False))
-        return (Statistics(tuple(categories), stored.sums_in(table, shape)),) if len(table) else ()
-    written = files.write_table(rows, types, stored.ROWS_PER_FILE // weight, folder / "waiting")
-    count = stored.size(written)
-    if not on_this_machine(frame.sparkSession) and count != rows.count():  # no other figure would show their loss
-        raise errors.lost_file("The labels that are waiting")
-    return tuple(stored.gathered([written], options.current().broadcast_rows)) if count else ()
+
+def _waiting_as_rows(frame: OrderedFrame, table: Table) -> DataFrame:
+    """A history's waiting labels, with the columns that `Aggregation.rows` gives a frame's."""
+    recipe = frame.recipe
+    types = (*frame.columns.types(recipe.members), *table.types[-2:])
+    if types != table.types:
+        _check_types_hold(recipe, table, types)
+    rows = tables.as_frame(frame.session, waiting_key(recipe), table, types)
+    names = [*(f"member_{position}" for position in range(len(recipe.members))), "time", "arrival"]
+    columns = dict(zip(names, map(F.col, member_names(len(names))), strict=True))
+    channels = list(map(Sums.of, sums.read((recipe.shape[0], WAITING_FIELDS))))
+    for name, label in zip(recipe.layout.label_names, channels, strict=True):
+        columns[name] = F.when(label.weight > 0, label.total / label.weight).when(label.count > 0, 0.0)
+    if recipe.weight is not None:
+        columns["row_weight"] = F.greatest(F.lit(0.0), *(label.weight for label in channels))
+    return rows.select(*aliased(columns))
+
+
+def _check_types_hold(recipe: Recipe, table: Table, types: Sequence[pa.DataType]) -> None:
+    """Refuse a frame whose columns cannot hold the categories of all waiting labels, which would then be lost."""
+    for part in table.parts():
+        for name, categories, type_ in zip(waiting_key(recipe), part.categories, types, strict=True):
+            if matching.convert(name, categories, type_).null_count > categories.null_count:
+                raise InvalidTypeError(
+                    f"Column {name!r} holds {kind_of(type_)}, but labels that are still waiting have categories "
+                    f"that only {kind_of(categories.type)} ({categories.type}) can hold. Cast it to that type."
+                )
 
 
 def _is_labelled(recipe: Recipe) -> Column:
     return F.coalesce(*recipe.layout.label_names).isNotNull()
-
-
-def _recalled(source: Source, table: Table) -> DataFrame:
-    """Waiting labels, with the columns of `Aggregation.rows`."""
-    recipe, key = source.recipe, arrivals.waiting_key(source.recipe)
-    members = source.columns.key(recipe.key_members)
-    types = (*(member.type for member in members), *table.types[-2:])
-    for part in stored.parts_of(table) if types != table.types else ():
-        for name, categories, type_ in zip(key, part.categories, types, strict=True):
-            if keys.convert(name, categories, type_).null_count > categories.null_count:
-                raise InvalidTypeError(
-                    f"Column {name!r} holds {keys.kind(type_)}, but labels that are still waiting have categories "
-                    f"that only {keys.kind(categories.type)} ({categories.type}) can hold. Cast it to that type."
-                )
-    shape = (recipe.shape[0], WAITING_FIELDS)
-    if isinstance(table, Stored):
-        rows = files.read_table(source.frame.sparkSession, key, table, types)
-    else:
-        names, added = stored.member_names(len(key)), stored.sum_columns(table.sums)
-        sent = [*table.converted(key, types).categories, *map(pa.array, added.values())]
-        rows = transfer.send(source.frame, [*names, *added], sent)
-    named = [*(f"member_{at}" for at in range(len(members))), "time", "arrival"]
-    columns = dict(zip(named, map(F.col, rows.columns), strict=False))
-    channels = list(map(Sums.of, sums.read(shape)))
-    for name, own in zip(recipe.layout.label_names, channels, strict=True):
-        columns[name] = F.when(own.weight > 0, own.total / own.weight).when(own.count > 0, 0.0)
-    if recipe.weight is not None:
-        columns["row_weight"] = F.greatest(F.lit(0.0), *(own.weight for own in channels))
-    return rows.select(*aliased(columns))

@@ -1,8 +1,9 @@
-"""Values from lookups. The executors need no Python, and the frame may be streaming."""
+"""Values from lookups, as Spark expressions. The executors need no Python, and the frame may be streaming."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -11,106 +12,131 @@ from pyspark.sql import functions as F
 
 from distenc import errors
 from distenc.backends.spark import transfer
-from distenc.backends.spark.columns import SPARK, Columns, number_or_null, output_type
+from distenc.backends.spark.columns import Columns
+from distenc.backends.spark.expressions import SPARK, number_or_null, output_type
 from distenc.backends.spark.literals import literal, struct_of, structs_of
-from distenc.backends.spark.sql.join import Joined
+from distenc.backends.spark.sql.join import JoinedLookup
 from distenc.model.lookup import Fallback, Lookup, Refusal
 from distenc.model.outputs import finish
 from distenc.spec.recipe import Recipe
-from distenc.stats import categories as keys
+from distenc.stats.category_types import BYTES, TEXT
 from distenc.stats.hashing import hash_columns
-from distenc.storage import parquet_tables as stored
 
 #: Each join is a job, and copies the row. With more keys, only the largest are joined, and the rest are constants.
 MOST_BROADCASTS = 16
 #: Spark's table of longs is faster than its general one, but is one array that grows by doubling. So text is joined on
-#: its hash only while the broadcasts have at most this weight, which leaves room in a default driver.
+#: its hash only while the broadcasts have at most this footprint, which leaves room in a default driver.
 MOST_HASHED = 1_000_000
-_SMALL = 5000
+#: Among many keys, one with at most so many categories is always a constant.
+_FEW_CATEGORIES = 5000
 _CATEGORIES_PER_BUCKET = 4
 
 
-def look_up(frame: DataFrame, columns: Columns, recipe: Recipe, lookups: Sequence[Lookup | Joined]) -> DataFrame:
-    tables = {at: lookup for at, lookup in enumerate(lookups) if isinstance(lookup, Lookup)}
-    sizes = {at: len(table.values) for at, table in tables.items()}
-    broadcast = sorted(sizes, key=lambda at: -sizes[at])
-    if len(broadcast) > MOST_BROADCASTS:
-        broadcast = [at for at in broadcast[:MOST_BROADCASTS] if sizes[at] > _SMALL]
-    on_hash = sum(stored.weight(tables[at]) for at in broadcast) <= MOST_HASHED
-    terms, helpers = list[Column](), []
-    for number, given in enumerate(lookups):
-        lookup, name = given.empty if isinstance(given, Joined) else given, f"__distenc_{number}"
-        found: Column | None
-        if isinstance(given, Joined):
-            frame = given.attach(frame, [member.plain for member in columns.key(lookup.key)], name)
-            found, values = F.col(name).isNotNull(), [F.col(name)[f"m{at}"] for at in range(len(lookup.padding))]
-            helpers.append(name)
-        elif number in broadcast:
-            frame, added = _broadcast(frame, columns, lookup, name, on_hash)
-            found, values = F.col(added[-1]).isNotNull(), list(map(F.col, added[len(lookup.key) : -1]))
-            helpers += added
+class _Match(NamedTuple):
+    """What a search in one lookup gives each row."""
+
+    #: The frame, with any columns that the search has added.
+    frame: DataFrame
+    added_names: list[str]
+    #: Whether the row's category is in the lookup. None if `terms` are right for an unseen one too.
+    is_found: Column | None
+    terms: list[Column]
+
+
+def look_up(frame: DataFrame, columns: Columns, recipe: Recipe, lookups: Sequence[Lookup | JoinedLookup]) -> DataFrame:
+    """The frame with the outputs that a lookup for each key gives it."""
+    in_memory = {position: lookup for position, lookup in enumerate(lookups) if isinstance(lookup, Lookup)}
+    broadcast = _positions_to_broadcast(in_memory)
+    on_hash = sum(in_memory[position].footprint for position in broadcast) <= MOST_HASHED
+    terms = []
+    added_names = []
+    for position, lookup in enumerate(lookups):
+        name = f"__distenc_{position}"
+        if isinstance(lookup, JoinedLookup):
+            match = _joined(frame, columns, lookup, name)
+            lookup = lookup.empty
+        elif position in broadcast:
+            match = _broadcast(frame, columns, lookup, name, on_hash)
         else:
-            found, values = _constant(columns, lookup)
-        for at, value in enumerate(values):
-            known = value if found is None else F.when(found, value).otherwise(_fallback(lookup.unseen, at))
-            terms.append(_overridden(columns, lookup, known, at))
-    outputs = zip(finish(recipe.layout, terms, SPARK), recipe.outputs, strict=True)
-    return frame.select("*", *(value.cast(output_type(recipe)).alias(name) for value, name in outputs)).drop(*helpers)
+            match = _constant(frame, columns, lookup)
+        frame = match.frame
+        added_names += match.added_names
+        terms += [_with_fallbacks(columns, lookup, match, term) for term in range(len(match.terms))]
+    named = zip(recipe.outputs, finish(recipe.layout, terms, SPARK), strict=True)
+    return frame.select("*", *(value.cast(output_type(recipe)).alias(name) for name, value in named)).drop(*added_names)
 
 
-def _broadcast(
-    frame: DataFrame, columns: Columns, lookup: Lookup, name: str, on_hash: bool
-) -> tuple[DataFrame, list[str]]:
-    """The joined frame, and its new columns: the members, the terms, and one that is null without a match."""
-    members = columns.key(lookup.key)
-    categories, values = lookup.matched([member.type for member in members])
-    sent = [*categories, *(pa.array(column, from_pandas=True) for column in values.T)]
-    *slots, found = added = [f"{name}_{position}" for position in range(len(sent) + 1)]
+def _positions_to_broadcast(lookups: dict[int, Lookup]) -> list[int]:
+    if len(lookups) <= MOST_BROADCASTS:
+        return list(lookups)
+    largest = sorted(lookups, key=lambda position: -len(lookups[position]))[:MOST_BROADCASTS]
+    return [position for position in largest if len(lookups[position]) > _FEW_CATEGORIES]
+
+
+def _joined(frame: DataFrame, columns: Columns, lookup: JoinedLookup, name: str) -> _Match:
+    frame = lookup.attach(frame, columns.values(lookup.empty.key), name)
+    terms = [F.col(name)[f"m{term}"] for term in range(lookup.empty.values.shape[1])]
+    return _Match(frame, [name], F.col(name).isNotNull(), terms)
+
+
+def _broadcast(frame: DataFrame, columns: Columns, lookup: Lookup, name: str, on_hash: bool) -> _Match:
+    """A broadcast join. It adds the members, the terms, and a column that is null without a match."""
+    types = columns.types(lookup.key)
+    categories, values = lookup.matched(types)
+    sent = [*categories, *(pa.array(term, from_pandas=True) for term in values.T)]
+    *sent_names, found_name = (f"{name}_{position}" for position in range(len(sent) + 1))
+    member_names = sent_names[: len(categories)]
     # A null-safe comparison is slower, so it is kept for members that have a null to match.
     matches = [
-        member.plain.eqNullSafe(F.col(slot)) if known.null_count else member.plain == F.col(slot)
-        for member, slot, known in zip(members, slots, categories, strict=False)
+        value.eqNullSafe(F.col(member_name)) if fitted.null_count else value == F.col(member_name)
+        for value, member_name, fitted in zip(columns.values(lookup.key), member_names, categories, strict=True)
     ]
-    if on_hash and any(member.type in (keys.TEXT, keys.BYTES) for member in members):
-        table = transfer.send(frame, added, [*sent, pa.array(hash_columns(categories, 0))])
-        # `coalesce` keeps the members out of the join's keys.
-        matches = [columns.hash(lookup.key, 0) == F.col(found), *(F.coalesce(m, F.lit(False)) for m in matches)]
+    if on_hash and (TEXT in types or BYTES in types):
+        table = transfer.send(
+            frame.sparkSession, [*sent_names, found_name], [*sent, pa.array(hash_columns(categories))]
+        )
+        outside_join_keys = (F.coalesce(match, F.lit(False)) for match in matches)
+        matches = [columns.hash(lookup.key) == F.col(found_name), *outside_join_keys]
     else:
-        table = transfer.send(frame, slots, sent).withColumn(found, F.lit(True))
-    return frame.join(F.broadcast(table), matches, "left"), added
+        table = transfer.send(frame.sparkSession, sent_names, sent).withColumn(found_name, F.lit(True))
+    joined = frame.join(F.broadcast(table), matches, "left")
+    terms = list(map(F.col, sent_names[len(categories) :]))
+    return _Match(joined, [*sent_names, found_name], F.col(found_name).isNotNull(), terms)
 
 
-def _constant(columns: Columns, lookup: Lookup) -> tuple[Column | None, list[Column]]:
-    """A hash table of nested arrays. Before Spark 4.2, a constant map is searched from end to end.
+def _constant(frame: DataFrame, columns: Columns, lookup: Lookup) -> _Match:
+    """A hash table of nested arrays within the plan. Before Spark 4.2, a constant map is searched from end to end."""
+    categories, values = lookup.matched(columns.types(lookup.key))
+    bucket_count = len(values) // _CATEGORIES_PER_BUCKET + 1
+    buckets = hash_columns(categories) % bucket_count
+    sequence = np.argsort(buckets)
+    offsets = np.cumsum([0, *np.bincount(buckets, minlength=bucket_count)], dtype=np.int32)
+    categories_by_bucket = pa.ListArray.from_arrays(offsets, structs_of(categories).take(sequence))
 
-    It gives an unseen category's terms too. Only if that is refused does it also tell whether a row's is found.
-    """
-    members = columns.key(lookup.key)
-    categories, values = lookup.matched([member.type for member in members])
-    size = len(values) // _CATEGORIES_PER_BUCKET + 1
-    buckets = hash_columns(categories, 0) % size
-    sequence, edges = np.argsort(buckets), np.cumsum([0, *np.bincount(buckets, minlength=size)], dtype=np.int32)
-    known = pa.ListArray.from_arrays(edges, structs_of(categories).take(sequence))
-    # `array_position` counts from 1, and gives 0 for a category that is not there.
-    padded, starts = (
-        np.insert(values[sequence], edges[:-1], lookup.padding, 0),
-        edges + np.arange(size + 1, dtype=np.int32),
-    )
-    given = (pa.ListArray.from_arrays(starts, pa.array(column, from_pandas=True)) for column in padded.T)
-    bucket = F.pmod(columns.hash(lookup.key, 0), F.lit(size))
-    wanted = struct_of([member.plain for member in members])  # Spark 3.5's own wrapper takes no column for it
-    position = F.call_function("array_position", literal(known)[bucket], wanted)
-    found = position > 0 if isinstance(lookup.unseen, Refusal) else None
-    return found, [literal(term)[bucket][position] for term in given]
+    # `array_position` counts from 1, and gives 0 if nothing matches. So each bucket starts with the unseen values.
+    padded = np.insert(values[sequence], offsets[:-1], lookup.unseen_values, 0)
+    padded_offsets = offsets + np.arange(bucket_count + 1, dtype=np.int32)
+    terms_by_bucket = (pa.ListArray.from_arrays(padded_offsets, pa.array(term, from_pandas=True)) for term in padded.T)
+
+    bucket = F.pmod(columns.hash(lookup.key), F.lit(bucket_count))
+    category = struct_of(columns.values(lookup.key))
+    # Spark 3.5's own wrapper of this function takes no column to search for.
+    position = F.call_function("array_position", literal(categories_by_bucket)[bucket], category)
+    is_found = position > 0 if isinstance(lookup.unseen, Refusal) else None
+    return _Match(frame, [], is_found, [literal(term)[bucket][position] for term in terms_by_bucket])
 
 
-def _overridden(columns: Columns, lookup: Lookup, value: Column, term: int) -> Column:
-    members = columns.key(lookup.key)
+def _with_fallbacks(columns: Columns, lookup: Lookup, match: _Match, term: int) -> Column:
+    """One term of every row, also of those whose category is unseen, missing, or a float that has lost digits."""
+    value = match.terms[term]
+    if match.is_found is not None:
+        value = F.when(match.is_found, value).otherwise(_fallback(lookup.unseen, term))
+    members = columns.values(lookup.key)
     for member, fallback in zip(members, lookup.missing, strict=False):
-        value = F.when(member.plain.isNull(), _fallback(fallback, term)).otherwise(value)
-    for name, bits in lookup.float_bits([member.type for member in members]):
-        refusal = _fallback(Refusal(errors.inexact_floats(name, bits)), term)
-        value = F.when(F.abs(columns.member(name).plain) >= 2.0**bits, refusal).otherwise(value)
+        value = F.when(member.isNull(), _fallback(fallback, term)).otherwise(value)
+    for position, bits in lookup.float_limits(columns.types(lookup.key)).items():
+        refusal = _fallback(Refusal(errors.inexact_floats(lookup.key[position], bits)), term)
+        value = F.when(F.abs(members[position]) >= 2.0**bits, refusal).otherwise(value)
     return value
 
 

@@ -1,7 +1,12 @@
-"""The layout in which the categories of all keys share one table.
+"""The layout in which the categories of all keys are *stacked* in one table.
 
-A row has the key's number, and its members in *slots*, which are columns that keys share by type.
-So the shape of a plan does not depend on the number of keys.
+A row has its key's position in "key", and its members in columns that the keys share by type. So the shape of a plan
+does not depend on the number of keys. For the keys city, (city, shop id) and shop id:
+
+    key   stacked_0 (text)   stacked_1 (long)
+    0     Oslo               null
+    1     Oslo               7
+    2     null               7
 """
 
 from __future__ import annotations
@@ -15,71 +20,72 @@ import pyarrow as pa
 from pyspark.sql import Column
 from pyspark.sql import functions as F
 
-from distenc.backends.spark.columns import Member, plain_type
-from distenc.stats import physical as plain
+from distenc.backends.spark.expressions import physical_type_name
 from distenc.stats.grouping import rows_of_each
+from distenc.stats.physical import from_physical, physical_type, to_physical
 from distenc.stats.statistics import Statistics
-from distenc.storage import parquet_tables as stored
+from distenc.storage.parquet_tables import sums_from_columns, sums_to_columns
 
 
 @dataclass(frozen=True)
-class Slots:
-    """It holds no Spark object, so tasks can have it."""
+class Stacking:
+    """Which shared column holds each member of some keys."""
 
-    #: The plain type of each slot, by name.
-    types: dict[str, pa.DataType]
-    #: For each key and member, its slot and its category type.
-    members: list[list[tuple[str, pa.DataType]]]
-    #: Of the sums.
+    #: By name, the physical type of each shared column.
+    column_types: dict[str, pa.DataType]
+    #: For each key, the category type of each member, by the name of its column.
+    keys: list[dict[str, pa.DataType]]
+    #: The number of channels and that of fields in the sums.
     shape: tuple[int, int]
 
     @classmethod
-    def of(cls, keys: Sequence[Sequence[Member]], shape: tuple[int, int]) -> Slots:
-        names: dict[tuple[pa.DataType, int], str] = {}
-        placed = []
-        for key in keys:
-            used: Counter[pa.DataType] = Counter()
-            slots = []
-            for member in key:
-                type_ = plain.arrow_type(member.type)
-                used[type_] += 1
-                slots.append((names.setdefault((type_, used[type_]), f"slot_{len(names)}"), member.type))
-            placed.append(slots)
-        return cls({name: type_ for (type_, _), name in names.items()}, placed, shape)
+    def of(cls, types_by_key: Sequence[Sequence[pa.DataType]], shape: tuple[int, int]) -> Stacking:
+        """The stacking of keys whose members have these category types."""
+        names: dict[tuple[pa.DataType, int], str] = {}  # by a physical type, and which use of it within a key
+        keys = []
+        for types in types_by_key:
+            uses: Counter[pa.DataType] = Counter()
+            key = {}
+            for type_ in types:
+                physical = physical_type(type_)
+                uses[physical] += 1
+                key[names.setdefault((physical, uses[physical]), f"stacked_{len(names)}")] = type_
+            keys.append(key)
+        return cls({name: physical for (physical, _), name in names.items()}, keys, shape)
 
     @property
-    def category(self) -> list[str]:
-        """The columns that tell a category."""
-        return ["key", *self.types]
+    def category_names(self) -> list[str]:
+        """The columns that together tell a category of any key from all others."""
+        return ["key", *self.column_types]
 
-    def names(self, number: int) -> list[str]:
-        return [name for name, _ in self.members[number]]
+    def names_of(self, position: int) -> list[str]:
+        """The columns that hold one key's members."""
+        return list(self.keys[position])
 
-    def entry(self, number: int, members: Sequence[Member]) -> dict[str, Column]:
-        """The `category` of a Spark row for one key."""
-        nulls = {
-            name: F.lit(None).cast(plain_type(type_))
-            for name, type_ in self.types.items()
-            if name not in self.names(number)
+    def types_of(self, position: int) -> list[pa.DataType]:
+        """The category types of one key's members."""
+        return list(self.keys[position].values())
+
+    def entry(self, position: int, members: Sequence[Column]) -> dict[str, Column]:
+        """By `category_names`, the expressions that stack one key, given those of its members."""
+        filled = dict(zip(self.keys[position], members, strict=True))
+        return {"key": F.lit(position)} | {
+            name: filled[name] if name in filled else F.lit(None).cast(physical_type_name(type_))
+            for name, type_ in self.column_types.items()
         }
-        columns = nulls | dict(zip(self.names(number), (member.plain for member in members), strict=True))
-        return {"key": F.lit(number)} | {name: columns[name] for name in self.types}
 
-    def entries(self, keys: Sequence[Sequence[Member]]) -> list[dict[str, Column]]:
-        return [self.entry(number, members) for number, members in enumerate(keys)]
+    def stacked(self, position: int, statistics: Statistics) -> pa.Table:
+        """One key's statistics as a table with the `category_names` and the sums."""
+        columns = {name: pa.nulls(len(statistics), type_) for name, type_ in self.column_types.items()}
+        columns.update(zip(self.keys[position], map(to_physical, statistics.categories), strict=True))
+        positions = np.full(len(statistics), position, np.int32)
+        return pa.table({"key": positions, **columns, **sums_to_columns(statistics.sums)})
 
-    def stacked(self, number: int, statistics: Statistics) -> pa.Table:
-        """One key's rows, with the columns of the `category` and the sums. Further members are left out."""
-        filled = dict(zip(self.names(number), map(plain.to_plain, statistics.categories), strict=False))
-        nulls = {name: pa.nulls(len(statistics), type_) for name, type_ in self.types.items()}
-        numbers = np.full(len(statistics), number, np.int32)
-        return pa.table({"key": numbers, **(nulls | filled), **stored.sum_columns(statistics.sums)})
-
-    def statistics(self, cells: pa.Table) -> list[Statistics]:
-        """The rows of each key."""
-        by_key = rows_of_each(cells["key"].to_numpy(), len(self.members))
-        sums, slots = stored.sums_in(cells, self.shape), {name: cells[name].combine_chunks() for name in self.types}
+    def unstacked(self, cells: pa.Table) -> list[Statistics]:
+        """Each key's statistics, from a stacked table."""
+        sums = sums_from_columns(cells, self.shape)
+        columns = {name: cells[name].combine_chunks() for name in self.column_types}
         return [
-            Statistics(tuple(plain.from_plain(slots[name].take(rows), type_) for name, type_ in members), sums[rows])
-            for members, rows in zip(self.members, by_key, strict=True)
+            Statistics(tuple(from_physical(columns[name].take(rows), type_) for name, type_ in key.items()), sums[rows])
+            for key, rows in zip(self.keys, rows_of_each(cells["key"].to_numpy(), len(self.keys)), strict=True)
         ]

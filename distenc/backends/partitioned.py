@@ -1,0 +1,72 @@
+"""The backend of any frame that can offer its rows as `Partitions`. `blocks.partitioned` does the work."""
+
+from __future__ import annotations
+
+import math
+from abc import abstractmethod
+from collections.abc import Iterable
+from functools import partial
+from typing import Any
+
+from distenc.backends import Backend
+from distenc.blocks.partitioned import lookups, ordered, totals
+from distenc.blocks.partitioned.partitions import Partitions
+from distenc.model.model import Model
+from distenc.rows.rows import Rows
+from distenc.spec.recipe import Recipe
+from distenc.spec.targets import Target
+from distenc.spec.timing import Timing
+from distenc.stats.category_types import kind_of
+
+#: `some_text` reads at most so many partitions.
+_SAMPLED_PARTITIONS = 8
+
+
+class PartitionedBackend(Backend):
+    """A frame whose partitions are numbered, and the same at every read."""
+
+    @abstractmethod
+    def partitions(self, columns: Iterable[str]) -> Partitions:
+        """The frame's partitions, for a job that reads these columns. One may be listed twice."""
+
+    def some_text(self, name: str) -> list[str]:
+        if kind_of(self.type_of(name)) not in ("text", "nulls"):
+            return []
+        partitions = self.partitions([name])
+        tasks = partitions.map(partial(Rows.some_text, name=name))
+        sampled = tasks[:: math.ceil(len(tasks) / _SAMPLED_PARTITIONS)]
+        return [text for texts in partitions.runner.collect(sampled) for text in texts]
+
+    def count_dropped_labels(self, recipe: Recipe) -> int:
+        partitions = self.partitions([*recipe.timing.columns, *(target.name for target in recipe.targets)])
+        return sum(partitions.runner.collect(partitions.map(partial(Rows.count_dropped_labels, recipe=recipe))))
+
+    def classes(self, target: Target, timing: Timing) -> list[str]:
+        kind = kind_of(self.type_of(target.name))
+        if not (target.has_classes(kind) or kind == "nulls"):
+            return []
+        partitions = self.partitions([target.name, *timing.columns])
+        runner = partitions.runner
+        tasks = partitions.map(partial(Rows.classes, target=target, timing=timing))
+        if target.is_multiclass:  # the first partition may be enough to tell that there are too many
+            in_first: list[str] = runner.collect(tasks[:1])[0]
+            if len(in_first) > target.most_classes:
+                return in_first
+        return runner.collect([runner.reduce(partial(_united, most=target.most_classes + 1), tasks)])[0]
+
+    def fit(self, recipe: Recipe) -> Model:
+        return totals.fit(self.partitions, recipe, self.budget)
+
+    def fit_ordered(self, recipe: Recipe, history: Model | None) -> tuple[Model, Any]:
+        return ordered.fit_ordered(self.partitions(recipe.inputs), recipe, history, self.budget)
+
+    def fit_by_cell(self, recipe: Recipe) -> tuple[Model, Any]:
+        return totals.fit_by_cell(self.partitions(recipe.inputs), recipe, self.budget)
+
+    def score(self, model: Model) -> Any:
+        tables = self.budget.applied_to(model).lookups
+        return lookups.look_up_partitions(self.partitions(model.recipe.key_columns), model.recipe, tables)
+
+
+def _united(classes_by_partition: list[list[str]], most: int) -> list[str]:
+    return sorted(set().union(*classes_by_partition))[:most]

@@ -1,0 +1,54 @@
+"""Fits that need no scan: the model alone, and lookups of out-of-fold or in-sample training values."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from pyspark.sql import DataFrame
+
+from distenc.backends.spark.columns import Columns
+from distenc.backends.spark.ordered_frame import OrderedFrame
+from distenc.backends.spark.sql import late_labels
+from distenc.backends.spark.sql.aggregation import Aggregation
+from distenc.backends.spark.sql.gather import gather
+from distenc.backends.spark.sql.join import JoinedLookup
+from distenc.model import folds
+from distenc.model.folds import CellRules
+from distenc.model.lookup import Lookup
+from distenc.model.model import Model
+from distenc.spec.order_ranges import OrderRange
+from distenc.spec.recipe import Recipe
+from distenc.storage.budget import Budget
+
+
+def fit(frame: OrderedFrame, budget: Budget) -> Model:
+    """The model of a frame whose labels do not fade."""
+    recipe = frame.recipe
+    # This is a query of its own. Among the sums, the least and greatest text would make Spark sort them all.
+    order_range = frame.survey().order_range if recipe.scheme.has_clock else OrderRange()
+    aggregation = Aggregation.of(frame.passed, frame.columns, recipe, recipe.keys)
+    if recipe.timing.delays:
+        aggregation = late_labels.arrived_by(aggregation, order_range.clock)
+    gathered = gather(aggregation, aggregation.cells(), budget)
+    waiting = late_labels.waiting(frame, order_range, budget)
+    return Model.of(replace(gathered.overall, order_range=order_range, waiting=waiting), gathered.totals())
+
+
+def fit_by_cell(
+    frame: DataFrame, columns: Columns, recipe: Recipe, budget: Budget
+) -> tuple[Model, list[Lookup | JoinedLookup]]:
+    """The model of a frame, and for each key the lookup of its training values. The columns must offer any folds."""
+    keys = folds.cell_keys(recipe)
+    aggregation = Aggregation.of(frame, columns, recipe, keys)
+    gathered = gather(aggregation, aggregation.cells(), budget)
+    model = Model.of(gathered.overall, gathered.totals())
+    rules = CellRules.of(model.overall, gathered.cells[keys.index(folds.FOLDS)] if folds.FOLDS in keys else None)
+    lookups: list[Lookup | JoinedLookup] = []
+    for position, fitted in enumerate(model.fitted_keys):
+        lookup = rules.lookup_table(model, position, gathered.cells[position]).whole
+        if position in gathered.large:  # that lookup is then empty
+            rule = model.overall.rule(position, fitted)
+            lookups.append(JoinedLookup.for_training(gathered.large[position].cells, rules, rule, lookup))
+        else:
+            lookups.append(lookup)
+    return model, lookups

@@ -1,0 +1,78 @@
+"""Cells: the sums of one key's category within one shard. They are what the block scan's messages mostly hold."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from distenc import kernels
+from distenc.blocks.messages import Divisible
+from distenc.stats.factorizing import Factorized
+from distenc.stats.grouping import rows_by_number, stable_sequence
+from distenc.stats.labels import Labels
+from distenc.stats.statistics import Statistics
+
+
+@dataclass(frozen=True, eq=False)
+class Cells(Divisible):
+    """A table with a row for each cell. Keys that have the same types can share one, so that messages are few."""
+
+    #: For each cell, the position of its key.
+    keys: NDArray[np.int32]
+    #: For each cell, the number of its shard.
+    shards: NDArray[np.int64]
+    statistics: Statistics
+
+    @classmethod
+    def of_key(cls, position: int, shards: int | NDArray[np.int64], statistics: Statistics) -> Cells:
+        """The cells of one key, given the shard of each or one shard for all."""
+        count = len(statistics)
+        return cls(np.full(count, position, np.int32), np.full(count, shards, np.int64), statistics)
+
+    @classmethod
+    def join(cls, parts: Sequence[Cells]) -> Cells:
+        return cls(
+            np.concatenate([part.keys for part in parts]),
+            np.concatenate([part.shards for part in parts]),
+            Statistics.join([part.statistics for part in parts]),
+        )
+
+    def __len__(self) -> int:
+        return len(self.keys)
+
+    def __sizeof__(self) -> int:
+        return int(self.keys.nbytes + self.shards.nbytes + self.statistics.__sizeof__())
+
+    @property
+    def kind(self) -> Hashable:
+        return self.statistics.types, self.statistics.sums.shape[1:]
+
+    def take(self, rows: NDArray[np.int64]) -> Cells:
+        return Cells(self.keys[rows], self.shards[rows], self.statistics.take(rows))
+
+
+def add_up(keys: Iterable[Factorized], labels: Labels, shards: NDArray[np.int64]) -> list[Cells]:
+    """For each key, the cells that some rows fall in, also those without a label. `shards` has each row's shard."""
+    sequence = stable_sequence(shards)
+    sorted_shards = shards[sequence]
+    sorted_labels = labels.take(sequence)
+    cells = []
+    for position, key in enumerate(keys):
+        cell_of_row, cell_codes, cell_shards = kernels.number_cells(key.codes, key.size, sequence, sorted_shards)
+        categories = tuple(member.take(cell_codes) for member in key.categories)
+        statistics = Statistics(categories, sorted_labels.sums(cell_of_row, len(cell_codes)))
+        cells.append(Cells.of_key(position, cell_shards, statistics))
+    return cells
+
+
+def by_key(tables: Iterable[Cells]) -> dict[int, list[Cells]]:
+    """By a key's position, its cells in these tables. A key that has none gives an empty list."""
+    result = defaultdict(list)
+    for cells in tables:
+        for position, rows in rows_by_number(cells.keys).items():
+            result[position].append(cells if len(rows) == len(cells) else cells.take(rows))
+    return result

@@ -1,0 +1,96 @@
+"""Ordered training values for a partitioned frame: the four steps of the block scan, from first read to lazy result."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import partial
+from operator import attrgetter
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from distenc.blocks import scan
+from distenc.blocks.encode import encode_shard
+from distenc.blocks.messages import Inbox
+from distenc.blocks.partitioned import survey
+from distenc.blocks.partitioned.boundaries import Boundaries
+from distenc.blocks.partitioned.partitions import Checksum, Partitions
+from distenc.blocks.partitioned.survey import Findings, Surveyed
+from distenc.blocks.partitioned.totals import fit_summaries
+from distenc.blocks.task_runner import Task
+from distenc.model.model import Model
+from distenc.model.training import ScanRules, scanned_keys
+from distenc.rows.order import range_of_values
+from distenc.rows.rows import Rows
+from distenc.rows.terms import Outputs
+from distenc.spec.order_ranges import OrderRange
+from distenc.spec.recipe import Recipe
+from distenc.storage.budget import Budget
+
+
+def fit_ordered(partitions: Partitions, recipe: Recipe, history: Model | None, budget: Budget) -> tuple[Model, Any]:
+    """The model of any history and of a later frame, and that frame with its training values."""
+    runner = partitions.runner
+    history = history and budget.applied_to(history)
+
+    # Plan. Rows move only if the partitions overlap in the order.
+    surveyed, findings = _survey(partitions, recipe)
+    order_range = _order_range(findings, recipe)
+    if history:
+        order_range.check_later_than(history.overall.order_range)
+    shards = survey.shards_in_place(findings)
+    if shards is None:
+        del surveyed
+        partitions = partitions.shuffled(Boundaries.of(findings, recipe.scheme).destinations)
+        surveyed, findings = _survey(partitions, recipe)
+        shards = survey.shards_in_place(findings)
+        assert shards is not None  # the boundaries keep the partitions apart
+    clock = scan.clock_after(history, order_range) if recipe.timing.delays else 0
+    times = survey.block_times(findings, shards, clock)
+
+    # Summarize and carry.
+    summaries = runner.map(partial(Surveyed.summary_by_shard, recipe=recipe, times=times), surveyed, list(shards))
+    summaries += [task for tasks in scan.history_summaries(runner, history, times) for task in tasks]
+    summaries = runner.keep(summaries)
+    del surveyed
+    fit, _ = fit_summaries(runner, summaries, recipe, scanned_keys(recipe), budget, order_range, history=history)
+
+    # Encode, lazily.
+    inbox_by_shard = runner.inboxes(fit.answers)
+    inboxes = [
+        [inbox_by_shard[shard] for shard in np.unique(partition_shards[found.segments]).tolist()]
+        for found, partition_shards in zip(findings, shards, strict=True)
+    ]
+    encode = partial(_encode_partition, rules=ScanRules.of(fit.model))
+    checksums = [found.checksum for found in findings]
+    return fit.model, partitions.with_outputs(recipe, encode, checksums, list(shards), inboxes)
+
+
+def _survey(partitions: Partitions, recipe: Recipe) -> tuple[list[Task], list[Findings]]:
+    """Read the partitions. Gives what is `Surveyed` of each, which stays with the workers, and its findings."""
+    runner = partitions.runner
+    surveyed = runner.keep(partitions.map(partial(survey.survey, recipe=recipe)))
+    return surveyed, runner.collect(runner.map(attrgetter("findings"), surveyed))
+
+
+def _order_range(findings: Sequence[Findings], recipe: Recipe) -> OrderRange:
+    if all(found.sample is None for found in findings):
+        return OrderRange()
+    return range_of_values(survey.ends_of(findings), recipe.scheme)
+
+
+def _encode_partition(
+    rows: Rows, checksum: Checksum, shards: NDArray[np.int64], inboxes: Sequence[Inbox], rules: ScanRules
+) -> Outputs:
+    """The outputs of a partition, given the shard of each segment and the inbox of each shard that has rows."""
+    recipe = rules.recipe
+    checksum.check(rows, recipe)
+    if len(inboxes) == 1:
+        return encode_shard(rows, inboxes[0], rules)
+    segments, _ = survey.segments_and_sample(rows, recipe.scheme)
+    outputs = np.empty((len(recipe.outputs), rows.size), recipe.dtype)
+    for inbox in inboxes:
+        positions = np.flatnonzero(shards[segments] == inbox.address)
+        outputs[:, positions] = encode_shard(rows.take(positions), inbox, rules)
+    return outputs

@@ -1,0 +1,154 @@
+"""Step two of the block scan: adding labels up by key, category and shard, and addressing the sums to buckets.
+
+A label normally counts toward the shard of its row. A late one is a second stream into the same blocks:
+
+- It counts toward the last block that has begun when it arrives, so that all later blocks see it.
+- If that block has rows after the arrival, only those see it. So it also travels there as it is.
+- If it arrives after the clock, it counts toward nothing, and waits in the model.
+
+A fitted history is the block before the first.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from distenc.blocks.cells import Cells, add_up
+from distenc.blocks.messages import DRIVER, Divisible, Message, bucket_address, joined
+from distenc.blocks.plan import BlockTimes
+from distenc.blocks.shards import BEFORE_ALL, ROWLESS_PART, block_of, shard_of
+from distenc.model.late_labels import LateLabels
+from distenc.rows.rows import Rows
+from distenc.spec.keys import CellKey, Derived, Key
+from distenc.spec.recipe import Recipe
+from distenc.stats.factorizing import factorize
+from distenc.stats.hashing import hash_columns
+from distenc.stats.labels import GrandTotal
+from distenc.stats.statistics import Statistics, Table
+
+
+@dataclass(frozen=True)
+class WaitingLabels(Divisible):
+    """Rows for the model's table of the labels that arrive after its clock."""
+
+    rows: Statistics
+
+    @classmethod
+    def join(cls, parts: Sequence[WaitingLabels]) -> WaitingLabels:
+        return cls(Statistics.join([part.rows for part in parts]))
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __sizeof__(self) -> int:
+        return self.rows.__sizeof__()
+
+    @property
+    def kind(self) -> tuple[object, ...]:
+        return self.rows.types
+
+    def take(self, rows: NDArray[np.int64]) -> WaitingLabels:
+        return WaitingLabels(self.rows.take(rows))
+
+
+@dataclass(frozen=True)
+class TravellingLabels(Divisible):
+    """Late labels on their way to the shard among whose rows they arrive."""
+
+    labels: LateLabels
+
+    @classmethod
+    def join(cls, parts: Sequence[TravellingLabels]) -> TravellingLabels:
+        return cls(LateLabels.join([part.labels for part in parts]))
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def __sizeof__(self) -> int:
+        return self.labels.__sizeof__()
+
+    def take(self, rows: NDArray[np.int64]) -> TravellingLabels:
+        return TravellingLabels(self.labels.take(rows))
+
+
+@dataclass(frozen=True)
+class Summary:
+    """What some rows add to a fit."""
+
+    #: Each of these holds cells of one key, and none is empty.
+    cells: list[Cells]
+    waiting: Sequence[Statistics] = ()
+    #: What goes to the driver or to a shard, and not to the buckets.
+    messages: list[Message] = field(default_factory=list)
+
+    def __sizeof__(self) -> int:
+        return sum(part.__sizeof__() for part in (*self.cells, *self.waiting, *self.messages))
+
+    @property
+    def footprint(self) -> int:
+        """That of all which goes to the buckets."""
+        return sum(part.footprint for part in (*(cells.statistics for cells in self.cells), *self.waiting))
+
+    def renumbered(self, new_shards: NDArray[np.int64]) -> Summary:
+        """The same, with ``new_shards[shard]`` in place of each cell's shard."""
+        return replace(self, cells=[replace(cells, shards=new_shards[cells.shards]) for cells in self.cells])
+
+    def addressed(self, keys: Sequence[CellKey], buckets: int) -> list[Message]:
+        """All of it as messages. Every cell of a category goes to the same bucket, whatever its shard or fold."""
+        messages = list(self.messages)
+        for cells in self.cells:
+            members = zip(keys[cells.keys[0]], cells.statistics.categories, strict=True)
+            hashed = [values for member, values in members if member is not Derived.FOLD]
+            hashes = hash_columns(hashed) if hashed and buckets > 1 else np.zeros(len(cells), np.int64)
+            messages.append(Message(bucket_address(hashes % buckets), cells))
+        for rows in self.waiting:  # these are never added up, so they are only spread evenly
+            messages.append(Message(bucket_address(np.arange(len(rows)) % buckets), WaitingLabels(rows)))
+        return joined(messages)
+
+
+def summarize(rows: Rows, shards: NDArray[np.int64], recipe: Recipe, keys: Sequence[CellKey]) -> Summary:
+    """The summary of rows whose labels are not late. `shards` has each row's shard."""
+    labels = rows.labels(recipe)
+    cells = add_up((factorize(rows.key(key), rows.size) for key in keys), labels, shards)
+    return Summary(list(filter(len, cells)), messages=[Message.to(DRIVER, GrandTotal.of(labels, recipe.total_shape))])
+
+
+def summarize_late(
+    late: LateLabels, shards: NDArray[np.int64], recipe: Recipe, keys: Sequence[Key], times: BlockTimes
+) -> Summary:
+    """The summary of rows whose labels are late. `late` must be compact, and `shards` has each row's shard."""
+    has_arrived = late.labels.is_labelled & (late.arrivals <= times.clock)
+    arrival_shards, has_later_rows = times.place(late.arrivals)
+    arrival_blocks = block_of(arrival_shards)
+    leaves_its_block = has_arrived & (arrival_blocks != block_of(shards))
+    labels = late.weighted(recipe).without(~has_arrived)
+    factorized = [late.factorize(key) for key in keys]
+
+    # Every row has a cell in its own shard, even if its label goes elsewhere, so that the shard gets its carry.
+    cells = add_up(factorized, labels.without(leaves_its_block), shards)
+    leaving = np.flatnonzero(leaves_its_block)
+    leaving_keys = (replace(key, codes=key.codes[leaving]) for key in factorized)
+    cells += add_up(leaving_keys, labels.take(leaving), shard_of(arrival_blocks[leaving], ROWLESS_PART))
+
+    messages = [Message.to(DRIVER, GrandTotal.of(labels, recipe.total_shape))]
+    travelling = np.flatnonzero(leaves_its_block & has_later_rows)
+    if len(travelling):
+        messages.append(Message(arrival_shards[travelling], TravellingLabels(late.take(travelling))))
+    return Summary(list(filter(len, cells)), late.waiting(times.clock), messages)
+
+
+def summarize_history(part: tuple[int, Table]) -> Summary:
+    """The summary of a part of a fitted table, which is given with its key's position."""
+    position, table = part
+    statistics = table.read()
+    return Summary([Cells.of_key(position, BEFORE_ALL, statistics)] if len(statistics) else [])
+
+
+def summarize_waiting(part: Table, recipe: Recipe, keys: Sequence[Key], times: BlockTimes) -> Summary:
+    """The summary of some labels that were waiting in a fitted history."""
+    late = LateLabels.from_waiting(part.read(), recipe).compact()
+    return summarize_late(late, np.full(len(late), BEFORE_ALL), recipe, keys, times)

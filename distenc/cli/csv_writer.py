@@ -1,0 +1,43 @@
+"""CSV output. The driver writes it, so that every engine gives the same text."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+import pyarrow as pa
+import pyarrow.csv
+from fsspec.utils import infer_compression
+
+from distenc.cli import parquet
+from distenc.errors import InvalidValueError
+from distenc.stats.category_types import kind_of
+from distenc.storage.places import Place
+
+
+def write(tables: Iterator[pa.Table], place: Place, name: str, partition_by: Sequence[str]) -> None:
+    """Write one file, whose separator and compression follow `name`, or a partitioned folder."""
+    tables = map(_writable, tables)
+    if partition_by:
+        for number, table in enumerate(tables):
+            parquet.write_part(table, place, number, partition_by, "csv")
+        return
+    delimiter = "\t" if ".tsv" in name.lower() else ","
+    with place.fs.open(place.path, "wb", compression=infer_compression(name)) as file:
+        for number, table in enumerate(tables):
+            text = pa.BufferOutputStream()
+            pyarrow.csv.write_csv(table, text, pyarrow.csv.WriteOptions(include_header=not number, delimiter=delimiter))
+            file.write(text.getvalue().to_pybytes())
+
+
+def _writable(table: pa.Table) -> pa.Table:
+    """The table, if CSV can hold all its columns. Arrow's own error would not name the one that it cannot."""
+    for field, column in zip(table.schema, table.columns, strict=True):
+        may_fail_by_value = kind_of(field.type) == "bytes"
+        try:
+            (column if may_fail_by_value else column[:1]).cast(pa.large_string())
+        except (pa.ArrowInvalid, pa.ArrowNotImplementedError) as error:
+            raise InvalidValueError(
+                f"Column {field.name!r} holds {kind_of(field.type)}, which CSV has no way to write. Give --output a "
+                "name that ends in .parquet, and drop any --output-format csv."
+            ) from error
+    return table

@@ -1,0 +1,184 @@
+"""The types of columns that arrive as text, in CSV files and folder names. They are the same on every engine.
+
+A column's part in the job allows some parsers. Each value rules out those that cannot read it, and the first that is
+left is taken.
+"""
+
+from __future__ import annotations
+
+import bisect
+from collections.abc import Callable, Iterable, Iterator
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from distenc import errors
+from distenc.cli import parsers
+from distenc.cli.needs import Needs
+from distenc.cli.parsers import Parser, Parsers
+from distenc.cli.settings import Settings
+from distenc.errors import InvalidValueError
+from distenc.model.text_order import YEAR_LAST, first_unsortable
+from distenc.stats.category_types import NAIVE, TEXT, ZONED, kind_of
+
+#: Null in the target and in any column that is not text, unless --null-values is given.
+_USUAL_NULLS = ["NA", "N/A", "n/a", "na", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", "None", "\\N"]
+#: The types of --key-types, apart from "timestamp".
+_KEY_TYPES = {"text": TEXT, "int": pa.int64(), "float": pa.float64(), "bool": pa.bool_(), "date": pa.date32()}
+
+
+def typed(read: Callable[[], Iterable[pa.Table]], needs: Needs, settings: Settings) -> Iterator[pa.Table]:
+    """Tables of text, in their columns' types. They are read twice, and there must be at least one."""
+    columns: dict[str, _TextColumn] = {}
+    for table in read():
+        columns = columns or {name: _TextColumn(name, needs, settings) for name in table.column_names}
+        for name, column in columns.items():
+            column.see(table[name].combine_chunks())
+    label_time = needs.recipe.timing.label_time
+    if label_time in needs.order and label_time in columns and not columns[label_time].has_values:
+        order = needs.order[0]  # no label is known yet, so the column takes the type of the order
+        columns[label_time] = columns.get(order) or _TextColumn(order, needs, settings)
+    for table in read():
+        yield pa.table({name: column.parse(table[name].combine_chunks()) for name, column in columns.items()})
+
+
+def check_text_order(name: str, values: Iterable[str]) -> None:
+    """Refuse an order column that is stored as text, unless it holds ISO dates or times that are all written alike."""
+    if example := first_unsortable([value for value in values if value]):
+        raise InvalidValueError(
+            f"The order column {name!r} holds text, such as {example!r}, and dates must not be sorted as text. "
+            f"Store it as dates or timestamps or, if its text order is right, pass --key-types {name}=text."
+        )
+
+
+class _TextColumn:
+    """One column of text: first it sees all values, and then it parses them."""
+
+    def __init__(self, name: str, needs: Needs, settings: Settings) -> None:
+        self._name = name
+        self._needs = needs
+        self._settings = settings
+        self._parsers, self._expected = _allowed_parsers(name, needs, settings)
+        target = needs.target(name)
+        self._classes = target.known if target else ()
+        #: Whether this is an order column of which every value so far could be a date such as 09012024.
+        self._may_be_dates = name in needs.order and name not in settings.key_types
+        self.has_values = False
+
+    def see(self, text: pa.Array) -> None:
+        """Rule out the parsers that cannot read these values."""
+        if list(self._parsers) == ["text"]:
+            return
+        values = self._with_nulls(text, is_text=False).drop_null()
+        self.has_values |= len(values) > 0
+        if self._may_be_dates:
+            self._may_be_dates = pc.all(pc.match_substring_regex(values, YEAR_LAST), min_count=0).as_py()
+        # Most parsers fail at the first value, which is quick.
+        left = {
+            kind: parse for kind, parse in self._parsers.items() if _reads(parse, values[:1]) and _reads(parse, values)
+        }
+        if not left:
+            raise self._unreadable(values.unique())
+        self._parsers = left
+
+    def parse(self, text: pa.Array) -> pa.Array:
+        """Values that were seen, in the column's type."""
+        is_needed = self._name in self._needs.names or self._name in self._settings.key_types
+        kind = next(iter(self._parsers)) if self.has_values or is_needed else "text"
+        if self.has_values:
+            self._check_unambiguous(kind, text)
+        values = self._with_nulls(text, is_text=kind == "text")
+        self._warn(kind, text, values)
+        return self._parsers[kind](values)
+
+    def _check_unambiguous(self, kind: str, text: pa.Array) -> None:
+        swapped = "%m".join(part.replace("%m", "%d") for part in kind.split("%d"))
+        if swapped != kind and swapped in self._parsers:
+            raise InvalidValueError(
+                f"The dates in column {self._name!r}, such as {text.drop_null()[:1].to_pylist()}, may have the day or "
+                f"the month first. Pass --date-format '{kind}' or --date-format '{swapped}'."
+            )
+        if self._may_be_dates and kind == "integers":
+            raise InvalidValueError(
+                f"The order column {self._name!r} seems to hold dates with the year last. Pass --date-format, such as "
+                f"'%d%m%Y', or --key-types {self._name}=int if they are numbers."
+            )
+
+    def _warn(self, kind: str, text: pa.Array, values: pa.Array) -> None:
+        if kind == "text" and self._name in self._needs.recipe.key_columns:
+            spaced = values.filter(pc.starts_with(values, " "))
+            if len(spaced) and not self._needs.has_spaced_categories(self._name):
+                errors.warn(
+                    f"Values of {self._name!r} such as {spaced[0].as_py()!r} start with a space, which counts as part "
+                    "of them. If it does not belong there, put a space after each separator in the header."
+                )
+        if kind == "classes" and self._settings.null_values is None and len(self._classes) < 2:
+            for word in filter(str.strip, text.filter(values.is_null()).drop_null().unique().to_pylist()):
+                errors.warn(f"{word!r} in {self._name!r} is read as no label. If it is a class, pass --null-values ''.")
+
+    def _with_nulls(self, text: pa.Array, *, is_text: bool) -> pa.Array:
+        """The values with null for each word for it. Unless they stay text, they lose their outer spaces."""
+        words = self._settings.null_values
+        if is_text and not words:
+            return pc.if_else(pc.equal(text, ""), None, text)
+        if words is None:
+            words = [word for word in _USUAL_NULLS if word not in self._classes]
+        trimmed = pc.utf8_trim_whitespace(text)
+        values = text if is_text else trimmed
+        is_word = pc.is_in(trimmed, pa.array([word for word in words if word], pa.string()))
+        return pc.if_else(pc.or_(pc.equal(values, ""), is_word), None, values)
+
+    def _unreadable(self, values: pa.Array) -> InvalidValueError:
+        """The error that names the first value at which the parser fails that reads most of the first ones."""
+        singles = [values[row : row + 1] for row in range(min(len(values), 20))]
+        likeliest = max(self._parsers.values(), key=lambda parse: sum(_reads(parse, single) for single in singles))
+        first = bisect.bisect(range(len(values)), False, key=lambda row: not _reads(likeliest, values[: row + 1]))
+        return InvalidValueError(
+            f"Column {self._name!r} holds {values[first].as_py()!r}, which cannot be read like the rest, as "
+            f"{self._expected}. Correct it, or say how to read it with --null-values, --decimal, --date-format or "
+            "--key-types."
+        )
+
+
+def _reads(parse: Parser, values: pa.Array) -> bool:
+    try:
+        parse(values)
+    except ValueError:
+        return False
+    return True
+
+
+def _allowed_parsers(name: str, needs: Needs, settings: Settings) -> tuple[Parsers, str]:
+    """The parsers that a column's part in the job allows, best first, and what an error says that it should hold."""
+
+    def of_type(type_: pa.DataType) -> Parsers:
+        return parsers.for_type(type_, settings.decimal, settings.date_format)
+
+    numbers = of_type(pa.int64())
+    numbers_but_no_codes = {kind: parsers.unless_a_code(parse) for kind, parse in numbers.items()}
+    times = parsers.times(settings.date_format)
+    if declared := settings.key_types.get(name):
+        if declared == "timestamp":
+            return of_type(NAIVE) | of_type(ZONED), "timestamps"
+        if declared not in _KEY_TYPES:
+            raise InvalidValueError(
+                f"--key-types has {declared!r}. The types are {', '.join(_KEY_TYPES)} and timestamp."
+            )
+        return of_type(_KEY_TYPES[declared]), kind_of(_KEY_TYPES[declared])
+    if name in needs.numbers:
+        return numbers, "the numbers that bins and weights need"
+    if fitted := needs.fitted_type(name):
+        return of_type(fitted), f"{kind_of(fitted)}, which the model has there"
+    if name in needs.order:
+        chosen = {kind: parse for kind, parse in times.items() if kind == settings.date_format}  # it may be all digits
+        return chosen | numbers | times, "the numbers or dates that an order needs"
+    if (target := needs.target(name)) and needs.is_fitting:
+        if target.positive or (target.known and not target.is_multiclass):
+            return {"classes": parsers.text}, "classes"
+        if target.is_multiclass:  # 1.0 is the class 1, but 01 is a class of its own
+            return numbers_but_no_codes | {"classes": parsers.text}, "classes"
+        return numbers | of_type(pa.bool_()) | {"classes": parsers.classes}, "a target's numbers"
+    if name in needs.recipe.key_columns or (name not in needs.names and needs.output_format == "csv"):
+        return of_type(TEXT), "text"
+    iso_times = {kind: parse for kind, parse in times.items() if kind.startswith("ISO")}
+    return numbers_but_no_codes | iso_times | of_type(TEXT), "text"

@@ -1,0 +1,54 @@
+"""What happens before a fit: every check that needs no rows, then a look at the targets' classes and warning signs."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from distenc.backends import Backend
+from distenc.errors import InvalidValueError
+from distenc.model import text_order, warning_signs
+from distenc.model.model import Model
+from distenc.spec import schema
+from distenc.spec.recipe import Recipe
+
+
+def for_fit(backend: Backend, recipe: Recipe, *, training_values: bool) -> Recipe:
+    """The recipe for a fresh fit of a frame, with the classes of its targets."""
+    _check_columns(backend, recipe, training_values)
+    return _with_classes(backend, recipe, training_values, is_batch=False)
+
+
+def for_batch(backend: Backend, recipe: Recipe, history: Model | None, *, training_values: bool) -> Recipe:
+    """The recipe for a frame that is added to any history, with the classes of both."""
+    if history and (difference := history.recipe.difference(recipe)):
+        raise InvalidValueError(
+            f"The fit so far and this batch would have different {difference}. Undo the change, or fit afresh."
+        )
+    _check_columns(backend, recipe, training_values)
+    if history:
+        history.check_types(backend.type_of, backend.text_advice)
+        recipe = replace(recipe, targets=history.recipe.targets)
+    return _with_classes(backend, recipe, training_values, is_batch=True)
+
+
+def _check_columns(backend: Backend, recipe: Recipe, training_values: bool) -> None:
+    schema.check_present(backend.names, recipe.inputs, ignore_case=backend.ignores_case)
+    if training_values:
+        schema.check_free(backend.names, recipe.outputs, ignore_case=backend.ignores_case)
+    schema.check_input_types(recipe, backend.type_of)
+    backend.check(recipe, training_values=training_values)
+
+
+def _with_classes(backend: Backend, recipe: Recipe, training_values: bool, *, is_batch: bool) -> Recipe:
+    """Read the targets' classes, and warn of whatever makes the values useless or misleading."""
+    classes = [backend.classes(target, recipe.timing) for target in recipe.targets]
+    recipe = recipe.with_classes(classes, is_batch=is_batch)
+    if training_values:
+        if any(target.is_multiclass for target in recipe.targets):  # its outputs are known only now
+            schema.check_free(backend.names, recipe.outputs, ignore_case=backend.ignores_case)
+        warning_signs.check_keys(recipe)
+    for name in text_order.columns_to_check(recipe):
+        text_order.check(name, backend.some_text(name), backend.text_advice)
+    if recipe.timing.label_time is not None:
+        warning_signs.check_dropped_labels(recipe, backend.count_dropped_labels(recipe))
+    return recipe

@@ -1,0 +1,50 @@
+"""The internal interface: all that the fronts and the command line may ask of an encoder or a backend.
+
+They import nothing from `backends`, `blocks` or `rows`, and touch no underscored attribute of an encoder. `make lint`
+checks both. None of this is public.
+
+    this module   an encoder's recipe and model
+    frames        columns of any frame in memory, and of arrays
+    matrices      scoring from matrix to matrix
+    dask, spark   what a front or a job on that engine shares with its backend
+"""
+
+from __future__ import annotations
+
+import copy
+from typing import TypeVar
+
+from distenc.encoders.base import Encoder
+from distenc.encoders.classes import CLASSES, load_from
+from distenc.model.model import Model
+from distenc.spec.recipe import Recipe
+
+__all__ = ["CLASSES", "Encoder", "is_fitted", "kind_of_encoder", "load_from", "model_of", "recipe_of", "with_model"]
+
+SomeEncoder = TypeVar("SomeEncoder", bound=Encoder)
+
+
+def kind_of_encoder(encoder: Encoder) -> str:
+    """Which of `parameters.ENCODERS` an encoder is."""
+    return encoder._KIND
+
+
+def recipe_of(encoder: Encoder) -> Recipe:
+    """An encoder's parameters as they are now. It raises if they cannot be used."""
+    return encoder._recipe()
+
+
+def is_fitted(encoder: Encoder) -> bool:
+    return encoder._model is not None
+
+
+def model_of(encoder: Encoder) -> Model:
+    """What an encoder has learned. It raises if it is not fitted."""
+    return encoder._fitted()
+
+
+def with_model(encoder: SomeEncoder, model: Model) -> SomeEncoder:
+    """A copy of an encoder that scores with another model."""
+    other = copy.copy(encoder)
+    other._model = model
+    return other

@@ -1,0 +1,37 @@
+"""Columns of frames and arrays, as Arrow has them."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Sequence
+from typing import Any
+
+import pyarrow as pa
+
+from distenc.backends import backend_for
+from distenc.backends.memory.arrays import as_array, as_column, as_columns
+from distenc.backends.memory.backend import MemoryBackend
+from distenc.rows.threads import for_each_key
+
+__all__ = ["as_array", "as_column", "as_columns", "column_names", "is_in_memory", "read_columns", "some_text"]
+
+
+def column_names(frame: Any) -> Sequence[Hashable]:
+    """The names of the columns of any frame that an encoder takes."""
+    return backend_for(frame).names
+
+
+def some_text(frame: Any, name: str) -> list[str]:
+    """A sample of a column of any frame, or nothing if it does not hold text."""
+    return backend_for(frame).some_text(name)
+
+
+def is_in_memory(frame: Any) -> bool:
+    """Whether this process holds a frame's rows."""
+    return isinstance(backend_for(frame), MemoryBackend)
+
+
+def read_columns(frame: Any, names: Sequence[Any]) -> list[pa.ChunkedArray]:
+    """Some columns of a frame in memory. They are converted in threads if that pays."""
+    backend = backend_for(frame)
+    assert isinstance(backend, MemoryBackend)
+    return for_each_key(backend.rows, [(name,) for name in names], lambda rows, position: rows.read(names[position]))

@@ -1,0 +1,21 @@
+"""Scoring from matrix to matrix, without a frame of results in between."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import pandas as pd
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from distenc.backends.memory.pandas_columns import rows_of
+from distenc.model.model import Model
+from distenc.rows.lookup import look_up
+from distenc.rows.matrices import TileLookups
+
+__all__ = ["TileLookups", "scores"]
+
+
+def scores(model: Model, frame: pd.DataFrame) -> NDArray[Any]:
+    """What `transform` would add to a frame, by row and output."""
+    return look_up(rows_of(frame, pa.cpu_count()), model.recipe, model.lookups).T

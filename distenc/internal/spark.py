@@ -1,0 +1,8 @@
+"""What a Spark ML stage or a job on Spark shares with the backend."""
+
+from distenc.backends.spark.expressions import column
+from distenc.backends.spark.files import escaped_url, spark_url
+from distenc.backends.spark.session import budget_of, is_connect
+from distenc.backends.spark.transfer import send
+
+__all__ = ["budget_of", "column", "escaped_url", "is_connect", "send", "spark_url"]

@@ -1,0 +1,139 @@
+"""Fits of a whole frame in memory. Each key is fitted and encoded in one go, so that its column is hashed once.
+
+This gives what the block scan gives for a single partition, and the tests hold both to the same oracle.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from distenc import kernels
+from distenc.kernels.arrays import Floats
+from distenc.model import folds, late_labels, merging
+from distenc.model.folds import CellRules
+from distenc.model.model import Model
+from distenc.model.overall import FittedKey, Overall
+from distenc.model.training import ALL_ROWS, scanned_keys, scanned_tables
+from distenc.rows.order import order_range_of
+from distenc.rows.rows import Rows
+from distenc.rows.scan import CodedKey, Scan
+from distenc.rows.terms import Outputs, Terms
+from distenc.rows.threads import for_each_key
+from distenc.rows.tiles import fit_tiles
+from distenc.rows.timeline import Timeline
+from distenc.rows.validation import check_training_rows
+from distenc.spec.keys import Key
+from distenc.spec.recipe import Recipe
+from distenc.stats.arrow_columns import untyped_if_null
+from distenc.stats.labels import GrandTotal, Labels
+from distenc.stats.statistics import Statistics, Store, Table
+
+
+def fit(rows: Rows, recipe: Recipe) -> Model:
+    """The model of some rows."""
+    labels, overall = _arrived_labels(rows, recipe)
+
+    def fit_key(rows: Rows, position: int) -> FittedKey:
+        _, statistics = labels.by_category(rows.key(recipe.keys[position]))
+        return overall.fit_key(statistics)
+
+    return _fit_keys(rows, overall, fit_key, fit_tiles(rows, overall, labels, None))
+
+
+def fit_by_cell(rows: Rows, recipe: Recipe) -> tuple[Model, Outputs]:
+    """The model of some rows, and their out-of-fold or in-sample training values."""
+    labels, overall = _arrived_labels(rows, recipe)
+    rows = rows.with_folds(recipe.scheme)
+    has_folds = rows.folds is not None
+    rules = CellRules.of(overall, labels.by_category(rows.key(folds.FOLDS))[1] if has_folds else None)
+    terms = Terms(recipe, rows.size)
+
+    def fit_key(rows: Rows, position: int) -> FittedKey:
+        codes, cells = labels.by_category(rows.key(folds.cell_key(recipe, recipe.keys[position])))
+        totals, seen = folds.totals_and_seen(recipe, cells)
+        fitted = overall.fit_key(totals)
+        kernels.gather(rules.values(overall.rule(position, fitted), cells, seen), codes, terms.of_key(position))
+        return fitted
+
+    tiled = {} if has_folds else fit_tiles(rows, overall, labels, terms.values)
+    return _fit_keys(rows, overall, fit_key, tiled), terms.outputs()
+
+
+def fit_ordered(rows: Rows, recipe: Recipe, history: Model | None, store: Store) -> tuple[Model, Outputs]:
+    """The model of any history and of some later rows, and the ordered training values of those rows."""
+    labels, overall = _arrived_labels(rows, recipe)
+    earlier_tables = scanned_tables(history) if history else []
+    foreign = []
+    if history:
+        overall.order_range.check_later_than(history.overall.order_range)
+        clock = (history.overall + overall).clock
+        foreign = list(late_labels.arrived_by(recipe, history.overall.waiting, clock))
+        history = merging.with_arrived(history, clock, store)
+        overall = merging.without_arrived(history.overall + overall, store)
+    scan = Scan(recipe, Timeline.of(rows, recipe, labels, foreign), overall.baseline)
+    terms = Terms(recipe, rows.size)
+
+    def code_key(rows: Rows, key: Key, position: int) -> tuple[CodedKey, Statistics]:
+        """A key as the scan takes it, and its statistics in these rows."""
+        coded = CodedKey.of(rows, key)
+        statistics = Statistics(coded.index.categories(), labels.sums(coded.codes, len(coded.index)))
+        if history:
+            coded = replace(coded, carry=_fitted_sums(earlier_tables[position], key, statistics))
+        return coded, statistics
+
+    def fit_key(rows: Rows, position: int) -> FittedKey:
+        key = recipe.keys[position]
+        coded, statistics = code_key(rows, key, position)
+        table: Table = statistics
+        if history:
+            table = merging.merged_table(key, history.tables[position], statistics.labelled(), store)
+        fitted = overall.fit_key(table)
+        scan.write(coded, overall.rule(position, fitted, for_scan=True), terms.of_key(position))
+        return fitted
+
+    if ALL_ROWS in scanned_keys(recipe):
+        all_rows, _ = code_key(rows, ALL_ROWS, len(recipe.keys))
+        scan.find_row_baselines(all_rows)
+    return _fit_keys(rows, overall, fit_key, {}), terms.outputs()
+
+
+def _arrived_labels(rows: Rows, recipe: Recipe) -> tuple[Labels, Overall]:
+    """The checked rows' labels that have arrived by the last row, and what holds for all keys."""
+    check_training_rows(rows, recipe)
+    order_range = order_range_of(rows, recipe.scheme)
+    waiting: tuple[Table, ...] = ()
+    if recipe.timing.delays:
+        late = rows.late_labels(recipe)
+        labels = recipe.timing.weighted(late.labels.without(late.arrivals > order_range.clock), late.times)
+        waiting = late.waiting(order_range.clock, rows.threads)
+    else:
+        labels = rows.labels(recipe)
+    return labels, Overall(recipe, GrandTotal.of(labels, recipe.total_shape), order_range, waiting)
+
+
+def _fit_keys(
+    rows: Rows, overall: Overall, fit_key: Callable[[Rows, int], FittedKey], done: dict[int, FittedKey]
+) -> Model:
+    """The model, after fitting each key whose position is not among those that are `done`."""
+    keys = overall.recipe.keys
+    remaining = [position for position in range(len(keys)) if position not in done]
+    remaining_keys = [keys[position] for position in remaining]
+    results = for_each_key(rows, remaining_keys, lambda rows, index: fit_key(rows, remaining[index]))
+    fitted = done | dict(zip(remaining, results, strict=True))
+    return Model(overall, tuple(fitted[position] for position in range(len(keys))))
+
+
+def _fitted_sums(fitted: Table, key: Key, batch: Statistics) -> Floats:
+    """For each of a batch's categories, the sums that a fitted table has for it."""
+    categories = [untyped_if_null(member) for member in batch.categories]
+    types = [member.type for member in categories]
+    index = kernels.Index(types)
+    codes = index.add(categories, len(batch))
+    by_code = np.zeros((len(index) + 1, *batch.sums.shape[1:]))  # the last row takes the categories of the code -1
+    for part in fitted.parts():
+        part = part.converted(key, types)
+        by_code[index.find(part.categories, len(part))] = part.sums
+    return by_code[codes]

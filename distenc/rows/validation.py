@@ -1,0 +1,72 @@
+"""Refusing training rows whose keys, order, folds or times cannot be used. `targets` checks the labels."""
+
+from __future__ import annotations
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from distenc import errors
+from distenc.errors import InvalidTypeError, InvalidValueError
+from distenc.rows.rows import Rows
+from distenc.spec import schema
+from distenc.spec.recipe import Recipe
+from distenc.spec.schemes import Scheme
+from distenc.spec.timing import ticks
+from distenc.stats.arrow_columns import is_missing
+
+
+def check_training_rows(rows: Rows, recipe: Recipe) -> None:
+    """Refuse types and nulls that training rows may not have."""
+    check_scheme(rows, recipe.scheme)
+    if recipe.missing == "error":
+        for name in recipe.key_columns:
+            if is_missing(rows.read(name)).any():
+                raise InvalidValueError(errors.missing_value(name))
+    if recipe.timing:
+        _check_times(rows, recipe)
+
+
+def check_scheme(rows: Rows, scheme: Scheme) -> None:
+    """Refuse types and nulls that the columns of the order or the folds may not have."""
+    schema.check_scheme(scheme, lambda name: _type_of(rows.read(name)))
+    check_declared_order(rows, scheme)
+    for name in scheme.non_null_columns:
+        if is_missing(rows.read(name)).any():
+            raise InvalidValueError(errors.null_in(name, scheme.role))
+
+
+def check_declared_order(rows: Rows, scheme: Scheme) -> None:
+    """Refuse a categorical order column that declares another order than that of its values, by which rows go."""
+    if not scheme.has_clock:
+        return
+    for name in scheme.columns:
+        column = rows.read(name)
+        is_ordered_categorical = pa.types.is_dictionary(column.type) and column.type.ordered
+        if is_ordered_categorical and not all(_rises(chunk.dictionary) for chunk in column.chunks):
+            raise InvalidTypeError(
+                f"The order column {name!r} is a categorical whose order is not that of its values. "
+                "Order by its codes instead (`.cat.codes` in pandas, `.to_physical()` in Polars)."
+            )
+
+
+def _check_times(rows: Rows, recipe: Recipe) -> None:
+    (order,) = recipe.scheme.columns
+    times = rows.times(recipe)
+    name = recipe.timing.label_time
+    if name is None:
+        recipe.timing.check_range(order, times, label_times_are_floats=False)
+        return
+    label_times = ticks(name, rows.read(name))
+    recipe.timing.check_range(order, times, label_times_are_floats=label_times.dtype.kind == "f")
+    if ((label_times < times) & ~is_missing(rows.read(name))).any():
+        raise InvalidValueError(errors.early_label(name, order))
+
+
+def _type_of(column: pa.ChunkedArray) -> pa.DataType:
+    """A column's type, or the null type if it has no value. pandas gives such a column an arbitrary one."""
+    is_blank = is_missing(column[:1]).all() and is_missing(column).all()
+    return pa.null() if is_blank else column.type
+
+
+def _rises(values: pa.Array) -> bool:
+    return not pc.any(pc.less(values[1:], values[:-1])).as_py()

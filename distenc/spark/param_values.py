@@ -1,0 +1,56 @@
+"""A param's value in the form that a stage holds it. Spark saves that as JSON, also within a grid.
+
+Saved stages have these forms, so none may change:
+
+    Sigmoid, Shuffled, Binned   a dict of their fields
+    any other dict              {"items": [[key, value], ...]}, since JSON's keys can only be text
+    a timedelta                 text, such as "7d"
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import asdict
+from datetime import timedelta
+from typing import Any
+
+import numpy as np
+
+from distenc import checks
+from distenc.spec.durations import checked_duration
+from distenc.spec.keys import Binned
+from distenc.spec.shuffled import Shuffled
+from distenc.stats.sigmoid import Sigmoid
+
+
+def to_json(value: Any) -> Any:
+    """A value in the form that JSON can hold. One that has that form already stays as it is."""
+    if isinstance(value, Sigmoid | Shuffled | Binned):
+        return {name: to_json(field) for name, field in asdict(value).items()}
+    if isinstance(value, Mapping) and frozenset(value) not in _MAKERS:
+        return {"items": to_json(list(value.items()))}
+    if isinstance(value, timedelta | np.timedelta64):
+        return checked_duration("A duration", value)
+    if checks.is_listing(value):
+        return list(map(to_json, value))
+    return value.item() if isinstance(value, np.generic) else value
+
+
+def from_json(held: Any) -> Any:
+    """The value that `to_json` was given, with lists in place of tuples."""
+    if isinstance(held, dict):
+        return _MAKERS[frozenset(held)](**held)
+    return list(map(from_json, held)) if isinstance(held, list) else held
+
+
+def _dict(items: list[Any]) -> dict[Any, Any]:
+    return {tuple(key) if isinstance(key, list) else key: value for key, value in from_json(items)}
+
+
+#: By the names in a held dict, what makes its value again.
+_MAKERS: dict[frozenset[Any], Callable[..., Any]] = {
+    frozenset({"midpoint", "width"}): Sigmoid,
+    frozenset({"columns", "seed"}): Shuffled,
+    frozenset({"name", "edges"}): Binned,
+    frozenset({"items"}): _dict,
+}

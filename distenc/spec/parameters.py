@@ -1,0 +1,387 @@
+"""The one list of the encoders' parameters.
+
+The checks, the command line's flags, the Spark ML params and the defaults for older manifests all come from it. The
+constructors' signatures are written out for editors, and a test holds them to this list.
+"""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from enum import Enum, auto
+from functools import partial
+from typing import Any
+
+from distenc import checks
+from distenc.errors import InvalidTypeError, InvalidValueError
+from distenc.spec.durations import Duration, checked_duration, in_ticks
+from distenc.spec.keys import Key, checked_key, checked_keys
+from distenc.spec.shuffled import Shuffled
+from distenc.stats.sigmoid import Sigmoid
+
+#: The kinds of encoder: `CatBoostEncoder`, `TargetEncoder` and `MeanEncoder`.
+ENCODERS = ("catboost", "target", "mean")
+#: In place of a default, for a parameter that must be given.
+REQUIRED = inspect.Parameter.empty
+#: Each kind of output, and the end of its column's name.
+SUFFIXES = {"mean": "te", "count": "count", "share": "share", "variance": "var", "woe": "woe"}
+
+#: Takes a parameter's name and value, and returns the value in its one form, or raises.
+Check = Callable[[str, Any], Any]
+
+
+class Form(Enum):
+    """How a parameter's value is typed on the command line."""
+
+    TEXT = auto()
+    INTEGER = auto()
+    #: A number, a word, a duration or a sigmoid.
+    NUMBER_OR_WORD = auto()
+    CHOICE = auto()
+    #: Several choices, with commas between them.
+    CHOICES = auto()
+    #: Column names, with commas between them.
+    NAMES = auto()
+    #: Like names, and A+B is a cross.
+    KEYS = auto()
+    #: KEY=KEY, once for each pair.
+    KEY_PAIRS = auto()
+    #: One value for all targets, or TARGET=VALUE for each. In Python, the second is a dict.
+    BY_TARGET = auto()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Parameter:
+    """One parameter of the encoders. Its flag is its name with dashes."""
+
+    name: str
+    #: For each kind of encoder that has this parameter, its default.
+    defaults: Mapping[str, Any]
+    check: Check
+    #: For the flag and the Spark param, so it uses the syntax of neither.
+    help: str
+    form: Form
+    #: What stands for the value in the command line's help.
+    metavar: str | None = None
+    choices: tuple[str, ...] = ()
+    #: The name of its Spark ML param. None if the stages do without it.
+    spark_name: str | None
+    #: The argument of the scikit-learn transformers that stands for it. None if they do without it.
+    sklearn_name: str | None
+    #: Whether its value holds the names of columns, which scikit-learn's users may give by position.
+    names_columns: bool = False
+
+    @property
+    def is_shared(self) -> bool:
+        """Whether every encoder has it. The others decide which rows a training row sees."""
+        return len(self.defaults) == len(ENCODERS)
+
+    def checked(self, value: Any) -> Any:
+        """The value in its one form. None stays None where that is the default."""
+        if value is None and None in self.defaults.values():
+            return None
+        if self.form is Form.BY_TARGET and isinstance(value, Mapping):
+            return {target: self.checked(entry) for target, entry in value.items()}
+        return self.check(self.name, value)
+
+
+def _for_all(default: Any) -> dict[str, Any]:
+    return dict.fromkeys(ENCODERS, default)
+
+
+def _one_of(*choices: str) -> dict[str, Any]:
+    """The fields of a parameter that takes one of these words, of which the first is its default."""
+    check = partial(checks.choice, choices=choices)
+    return {"defaults": _for_all(choices[0]), "check": check, "form": Form.CHOICE, "choices": choices}
+
+
+def _check_order(name: str, value: Any) -> tuple[str, ...] | Shuffled:
+    return value if isinstance(value, Shuffled) else checks.names(name, value)
+
+
+def _check_half_life(name: str, value: Any) -> Duration:
+    half_life = checked_duration(name, value)
+    if not in_ticks(half_life):
+        raise InvalidValueError(f"half_life must be above 0, not {value!r}.")
+    return half_life
+
+
+def _check_smoothing(name: str, value: Any) -> float | Sigmoid | str:
+    if isinstance(value, Sigmoid) or value == "auto":
+        return value
+    return checks.number(name, value, least=0, expected="a number, a Sigmoid or 'auto'")
+
+
+def _check_prior(name: str, value: Any) -> float | str:
+    if value in ("mean", "visible"):
+        return value
+    return checks.number(name, value, expected="a number, 'mean' or 'visible'")
+
+
+def _check_outputs(name: str, value: Any) -> tuple[str, ...]:
+    kinds = tuple(checks.choice("Each of outputs", kind, SUFFIXES) for kind in checks.as_list(value))
+    if not kinds or len(set(kinds)) < len(kinds):
+        raise InvalidValueError(f"outputs must list at least one output and none twice, not {value!r}.")
+    return kinds
+
+
+def _check_parents(name: str, value: Any) -> dict[Key, Key]:
+    if not isinstance(value, Mapping):
+        raise InvalidTypeError(f"parents must be a dict, such as {{'city': 'region'}}, not {value!r}.")
+    check_key = partial(checked_key, "Each key in parents")
+    return {check_key(child): check_key(parent) for child, parent in value.items()}
+
+
+def _check_classes(name: str, value: Any) -> list[Any]:
+    if not checks.is_listing(value):
+        raise InvalidTypeError(f"classes must be a list, not {value!r}.")
+    return list(value)
+
+
+def _check_dtype(name: str, value: Any) -> str:
+    import numpy as np
+
+    if isinstance(value, np.dtype) or value in (np.float32, np.float64):
+        value = np.dtype(value).name
+    return checks.choice(name, value, ("float64", "float32"))
+
+
+_LIST = [
+    Parameter(
+        name="columns",
+        defaults=_for_all(REQUIRED),
+        check=lambda _, value: checked_keys(value),
+        help="The keys: columns, and crosses of several.",
+        form=Form.KEYS,
+        metavar="A,B,A+B",
+        spark_name="inputCols",
+        sklearn_name="columns",
+        names_columns=True,
+    ),
+    Parameter(
+        name="target",
+        defaults=_for_all(REQUIRED),
+        check=checks.names,
+        help="One or more columns of numbers, booleans, or text with two classes.",
+        form=Form.NAMES,
+        spark_name="labelCol",
+        sklearn_name="y",
+    ),
+    Parameter(
+        name="order_by",
+        defaults={"catboost": None},
+        check=_check_order,
+        help="A row sees only rows that are earlier in these columns.",
+        form=Form.NAMES,
+        spark_name="orderCol",
+        sklearn_name="order_by",
+        names_columns=True,
+    ),
+    Parameter(
+        name="label_delay",
+        defaults={"catboost": None},
+        check=checked_duration,
+        help="A label is known so long after its row, as in 7d.",
+        form=Form.NUMBER_OR_WORD,
+        metavar="TIME",
+        spark_name="labelDelay",
+        sklearn_name="label_delay",
+    ),
+    Parameter(
+        name="label_time",
+        defaults={"catboost": None},
+        check=checks.text,
+        help="The column that says when each label is known.",
+        form=Form.TEXT,
+        metavar="NAME",
+        spark_name="labelTimeCol",
+        sklearn_name="label_time",
+        names_columns=True,
+    ),
+    Parameter(
+        name="half_life",
+        defaults={"catboost": None},
+        check=_check_half_life,
+        help="A label's weight halves in this time, as in 30d.",
+        form=Form.NUMBER_OR_WORD,
+        metavar="TIME",
+        spark_name="halfLife",
+        sklearn_name="half_life",
+    ),
+    Parameter(
+        name="folds",
+        defaults={"target": 5},
+        check=partial(checks.integer, least=2),
+        help="How many folds the hash makes.",
+        form=Form.INTEGER,
+        spark_name="numFolds",
+        sklearn_name="cv",
+    ),
+    Parameter(
+        name="fold_by",
+        defaults={"target": None},
+        check=checks.names,
+        help="The columns to hash into folds.",
+        form=Form.NAMES,
+        spark_name="foldBy",
+        sklearn_name="groups",
+    ),
+    Parameter(
+        name="fold_column",
+        defaults={"target": None},
+        check=checks.text,
+        help="The column that holds each row's fold, in place of a hash.",
+        form=Form.TEXT,
+        metavar="NAME",
+        spark_name="foldCol",
+        sklearn_name="cv",
+    ),
+    Parameter(
+        name="seed",
+        defaults={"target": 0},
+        check=checks.integer,
+        help="Another seed gives other folds.",
+        form=Form.INTEGER,
+        spark_name="seed",
+        sklearn_name="seed",
+    ),
+    Parameter(
+        name="smoothing",
+        defaults={"catboost": 1.0, "target": "auto", "mean": 0.0},
+        check=_check_smoothing,
+        help="The prior's weight in rows, auto, or a sigmoid.",
+        form=Form.NUMBER_OR_WORD,
+        metavar="M|auto|sigmoid(MIDPOINT,WIDTH)",
+        spark_name="smoothing",
+        sklearn_name="smoothing",
+    ),
+    Parameter(
+        name="prior",
+        defaults={"catboost": "mean", "target": "visible", "mean": "mean"},
+        check=_check_prior,
+        help="What a value is drawn toward: a number, mean or visible.",
+        form=Form.NUMBER_OR_WORD,
+        metavar="P",
+        spark_name="prior",
+        sklearn_name="prior",
+    ),
+    Parameter(
+        name="min_count",
+        defaults={"catboost": 2, "target": 1, "mean": 1},
+        check=partial(checks.integer, least=0),
+        help="A category with fewer labelled rows gets the prior.",
+        form=Form.INTEGER,
+        spark_name="minCount",
+        sklearn_name="min_count",
+    ),
+    Parameter(
+        name="unseen",
+        **_one_of("prior", "null", "error"),
+        help="What a new category gets.",
+        spark_name="unseen",
+        sklearn_name="unseen",
+    ),
+    Parameter(
+        name="missing",
+        **_one_of("category", "prior", "null", "error"),
+        help="What a null key gets.",
+        spark_name="missing",
+        sklearn_name="missing",
+    ),
+    Parameter(
+        name="weight",
+        defaults=_for_all(None),
+        check=checks.text,
+        help="A column of weights, from 0 up.",
+        form=Form.TEXT,
+        metavar="NAME",
+        spark_name="weightCol",
+        sklearn_name="sample_weight",
+    ),
+    Parameter(
+        name="outputs",
+        defaults=_for_all("mean"),
+        check=_check_outputs,
+        help=f"Any of {', '.join(SUFFIXES)}.",
+        form=Form.CHOICES,
+        spark_name="outputs",
+        sklearn_name="outputs",
+    ),
+    Parameter(
+        name="parents",
+        defaults=_for_all(None),
+        check=_check_parents,
+        help="For a key, another one whose value in the same row is its prior.",
+        form=Form.KEY_PAIRS,
+        metavar="KEY=PARENT",
+        spark_name="parents",
+        sklearn_name="parents",
+        names_columns=True,
+    ),
+    Parameter(
+        name="target_type",
+        defaults=_for_all("auto"),
+        check=partial(checks.choice, choices=("auto", "multiclass")),
+        help="With multiclass, each class has an output.",
+        form=Form.BY_TARGET,
+        metavar="[TARGET=]TYPE",
+        spark_name="targetType",
+        sklearn_name="target_type",
+    ),
+    Parameter(
+        name="positive",
+        defaults=_for_all(None),
+        check=partial(checks.text, expected="a class of a text target"),
+        help="The class of a text target that counts as 1.",
+        form=Form.BY_TARGET,
+        metavar="[TARGET=]CLASS",
+        spark_name="positive",
+        sklearn_name="positive",
+    ),
+    Parameter(
+        name="classes",
+        defaults=_for_all(None),
+        check=_check_classes,
+        help="All classes of the target. By default those of the fit.",
+        form=Form.BY_TARGET,
+        metavar="[TARGET=]A,B",
+        spark_name="classes",
+        sklearn_name="classes",
+    ),
+    Parameter(
+        name="prefix",
+        defaults=_for_all(""),
+        check=partial(checks.text, expected="text"),
+        help="Put before every output's name.",
+        form=Form.TEXT,
+        spark_name=None,  # the stages have outputCols
+        sklearn_name=None,  # the transformers return an array
+    ),
+    Parameter(
+        name="dtype",
+        defaults=_for_all("float64"),
+        check=_check_dtype,
+        help="The outputs' type.",
+        form=Form.CHOICE,
+        choices=("float64", "float32"),
+        spark_name="dtype",
+        sklearn_name="dtype",
+    ),
+]
+PARAMETERS = {parameter.name: parameter for parameter in _LIST}
+
+
+def of_encoder(encoder: str) -> list[Parameter]:
+    """The parameters that one of `ENCODERS` has."""
+    return [parameter for parameter in _LIST if encoder in parameter.defaults]
+
+
+def with_defaults(encoder: str, values: Mapping[str, Any]) -> dict[str, Any]:
+    """All parameters of one of `ENCODERS`: the given values, and the default of any that an older release lacked."""
+    return {one.name: values.get(one.name, one.defaults[encoder]) for one in of_encoder(encoder)}
+
+
+def checked(encoder: str, values: Mapping[str, Any]) -> dict[str, Any]:
+    """The parameters of one of `ENCODERS`, each checked alone. `Recipe` checks how they go together."""
+    return {parameter.name: parameter.checked(values[parameter.name]) for parameter in of_encoder(encoder)}

@@ -1,0 +1,26 @@
+"""Upgrading the manifests of earlier formats. A parameter that one lacks gets its default when it is read."""
+
+from __future__ import annotations
+
+from typing import Any
+
+
+def upgraded(manifest: dict[str, Any]) -> dict[str, Any]:
+    """A manifest of any known format, in the current one."""
+    if manifest["format_version"] == 1:
+        manifest = _from_format_1(manifest)
+    return manifest
+
+
+def _from_format_1(manifest: dict[str, Any]) -> dict[str, Any]:
+    """Format 1 had one target, one output and no weights, and so single values where format 2 has lists."""
+    labels = dict(manifest["labels"])
+    if "squares" in labels:
+        labels["weight"] = labels["count"]
+    return manifest | {
+        "format_version": 2,
+        "classes": [manifest["classes"]],
+        "waiting": [],
+        "labels": {field: [value] for field, value in labels.items()},
+        "keys": [key | {"parent": None, "smoothing": [key["smoothing"]]} for key in manifest["keys"]],
+    }

@@ -1,0 +1,152 @@
+"""The hard cases of the block scan, on the backend of plain lists, against the oracle.
+
+Each seed picks a table, a layout of partitions and the settings. Dask and Spark run the same code.
+"""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pytest
+
+import distenc
+from distenc.blocks import task_runner
+from distenc.stats import statistics
+from tests.support import oracle, samples
+from tests.support.engines import Lists, Pandas
+from tests.support.oracle import assert_close
+
+pytestmark = pytest.mark.filterwarnings("ignore:.* left out, because the label_time", "ignore:All rows tie")
+
+ROWS = 48
+KEYS = ["shop", "user", ("city", "size")]
+
+
+def pick(seed, name, options):
+    """One of the options. Each name picks independently of the others."""
+    return options[np.random.default_rng([seed, *name.encode()]).integers(len(options))]
+
+
+def laid_out(seed, table, order_by):
+    """The table's rows in some sequence, and where its partitions are cut. Many of those may be empty."""
+    sequence = pick(seed, "layout", ["ascending", "ascending", "descending", None])
+    if sequence:
+        table = table.sort_by([(name, sequence) for name in np.atleast_1d(order_by)])
+    return table, samples.cuts(seed, len(table), pick(seed, "partitions", [1, 2, 5, 12, 70]))
+
+
+@pytest.fixture
+def limits(seed, monkeypatch):
+    """For some seeds, limits so low that keys go to files, buckets are many, and messages pass relays."""
+    monkeypatch.setattr(statistics, "ROWS_PER_PART", pick(seed, "part", [20, 500_000]))
+    monkeypatch.setattr(task_runner, "MOST_DIRECT_MESSAGES", pick(seed, "direct", [0, 8]))
+    monkeypatch.setattr(task_runner, "FAN_IN", pick(seed, "fan", [2, 8]))
+    with distenc.set_options(broadcast_rows=pick(seed, "budget", [0, 8, 10_000])):
+        yield
+
+
+def ordered_encoder(seed, **changes):
+    features = pick(seed, "features", [None, None, *samples.FEATURES])
+    encoder = samples.featured("ordered", features, seed)
+    vars(encoder).update({} if features else {"columns": KEYS}, **changes)
+    return encoder
+
+
+def check(seed, encoder, table):
+    """Training values, and the scores of the model that came with them."""
+    rows, cuts = laid_out(seed, table, encoder.order_by)
+    assert_close(Lists().train(encoder, rows, cuts), oracle.training_values(encoder, table))
+    assert_close(Lists().score(encoder, rows, cuts), oracle.scoring_values(encoder, table, table))
+
+
+def with_heavy_times(seed, table):
+    """The table with an order `t` in which one or two values have most rows, and with labels known soon after."""
+    random = np.random.default_rng(seed)
+    times = np.where(
+        random.random(len(table)) < 0.8, random.choice([3, 6], len(table)), random.integers(9, size=len(table))
+    )
+    known = pa.array(times + random.integers(4, size=len(table)), mask=random.random(len(table)) < 0.1)
+    return table.drop_columns(["t", "known"]).append_column("t", pa.array(times)).append_column("known", known)
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_ties_across_blocks(seed, limits):
+    order_by = pick(seed, "order", ["t", "day", ["day", "t"], ["day", "user"]])
+    check(seed, ordered_encoder(seed, order_by=order_by), samples.table(seed, ROWS))
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_heavy_order_values(seed, limits):
+    check(seed, ordered_encoder(seed), with_heavy_times(seed, samples.timed_table(seed, ROWS)))
+
+
+@pytest.mark.parametrize("seed", range(60))
+def test_late_and_fading_labels(seed, limits):
+    table = samples.timed_table(seed, ROWS)
+    timing = dict(pick(seed, "timing", list(samples.TIMINGS.values())))
+    if pick(seed, "heavy", [False, True]):
+        table = with_heavy_times(seed, table)
+        if "label_delay" in timing:
+            timing["label_delay"] = pick(seed, "delay", [0, 0.5, 1, 3])
+    encoder = ordered_encoder(seed, **timing)
+    check(seed, encoder, table)
+    assert_close(Pandas().score(encoder, table), oracle.scoring_values(encoder, table, table))
+
+
+@pytest.mark.parametrize("seed", range(50))
+def test_batches_continue_from_a_history(seed, limits):
+    """Some batches have no rows, and some labels wait through several."""
+    table = samples.timed_table(seed, ROWS)
+    timing = pick(seed, "timing", [{}, {}, *samples.TIMINGS.values()])
+    strict = {"prior": "visible", "smoothing": 1.5, "classes": {"kind": ["bus", "car", "it's a van"]}}
+    encoder = distenc.CatBoostEncoder(
+        KEYS, ["y", "kind"], order_by="t", target_type={"kind": "multiclass"}, weight="w", **strict | timing
+    )
+    encoder.outputs = pick(seed, "outputs", ["mean", ["variance", "share"]])
+    expected = oracle.training_values(encoder, table)
+    batch_of_row = np.searchsorted(samples.cuts(seed, ROWS // 2, 4), table["t"], "right")
+    for number in range(4):
+        batch, cuts = laid_out(seed + number, table.filter(batch_of_row == number), "t")
+        encoded = encoder.partial_fit_transform(Lists().frame(batch, cuts), number)
+        assert_close(Lists().values(encoder, encoded), expected[:, np.sort(batch["row"])])
+    assert_close(Lists().score(encoder, table), oracle.scoring_values(encoder, table, table))
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_values_by_cell_and_fits_alone(seed, limits):
+    table = samples.table(seed, ROWS)
+    cuts = samples.cuts(seed, ROWS, pick(seed, "partitions", [1, 5, 70]))
+    scheme = pick(seed, "scheme", ["fold-by", "fold-column", "in-sample"])
+    encoder = samples.featured(scheme, pick(seed, "features", [None, *samples.FEATURES]), seed)
+    assert_close(Lists().train(encoder, table, cuts), oracle.training_values(encoder, table))
+    encoder.fit(Lists().frame(table, cuts))
+    new_rows = samples.table(seed + 1, ROWS)
+    assert_close(Lists().score(encoder, new_rows, cuts), oracle.scoring_values(encoder, table, new_rows))
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_the_row_order_and_a_shuffled_order(seed, limits):
+    table = samples.table(seed, ROWS)
+    encoder = ordered_encoder(seed, order_by=pick(seed, "order", [None, distenc.Shuffled("shop", seed)]))
+    cuts = samples.cuts(seed, ROWS, pick(seed, "partitions", [2, 12, 70]))
+    assert_close(Lists().train(encoder, table, cuts), oracle.training_values(encoder, table))
+
+
+def test_a_key_past_the_budget_goes_to_files_and_the_others_stay_in_memory():
+    encoder = distenc.CatBoostEncoder(["shop", "user"], "y", order_by="t")
+    with distenc.set_options(broadcast_rows=8):
+        encoder.fit_transform(Lists().frame(samples.table(0)))
+    assert [table.is_in_memory for table in encoder._model.tables] == [True, False]
+
+
+def test_rows_stay_in_partitions_that_only_meet_in_ties():
+    table = samples.table(0).sort_by("day")
+    frame = Lists().frame(table, [10, 20, 50, 51])
+    encoded = distenc.CatBoostEncoder(["shop"], "y", order_by="day").fit_transform(frame)
+    assert [part["row"] for part in encoded.tables] == [part["row"] for part in frame.tables]
+
+
+def test_a_heavy_order_value_is_spread_over_partitions_when_rows_move():
+    table = pa.table({"k": [0] * 400, "y": [1.0] * 400, "t": np.tile([0, 1, 1, 1, 1, 1, 1, 1, 1, 2], 40)})
+    encoded = distenc.CatBoostEncoder(["k"], "y", order_by="t").fit_transform(Lists().frame(table, range(40, 400, 40)))
+    assert max(map(len, encoded.tables)) <= 80
+    assert pc.max(encoded.tables[0]["t"]).as_py() <= pc.min(encoded.tables[1]["t"]).as_py()
