@@ -1,13 +1,14 @@
-"""Run benchmarks, each in a process of its own, and print their tables."""
-
-from __future__ import annotations
+"""Run benchmarks, each in a process of its own. Their figures are printed, and kept in benchmarks/results."""
 
 import argparse
 import subprocess
 import sys
 from importlib import import_module
+from pathlib import Path
 
-#: The module and the function of each benchmark.
+from benchmarks import commits, harness, results
+
+#: The module and the function of each benchmark. The function yields the rows of a table.
 BENCHMARKS = {
     "wide-small": ("in_memory", "wide_small"),
     "wide-large": ("in_memory", "wide_large"),
@@ -39,29 +40,52 @@ BENCHMARKS = {
     "pandas-features": ("features", "on_pandas"),
     "dask-features": ("features", "on_dask_cluster"),
     "spark-features": ("features", "on_spark_session"),
-    "pandas-time": ("timed", "on_pandas"),
-    "dask-time": ("timed", "on_dask_cluster"),
-    "spark-time": ("timed", "on_spark_session"),
-    "time-tenfold": ("timed", "tenfold"),
+    "pandas-time": ("timings", "on_pandas"),
+    "dask-time": ("timings", "on_dask_cluster"),
+    "spark-time": ("timings", "on_spark_session"),
+    "time-tenfold": ("timings", "tenfold"),
     "crosses": ("features", "crosses"),
     "quality": ("quality", "quality"),
     "unique-ids": ("quality", "unique_ids"),
     "late-labels": ("late_labels", "compare"),
-    "chart": ("chart", "draw"),
 }
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
-    parser.add_argument("names", nargs="+", choices=list(BENCHMARKS))
-    names = parser.parse_args().names
-    if len(names) > 1:
-        for name in names:
-            subprocess.run([sys.executable, "-m", "benchmarks", name], check=True)
+    parser.add_argument("names", nargs="*", metavar="NAME", help=f"any of {', '.join(BENCHMARKS)}")
+    parser.add_argument("--documents", action="store_true", help="then make the documents' tables and charts anew")
+    parser.add_argument("--against", metavar="COMMIT", help="compare this checkout with a commit, and keep nothing")
+    parser.add_argument("--rounds", type=int, default=2, help="with --against, how often each side runs (default: 2)")
+    parser.add_argument("--without-rivals", action="store_true", help="time only distenc. It needs --output")
+    parser.add_argument("--output", type=Path, default=results.FOLDER, metavar="DIR", help="keep the figures there")
+    arguments = parser.parse_args()
+    if unknown := [name for name in arguments.names if name not in BENCHMARKS]:
+        parser.error(f"there is no benchmark {unknown[0]!r}")
+    if not (arguments.names or arguments.documents):
+        parser.error("name a benchmark, or pass --documents")
+    if arguments.without_rivals and arguments.output == results.FOLDER:
+        parser.error("the documents need the rivals' figures, so --without-rivals needs --output")
+
+    if arguments.against:
+        print(results.as_table(list(commits.compare(arguments.against, arguments.names, arguments.rounds))))
+    elif len(arguments.names) == 1:
+        harness.has_rivals = not arguments.without_rivals
+        _run(arguments.names[0], arguments.output)
     else:
-        module, function = BENCHMARKS[names[0]]
-        print(f"\n{names[0]}", flush=True)
-        getattr(import_module(f"benchmarks.{module}"), function)()
+        options = ["--output", arguments.output, *(["--without-rivals"] if arguments.without_rivals else [])]
+        for name in arguments.names:
+            subprocess.run([sys.executable, "-m", "benchmarks", name, *options], check=True)
+    if arguments.documents:
+        import_module("benchmarks.documents").write()
+
+
+def _run(name: str, folder: Path) -> None:
+    module, function = BENCHMARKS[name]
+    rows = list(getattr(import_module(f"benchmarks.{module}"), function)())
+    print(f"\n{name}\n\n{results.as_table(rows)}", flush=True)
+    folder.mkdir(parents=True, exist_ok=True)
+    results.write(folder / f"{name}.json", rows)
 
 
 if __name__ == "__main__":

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import dask.dataframe as dd
@@ -11,46 +11,50 @@ import pandas as pd
 import distenc
 from benchmarks import on_dask, on_spark, workloads
 from benchmarks.harness import Side, compare
+from benchmarks.results import Row
 from benchmarks.workloads import CLICKS_KEYS, CLICKS_TARGETS
 
 _SETTINGS: dict[str, dict[str, Any]] = {
-    "means": {"target": "y"},
-    "means and counts": {"target": "y", "outputs": ["mean", "count"]},
-    "four targets": {"target": CLICKS_TARGETS},
+    "Means": {"target": "y"},
+    "With counts": {"target": "y", "outputs": ["mean", "count"]},
+    "Four targets": {"target": CLICKS_TARGETS},
 }
 _SCHEMES: dict[str, Callable[..., Any]] = {
-    "ordered": lambda **given: distenc.CatBoostEncoder(CLICKS_KEYS, order_by="id", **given),
-    "folds": lambda **given: distenc.TargetEncoder(CLICKS_KEYS, fold_by="id", **given),
+    "Ordered": lambda **settings: distenc.CatBoostEncoder(CLICKS_KEYS, order_by="id", **settings),
+    "Folds": lambda **settings: distenc.TargetEncoder(CLICKS_KEYS, fold_by="id", **settings),
 }
 
 
-def on_pandas() -> None:
+def on_pandas() -> Iterator[Row]:
     frame = pd.read_parquet(workloads.clicks_with_targets())
-    _compare(lambda: frame, lambda encoded, names: encoded[names].to_numpy(), None)
+    yield from _compare(lambda: frame, lambda encoded, names: encoded[names].to_numpy(), None)
 
 
-def on_dask_cluster() -> None:
+def on_dask_cluster() -> Iterator[Row]:
     source = workloads.clicks_with_targets()
     with on_dask.cluster():
-        _compare(
+        yield from _compare(
             lambda: dd.read_parquet(source),
             lambda encoded, names: encoded[names].sum().compute().to_numpy(),
             lambda encoded: encoded.map_partitions(len).compute(),
         )
 
 
-def on_spark_session() -> None:
-    source, spark = workloads.clicks_with_targets(), on_spark.session(driver="8g")
-    _compare(lambda: spark.read.parquet(source), on_spark.checksums, on_spark.consume)
+def on_spark_session() -> Iterator[Row]:
+    source = workloads.clicks_with_targets()
+    spark = on_spark.session(driver="8g")
+    yield from _compare(lambda: spark.read.parquet(source), on_spark.checksums, on_spark.consume)
     spark.stop()
 
 
-def crosses() -> None:
+def crosses() -> Iterator[Row]:
     frame = pd.read_parquet(workloads.clicks())
-    compare([Side("suggest_crosses", lambda: distenc.suggest_crosses(frame, CLICKS_KEYS, "y"), len)])
+    yield from compare(
+        "`suggest_crosses` on pandas", [Side("distenc", lambda: distenc.suggest_crosses(frame, CLICKS_KEYS, "y"), len)]
+    )
 
 
-def _compare(read: Callable[[], Any], values: Callable[[Any, list[str]], Any], consume: Any) -> None:
+def _compare(read: Callable[[], Any], values: Callable[[Any, list[str]], Any], consume: Any) -> Iterator[Row]:
     """All sides must agree on the first target's means."""
 
     def side(name: str, encoder: Any) -> Side:
@@ -58,4 +62,4 @@ def _compare(read: Callable[[], Any], values: Callable[[Any, list[str]], Any], c
         return Side(name, lambda: encoder.fit_transform(read()), lambda encoded: values(encoded, means), consume)
 
     for scheme, make in _SCHEMES.items():
-        compare([side(f"{scheme}, {name}", make(**given)) for name, given in _SETTINGS.items()])
+        yield from compare(scheme, [side(name, make(**settings)) for name, settings in _SETTINGS.items()])

@@ -6,7 +6,7 @@ import statistics
 import tempfile
 import timeit
 import tracemalloc
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 
 import dask.dataframe as dd
@@ -19,30 +19,40 @@ from pyspark.sql import functions as F
 import distenc
 from benchmarks import on_spark
 from benchmarks.harness import watching
+from benchmarks.results import Row
 
 #: Makes the data of a size, 1 or 10, and returns the work that is measured.
 Job = Callable[[int], Callable[[], object]]
 
 
-def growth() -> None:
+def growth() -> Iterator[Row]:
     """A time is the median of three runs. Memory is the peak of what Python, NumPy and Arrow allocate in a fourth."""
-    print("| Job | Seconds | Ten times, s | Ratio | MiB | Ten times, MiB |\n|---|--:|--:|--:|--:|--:|")
-    _report("A `category` key on Dask", _category_key)
-    _report('`missing="prior"` on a categorical', _missing_in_categorical)
-    _report("Long waits on Dask", _long_waits)
+    yield _measured("A `category` key on Dask", "50,000 rows and 32,000 categories, in 10 partitions", _category_key)
+    yield _measured('`missing="prior"` on a categorical', "1,000,000 rows of 300 characters", _missing_in_categorical)
+    yield _measured(
+        "`label_time` on Dask, with waits of up to the whole log", "300,000 rows in 15 partitions", _long_waits
+    )
     with on_spark.session() as spark:
-        _report("A large key's folds on Spark", partial(_many_folds, spark))
+        yield _measured("A large key's folds on Spark", "30,000 rows in 1,000 folds", partial(_many_folds, spark))
 
 
-def _report(name: str, job: Job) -> None:
+def _measured(name: str, first_size: str, job: Job) -> Row:
     job(1)()  # compiles
-    seconds, peaks = [], []
+    seconds = []
+    peaks = []
     for size in (1, 10):
         work = job(size)
         seconds.append(statistics.median(timeit.repeat(work, number=1, repeat=3)))
         peaks.append(_peak(work) / 2**20)
-    small, large = seconds
-    print(f"| {name} | {small:.3g} | {large:.3g} | {large / small:.1f} | {peaks[0]:.1f} | {peaks[1]:.0f} |", flush=True)
+    return {
+        "Job": name,
+        "Size": first_size,
+        "Time, s": seconds[0],
+        "Ten times the size, s": seconds[1],
+        "Ratio": seconds[1] / seconds[0],
+        "MiB": peaks[0],
+        "Ten times the size, MiB": peaks[1],
+    }
 
 
 def _peak(work: Callable[[], object]) -> int:
@@ -56,21 +66,24 @@ def _peak(work: Callable[[], object]) -> int:
 
 
 def _category_key(size: int) -> Callable[[], object]:
-    random, rows = np.random.default_rng(0), 50_000 * size
+    random = np.random.default_rng(0)
+    rows = 50_000 * size
     key = pd.Categorical(random.integers(rows, size=rows).astype(str))
     frame = dd.from_pandas(pd.DataFrame({"k": key, "y": random.random(rows)}), npartitions=10 * size)
     return lambda: distenc.CatBoostEncoder(["k"], "y").fit_transform(frame)["k_te"].sum().compute()
 
 
 def _missing_in_categorical(size: int) -> Callable[[], object]:
-    random, rows = np.random.default_rng(0), 1_000_000 * size
+    random = np.random.default_rng(0)
+    rows = 1_000_000 * size
     key = pd.Categorical.from_codes(random.integers(-1, 100, size=rows), [f"{code:0300d}" for code in range(100)])
     frame = pd.DataFrame({"k": key, "y": random.random(rows)})
     return lambda: distenc.CatBoostEncoder(["k"], "y", missing="prior").fit_transform(frame)
 
 
 def _long_waits(size: int) -> Callable[[], object]:
-    random, times = np.random.default_rng(0), np.arange(300_000 * size)
+    random = np.random.default_rng(0)
+    times = np.arange(300_000 * size)
     columns = {"k": random.integers(5000, size=len(times)).astype(str), "y": random.random(len(times)), "t": times}
     rows = pd.DataFrame(columns).assign(known=times + random.integers(len(times), size=len(times)))
     frame = dd.from_pandas(rows, npartitions=15 * size)

@@ -15,9 +15,16 @@ from typing import Any
 import numpy as np
 import psutil
 
+from benchmarks.results import Row
+
+#: Whether `compare` runs the rivals and the floors too.
+has_rivals = True
+
 
 @dataclass
 class Side:
+    """One way to do a job, and the times that it has taken."""
+
     name: str
     #: Does the job, and returns its result.
     run: Callable[[], Any]
@@ -30,8 +37,13 @@ class Side:
     warm: list[float] = field(default_factory=list)
 
 
-def compare(sides: Sequence[Side]) -> None:
-    """Print a table. The first side is ours, and ratios are to it."""
+class Rival(Side):
+    """A side that does not use distenc."""
+
+
+def compare(job: str, sides: Sequence[Side]) -> Iterator[Row]:
+    """A row for each side. The first is ours, and each ratio is to that."""
+    sides = [side for side in sides if has_rivals or not isinstance(side, Rival)]
     expected = None
     for side in sides:
         values = _first_run(side)
@@ -53,10 +65,18 @@ def compare(sides: Sequence[Side]) -> None:
                 side.warm.append(time.perf_counter() - start)
                 del result
     ours = statistics.median(sides[0].warm)
-    print("| Side | Median, s | Range | Ratio | First run, s | Added memory, MiB |\n|---|--:|--:|--:|--:|--:|")
     for side in sides:
-        median, spread = statistics.median(side.warm), f"{min(side.warm):.3g} to {max(side.warm):.3g}"
-        print(f"| {side.name} | {median:.3g} | {spread} | {median / ours:.3g} | {side.first:.3g} | {side.peak >> 20} |")
+        median = statistics.median(side.warm)
+        yield {
+            "Job": job,
+            "Side": side.name,
+            "Median, s": median,
+            "Fastest, s": min(side.warm),
+            "Slowest, s": max(side.warm),
+            "Ratio": median / ours,
+            "First run, s": side.first,
+            "Added memory, MiB": side.peak >> 20,
+        }
 
 
 def _warm_runs(side: Side) -> int:
@@ -65,17 +85,21 @@ def _warm_runs(side: Side) -> int:
 
 
 def _first_run(side: Side) -> Any:
+    """Note a side's first time and its memory, and give its values."""
     gc.collect()
     before = resident()
     with watching(resident) as watch:
         result = side.run()
         values = side.values(result) if side.values and side.consume else None
-    side.first, side.peak = watch.seconds, max(watch.peak - before, 0)
+    side.first = watch.seconds
+    side.peak = max(watch.peak - before, 0)
     return side.values(result) if side.values and not side.consume else values
 
 
 @dataclass
 class Watch:
+    """What `watching` has measured."""
+
     seconds: float = 0.0
     peak: int = 0
 
@@ -83,7 +107,9 @@ class Watch:
 @contextlib.contextmanager
 def watching(memory: Callable[[], int] = lambda: 0) -> Iterator[Watch]:
     """How long a block takes, and the most that `memory` reaches meanwhile."""
-    watch, done, start = Watch(), threading.Event(), time.perf_counter()
+    watch = Watch()
+    done = threading.Event()
+    start = time.perf_counter()
 
     def sample() -> None:
         while not done.wait(0.1):
@@ -102,7 +128,8 @@ def watching(memory: Callable[[], int] = lambda: 0) -> Iterator[Watch]:
 
 def resident(root: psutil.Process | None = None) -> int:
     """The memory of a process, by default this one, and of its children."""
-    total, root = 0, root or psutil.Process()
+    root = root or psutil.Process()
+    total = 0
     for process in (root, *root.children(recursive=True)):
         with contextlib.suppress(psutil.NoSuchProcess):
             total += process.memory_info().rss

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import tracemalloc
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -11,17 +12,18 @@ import pyarrow as pa
 
 import distenc
 from benchmarks import workloads
-from benchmarks.harness import Side, compare, watching
+from benchmarks.harness import Rival, Side, compare, watching
+from benchmarks.results import Row
 from benchmarks.workloads import CLICKS_KEYS
 from distenc.compat.blazing import TargetEncoder_f64 as Ours
 
 
-def wide_small() -> None:
-    _wide(100)
+def wide_small() -> Iterator[Row]:
+    yield from _wide(100)
 
 
-def wide_large() -> None:
-    _wide(1000)
+def wide_large() -> Iterator[Row]:
+    yield from _wide(1000)
 
 
 def _wide_job(matrix: Any, target: Any) -> tuple[distenc.MeanEncoder, pd.DataFrame]:
@@ -31,7 +33,7 @@ def _wide_job(matrix: Any, target: Any) -> tuple[distenc.MeanEncoder, pd.DataFra
     return distenc.MeanEncoder(keys, "y", smoothing=distenc.Sigmoid(2, 1), min_count=2), frame
 
 
-def _wide(size: int) -> None:
+def _wide(size: int) -> Iterator[Row]:
     from blazing_encoders import TargetEncoder_f64  # has no build after Python 3.10
 
     # This Python has no pandas 3, in which it is always on. Without it, a result must hold a copy of the input.
@@ -46,18 +48,19 @@ def _wide(size: int) -> None:
         with pd.option_context("mode.copy_on_write", False):
             return encoder.fit_transform(frame)
 
-    compare(
+    yield from compare(
+        "Means",
         [
             Side("distenc", lambda: encoder.fit_transform(frame), values),
             Side("distenc.compat.blazing", lambda: Ours.fit(matrix, target).transform(matrix), lambda out: out),
-            Side("blazing_encoders", lambda: TargetEncoder_f64.fit(matrix, target).transform(matrix), lambda out: out),
+            Rival("blazing_encoders", lambda: TargetEncoder_f64.fit(matrix, target).transform(matrix), lambda out: out),
             Side("distenc, copy-on-write off", copying, values),
-            Side("floor: copy the matrix", matrix.copy, None),
-        ]
+            Rival("floor: copy the matrix", matrix.copy, None),
+        ],
     )
 
 
-def ordered() -> None:
+def ordered() -> Iterator[Row]:
     import category_encoders
     import polars as pl
 
@@ -74,16 +77,17 @@ def ordered() -> None:
     def with_category_encoders() -> pd.DataFrame:
         return category_encoders.CatBoostEncoder(cols=CLICKS_KEYS).fit_transform(frame[CLICKS_KEYS], frame["y"])
 
-    compare(
+    yield from compare(
+        "Ordered",
         [
             Side("distenc", lambda: encoder.fit_transform(frame), lambda out: out[outputs].to_numpy()),
-            Side("Polars `cum_sum().over`", with_polars, lambda out: out[outputs].to_numpy()),
-            Side("category_encoders", with_category_encoders, lambda out: out.to_numpy()),
-        ]
+            Rival("Polars `cum_sum().over`", with_polars, lambda out: out[outputs].to_numpy()),
+            Rival("category_encoders", with_category_encoders, lambda out: out.to_numpy()),
+        ],
     )
 
 
-def folded() -> None:
+def folded() -> Iterator[Row]:
     from sklearn.model_selection import PredefinedSplit
     from sklearn.preprocessing import TargetEncoder
 
@@ -91,27 +95,28 @@ def folded() -> None:
     frame["fold"] = np.random.default_rng(0).integers(5, size=len(frame))
     encoder = distenc.TargetEncoder(CLICKS_KEYS, "y", fold_column="fold", smoothing=1.0)
     rival = TargetEncoder(smooth=1.0, cv=PredefinedSplit(frame["fold"]))
-    compare(
+    yield from compare(
+        "Five folds",
         [
             Side("distenc", lambda: encoder.fit_transform(frame), lambda out: out[encoder.output_columns].to_numpy()),
-            Side("scikit-learn", lambda: rival.fit_transform(frame[CLICKS_KEYS], frame["y"]), lambda out: out),
-        ]
+            Rival("scikit-learn", lambda: rival.fit_transform(frame[CLICKS_KEYS], frame["y"]), lambda out: out),
+        ],
     )
 
 
-def one_row() -> None:
+def one_row() -> Iterator[Row]:
     def side(size: int) -> Side:
         table = pd.DataFrame({"k": [f"{number:08x}" for number in range(size)], "y": np.arange(size) % 2})
         encoder = distenc.MeanEncoder(["k"], "y").fit(table)
-        rows = [table[at : at + 1] for at in np.random.default_rng(0).integers(size // 2, size=500) * 2]
-        rows += [table[at + 1 : at + 2] for at in np.random.default_rng(1).integers(size // 2, size=500) * 2]
-        name = f"1,000 single rows against {size:,} categories"
+        rows = [table[row : row + 1] for row in np.random.default_rng(0).integers(size // 2, size=500) * 2]
+        rows += [table[row + 1 : row + 2] for row in np.random.default_rng(1).integers(size // 2, size=500) * 2]
+        name = f"Against {size:,} categories"
         return Side(name, lambda: [encoder.transform(row) for row in rows], lambda out: pd.concat(out)["k_te"])
 
-    compare([side(100), side(1_000_000)])
+    yield from compare("1,000 frames of one row", [side(100), side(1_000_000)])
 
 
-def memory() -> None:
+def memory() -> Iterator[Row]:
     """The most that NumPy, Python and Arrow allocate beyond the input, once the kernels are loaded."""
     jobs: dict[str, tuple[Any, pd.DataFrame]] = {
         f"`wide`, {size} columns": _wide_job(*workloads.wide(size)) for size in (100, 1000)
@@ -120,7 +125,6 @@ def memory() -> None:
         distenc.CatBoostEncoder(CLICKS_KEYS, "y", order_by="id"),
         pd.read_parquet(workloads.clicks()),
     )
-    print("| Job | Output, MiB | Peak, MiB | Ratio |\n|---|--:|--:|--:|")
     for name, (encoder, frame) in jobs.items():
         encoder.fit_transform(frame)
         before = pa.total_allocated_bytes()
@@ -130,4 +134,4 @@ def memory() -> None:
         peak = tracemalloc.get_traced_memory()[1] + max(arrow.peak - before, 0)
         output = 8 * len(frame) * len(encoder.columns)
         tracemalloc.stop()
-        print(f"| {name} | {output >> 20} | {peak >> 20} | {peak / output:.2f} |")
+        yield {"Job": name, "Output, MiB": output >> 20, "Peak, MiB": peak >> 20, "Ratio": peak / output}

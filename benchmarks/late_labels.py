@@ -1,46 +1,36 @@
-"""What it costs to ignore that a flight's delay is known only on arrival. It draws the chart in docs/time.md."""
+"""What it costs to ignore that a flight's delay is known only on arrival."""
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+
 import pandas as pd
-from matplotlib.figure import Figure
 
 import distenc
-from benchmarks.chart import DOCS
 from benchmarks.quality import loss, with_lightgbm
+from benchmarks.results import Row
 from benchmarks.tables import Table, arrived_flights
 
 _HALF_LIVES = [None, "30d", "7d", "1d", "6h", "2h", "30min"]
 _KEYS = ["tailnum", "flight", "dest", "carrier", "origin"]
-_STYLES = {
-    "Arrival ignored, offline": "C1o--",
-    "Arrival ignored, in service": "C1o-",
-    "With label_time, offline and in service": "C0o-",
-    "With label_time, updated nightly": "C0o:",
-}
+_WAYS = [
+    "Arrival ignored, offline",
+    "Arrival ignored, in service",
+    "With `label_time`, offline and in service",
+    "With `label_time`, updated nightly",
+]
 
 
-def compare() -> None:
+def compare() -> Iterator[Row]:
     flights = arrived_flights()
     flights["departs"] = pd.to_datetime(flights["time_hour"]) + pd.to_timedelta(flights["minute"], "min")
     flights["lands"] = flights["departs"] + pd.to_timedelta(flights["dep_delay"] + flights["air_time"] + 15, "min")
-    losses = {half_life or "none": _losses(flights, half_life) for half_life in _HALF_LIVES}
-    print(f"| Half-life | {' | '.join(_STYLES)} |\n|---|{'--:|' * len(_STYLES)}")
-    for half_life, own in losses.items():
-        print(f"| {half_life} | {' | '.join(f'{value:.2f}' for value in own)} |")
-
-    figure = Figure(figsize=(7.5, 4.2), layout="constrained")
-    axes = figure.subplots()
-    for (name, style), values in zip(_STYLES.items(), zip(*losses.values(), strict=True), strict=True):
-        axes.plot(list(losses), values, style, label=name)
-    axes.set(xlabel="Half-life", ylabel="RMSE in minutes (lower is better)")
-    axes.spines[["top", "right"]].set_visible(False)
-    axes.legend(frameon=False)
-    figure.savefig(DOCS / "time.png", dpi=90)
+    for half_life in _HALF_LIVES:
+        yield {"Half-life": half_life or "none", **dict(zip(_WAYS, _losses(flights, half_life), strict=True))}
 
 
 def _losses(flights: pd.DataFrame, half_life: str | None) -> list[float]:
-    """In service a flight can only get the values of labels that have arrived, whatever the learner was trained on."""
+    """The loss in each of `_WAYS`. In service a flight gets only labels that have arrived, whatever was trained on."""
     is_test = flights["month"] > 10
     hasty, patient = (_outputs(_encoder(known, half_life).fit_transform(flights)) for known in (None, "lands"))
     nightly = _nightly(_encoder("lands", half_life).fit(flights[~is_test]), flights[is_test])

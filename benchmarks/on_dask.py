@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import dask.dataframe as dd
@@ -13,7 +13,8 @@ from distributed import Client
 
 import distenc
 from benchmarks import workloads
-from benchmarks.harness import Side, compare
+from benchmarks.harness import Rival, Side, compare
+from benchmarks.results import Row
 from benchmarks.workloads import CLICKS_KEYS
 
 
@@ -22,7 +23,7 @@ def cluster(memory_limit: str = "auto") -> Client:
     return Client(n_workers=2, threads_per_worker=1, memory_limit=memory_limit, **addresses)
 
 
-def ordered() -> None:
+def ordered() -> Iterator[Row]:
     source = workloads.clicks()
     encoder = distenc.CatBoostEncoder(CLICKS_KEYS, "y")
     outputs = encoder.output_columns
@@ -51,11 +52,12 @@ def ordered() -> None:
 
             return run
 
-        compare(
+        yield from compare(
+            "Ordered",
             [
                 Side("distenc", job(encoder.fit_transform), written),
-                Side("`groupby.cumsum` per key", job(by_hand), written),
-                Side("floor: read the input, write as many columns", job(with_noise), None),
-                Side("floor: read and write only the input", job(lambda frame: frame), None),
-            ]
+                Rival("`groupby.cumsum` per key", job(by_hand), written),
+                Rival("Reading, and writing as many columns", job(with_noise), None),
+                Rival("Reading and writing only the input", job(lambda frame: frame), None),
+            ],
         )

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 from pyspark.ml.feature import StringIndexer, TargetEncoder
 from pyspark.sql import DataFrame, SparkSession, Window
@@ -12,7 +12,8 @@ from pyspark.sql import functions as F
 
 import distenc
 from benchmarks import workloads
-from benchmarks.harness import Side, compare
+from benchmarks.harness import Rival, Side, compare
+from benchmarks.results import Row
 from benchmarks.workloads import CLICKS_KEYS
 from distenc.options import SparkPlan
 
@@ -20,14 +21,14 @@ OUTPUTS = [f"{key}_te" for key in CLICKS_KEYS]
 _WHOLE_STAGE = "spark.sql.codegen.wholeStage"
 
 
-def ordered() -> None:
-    sides = {"distenc": _with_plan("auto"), 'distenc, `spark_plan="sql"`': _with_plan("sql")}
-    _compare(workloads.clicks(), sides | {"`groupBy` and window per key": _with_windows})
+def ordered() -> Iterator[Row]:
+    sides = {"distenc": _with_plan("auto"), "distenc, SQL plan": _with_plan("sql")}
+    yield from _compare(workloads.clicks(), sides | {"a window per key": _with_windows})
 
 
-def shuffled() -> None:
-    sides = {"distenc": _with_plan("auto"), "`groupBy` and window per key": _with_windows}
-    _compare(workloads.clicks(shuffled=True), sides)
+def shuffled() -> Iterator[Row]:
+    sides = {"distenc": _with_plan("auto"), "a window per key": _with_windows}
+    yield from _compare(workloads.clicks(shuffled=True), sides)
 
 
 def _with_plan(plan: SparkPlan) -> Callable[[DataFrame], DataFrame]:
@@ -46,12 +47,13 @@ def _with_windows(frame: DataFrame) -> DataFrame:
     return frame.withColumns(dict(zip(OUTPUTS, values, strict=True)))
 
 
-def lookup() -> None:
+def lookup() -> Iterator[Row]:
     def ours(frame: DataFrame) -> DataFrame:
         return distenc.MeanEncoder(CLICKS_KEYS, "y", smoothing=1.0).fit(frame).transform(frame)
 
     def by_hand(frame: DataFrame) -> DataFrame:
-        prior, joined = frame.agg(F.avg("y")).collect()[0][0], frame
+        prior = frame.agg(F.avg("y")).collect()[0][0]
+        joined = frame
         for key, output in zip(CLICKS_KEYS, OUTPUTS, strict=True):
             table = frame.groupBy(key).agg(((F.sum("y") + prior) / (F.count("y") + 1)).alias(output))
             joined = joined.join(F.broadcast(table), key, "left")
@@ -66,12 +68,12 @@ def lookup() -> None:
         frame.sparkSession.conf.set(_WHOLE_STAGE, "false")
         return model.transform(indexed).drop(*indices)
 
-    _compare(
+    yield from _compare(
         workloads.clicks(),
         {
             "distenc": ours,
-            "`groupBy` and broadcast join per key": by_hand,
-            "MLlib `StringIndexer` and `TargetEncoder`": with_mllib,
+            "a broadcast join per key": by_hand,
+            "MLlib": with_mllib,
         },
     )
 
@@ -88,7 +90,7 @@ def session(master: str = "local[2]", *, ui: bool = False, **memory: str) -> Spa
     return SparkSession.builder.master(master).config(map=dict(settings)).getOrCreate()
 
 
-def _compare(source: str, encoders: dict[str, Callable[[DataFrame], DataFrame]]) -> None:
+def _compare(source: str, encoders: dict[str, Callable[[DataFrame], DataFrame]]) -> Iterator[Row]:
     spark = session(driver="8g")
 
     def side(name: str, encode: Callable[[DataFrame], DataFrame]) -> Side:
@@ -96,9 +98,9 @@ def _compare(source: str, encoders: dict[str, Callable[[DataFrame], DataFrame]])
             spark.conf.unset(_WHOLE_STAGE)  # which the side before may have set
             return encode(spark.read.parquet(source))
 
-        return Side(name, run, checksums, consume)
+        return (Side if name.startswith("distenc") else Rival)(name, run, checksums, consume)
 
-    compare([side(name, encode) for name, encode in encoders.items()])
+    yield from compare("Fit and result", [side(name, encode) for name, encode in encoders.items()])
     spark.stop()
 
 

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+import sys
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -12,6 +13,7 @@ import numpy as np
 from sklearn import linear_model, metrics, model_selection, pipeline, preprocessing
 
 import distenc
+from benchmarks.results import Row
 from benchmarks.tables import TABLES, Table
 
 #: No constant in distenc was chosen on these splits.
@@ -76,23 +78,22 @@ SIDES: dict[str, tuple[Encode, Learn]] = {
 }
 
 
-def quality() -> None:
-    print(f"| Table | Loss | {' | '.join(SIDES)} |\n|---|---|{'--:|' * len(SIDES)}")
+def quality() -> Iterator[Row]:
     for name, read in TABLES.items():
         try:
             table = read()
         except FileNotFoundError as error:
-            print(f"| {name} | left out: there is no {error.filename} |")
+            print(f"{name} is left out: there is no {error.filename}", file=sys.stderr)
             continue
         splits = list(map(table.split, SEEDS))
         losses = (
             np.mean([loss(test, learn(train, *encode(train, test))) for train, test in splits])
             for encode, learn in SIDES.values()
         )
-        print(f"| {name} | {'log' if table.is_binary else 'RMSE'} | {' | '.join(f'{x:#.5g}' for x in losses)} |")
+        yield {"Table": name, "Loss": "log" if table.is_binary else "RMSE", **dict(zip(SIDES, losses, strict=True))}
 
 
-def unique_ids() -> None:
+def unique_ids() -> Iterator[Row]:
     """A learner's AUC on a key that tells nothing of a new row. 0.5 is chance."""
     flights = TABLES["flights"]()
     late = flights.frame.assign(arr_delay=(flights.labels > 15).astype(int))
@@ -110,14 +111,15 @@ def unique_ids() -> None:
         "The recommended recipe": recommended,
         "`CatBoostEncoder`": by(distenc.CatBoostEncoder(["id"], train.target, order_by=distenc.Shuffled("id"))),
         "`MeanEncoder`": by(distenc.MeanEncoder(["id"], train.target)),
-        "Leave-one-out, by hand": leave_one_out,
+        "Leave-one-out": leave_one_out,
     }
-    print("| Encoding of a unique id | Training AUC | Test AUC |\n|---|--:|--:|")
     for name, encode in sides.items():
-        features = encode(train, test)
-        scores = (with_lightgbm(train, features[0], own) for own in features)
-        areas = (metrics.roc_auc_score(rows.labels, own) for rows, own in zip((train, test), scores, strict=True))
-        print(f"| {name} | {' | '.join(f'{area:.3f}' for area in areas)} |")
+        training, testing = encode(train, test)
+        yield {
+            "Encoding of the id": name,
+            "Training": metrics.roc_auc_score(train.labels, with_lightgbm(train, training, training)),
+            "Test": metrics.roc_auc_score(test.labels, with_lightgbm(train, training, testing)),
+        }
 
 
 def _encoded(encoder: Any, train: Table, test: Table) -> list[Any]:

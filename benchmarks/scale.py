@@ -23,17 +23,17 @@ from pyspark.sql import functions as F
 import distenc
 from benchmarks import on_dask, on_spark, workloads
 from benchmarks.harness import resident, watching
+from benchmarks.results import Row
 from benchmarks.workloads import CLICKS_KEYS
-from distenc.backends.spark.sql.lookup import MOST_HASHED
 from distenc.options import SparkPlan
 
 PLANS: list[SparkPlan] = ["arrow", "sql"]
 
 
-def hot_keys() -> None:
-    source, spark = workloads.skewed(), on_spark.session(driver="4g")
+def hot_keys() -> Iterator[Row]:
+    source = workloads.skewed()
+    spark = on_spark.session(driver="4g")
     spark.conf.set("spark.sql.files.minPartitionNum", "8")
-    print("| Engine | Order | Delay | Largest task, in fair shares of 8 |\n|---|---|--:|--:|")
     with on_dask.cluster():
         for order, delay in (("id", None), ("date", None), ("id", 100_000), ("date", 1)):
             encoder = distenc.CatBoostEncoder(["hot", "null"], "y", order_by=order, label_delay=delay)
@@ -43,40 +43,43 @@ def hot_keys() -> None:
                 with distenc.set_options(spark_plan=plan):
                     encoded = encoder.fit_transform(spark.read.parquet(source))
                 results[f"Spark, {plan}"] = encoded.withColumn("task", F.spark_partition_id()).toArrow().to_pandas()
+            title = "Unique ids" if order == "id" else "7 dates"
+            largest = {}
             for engine, rows in results.items():
                 np.testing.assert_allclose(rows.sort_values("id")[encoder.output_columns], expected, rtol=1e-9)
-                print(f"| {engine} | `{order}` | {delay} | {rows['task'].value_counts().max() * 8 / len(rows):.2f} |")
+                largest[engine] = float(rows["task"].value_counts().max() * 8 / len(rows))
+            yield {"Order": title, "Delay": delay, **largest}
 
 
 def _with_task(part: pd.DataFrame, partition_info: dict[str, int] | None = None) -> pd.DataFrame:
     return part.assign(task=partition_info["number"] if partition_info else 0)
 
 
-def large_key_on_dask() -> None:
+def large_key_on_dask() -> Iterator[Row]:
     source = _in_other_process(workloads.users)
     with on_dask.cluster():
-        _large_key(dd.read_parquet(source), source, lambda frame: frame["user_te"].sum().compute())
+        yield from _large_key(dd.read_parquet(source), source, lambda frame: frame["user_te"].sum().compute())
 
 
-def large_key_on_spark() -> None:
+def large_key_on_spark() -> Iterator[Row]:
     source = _in_other_process(workloads.users)
     frame = on_spark.session(driver="4g").read.parquet(source)
-    _large_key(frame, source, lambda frame: frame.agg(F.sum("user_te")).collect()[0][0])
+    yield from _large_key(frame, source, lambda frame: frame.agg(F.sum("user_te")).collect()[0][0])
 
 
-def _large_key(frame: Any, source: str, total: Callable[[Any], float]) -> None:
+def _large_key(frame: Any, source: str, total: Callable[[Any], float]) -> Iterator[Row]:
     """With these settings, scoring values add up to the labels, and training values to those that a later row sees."""
     encoder = distenc.CatBoostEncoder(["user"], "y", order_by="id", smoothing=0, prior=0, min_count=1)
     labels = [np.asarray(batch["y"], np.int8) for batch in pq.ParquetDataset(source).read(["y"]).to_batches()]
     first = pq.read_table(f"{source}/part-000.parquet")[:10_000].to_pandas()
     seen, again = np.split(np.concatenate(labels), [workloads.USERS])
-    print("| Step | Seconds | Peak of the Python driver, MiB |\n|---|--:|--:|")
+    steps: list[Row] = []
 
     @contextlib.contextmanager
     def step(name: str) -> Iterator[None]:
         with watching(lambda: psutil.Process().memory_info().rss) as watch:
             yield
-        print(f"| {name} | {watch.seconds:.3g} | {watch.peak >> 20} |", flush=True)
+        steps.append({"Step": name, "Time, s": watch.seconds, "The driver's peak, MiB": watch.peak >> 20})
 
     with tempfile.TemporaryDirectory() as folder:
         with step("`fit`"):
@@ -90,14 +93,18 @@ def _large_key(frame: Any, source: str, total: Callable[[Any], float]) -> None:
             np.testing.assert_allclose(total(loaded.transform(frame)), seen.sum() + again.sum())
         with step("`transform` of 10,000 pandas rows"):
             np.testing.assert_allclose(loaded.transform(first)["user_te"], (seen[:10_000] + again[:10_000]) / 2)
+    yield from steps
 
 
-def default_driver() -> None:
+def default_driver() -> Iterator[Row]:
     """Nearly all that `broadcast_rows` admits, in categories as long as count once, on a heap of 1 GiB.
 
     Then as many as are joined on their hash. Then with four targets, just within the limit and far past it.
     All cases share one session, and keep their results.
     """
+    from distenc import internal
+    from distenc.backends.spark.sql.lookup import MOST_HASHED
+
     results = []
     with on_spark.session() as spark:
         for categories, count in ((1_990_000, 1), (MOST_HASHED, 1), (1_140_000, 4), (1_990_000, 4)):
@@ -108,45 +115,46 @@ def default_driver() -> None:
                 encoder = distenc.MeanEncoder(["k"], targets, unseen="null").fit(frame)
                 results.append(encoder.transform(frame))
                 assert results[-1].agg(F.sum(encoder.output_columns[-1])).collect()[0][0] == categories
-            way = "joined from files" if encoder._fitted().work_folders else "broadcast"
-            print(f"{categories:,} categories of {count} targets were {way} in {watch.seconds:.0f} s", flush=True)
+            way = "Joined from files" if internal.model_of(encoder).work_folders else "Broadcast"
+            yield {"Categories": categories, "Targets": count, "Scored": way, "Time, s": watch.seconds}
 
 
-def tenfold_on_dask() -> None:
+def tenfold_on_dask() -> Iterator[Row]:
     with on_dask.cluster("2 GiB") as client, tempfile.TemporaryDirectory() as folder:
         workers = [psutil.Process(nanny.pid) for nanny in client.cluster.workers.values()]
-        _tenfold(workers, lambda encoder, source: encoder.fit_transform(dd.read_parquet(source)).to_parquet(folder))
+        yield from _tenfold(
+            workers, lambda encoder, source: encoder.fit_transform(dd.read_parquet(source)).to_parquet(folder)
+        )
 
 
-def tenfold_on_spark() -> None:
+def tenfold_on_spark() -> Iterator[Row]:
     """Two executor processes, each with a heap of 1 GiB. That leaves as much for its Python."""
     spark = on_spark.session("local-cluster[2,1,2048]", executor="1g")
     spark.range(2).foreach(lambda _: time.sleep(5))  # both executors have started
     workers = [
         child for child in psutil.Process().children(recursive=True) if "ExecutorBackend" in str(child.cmdline())
     ]
-    _tenfold(workers, lambda encoder, source: on_spark.consume(encoder.fit_transform(spark.read.parquet(source))))
+    yield from _tenfold(
+        workers, lambda encoder, source: on_spark.consume(encoder.fit_transform(spark.read.parquet(source)))
+    )
     spark.stop()
 
 
-def _tenfold(workers: list[psutil.Process], job: Callable[[distenc.CatBoostEncoder, str], Any]) -> None:
-    encoder, sources = (
-        distenc.CatBoostEncoder(CLICKS_KEYS, "y", order_by="id"),
-        {n: workloads.clicks(times=n) for n in (1, 10)},
-    )
-    job(encoder, sources[1])
-    print("| Rows | Seconds | Peak of a worker, MiB |\n|--:|--:|--:|")
-    for times in (1, 1, 10):
-        with watching(lambda: max(map(resident, workers))) as watch:
-            job(encoder, sources[times])
-        print(f"| {times * workloads.CLICKS_ROWS:,} | {watch.seconds:.3g} | {watch.peak >> 20} |", flush=True)
+def _tenfold(workers: list[psutil.Process], job: Callable[[distenc.CatBoostEncoder, str], Any]) -> Iterator[Row]:
+    encoder = distenc.CatBoostEncoder(CLICKS_KEYS, "y", order_by="id")
+    small = workloads.clicks()
+    large = workloads.clicks(times=10)
+    for _ in range(2):  # warms the workers
+        job(encoder, small)
+    with watching() as first:
+        job(encoder, small)
+    with watching(lambda: max(map(resident, workers))) as second:
+        job(encoder, large)
+    yield workloads.tenfold_row(first.seconds, second.seconds) | {"A worker's peak, MiB": second.peak >> 20}
 
 
-def many_keys() -> None:
+def many_keys() -> Iterator[Row]:
     spark = on_spark.session(driver="4g")
-    print(
-        "| Job | Keys | Call, s | Plan, s | Run, s | Scans | Shuffles | Broadcasts |\n|---|--:|--:|--:|--:|--:|--:|--:|"
-    )
     for keys, job in product((30, 300), (*PLANS, "transform")):
         frame = spark.read.parquet(workloads.many_keys(keys))
         if job != "transform":
@@ -159,17 +167,20 @@ def many_keys() -> None:
         with watching() as run:
             on_spark.consume(encoded)
         steps = re.findall(r"^\(\d+\) (Scan parquet|\w+)", printed.getvalue(), re.MULTILINE)
-        counts = " | ".join(str(steps.count(step)) for step in ("Scan parquet", "Exchange", "BroadcastExchange"))
-        print(
-            f"| {job} | {keys} | {call.seconds:.1f} | {plan.seconds:.1f} | {run.seconds:.1f} | {counts} |", flush=True
-        )
+        yield {
+            "Job": f"`transform`, {keys} keys" if job == "transform" else f"Ordered, `{job}` plan, {keys} keys",
+            "The call, with any fit, s": call.seconds,
+            "Planning, s": plan.seconds,
+            "Run, s": run.seconds,
+            "Scans": steps.count("Scan parquet"),
+            "Shuffles": steps.count("Exchange"),
+        }
 
 
-def many_partitions() -> None:
+def many_partitions() -> Iterator[Row]:
     rows = pd.read_parquet(f"{workloads.clicks()}/part-000.parquet", columns=["id", "y", "c3", "c9"])
     encoder = distenc.CatBoostEncoder(["c3", "c9"], "y", order_by="id")
     expected = encoder.fit_transform(rows)
-    print("| Partitions | `fit_transform`, s | Plan, s | Run, s | Tasks |\n|--:|--:|--:|--:|--:|")
     for partitions in (200, 2000):
         with watching() as call:
             encoded = encoder.fit_transform(dd.from_pandas(rows, npartitions=partitions))
@@ -178,7 +189,13 @@ def many_partitions() -> None:
         with watching() as run:
             result = encoded.compute()
         np.testing.assert_allclose(result[encoder.output_columns], expected[encoder.output_columns], rtol=1e-9)
-        print(f"| {partitions} | {call.seconds:.1f} | {plan.seconds:.1f} | {run.seconds:.1f} | {tasks} |", flush=True)
+        yield {
+            "Partitions": partitions,
+            "`fit_transform`, s": call.seconds,
+            "Optimising, s": plan.seconds,
+            "Run, s": run.seconds,
+            "Tasks of the result": tasks,
+        }
 
 
 def _in_other_process(job: Callable[[], str]) -> str:

@@ -34,7 +34,8 @@ class Table:
 
     def split(self, seed: int) -> tuple[Table, Table]:
         """Three quarters to train on, and one to test on."""
-        rows, cut = np.random.default_rng(seed).permutation(len(self.frame)), len(self.frame) * 3 // 4
+        rows = np.random.default_rng(seed).permutation(len(self.frame))
+        cut = len(self.frame) * 3 // 4
         return replace(self, frame=self.frame.iloc[rows[:cut]]), replace(self, frame=self.frame.iloc[rows[cut:]])
 
 

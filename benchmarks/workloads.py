@@ -30,22 +30,33 @@ def wide(size: int) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
 
 def clicks(*, shuffled: bool = False, times: int = 1) -> str:
     """The click log, or one with `times` as many rows and files, over the same categories."""
-    random, rows = np.random.default_rng(0), CLICKS_ROWS // CLICKS_FILES
+    random = np.random.default_rng(0)
+    rows = CLICKS_ROWS // CLICKS_FILES
 
     def files() -> Iterator[pa.Table]:
         words = [_words(random.choice(2**32, size, replace=False)) for size in CLICKS_CATEGORIES]
         odds = [np.arange(1, size + 1) ** -1.05 for size in CLICKS_CATEGORIES]
         ids = random.permutation(CLICKS_ROWS * times) if shuffled else np.arange(CLICKS_ROWS * times)
-        for own in np.split(ids, CLICKS_FILES * times):
+        for file_ids in np.split(ids, CLICKS_FILES * times):
             keys = (w.take(random.choice(len(w), rows, p=p / p.sum())) for w, p in zip(words, odds, strict=True))
-            yield pa.table({"id": own, "y": _labels(random, rows), **dict(zip(CLICKS_KEYS, keys, strict=True))})
+            yield pa.table({"id": file_ids, "y": _labels(random, rows), **dict(zip(CLICKS_KEYS, keys, strict=True))})
 
-    return _written(f"clicks{'-shuffled' * shuffled}-{times}", files())
+    return _written(f"clicks-shuffled-{times}" if shuffled else f"clicks-{times}", files())
+
+
+def tenfold_row(seconds: float, tenfold_seconds: float) -> dict[str, float]:
+    """The figures of a job on `clicks`, and on ten times its rows."""
+    return {
+        f"{CLICKS_ROWS:,} rows, s": seconds,
+        f"{10 * CLICKS_ROWS:,} rows, s": tenfold_seconds,
+        "Ratio": tenfold_seconds / seconds,
+    }
 
 
 def clicks_with_targets() -> str:
     """The click log with the other `CLICKS_TARGETS` too."""
-    random, source = np.random.default_rng(1), Path(clicks())
+    random = np.random.default_rng(1)
+    source = Path(clicks())
 
     def files() -> Iterator[pa.Table]:
         for table in map(pq.read_table, sorted(source.iterdir())):
@@ -57,7 +68,8 @@ def clicks_with_targets() -> str:
 
 def clicks_with_label_times(times: int = 1) -> str:
     """The click log with `known`, which follows `id` by an exponential wait of a tenth of the log on average."""
-    random, source = np.random.default_rng(2), Path(clicks(times=times))
+    random = np.random.default_rng(2)
+    source = Path(clicks(times=times))
 
     def files() -> Iterator[pa.Table]:
         for table in map(pq.read_table, sorted(source.iterdir())):
@@ -69,11 +81,13 @@ def clicks_with_label_times(times: int = 1) -> str:
 
 def skewed() -> str:
     """8 files whose keys `hot` and `null` have 95% of the rows in one category. `id` and `date` are in no order."""
-    random, rows = np.random.default_rng(0), 125_000
+    random = np.random.default_rng(0)
+    rows = 125_000
 
     def files() -> Iterator[pa.Table]:
         for ids in np.split(random.permutation(8 * rows), 8):
-            rare, is_hot = random.integers(10_000, size=rows), random.random(rows) < 0.95
+            rare = random.integers(10_000, size=rows)
+            is_hot = random.random(rows) < 0.95
             keys = {"hot": np.where(is_hot, 0, rare), "null": pa.array(rare, mask=is_hot)}
             yield pa.table({"id": ids, "date": ids % 7, "y": _labels(random, rows), **keys})
 
@@ -82,7 +96,8 @@ def skewed() -> str:
 
 def users() -> str:
     """24,000,000 rows in 24 files. `user` is text with `USERS` categories."""
-    random, rows = np.random.default_rng(0), 1_000_000
+    random = np.random.default_rng(0)
+    rows = 1_000_000
 
     def files() -> Iterator[pa.Table]:
         for ids in np.split(np.arange(24 * rows), 24):
@@ -94,11 +109,14 @@ def users() -> str:
 
 def many_keys(keys: int) -> str:
     """20,000 rows in 4 files, with keys of 100 categories."""
-    random, rows = np.random.default_rng(0), 5_000
+    random = np.random.default_rng(0)
+    rows = 5_000
 
     def files() -> Iterator[pa.Table]:
         for ids in np.split(random.permutation(4 * rows), 4):
-            columns = {f"c{at}": _words(np.arange(100)).take(random.integers(100, size=rows)) for at in range(keys)}
+            columns = {
+                f"c{number}": _words(np.arange(100)).take(random.integers(100, size=rows)) for number in range(keys)
+            }
             yield pa.table({"id": ids, "y": _labels(random, rows), **columns})
 
     return _written(f"keys-{keys}", files())

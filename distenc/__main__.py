@@ -1,3 +1,5 @@
+"""`python -m distenc`, which is the same as the command `distenc`."""
+
 from distenc.cli import main
 
 if __name__ == "__main__":

@@ -89,7 +89,8 @@ def main() -> None:
         write_flights(Path(folder))
         runs = {engine.name: encode(engine, Path(folder), models / engine.name.lower()) for engine in available}
 
-    first, outputs = runs["pandas"], distenc.load(models / "pandas").output_columns
+    first = runs["pandas"]
+    outputs = distenc.load(models / "pandas").output_columns
     for title, rows in (
         ("Training values, from earlier flights only", first.training),
         ("Scored flights", first.scoring),

@@ -1,7 +1,11 @@
-"""Step three of the block scan: the work of one bucket, which has every cell of some categories.
+"""Step three of the block scan: for each category, a running total over the blocks of the order.
 
-It runs through the blocks from the earliest, and keeps a total for each category. The *carry* of a cell is that total
-just before the cell's block, and goes to the cell's shard. The final totals go to the driver, and are the model.
+A *block* is a range of the order, and a *shard* is the rows of one block that one task encodes. A *cell* is the sums of
+one category's labels in one shard. Categories are spread by their hash over tasks called *buckets*, so that a bucket
+has every cell of its categories.
+
+A bucket runs through the blocks from the earliest. The *carry* of a cell is its category's total just before the cell's
+block, and is sent to the cell's shard. The final totals are sent to the driver, and are the model.
 """
 
 from __future__ import annotations
@@ -31,11 +35,13 @@ class Carrier:
     """The task that receives what `summarize` has sent. It is small, so every worker can have a copy."""
 
     recipe: Recipe
-    #: The keys that were added up. The first ones belong to the recipe's keys, and any further one is small by nature.
+    #: The keys that were added up: one for each of the recipe's, and perhaps one more for the prior. That is the key
+    #: without members, or the key of the folds.
     keys: Sequence[CellKey]
     buckets: Buckets
-    #: Whether the driver also wants each key's statistics by fold, and with the unlabelled categories.
-    by_cell: bool = False
+    #: Whether the job gives out-of-fold or in-sample training values. Any fold is then the last member of each key,
+    #: and the driver wants the sums by fold too.
+    is_for_folds: bool = False
 
     def answer(self, inbox: Inbox) -> list[Message]:
         """The carries and the totals of a bucket. What was sent to a shard or to the driver is only passed on."""
@@ -48,6 +54,7 @@ class Carrier:
             key_carries, totals[position] = run_through_blocks(position, self.keys[position], parts)
             carries.append(Message(key_carries.shards, key_carries))
         waiting = [part.rows for part in inbox.of_class(WaitingLabels)]
+        # `hand_over` writes a large table to a file, and the driver then gets only that file's place.
         for_driver = [
             part
             for role, tables in self._tables_for_driver(totals, waiting).items()
@@ -58,11 +65,14 @@ class Carrier:
     def _tables_for_driver(
         self, totals: dict[int, Statistics], waiting: Sequence[Statistics]
     ) -> dict[Role, dict[int, Statistics]]:
-        """By role and by a key's position, this bucket's part of each table that the driver wants."""
+        """This bucket's part of each table that the driver wants, by its role and then by its key's position.
+
+        The folds and the waiting labels are one table each, whose position is 0.
+        """
         key_count = len(self.recipe.keys)
         of_keys = {position: table for position, table in totals.items() if position < key_count}
         tables = {}
-        if self.by_cell:
+        if self.is_for_folds:
             tables[Role.CELLS] = of_keys
             tables[Role.FOLDS] = {0: totals[key_count]} if key_count in totals else {}
             of_keys = {position: folds.category_totals(self.recipe, cells) for position, cells in of_keys.items()}
@@ -73,22 +83,27 @@ class Carrier:
 
 
 def run_through_blocks(position: int, key: CellKey, parts: Sequence[Cells]) -> tuple[Cells, Statistics]:
-    """For the cells of the key at a position: the carry of each whose shard has rows, and each category's total."""
+    """The carries and the totals of one key, which is at a position among all, from one or more parts of its cells."""
     received = concatenate(key, [part.statistics for part in parts])
-    shards = np.concatenate([part.shards for part in parts])
-    categories = factorize(received.categories, len(received))
+    received_shards = np.concatenate([part.shards for part in parts])
+    factorized = factorize(received.categories, len(received))  # gives each category a code
 
-    # Several partitions may have sent sums for the same cell. Merge those, and sort the cells by block.
-    sequence = stable_sequence(shards)
-    cell_of_row, codes, shards = kernels.number_cells(categories.codes, categories.size, sequence, shards[sequence])
+    # A shard's number has its block in the high bits, so sorting by shard sorts by block.
+    by_shard = stable_sequence(received_shards)
+    # Several partitions may have sent sums for the same cell. From here on, each cell has one code, shard and sums.
+    cell_numbers, codes, shards = kernels.number_cells(
+        factorized.codes, factorized.size, by_shard, received_shards[by_shard]
+    )
     sums = np.zeros((len(codes), *received.sums.shape[1:]))
-    kernels.add_sums(cell_of_row, received.sums.take(sequence, axis=0), sums)
+    kernels.add_sums(cell_numbers, received.sums.take(by_shard, axis=0), sums)
 
-    earlier_sums, total_sums = kernels.sum_earlier_blocks(codes, block_of(shards), sums, categories.size)
+    earlier_sums, total_sums = kernels.sum_earlier_blocks(codes, block_of(shards), sums, factorized.size)
 
+    # A shard that holds only a history or late labels has no rows to encode, and needs no carry.
     wanted = np.flatnonzero(has_rows(shards))
-    wanted_categories = tuple(member.take(codes[wanted]) for member in categories.categories)
+    wanted_categories = tuple(member.take(codes[wanted]) for member in factorized.categories)
     carries = Cells.of_key(position, shards[wanted], Statistics(wanted_categories, earlier_sums.take(wanted, axis=0)))
-    totals = Statistics(categories.categories, total_sums)
-    has_null_category = codes.min() == 0  # that code exists in every bucket, but its cells are in only one
+    totals = Statistics(factorized.categories, total_sums)
+    # The code 0 is always the null category's. Only the bucket that has its cells may report it.
+    has_null_category = codes.min() == 0
     return carries, totals if has_null_category else totals.take(slice(1, None))

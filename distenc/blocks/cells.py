@@ -22,7 +22,7 @@ class Cells(Divisible):
     """A table with a row for each cell. Keys that have the same types can share one, so that messages are few."""
 
     #: For each cell, the position of its key.
-    keys: NDArray[np.int32]
+    key_positions: NDArray[np.int32]
     #: For each cell, the number of its shard.
     shards: NDArray[np.int64]
     statistics: Statistics
@@ -36,23 +36,23 @@ class Cells(Divisible):
     @classmethod
     def join(cls, parts: Sequence[Cells]) -> Cells:
         return cls(
-            np.concatenate([part.keys for part in parts]),
+            np.concatenate([part.key_positions for part in parts]),
             np.concatenate([part.shards for part in parts]),
             Statistics.join([part.statistics for part in parts]),
         )
 
     def __len__(self) -> int:
-        return len(self.keys)
+        return len(self.key_positions)
 
     def __sizeof__(self) -> int:
-        return int(self.keys.nbytes + self.shards.nbytes + self.statistics.__sizeof__())
+        return int(self.key_positions.nbytes + self.shards.nbytes + self.statistics.__sizeof__())
 
     @property
     def kind(self) -> Hashable:
         return self.statistics.types, self.statistics.sums.shape[1:]
 
     def take(self, rows: NDArray[np.int64]) -> Cells:
-        return Cells(self.keys[rows], self.shards[rows], self.statistics.take(rows))
+        return Cells(self.key_positions[rows], self.shards[rows], self.statistics.take(rows))
 
 
 def add_up(keys: Iterable[Factorized], labels: Labels, shards: NDArray[np.int64]) -> list[Cells]:
@@ -73,6 +73,6 @@ def by_key(tables: Iterable[Cells]) -> dict[int, list[Cells]]:
     """By a key's position, its cells in these tables. A key that has none gives an empty list."""
     result = defaultdict(list)
     for cells in tables:
-        for position, rows in rows_by_number(cells.keys).items():
+        for position, rows in rows_by_number(cells.key_positions).items():
             result[position].append(cells if len(rows) == len(cells) else cells.take(rows))
     return result

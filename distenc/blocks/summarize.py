@@ -1,12 +1,16 @@
-"""Step two of the block scan: adding labels up by key, category and shard, and addressing the sums to buckets.
+"""Step two of the block scan: adding labels up into cells, and addressing those to buckets.
 
-A label normally counts toward the shard of its row. A late one is a second stream into the same blocks:
+A *block* is a range of the order, and a *shard* is the rows of one block that one task encodes. A *cell* is the sums of
+one category's labels in one shard. A *bucket* is the task that gets all cells of some categories, in step three.
+
+A label normally counts toward the shard of its row. A *late* label becomes known, or *arrives*, after its row's time:
 
 - It counts toward the last block that has begun when it arrives, so that all later blocks see it.
-- If that block has rows after the arrival, only those see it. So it also travels there as it is.
-- If it arrives after the clock, it counts toward nothing, and waits in the model.
+- Within that block, only the rows after the arrival may see it, which no sum can tell them. Step four decides that row
+  by row. So if the label's own row is in another block, the label also *travels* there as it is.
+- If it arrives after the *clock*, the time of the latest row, it counts toward nothing, and *waits* in the model.
 
-A fitted history is the block before the first.
+A *history*, the model that a batch continues from, is the block before the first.
 """
 
 from __future__ import annotations
@@ -90,18 +94,18 @@ class Summary:
 
     @property
     def footprint(self) -> int:
-        """That of all which goes to the buckets."""
+        """The size of what goes to the buckets, in the unit of `broadcast_rows`. It decides how many there are."""
         return sum(part.footprint for part in (*(cells.statistics for cells in self.cells), *self.waiting))
 
     def renumbered(self, new_shards: NDArray[np.int64]) -> Summary:
-        """The same, with ``new_shards[shard]`` in place of each cell's shard."""
+        """The same, with ``new_shards[shard]`` for each cell's shard. That serves a summary made before the plan."""
         return replace(self, cells=[replace(cells, shards=new_shards[cells.shards]) for cells in self.cells])
 
     def addressed(self, keys: Sequence[CellKey], buckets: int) -> list[Message]:
         """All of it as messages. Every cell of a category goes to the same bucket, whatever its shard or fold."""
         messages = list(self.messages)
         for cells in self.cells:
-            members = zip(keys[cells.keys[0]], cells.statistics.categories, strict=True)
+            members = zip(keys[cells.key_positions[0]], cells.statistics.categories, strict=True)
             hashed = [values for member, values in members if member is not Derived.FOLD]
             hashes = hash_columns(hashed) if hashed and buckets > 1 else np.zeros(len(cells), np.int64)
             messages.append(Message(bucket_address(hashes % buckets), cells))
@@ -120,16 +124,21 @@ def summarize(rows: Rows, shards: NDArray[np.int64], recipe: Recipe, keys: Seque
 def summarize_late(
     late: LateLabels, shards: NDArray[np.int64], recipe: Recipe, keys: Sequence[Key], times: BlockTimes
 ) -> Summary:
-    """The summary of rows whose labels are late. `late` must be compact, and `shards` has each row's shard."""
+    """The summary of rows whose labels are late.
+
+    `late` has an entry for every row, labelled or not, and has been through `LateLabels.compact`. `shards` has each
+    row's shard.
+    """
     has_arrived = late.labels.is_labelled & (late.arrivals <= times.clock)
     arrival_shards, has_later_rows = times.place(late.arrivals)
     arrival_blocks = block_of(arrival_shards)
     leaves_its_block = has_arrived & (arrival_blocks != block_of(shards))
-    labels = late.weighted(recipe).without(~has_arrived)
+    labels = late.weighted(recipe).blanked(~has_arrived)
     factorized = [late.factorize(key) for key in keys]
 
     # Every row has a cell in its own shard, even if its label goes elsewhere, so that the shard gets its carry.
-    cells = add_up(factorized, labels.without(leaves_its_block), shards)
+    cells = add_up(factorized, labels.blanked(leaves_its_block), shards)
+    # A label that leaves is added to an extra shard of its new block, which has no rows.
     leaving = np.flatnonzero(leaves_its_block)
     leaving_keys = (replace(key, codes=key.codes[leaving]) for key in factorized)
     cells += add_up(leaving_keys, labels.take(leaving), shard_of(arrival_blocks[leaving], ROWLESS_PART))

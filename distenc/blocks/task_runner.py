@@ -113,7 +113,8 @@ class TaskRunner(Runner[list[Task]]):
         """Split each sender's messages among ranges of addresses. Gives the parts by the start of their range."""
         by_range: defaultdict[int, list[_Sender]] = defaultdict(list)
         for sender in senders:
-            addresses, rows = sender.traffic.addresses, sender.traffic.rows
+            addresses = sender.traffic.addresses
+            rows = sender.traffic.rows
             ranges = rows_by_number(starts[np.searchsorted(starts, addresses, "right") - 1])
             tasks = [sender.task] * len(ranges)
             if len(ranges) > 1:

@@ -70,6 +70,7 @@ class Report:
             self._figures_by_key.setdefault(key, blank)["categories"] = count
 
     def write(self, status: str, version: int | None, error: str | None = None) -> None:
+        """Write the report, if there is to be one. The status is "done", "skipped" or "failed"."""
         if not self._settings.report:
             return
         file = Place.of(self._settings.report)

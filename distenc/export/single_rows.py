@@ -108,7 +108,8 @@ class _KeyScorer:
             type_, value = _reader(row[name].__class__, name)(row[name])
             if type_ and isinstance(member, Binned):
                 schema.check_numbers("binned", name, type_named(type_))
-                type_, value = _SIGNED, bisect_right(member.edges, float(value))
+                type_ = _SIGNED
+                value = bisect_right(member.edges, float(value))
             # Python compares decimals by value, so the fitted scale serves for all.
             if type_ is None or (type_ == _DECIMAL and fitted_type.startswith("decimal")):
                 type_ = fitted_type

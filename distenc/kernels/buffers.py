@@ -11,7 +11,7 @@ from numpy.typing import DTypeLike, NDArray
 
 
 def _view(buffer: pa.Buffer | None, dtype: DTypeLike, start: int = 0, count: int = -1) -> NDArray[Any]:
-    """Always read-only, because Numba would compile each kernel again for a writable array."""
+    """A buffer as an array. It is read-only, because Numba would compile each kernel again for a writable one."""
     view = np.frombuffer(buffer or b"", dtype, count, start * np.dtype(dtype).itemsize)
     view.flags.writeable = False
     return view
@@ -46,7 +46,7 @@ def byte_strings(array: pa.Array) -> tuple[NDArray[Any], NDArray[np.uint8]]:
 
 
 def located(array: pa.Array) -> tuple[NDArray[Any], NDArray[np.int64], NDArray[np.uint8]]:
-    """As `byte_strings`, and also for views, which have four numbers a row in place of an offset.
+    """Where each value's bytes are, as `byte_strings` gives it. A view has four numbers in place of an offset.
 
     Views point into several buffers. The bytes are then all the memory from the first to the last, and the
     *extents* between give the start and the size of each: that of the views, then the others.
@@ -54,8 +54,8 @@ def located(array: pa.Array) -> tuple[NDArray[Any], NDArray[np.int64], NDArray[n
     if not str(array.type).endswith("_view"):
         offsets, data = byte_strings(array)
         return offsets, np.empty((0, 2), np.int64), data
-    own, *others = array.buffers()[1:]
-    views = _view(own, np.int32, 4 * array.offset, 4 * len(array))
+    view_buffer, *others = array.buffers()[1:]
+    views = _view(view_buffer, np.int32, 4 * array.offset, 4 * len(array))
     parts = [views.view(np.uint8), *(_view(buffer, np.uint8) for buffer in others)]
     lowest = min((part for part in parts if len(part)), key=lambda part: part.ctypes.data)
     extents = np.array([(part.ctypes.data - lowest.ctypes.data if len(part) else 0, len(part)) for part in parts])

@@ -16,11 +16,13 @@ from distenc.kernels.probing import translate
 @kernel
 def count_earlier(arrivals: NDArray[Any], times: NDArray[Any], counts: NDArray[np.int64]) -> None:
     """Write to `counts` how many arrivals are before each time. Both are sorted."""
-    arrived, row = uint64(0), uint64(0)
+    arrived = uint64(0)
+    row = uint64(0)
     while row < len(times):  # without a branch, which could not be predicted
         is_earlier = arrived < len(arrivals) and arrivals[arrived] < times[row]
         counts[row] = arrived
-        arrived, row = arrived + uint64(is_earlier), row + uint64(not is_earlier)
+        arrived = arrived + uint64(is_earlier)
+        row = row + uint64(not is_earlier)
 
 
 @kernel

@@ -67,7 +67,8 @@ def _load_word(_: Any, data: Any, position: Any) -> Any:
 
 def _prefetch(_: Any, data: Any, position: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        pointer, flag = ir.IntType(8).as_pointer(), ir.IntType(32)
+        pointer = ir.IntType(8).as_pointer()
+        flag = ir.IntType(32)
         address = builder.bitcast(_address(context, builder, signature, arguments), pointer)
         shape = ir.FunctionType(ir.VoidType(), [pointer, flag, flag, flag])
         function = builder.module.declare_intrinsic("llvm.prefetch", [pointer], shape)
@@ -79,7 +80,9 @@ def _prefetch(_: Any, data: Any, position: Any) -> Any:
 
 def _add_label(_: Any, running: Any, position: Any, label: Any, count: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        double, word, lanes = ir.DoubleType(), ir.IntType(64), ir.VectorType(ir.DoubleType(), 4)
+        double = ir.DoubleType()
+        word = ir.IntType(64)
+        lanes = ir.VectorType(ir.DoubleType(), 4)
         coarse = builder.bitcast(builder.and_(builder.bitcast(arguments[2], word), word(-1 << 30)), double)
         added = lanes([0.0] * 4)
         for lane, part in enumerate([arguments[3], coarse, builder.fsub(arguments[2], coarse)]):

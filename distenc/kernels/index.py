@@ -46,7 +46,7 @@ class Index:
         if self._pairs:
             codes: NDArray[Any] = np.arange(len(self))
             for position in range(len(self._pairs), 0, -1):
-                words = self._pairs[position - 1].stored[codes].view(np.int64)
+                words = self._pairs[position - 1].held[codes].view(np.int64)
                 values[position] = values[position].take(words & 0xFFFFFFFF)
                 codes = words >> 32
             values[0] = values[0].take(codes)
@@ -73,11 +73,13 @@ class _Table(ABC):
 
     def __init__(self, type_: pa.DataType) -> None:
         self.type = type_
+        #: The number of codes, and below, how many the table can take before it must grow.
         self.size = 1
         self.slots = np.zeros(4, np.uint64)
-        self.room = 1
+        self.capacity = 1
 
     def encode(self, column: Column, insert: bool) -> Codes:
+        """Each row's code. Unless `insert` is set, an unknown value gets -1."""
         codes = np.empty(len(column), np.int32)
         start = 0
         for chunk in buffers.chunks(column):
@@ -104,18 +106,23 @@ class _Table(ABC):
         return self._values(pa.py_buffer(valid))
 
     def _grow(self, rows_left: int) -> None:
+        """Move to a larger table."""
         # While a table fits the cache, mispredicted probes are its cost, so it is kept sparser.
-        wanted = max(4 * self.room, min(rows_left + 1, 2048))
-        self.room = 1 << (wanted - 1).bit_length()
-        slots = np.full(2 * self.room * (8 if self.room <= 1 << 13 else 2), 0, np.uint64)  # `zeros` faults at random
+        wanted = max(4 * self.capacity, min(rows_left + 1, 2048))
+        self.capacity = 1 << (wanted - 1).bit_length()
+        slots = np.full(
+            2 * self.capacity * (8 if self.capacity <= 1 << 13 else 2), 0, np.uint64
+        )  # `zeros` faults at random
         probing.rehash(self.slots, slots)
         self.slots = slots
 
     @abstractmethod
-    def _encode_chunk(self, chunk: pa.Array, insert: bool, codes: Codes) -> None: ...
+    def _encode_chunk(self, chunk: pa.Array, insert: bool, codes: Codes) -> None:
+        """Write the codes of an array that is no dictionary."""
 
     @abstractmethod
-    def _values(self, valid: pa.Buffer) -> pa.Array: ...
+    def _values(self, valid: pa.Buffer) -> pa.Array:
+        """The value of every code, given the bitmap in which only the first is null."""
 
 
 class _Words(_Table):
@@ -124,7 +131,7 @@ class _Words(_Table):
     def __init__(self, type_: pa.DataType, reading: int = probing.INTEGERS) -> None:
         super().__init__(type_)
         self.reading = probing.FLOATS if pa.types.is_floating(type_) else reading
-        self.stored = np.zeros(1, np.uint64)
+        self.held = np.zeros(1, np.uint64)
         self._wide = _WIDE_TYPES.get(type_, type_)
 
     def _encode_chunk(self, chunk: pa.Array, insert: bool, codes: Codes) -> None:
@@ -133,16 +140,16 @@ class _Words(_Table):
         source = buffers.words(chunk), buffers.validity(chunk), chunk.offset, self.reading
         row = 0
         while True:
-            row, size = probing.encode_words(*source, self.slots, self.stored, self.size, insert, row, codes)
+            row, size = probing.encode_words(*source, self.slots, self.held, self.size, insert, row, codes)
             self.size = size
             if row == len(codes):
                 return
             self._grow(len(codes) - row)
-            self.stored = _extended(self.stored, self.room)
+            self.held = _extended(self.held, self.capacity)
 
     def _values(self, valid: pa.Buffer) -> pa.Array:
-        stored = pa.py_buffer(self.stored[: self.size].copy())
-        values = pa.Array.from_buffers(self._wide, self.size, [valid, stored])
+        held = pa.py_buffer(self.held[: self.size].copy())
+        values = pa.Array.from_buffers(self._wide, self.size, [valid, held])
         return values if self._wide == self.type else values.cast(self.type)
 
 
@@ -154,7 +161,7 @@ class _Bytes(_Table):
 
     def __init__(self, type_: pa.DataType) -> None:
         super().__init__(type_)
-        self.stored = np.zeros(16, np.uint8)
+        self.held = np.zeros(16, np.uint8)
         # Decimals have no offsets, so the null takes up the width of one.
         self.ends = np.array([0, 16 * pa.types.is_decimal(type_)], np.int64)
 
@@ -163,25 +170,26 @@ class _Bytes(_Table):
         source = places, extents, data, buffers.validity(chunk), chunk.offset
         row = 0
         while True:
-            table = self.slots, self.ends, self.stored, self.size
+            table = self.slots, self.ends, self.held, self.size
             row, self.size = probing.encode_bytes(*source, *table, insert, row, codes)
             if row == len(codes):
                 return
-            if self.size == self.room:
+            if self.size == self.capacity:
                 self._grow(len(codes) - row)
-                self.ends = _extended(self.ends, self.room + 1)
+                self.ends = _extended(self.ends, self.capacity + 1)
             needed = int(self.ends[self.size]) + int(probing.length_of(places, extents, row))
-            if needed > len(self.stored):
-                self.stored = _extended(self.stored, max(2 * needed, 8 * self.room))
+            if needed > len(self.held):
+                self.held = _extended(self.held, max(2 * needed, 8 * self.capacity))
 
     def _values(self, valid: pa.Buffer) -> pa.Array:
         ends = pa.py_buffer(self.ends[: self.size + 1].copy())
-        stored = pa.py_buffer(self.stored[: self.ends[self.size]].copy())
-        layout = [valid, stored] if pa.types.is_decimal(self.type) else [valid, ends, stored]
+        held = pa.py_buffer(self.held[: self.ends[self.size]].copy())
+        layout = [valid, held] if pa.types.is_decimal(self.type) else [valid, ends, held]
         return pa.Array.from_buffers(self.type, self.size, layout)
 
 
 def _extended(array: NDArray[Any], size: int) -> NDArray[Any]:
+    """A longer array that starts with this one."""
     larger = np.empty(size, array.dtype)
     larger[: len(array)] = array
     return larger

@@ -33,6 +33,7 @@ def contiguous(columns: Sequence[NDArray[Any]]) -> list[NDArray[Any]]:
 
 
 def _runs(columns: Sequence[NDArray[Any]]) -> list[list[NDArray[Any]]]:
+    """The columns in groups, within which each lies just beside the one before."""
     runs: list[list[NDArray[Any]]] = []
     for column in columns:
         if runs and _follows(runs[-1][-1], column):
@@ -43,6 +44,7 @@ def _runs(columns: Sequence[NDArray[Any]]) -> list[list[NDArray[Any]]]:
 
 
 def _follows(left: NDArray[Any], right: NDArray[Any]) -> bool:
+    """Whether two columns lie side by side in a row-major matrix."""
     alike = left.dtype == right.dtype and left.strides == right.strides and left.itemsize >= 4
     alike = alike and left.strides[0] % left.itemsize == 0
     return alike and left.strides[0] > left.itemsize and right.ctypes.data - left.ctypes.data == left.itemsize
@@ -53,6 +55,7 @@ def _tile(first: NDArray[Any], width: int) -> NDArray[Any]:
 
 
 def _copied(run: Sequence[NDArray[Any]]) -> NDArray[Any]:
+    """Neighbouring columns, as the rows of a new matrix."""
     tile = _tile(run[0].view(f"u{run[0].itemsize}"), len(run))
     columns = np.empty(tile.shape[::-1], tile.dtype)
     _transpose(tile, columns)

@@ -18,15 +18,16 @@ import numpy as np
 
 from distenc.kernels.arrays import Floats
 
-#: Labelled rows; their labels, weighted; their weights; their weighted squared deviations from their own mean; the era.
+#: The number of labels, their weighted sum, the sum of their weights, their weighted squared deviations from their
+#: mean, and the era.
 FIELDS = ("count", "sum", "weight", "squares", "era")
 COUNT, SUM, WEIGHT, SQUARES, ERA = range(5)
-#: In half-lives.
+#: The length of an era, in half-lives.
 ERA_LENGTH = 64
 
 #: Each row's era, and the inverse of its growth.
 Ages = tuple[Floats, Floats]
-#: Those of rows whose labels do not fade.
+#: The ages of rows whose labels do not fade.
 AGELESS: Ages = np.empty(0), np.empty(0)
 
 

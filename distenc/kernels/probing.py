@@ -29,7 +29,9 @@ INTEGERS, FLOATS, PAIRS = range(3)
 _WORDS_IN_CACHE = 1 << 17
 _AHEAD = 24  # in a larger table, how many rows early a slot is fetched
 _INLINE = 12  # a view holds up to this many bytes itself
-_ONE, _TWO, _HALF = uint64(1), uint64(2), uint64(32)
+_ONE = uint64(1)
+_TWO = uint64(2)
+_HALF = uint64(32)
 _LOW = uint64(0xFFFFFFFF)
 _MAGNITUDE = uint64(0x7FFFFFFFFFFFFFFF)
 _INFINITY = uint64(0x7FF0000000000000)
@@ -53,14 +55,15 @@ def _is_null(valid: Bytes, bit: int) -> bool:
 
 
 @inline
-def _span(places: NDArray[Any], extents: NDArray[np.int64], row: uint64) -> tuple[Any, Any]:
+def _locate(places: NDArray[Any], extents: NDArray[np.int64], row: uint64) -> tuple[Any, Any]:
     """The start and the length of a row's bytes, from what `buffers.located` gives."""
     if places.ndim == 1:
         return int64(places[row]), int64(places[row + _ONE] - places[row])
     length = int64(uint32(places[row, 0]))
     if length <= _INLINE:
         return extents[0, 0] + int64(row) * 16 + 4, length
-    buffer, offset = uint64(uint32(places[row, 2])) + _ONE, int64(uint32(places[row, 3]))
+    buffer = uint64(uint32(places[row, 2])) + _ONE
+    offset = int64(uint32(places[row, 3]))
     if buffer < uint64(len(extents)) and offset + length <= extents[buffer, 1]:
         return extents[buffer, 0] + offset, length
     return int64(0), int64(0)  # the view of a null may hold anything
@@ -68,11 +71,13 @@ def _span(places: NDArray[Any], extents: NDArray[np.int64], row: uint64) -> tupl
 
 @inline
 def _first_bytes(data: Bytes, start: int, length: uint64) -> Any:
+    """From one to eight bytes as a word. The data must have eight from `start` on."""
     return load_word(data, start) & (~uint64(0) >> (uint64(64) - uint64(8) * length))
 
 
 @inline
 def _word_of(data: Bytes, start: int, length: int) -> Any:
+    """The word of a byte string: its bytes or, if it has more than eight, their hash."""
     word = uint64(0)
     if length > 8:
         for position in range(start, start + length - 8, 8):
@@ -87,10 +92,11 @@ def _word_of(data: Bytes, start: int, length: int) -> Any:
 
 
 @inline
-def _same(data: Bytes, start: int, stored: Bytes, stored_start: Any, length: int) -> Any:
-    difference = load_word(data, start + length - 8) ^ load_word(stored, stored_start + length - 8)
+def _same(data: Bytes, start: int, held: Bytes, held_start: Any, length: int) -> Any:
+    """Whether two byte strings of one length, which is above eight, are equal."""
+    difference = load_word(data, start + length - 8) ^ load_word(held, held_start + length - 8)
     for position in range(0, length - 8, 8):
-        difference |= load_word(data, start + position) ^ load_word(stored, stored_start + position)
+        difference |= load_word(data, start + position) ^ load_word(held, held_start + position)
     return difference == 0
 
 
@@ -105,7 +111,8 @@ def _probe(slots: Words, mask: uint64, word: uint64, slot: uint64) -> uint64:
 @kernel
 def _skip_known_words(words: Words, slots: Words, row: uint64, codes: Codes) -> uint64:
     """Code rows until one's word is not in the table. Nearly all rows take this short loop."""
-    mask, stop = uint64(len(slots) - 2), uint64(len(words))
+    mask = uint64(len(slots) - 2)
+    stop = uint64(len(words))
     ahead = uint64(_AHEAD if len(slots) > _WORDS_IN_CACHE else len(words))
     while row < stop:
         if row + ahead < stop:
@@ -121,16 +128,17 @@ def _skip_known_words(words: Words, slots: Words, row: uint64, codes: Codes) -> 
 @kernel
 def encode_words(
     words: Words, valid: Bytes, first_bit: int, reading: int,
-    slots: Words, stored: Words, size: int, insert: bool, row: int, codes: Codes,
+    slots: Words, held: Words, size: int, insert: bool, row: int, codes: Codes,
 ) -> tuple[int, int]:  # fmt: skip
-    """Code 64-bit values. `stored[code]` is the value of a code."""
+    """Code 64-bit values. `held[code]` is the value of a code."""
     mask = uint64(len(slots) - 2)
     while True:
         if not len(valid):
             row = int(int64(_skip_known_words(words, slots, uint64(row), codes)))
         if row == len(words):
             return row, size
-        word, null = words[row], _is_null(valid, first_bit + row)
+        word = words[row]
+        null = _is_null(valid, first_bit + row)
         if reading == FLOATS:
             null |= (word & _MAGNITUDE) > _INFINITY
             word = word if word & _MAGNITUDE else uint64(0)
@@ -143,11 +151,13 @@ def encode_words(
             codes[row] = slots[slot + _ONE]
         elif not insert:
             codes[row] = -1
-        elif size == len(stored):
+        elif size == len(held):
             return row, size
         else:
-            slots[slot], slots[slot + _ONE] = word, uint64(size)
-            stored[size], codes[row] = word, size
+            slots[slot] = word
+            slots[slot + _ONE] = uint64(size)
+            held[size] = word
+            codes[row] = size
             size += 1
         row += 1
 
@@ -157,13 +167,15 @@ def _skip_known_bytes(
     places: NDArray[Any], extents: NDArray[np.int64], data: Bytes, slots: Words, row: uint64, codes: Codes
 ) -> uint64:
     """Code rows until one is empty, longer than a word, or not in the table."""
-    mask, stop, last = uint64(len(slots) - 2), uint64(len(codes)), len(data) - 8
+    mask = uint64(len(slots) - 2)
+    stop = uint64(len(codes))
+    last = len(data) - 8
     ahead = uint64(_AHEAD if len(slots) > _WORDS_IN_CACHE else len(codes))
     while row < stop:
         if row + ahead < stop:
-            start, size = _span(places, extents, row + ahead)
+            start, size = _locate(places, extents, row + ahead)
             prefetch(slots, _home(_word_of(data, start, size), mask))
-        start, size = _span(places, extents, row)
+        start, size = _locate(places, extents, row)
         length = uint64(size)
         if length - _ONE > uint64(7) or start > last:
             break
@@ -179,20 +191,21 @@ def _skip_known_bytes(
 @kernel
 def encode_bytes(
     places: NDArray[Any], extents: NDArray[np.int64], data: Bytes, valid: Bytes, first_bit: int,
-    slots: Words, ends: NDArray[np.int64], stored: Bytes, size: int, insert: bool, row: int, codes: Codes,
+    slots: Words, ends: NDArray[np.int64], held: Bytes, size: int, insert: bool, row: int, codes: Codes,
 ) -> tuple[int, int]:  # fmt: skip
-    """Code byte strings. `stored[ends[code]:ends[code + 1]]` is the value of a code."""
-    mask, first = uint64(len(slots) - 2), row
+    """Code byte strings. `held[ends[code]:ends[code + 1]]` is the value of a code."""
+    mask = uint64(len(slots) - 2)
+    first = row
     while True:
         row = int(int64(_skip_known_bytes(places, extents, data, slots, uint64(row), codes)))
         if row == len(codes):
             break
-        start, length = _span(places, extents, uint64(row))
+        start, length = _locate(places, extents, uint64(row))
         word = _word_of(data, start, length)
         slot = _probe(slots, mask, word, _home(word, mask))
         tag = slots[slot + _ONE]
         while tag:
-            if int64(tag >> _HALF) == length and (length <= 8 or _same(data, start, stored, ends[tag & _LOW], length)):
+            if int64(tag >> _HALF) == length and (length <= 8 or _same(data, start, held, ends[tag & _LOW], length)):
                 break
             slot = _probe(slots, mask, word, (slot + _TWO) & mask)
             tag = slots[slot + _ONE]
@@ -200,25 +213,29 @@ def encode_bytes(
             codes[row] = tag & _LOW
         elif not insert or _is_null(valid, first_bit + row):
             codes[row] = -1
-        elif size + 1 == len(ends) or ends[size] + length > len(stored):
+        elif size + 1 == len(ends) or ends[size] + length > len(held):
             break
         else:
-            slots[slot], slots[slot + _ONE] = word, uint64(length) << _HALF | uint64(size)
+            slots[slot] = word
+            slots[slot + _ONE] = uint64(length) << _HALF | uint64(size)
             end = ends[size]
             for position in range(length):
-                stored[uint64(end + position)] = data[uint64(start + position)]
-            ends[size + 1], codes[row] = end + length, size
+                held[uint64(end + position)] = data[uint64(start + position)]
+            ends[size + 1] = end + length
+            codes[row] = size
             size += 1
         row += 1
-    for passed in range(first, row if len(valid) else first):
-        if _is_null(valid, first_bit + passed):
-            codes[passed] = 0
+    if len(valid):  # a null may hold any bytes, and so may have been given their code
+        for passed in range(first, row):
+            if _is_null(valid, first_bit + passed):
+                codes[passed] = 0
     return row, size
 
 
 @kernel
 def length_of(places: NDArray[Any], extents: NDArray[np.int64], row: int) -> int64:
-    return _span(places, extents, uint64(row))[1]
+    """The number of a row's bytes."""
+    return _locate(places, extents, uint64(row))[1]
 
 
 @kernel
@@ -230,7 +247,8 @@ def rehash(old: Words, slots: Words) -> None:
             slot = _home(old[entry], mask)
             while slots[slot + _ONE]:
                 slot = (slot + _TWO) & mask
-            slots[slot], slots[slot + _ONE] = old[entry], old[entry + 1]
+            slots[slot] = old[entry]
+            slots[slot + _ONE] = old[entry + 1]
 
 
 @kernel

@@ -58,27 +58,29 @@ def sum_labels(labelled: Labelled, fields: int, size: int, *, squares: bool) -> 
 
 @inline
 def _add_row(running: Floats, labelled: Labelled, row: Any, channels: Any, fields: Any) -> None:
+    """Add one row's labels to the running state of its code."""
     codes, labels, weights, eras = labelled
     code = uint32(codes[uint64(row)])
     for channel in range(uint64(channels)):
-        label, at = labels[uint64(row), channel], uint64(code) * uint64(channels) + channel
+        label = labels[uint64(row), channel]
+        state_number = uint64(code) * uint64(channels) + channel
         if np.isnan(label):
             continue
         if fields == 2:
-            add_label(running, at * uint64(4), label, 1.0)
+            add_label(running, state_number * uint64(4), label, 1.0)
             continue
         weight = weights[uint64(row)] if len(weights) else 1.0
         if len(eras) and running[code, channel, 3] != eras[uint64(row)] and weight > 0:
-            weight *= _meet(running[code, channel], eras[uint64(row)])
+            weight *= _align_eras(running[code, channel], eras[uint64(row)])
         if fields > SQUARES:
             state = running[code, channel]
             state[7] += gain(state[5] + state[6], state[1] + state[2], weight, weight * label)
-        add_label(running, at * uint64(8), weight * label, 1.0)
-        add_label(running, at * uint64(8) + uint64(4), weight, 1.0)
+        add_label(running, state_number * uint64(8), weight * label, 1.0)
+        add_label(running, state_number * uint64(8) + uint64(4), weight, 1.0)
 
 
 @inline
-def _meet(state: Floats, era: float) -> Any:
+def _align_eras(state: Floats, era: float) -> Any:
     """Bring a state up to a label's era. If the label is the earlier one, the result brings that up to the state."""
     if state[3] < era or state[5] + state[6] == 0:
         scale = faded(era - state[3])
@@ -90,6 +92,7 @@ def _meet(state: Floats, era: float) -> Any:
 
 @inline
 def _read(running: Floats, code: Any, channel: Any, field: int) -> Any:
+    """One field of a running state."""
     if field == COUNT:
         return running[code, channel, 0]
     if field == SUM:
@@ -101,7 +104,7 @@ def _read(running: Floats, code: Any, channel: Any, field: int) -> Any:
 
 @inline
 def _fetch_ahead(running: Floats, codes: Codes, row: Any) -> None:
-    """A row takes too many steps for the processor to reach the next states by itself."""
+    """Fetch a later row's state. A row takes too many steps for the processor to reach that by itself."""
     width = uint64(running.shape[1] * running.shape[2])
     start = uint64(uint32(codes[uint64(min(row + _AHEAD, len(codes) - 1))])) * width
     prefetch(running, start)
@@ -118,7 +121,8 @@ def _read_all(running: Floats, sums: Floats) -> None:
 
 @kernel
 def _add_labels(labelled: Labelled, fields: int, running: Floats) -> None:
-    codes, channels = labelled[0], labelled[1].shape[1]
+    codes = labelled[0]
+    channels = labelled[1].shape[1]
     if channels == 1 and fields == 2:  # with these as constants, the loops over them vanish
         for row in range(len(codes)):
             _add_row(running, labelled, row, 1, 2)
@@ -135,7 +139,8 @@ def _add_labels(labelled: Labelled, fields: int, running: Floats) -> None:
 @inline
 def _is_erratic(visible: NDArray[np.int64], start: int) -> Any:
     """Whether the number of labels between one row and the next changes too often for the processor to guess it."""
-    changes, stop = 0, min(start + _SAMPLED_ROWS, len(visible))
+    changes = 0
+    stop = min(start + _SAMPLED_ROWS, len(visible))
     for row in range(start + 2, stop):
         changes += visible[row] - visible[row - 1] != visible[row - 1] - visible[row - 2]
     return 3 * changes > stop - start
@@ -144,7 +149,8 @@ def _is_erratic(visible: NDArray[np.int64], start: int) -> Any:
 @inline
 def _add_two(running: Floats, labelled: Labelled, added: Any, stop: Any) -> Any:
     """Add up to two labels of one channel without a branch, by adding 0 in place of any that is not due."""
-    codes, labels = labelled[0], labelled[1]
+    codes = labelled[0]
+    labels = labelled[1]
     for _ in range(2):
         row = uint64(min(added, len(codes) - 1))
         counts = (added < stop) & (not np.isnan(labels[row, 0]))
@@ -158,9 +164,11 @@ def _scan(
     labelled: Labelled, codes: Codes, visible: NDArray[np.int64], ages: Ages, start: int, running: Floats,
     seen: Floats, channels: Any, fields: Any, erratic: bool,
 ) -> None:  # fmt: skip
+    """The loop of `scan`. Its last three arguments are constants where possible, so that it is compiled for them."""
     added = visible[start - 1] if start else 0
     for step in range(seen.shape[2]):
-        row, code = uint64(start + step), uint32(codes[uint64(start + step)])
+        row = uint64(start + step)
+        code = uint32(codes[uint64(start + step)])
         _fetch_ahead(running, codes, start + step)
         if erratic:
             _fetch_ahead(running, labelled[0], added)
@@ -171,7 +179,8 @@ def _scan(
         for channel in range(uint64(channels)):
             scale = 1.0
             if fields > 2 and len(ages[0]):
-                scale, eras = ages[1][row], ages[0][row] - running[code, channel, 3]
+                scale = ages[1][row]
+                eras = ages[0][row] - running[code, channel, 3]
                 if eras:
                     scale *= faded(eras)
             seen[channel, COUNT, uint64(step)] = _read(running, code, channel, COUNT)
@@ -189,7 +198,8 @@ def scan(
     Rows are in order, and row i may see the first `visible[i]` labels. With `ages`, they have faded by then.
     Consecutive calls with one `running` state continue each other.
     """
-    channels, fields = seen.shape[0], seen.shape[1]
+    channels = seen.shape[0]
+    fields = seen.shape[1]
     if channels == 1 and fields == 2 and _is_erratic(visible, start):
         _scan(labelled, codes, visible, ages, start, running, seen, 1, 2, True)
     elif channels == 1 and fields == 2:

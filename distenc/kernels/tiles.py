@@ -29,14 +29,18 @@ def sum_tile(tile: NDArray[Any], labels: Floats, codes: Codes | None = None) -> 
 
     None unless all values are whole, and from 0 to an eighth of the rows. Any `codes` get a copy of them.
     """
-    (rows, width), row = tile.shape, 0
-    running, most = np.empty((width, 0, 4)), min(rows // 8, 2**16 - 2)
+    (rows, width) = tile.shape
+    row = 0
+    running = np.empty((width, 0, 4))
+    most = min(rows // 8, 2**16 - 2)
     kept = (np.empty(width, np.uint16), uint64(0)) if codes is None else _flat(codes, writeable=True)
     while row < rows:
-        largest, size = tile[row : row + _SAMPLED_ROWS].max(), running.shape[1]
+        largest = tile[row : row + _SAMPLED_ROWS].max()
+        size = running.shape[1]
         if not max(size - 1, 0) <= largest <= most:
             return None
-        earlier, size = running, max(int(largest) + 2, min(2 * size, most + 2))
+        earlier = running
+        size = max(int(largest) + 2, min(2 * size, most + 2))
         running = new_running(width * size, 1, 2).reshape(width, size, 4)
         running[:, : earlier.shape[1]] = earlier
         row = _add_rows(*_flat(tile, writeable=False), row, labels, running, *kept)
@@ -51,7 +55,8 @@ def look_up_tile(tile: NDArray[Any], values: Floats, out: NDArray[Any]) -> None:
 
 def _flat(tile: NDArray[Any], *, writeable: bool) -> tuple[NDArray[Any], uint64]:
     """The memory that a tile spans, and the step between its rows."""
-    (rows, width), step = tile.shape, tile.strides[0] // tile.itemsize
+    (rows, width) = tile.shape
+    step = tile.strides[0] // tile.itemsize
     return as_strided(tile, ((rows - 1) * step + width,), (tile.itemsize,), writeable=writeable), uint64(step)
 
 
@@ -62,15 +67,19 @@ def _fetch_ahead(flat: NDArray[Any], start: uint64, step: uint64, width: uint64)
 
 
 @inline
-def _code_row(flat: NDArray[Any], start: uint64, width: uint64, last: int, codes: Codes, at: uint64) -> Any:
-    """Whether each value is a whole number below `last`. The others get that code."""
-    zero, limit, other, largest = flat.dtype.type(0), flat.dtype.type(last), np.uint32(last), np.uint32(0)
+def _code_row(flat: NDArray[Any], start: uint64, width: uint64, last: int, codes: Codes, first_code: uint64) -> Any:
+    """Write one row's codes, and tell whether each value is a whole number below `last`. Any other gets that code."""
+    zero = flat.dtype.type(0)
+    limit = flat.dtype.type(last)
+    other = np.uint32(last)
+    largest = np.uint32(0)
     for column in range(width):
         value = flat[start + column]
         clipped = value if value < limit else limit
         whole = np.int32(clipped if clipped > zero else zero)
         code = np.uint32(whole) if flat.dtype.type(whole) == value else other
-        codes[at + column], largest = code, max(largest, code)
+        codes[first_code + column] = code
+        largest = max(largest, code)
     return largest < other
 
 
@@ -78,16 +87,19 @@ def _code_row(flat: NDArray[Any], start: uint64, width: uint64, last: int, codes
 def _add_rows(
     flat: NDArray[Any], step: uint64, first: int, labels: Floats, running: Floats, codes: Codes, code_step: uint64
 ) -> int:
-    """Stop at a row that has a value without a code, and return it."""
-    width, size = uint64(running.shape[0]), uint64(running.shape[1])
+    """Add up rows from `first` on. Stop at one that has a value without a code, and return its number."""
+    width = uint64(running.shape[0])
+    size = uint64(running.shape[1])
     for row in range(first, len(labels)):
-        start, at, label = uint64(row) * step, uint64(row) * code_step, labels[uint64(row)]
+        start = uint64(row) * step
+        first_code = uint64(row) * code_step
+        label = labels[uint64(row)]
         _fetch_ahead(flat, start, step, width)
-        if not _code_row(flat, start, width, running.shape[1] - 1, codes, at):
+        if not _code_row(flat, start, width, running.shape[1] - 1, codes, first_code):
             return row
         if not np.isnan(label):
             for column in range(width):
-                add_label(running, (column * size + uint64(codes[at + column])) * uint64(4), label, 1.0)
+                add_label(running, (column * size + uint64(codes[first_code + column])) * uint64(4), label, 1.0)
     return len(labels)
 
 

@@ -52,10 +52,16 @@ def _round(lane: uint64, word: uint64) -> uint64:
 
 @kernel
 def _stripes(data: NDArray[np.uint8], start: int, stop: int, seed: uint64) -> uint64:
-    a, b, c, d = seed + _PRIME_1 + _PRIME_2, seed + _PRIME_2, seed, seed - _PRIME_1
-    for at in range(start, stop, 32):
-        a, b = _round(a, load_word(data, at)), _round(b, load_word(data, at + 8))
-        c, d = _round(c, load_word(data, at + 16)), _round(d, load_word(data, at + 24))
+    """The part of XXH64 that takes 32 bytes at a time."""
+    a = seed + _PRIME_1 + _PRIME_2
+    b = seed + _PRIME_2
+    c = seed
+    d = seed - _PRIME_1
+    for place in range(start, stop, 32):
+        a = _round(a, load_word(data, place))
+        b = _round(b, load_word(data, place + 8))
+        c = _round(c, load_word(data, place + 16))
+        d = _round(d, load_word(data, place + 24))
     state = _rotate(a, 1) + _rotate(b, 7) + _rotate(c, 12) + _rotate(d, 18)
     for lane in (a, b, c, d):
         state = (state ^ _round(uint64(0), lane)) * _PRIME_1 + _PRIME_4
@@ -64,23 +70,25 @@ def _stripes(data: NDArray[np.uint8], start: int, stop: int, seed: uint64) -> ui
 
 @kernel
 def _absorb(hashes: NDArray[np.uint64], offsets: NDArray[Any], data: NDArray[np.uint8], present: NDArray[Any]) -> None:
+    """Take one more argument into each row's hash."""
     for row in range(len(hashes)):
         if not present[row]:
             continue
-        start, stop = offsets[row], offsets[row + 1]
-        at = start + (stop - start) // 32 * 32
-        state = _stripes(data, start, at, hashes[row]) if at > start else hashes[row] + _PRIME_5
+        start = offsets[row]
+        stop = offsets[row + 1]
+        place = start + (stop - start) // 32 * 32
+        state = _stripes(data, start, place, hashes[row]) if place > start else hashes[row] + _PRIME_5
         state += uint64(stop - start)
-        while at + 8 <= stop:
-            state = _rotate(state ^ _round(uint64(0), load_word(data, at)), 27) * _PRIME_1 + _PRIME_4
-            at += 8
-        if at + 4 <= stop:
+        while place + 8 <= stop:
+            state = _rotate(state ^ _round(uint64(0), load_word(data, place)), 27) * _PRIME_1 + _PRIME_4
+            place += 8
+        if place + 4 <= stop:
             half = uint64(0)
             for byte in range(4):
-                half |= uint64(data[at + byte]) << uint64(8 * byte)
+                half |= uint64(data[place + byte]) << uint64(8 * byte)
             state = _rotate(state ^ half * _PRIME_1, 23) * _PRIME_2 + _PRIME_3
-            at += 4
-        for byte in range(at, stop):
+            place += 4
+        for byte in range(place, stop):
             state = _rotate(state ^ uint64(data[byte]) * _PRIME_5, 11) * _PRIME_1
         state = (state ^ (state >> uint64(33))) * _PRIME_2
         state = (state ^ (state >> uint64(29))) * _PRIME_3

@@ -83,6 +83,7 @@ class Rule:
         return [value(*term) for term in self.terms]
 
     def _value(self, term: Term, sums: Sums, baseline: Baseline, operations: Operations) -> Any:
+        """One term, from the sums that a row sees in the term's channel."""
         kind, channel = term
         if kind == "count":
             return sums.count

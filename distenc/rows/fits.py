@@ -107,7 +107,7 @@ def _arrived_labels(rows: Rows, recipe: Recipe) -> tuple[Labels, Overall]:
     waiting: tuple[Table, ...] = ()
     if recipe.timing.delays:
         late = rows.late_labels(recipe)
-        labels = recipe.timing.weighted(late.labels.without(late.arrivals > order_range.clock), late.times)
+        labels = recipe.timing.weighted(late.labels.blanked(late.arrivals > order_range.clock), late.times)
         waiting = late.waiting(order_range.clock, rows.threads)
     else:
         labels = rows.labels(recipe)

@@ -61,7 +61,7 @@ class Labels:
             eras=self.eras.take(rows) if len(self.eras) else self.eras,
         )
 
-    def without(self, rows: NDArray[Any]) -> Labels:
+    def blanked(self, rows: NDArray[Any]) -> Labels:
         """The same rows, as if those that are given by a mask or by positions had no label."""
         values = self.values.copy()
         values[rows] = np.nan

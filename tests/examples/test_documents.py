@@ -1,5 +1,7 @@
 """The examples in the documents, and the demo."""
 
+import doctest
+import inspect
 import os
 import re
 import subprocess
@@ -7,6 +9,9 @@ import sys
 from pathlib import Path
 
 import pytest
+
+import distenc
+from benchmarks import documents
 
 ROOT = Path(__file__).parents[2]
 EXAMPLES = {
@@ -23,6 +28,21 @@ def test_examples_run_and_print_what_they_say(document, spark, tmp_path, monkeyp
     source = "\n".join(EXAMPLES[document])
     exec(source, {"spark": spark})
     assert capsys.readouterr().out.splitlines() == re.findall(r"print\(.*\)\s+# (.*)", source)
+
+
+@pytest.mark.parametrize("name", [name for name in distenc.__all__ if name[0].isupper() and name != "DistencError"])
+def test_the_examples_of_a_public_class(name):
+    """pytest does not collect these, because a public class gives distenc itself as its module."""
+    class_ = getattr(distenc, name)
+    texts = [class_.__doc__, *(method.__doc__ or "" for method in vars(class_).values() if inspect.isfunction(method))]
+    results = doctest.DocTestRunner().run(doctest.DocTestParser().get_doctest("\n".join(texts), {}, name, None, None))
+    assert results.attempted
+    assert not results.failed
+
+
+def test_the_tables_are_those_of_the_kept_results():
+    stale = [path.name for path, text in documents.generated().items() if text != path.read_text(encoding="utf-8")]
+    assert not stale, "Run: make bench ARGS=--documents"
 
 
 def demo(folder, **environment):

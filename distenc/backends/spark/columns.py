@@ -165,6 +165,7 @@ class Columns:
         return bins.otherwise(len(binned.edges)).cast("long")
 
     def _physical_value(self, name: str) -> Column:
+        """A column in its physical form, with null for NaN."""
         value = self._find(name)
         type_ = self.type_of(name)
         if type_ == TEXT:

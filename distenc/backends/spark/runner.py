@@ -3,8 +3,10 @@
 All functions that are mapped between two exchanges run in one `mapInArrow`. What leaves a task is pickled, and travels
 as rows that each hold an address and a *piece* of the pickle, so Spark never looks inside.
 
-An error in the data also travels as a message. That way the driver raises it as the error that it is, and Spark does
-not run the task again for it.
+An address is an integer: a shard's number from 0 up, and below 0 the driver or a bucket.
+
+An error in the data is caught where a task's results are packed, and sent on as a message for the driver. That way the
+driver raises it as the error that it is, and Spark does not run the task again for it.
 """
 
 from __future__ import annotations
@@ -34,12 +36,12 @@ Addressed = tuple[int, Any]
 
 _SCHEMA = pa.schema({"partition_key": pa.int64(), "address": pa.int64(), "piece": pa.binary()})
 _SPARK_SCHEMA = "partition_key long, address long, piece binary"
-#: The most bytes of a pickle in one piece, and about those of one batch of pieces.
+#: A pickle is cut into pieces of so many bytes. Smaller pieces are handed to Spark once they have as many together.
 _PIECE_BYTES = 4 << 20
-#: A piece starts with the name of its pickle, and then its number.
-_NAME_BYTES = 16
+#: A piece starts with a random id that all pieces of its pickle share, and then its number among them.
+_ID_BYTES = 16
 _NUMBER_BYTES = 4
-#: Taken modulo this first, addresses that differ only in their high bits still go to different tasks.
+#: The shards of different blocks differ in their high bits. Taken modulo this first, they go to different tasks.
 _PRIME = 1_000_003
 
 
@@ -60,7 +62,7 @@ class _Failure:
 
 @dataclass(frozen=True)
 class SparkRunner(Runner[Stage]):
-    """Runs stages in a session. It cannot keep results, since not every platform lets a frame be cached."""
+    """Runs stages in a session. One that is used twice runs twice, since not every platform can cache a frame."""
 
     session: SparkSession
     #: How many tasks receive the messages of an exchange.
@@ -75,24 +77,26 @@ class SparkRunner(Runner[Stage]):
         return Stage(stage.frame, partial(_mapped, function, stage.compute))
 
     def exchange(self, senders: Sequence[Stage]) -> Stage:
-        sent = reduce(lambda first, second: first.union(second), (self._sent(stage, _by_address) for stage in senders))
+        sent = reduce(
+            lambda first, second: first.union(second), (self._as_pieces(stage, _by_address) for stage in senders)
+        )
         return Stage(sent.repartition(self.tasks, "partition_key"), _inboxes)
 
     def collect(self, results: Stage) -> list[Any]:
-        pieces = transfer.collect(self._sent(results, _for_driver).select("piece"))["piece"]
+        pieces = transfer.collect(self._as_pieces(results, _for_driver).select("piece"))["piece"]
         return _unless_failed(from_pieces(pieces.to_pylist()))
 
     def for_shards(self, senders: Stage) -> DataFrame:
         """The messages for shards in some results, as a lazy frame of "shard" and "piece". An error fails its task."""
-        sent = self._sent(senders, _by_address, sends_errors=False)
+        sent = self._as_pieces(senders, _by_address, sends_errors=False)
         return sent.where(F.col("address") >= 0).select(F.col("address").alias("shard"), "piece")
 
-    def _sent(
-        self, stage: Stage, address: Callable[[Any], Iterable[Addressed]], *, sends_errors: bool = True
+    def _as_pieces(
+        self, stage: Stage, outgoing_of: Callable[[Any], Iterable[Addressed]], *, sends_errors: bool = True
     ) -> DataFrame:
-        """A frame of pieces, given what is to be sent for each result."""
-        send = partial(_send, stage.compute, address, self.tasks, sends_errors)
-        return stage.frame.mapInArrow(send, _SPARK_SCHEMA)
+        """A stage's results as a lazy frame of pieces. `outgoing_of` says what a result sends, and where."""
+        pack = partial(_pack, stage.compute, outgoing_of, self.tasks, sends_errors)
+        return stage.frame.mapInArrow(pack, _SPARK_SCHEMA)
 
     def _distributed(self, items: list[Any]) -> Stage:
         """Items that the driver has, as results that are spread over the tasks."""
@@ -106,17 +110,16 @@ class SparkRunner(Runner[Stage]):
 def to_pieces(content: Any) -> Iterator[bytes]:
     """The pickle of something, in pieces. Spark holds a value several times over, so none may be large."""
     pickled = memoryview(pickle.dumps(content, pickle.HIGHEST_PROTOCOL))
-    name = uuid.uuid4().bytes
+    pickle_id = uuid.uuid4().bytes
     for number, start in enumerate(range(0, len(pickled), _PIECE_BYTES)):
-        yield name + number.to_bytes(_NUMBER_BYTES, "big") + pickled[start : start + _PIECE_BYTES]
+        yield pickle_id + number.to_bytes(_NUMBER_BYTES, "big") + pickled[start : start + _PIECE_BYTES]
 
 
 def from_pieces(pieces: Iterable[bytes]) -> list[Any]:
-    """What `to_pieces` was given. However the pieces arrive, the sequence is the same, and so are any sums of it."""
-    pickles = [
-        b"".join(memoryview(piece)[_NAME_BYTES + _NUMBER_BYTES :] for piece in of_one_pickle)
-        for _, of_one_pickle in groupby(sorted(pieces), lambda piece: piece[:_NAME_BYTES])
-    ]
+    """All that `to_pieces` made these pieces of."""
+    by_pickle = groupby(sorted(pieces), lambda piece: piece[:_ID_BYTES])  # this sorts by id, and then by number
+    pickles = [b"".join(memoryview(piece)[_ID_BYTES + _NUMBER_BYTES :] for piece in group) for _, group in by_pickle]
+    # A shuffle delivers in any sequence. Sorted by content, floats are added up alike at every run.
     return list(map(pickle.loads, sorted(pickles)))
 
 
@@ -164,6 +167,7 @@ def _mapped(
 
 
 def _by_address(messages: list[Message]) -> Iterator[Addressed]:
+    """The contents of some messages, divided by address. Each row of a message may have another."""
     for message in messages:
         for address, part in message.split(message.addresses):
             yield address, part.content
@@ -173,9 +177,9 @@ def _for_driver(result: Any) -> list[Addressed]:
     return [(DRIVER, result)]
 
 
-def _send(
+def _pack(
     compute: Callable[[Batches], Iterator[Any]],
-    address: Callable[[Any], Iterable[Addressed]],
+    outgoing_of: Callable[[Any], Iterable[Addressed]],
     tasks: int,
     sends_errors: bool,
     batches: Batches,
@@ -185,18 +189,18 @@ def _send(
     def outgoing() -> Iterator[Addressed]:
         try:
             for result in compute(batches):
-                yield from address(result)
+                yield from outgoing_of(result)
         except DistencError as error:
             if not sends_errors:
                 raise
             yield DRIVER, _Failure(error)
 
-    keys = partition_keys(tasks)
+    keys = partition_keys(tasks)  # for each task, a number that Spark's shuffle sends there
     rows = []
     size = 0
-    for destination, content in outgoing():
+    for address, content in outgoing():
         for piece in to_pieces(content):
-            rows.append({"partition_key": keys[destination % _PRIME % tasks], "address": destination, "piece": piece})
+            rows.append({"partition_key": keys[address % _PRIME % tasks], "address": address, "piece": piece})
             size += len(piece)
             if size >= _PIECE_BYTES:
                 yield pa.RecordBatch.from_pylist(rows, _SCHEMA)

@@ -29,7 +29,7 @@ class Boundaries:
     @classmethod
     def of(cls, findings: Sequence[Findings], scheme: Scheme) -> Boundaries:
         """The boundaries of as many partitions as there are now, which have about equal numbers of rows."""
-        samples = {number: found.sample for number, found in enumerate(findings) if found.sample is not None}
+        samples = {number: finding.sample for number, finding in enumerate(findings) if finding.sample is not None}
         sample_sizes = [len(sample) for sample in samples.values()]
         values = concatenated(list(samples.values()))
         partitions = np.repeat(list(samples), sample_sizes)

@@ -175,6 +175,7 @@ def _encode(
     tables: Sequence[LookupTable],
     prepare: Prepare | None,
 ) -> Outputs:
+    """One partition's outputs. It has an inbox and a digest only if some tables are in files."""
     rows = prepare(rows, partition) if prepare else rows
     if inbox is None:
         return look_up(rows, recipe, tables)

@@ -59,11 +59,11 @@ def fit_ordered(partitions: Partitions, recipe: Recipe, history: Model | None, b
     # Encode, lazily.
     inbox_by_shard = runner.inboxes(fit.answers)
     inboxes = [
-        [inbox_by_shard[shard] for shard in np.unique(partition_shards[found.segments]).tolist()]
-        for found, partition_shards in zip(findings, shards, strict=True)
+        [inbox_by_shard[shard] for shard in np.unique(partition_shards[finding.segments]).tolist()]
+        for finding, partition_shards in zip(findings, shards, strict=True)
     ]
     encode = partial(_encode_partition, rules=ScanRules.of(fit.model))
-    checksums = [found.checksum for found in findings]
+    checksums = [finding.checksum for finding in findings]
     return fit.model, partitions.with_outputs(recipe, encode, checksums, list(shards), inboxes)
 
 
@@ -75,7 +75,7 @@ def _survey(partitions: Partitions, recipe: Recipe) -> tuple[list[Task], list[Fi
 
 
 def _order_range(findings: Sequence[Findings], recipe: Recipe) -> OrderRange:
-    if all(found.sample is None for found in findings):
+    if all(finding.sample is None for finding in findings):
         return OrderRange()
     return range_of_values(survey.ends_of(findings), recipe.scheme)
 

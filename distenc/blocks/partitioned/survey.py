@@ -106,10 +106,11 @@ def shards_in_place(findings: Sequence[Findings]) -> NDArray[np.int64] | None:
     """By partition and segment, its shard. None if the partitions overlap in the order, so that rows must move."""
     partitions = np.arange(len(findings))
     blocks = np.repeat(partitions[:, None], 3, axis=1)  # without order columns, each partition is a block
-    sampled = [number for number, found in enumerate(findings) if found.sample is not None]
+    sampled = [number for number, finding in enumerate(findings) if finding.sample is not None]
     if sampled:
         ranks = np.unique(sortable(ends_of(findings)), return_inverse=True)[1]
-        firsts, lasts = ranks[::2], ranks[1::2]
+        firsts = ranks[::2]
+        lasts = ranks[1::2]
         cuts = cuts_between(firsts, lasts)
         if cuts is None:
             return None
@@ -124,15 +125,15 @@ def block_times(findings: Sequence[Findings], shards: NDArray[np.int64], clock: 
     """The times of the blocks, given the shards by partition and segment."""
     segments = [
         (partition_shards[segment], first, last)
-        for found, partition_shards in zip(findings, shards, strict=True)
-        for segment, (first, last) in zip(found.segments, found.segment_times, strict=False)
+        for finding, partition_shards in zip(findings, shards, strict=True)
+        for segment, (first, last) in zip(finding.segments, finding.segment_times, strict=False)
     ]
     return BlockTimes.of(clock, ShardTimes(*zip(*segments, strict=True)))
 
 
 def ends_of(findings: Sequence[Findings]) -> pa.Table:
     """The first and then the last order value of each partition that has a sample. Some must have one."""
-    samples = [found.sample for found in findings if found.sample is not None]
+    samples = [finding.sample for finding in findings if finding.sample is not None]
     return concatenated([sample.take([0, len(sample) - 1]) for sample in samples])
 
 

@@ -101,12 +101,12 @@ def fit_summaries(
     order_range: OrderRange,
     *,
     history: Model | None = None,
-    by_cell: bool = False,
+    is_for_folds: bool = False,
 ) -> tuple[scan.Fit[list[Task]], Buckets]:
     """Run the block scan's fit on kept summaries, with as many buckets as their size calls for."""
     footprint = sum(runner.collect(runner.map(attrgetter("footprint"), summaries)))
     buckets = Buckets.for_footprint(footprint, budget)
-    return scan.fit(runner, [summaries], Carrier(recipe, keys, buckets, by_cell), order_range, history), buckets
+    return scan.fit(runner, [summaries], Carrier(recipe, keys, buckets, is_for_folds), order_range, history), buckets
 
 
 def _fit_late(partitions: Partitions, time_columns: Partitions, recipe: Recipe, budget: Budget) -> Model:
@@ -126,7 +126,7 @@ def _cells_through_buckets(
     runner = partitions.runner
     keys = folds.cell_keys(recipe)
     summaries = runner.keep(partitions.map(partial(_summarize_cells, recipe=recipe), starts))
-    result, buckets = fit_summaries(runner, summaries, recipe, keys, budget, OrderRange(), by_cell=True)
+    result, buckets = fit_summaries(runner, summaries, recipe, keys, budget, OrderRange(), is_for_folds=True)
     parts = result.received.of_class(Part)
     cells = buckets.assemble(Role.CELLS, keys[: len(recipe.keys)], parts, recipe.shape)
     return result.model, cells + buckets.assemble(Role.FOLDS, keys[len(recipe.keys) :], parts, recipe.shape)

@@ -74,6 +74,7 @@ class SparkEngine(Engine):
             return 0
 
     def _frame(self, source: Source, needs: Needs) -> DataFrame:
+        """The input as Spark reads it: Parquet files, a table, or any other data source."""
         shown = self.settings.input
         options = self.settings.read_option
         if source.place and source.files:

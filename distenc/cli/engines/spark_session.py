@@ -76,6 +76,7 @@ def _start(settings: Settings) -> SparkSession:
 
 
 def _builder(settings: Settings) -> SparkSession.Builder:
+    """The settings of a new session. Under spark-submit, it adds only the user's --spark-conf."""
     builder = SparkSession.builder
     conf: dict[str, Any] = {}
     if settings.remote:

@@ -98,6 +98,7 @@ def gather(aggregation: Aggregation, cells: DataFrame, budget: Budget) -> Gather
 def _large_key(
     aggregation: Aggregation, cells: DataFrame, position: int, rows_per_file: int, folder: Place
 ) -> LargeKey:
+    """Pick one key's cells out of all, and write its statistics by category to a folder."""
     stacking = aggregation.stacking
     sum_names = sums.names(stacking.shape)
     cell_members = stacking.names_of(position)

@@ -49,6 +49,7 @@ class PlacedLabels:
 
     @classmethod
     def of(cls, aggregation: Aggregation, blocks: Blocks, history: Model | None) -> PlacedLabels:
+        """Place the labels of an aggregation's rows, and those that wait in any history."""
         recipe = aggregation.recipe
         rows = aggregation.rows()
         if history:

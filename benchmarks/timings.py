@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import dask.dataframe as dd
@@ -12,26 +12,29 @@ import pandas as pd
 import distenc
 from benchmarks import on_dask, on_spark, workloads
 from benchmarks.harness import Side, compare, watching
+from benchmarks.results import Row
 from benchmarks.workloads import CLICKS_DELAY, CLICKS_KEYS
 
 _SETTINGS: dict[str, dict[str, Any]] = {
-    "plain": {},
-    "label_delay": {"label_delay": CLICKS_DELAY},
-    "label_time": {"label_time": "known"},
-    "half_life": {"half_life": CLICKS_DELAY},
+    "Plain": {},
+    "`label_delay`": {"label_delay": CLICKS_DELAY},
+    "`label_time`": {"label_time": "known"},
+    "`half_life`": {"half_life": CLICKS_DELAY},
 }
 _OUTPUTS = [f"{key}_te" for key in CLICKS_KEYS]
 
 
-def on_pandas() -> None:
+def on_pandas() -> Iterator[Row]:
     frame = pd.read_parquet(workloads.clicks_with_label_times())
-    compare([Side(name, _job(given, lambda: frame), None) for name, given in _SETTINGS.items()])
+    yield from compare(
+        "Ordered", [Side(name, _job(settings, lambda: frame), None) for name, settings in _SETTINGS.items()]
+    )
 
 
-def on_dask_cluster() -> None:
+def on_dask_cluster() -> Iterator[Row]:
     expected = _expected()
     with on_dask.cluster():
-        _compare(
+        yield from _compare(
             expected,
             dd.read_parquet,
             lambda encoded: encoded[_OUTPUTS].sum().compute().to_numpy(),
@@ -39,53 +42,60 @@ def on_dask_cluster() -> None:
         )
 
 
-def on_spark_session() -> None:
-    expected, spark = _expected(), on_spark.session(driver="8g")
-    _compare(expected, spark.read.parquet, lambda encoded: _spark_sums(encoded, _OUTPUTS), on_spark.consume)
+def on_spark_session() -> Iterator[Row]:
+    expected = _expected()
+    spark = on_spark.session(driver="8g")
+    yield from _compare(expected, spark.read.parquet, lambda encoded: _spark_sums(encoded, _OUTPUTS), on_spark.consume)
     spark.stop()
 
 
-def tenfold() -> None:
+def tenfold() -> Iterator[Row]:
     """Late and fading labels together, on two keys. The waits grow with the log, and so do the waiting labels."""
-    keys, spark = [CLICKS_KEYS[3], CLICKS_KEYS[9]], on_spark.session(driver="8g")
+    keys = [CLICKS_KEYS[3], CLICKS_KEYS[9]]
+    spark = on_spark.session(driver="8g")
     columns = ["id", "known", "y", *keys]
     engines: dict[str, tuple[Callable[[str], Any], Callable[[Any, list[str]], Any]]] = {
         "pandas": (lambda source: pd.read_parquet(source, columns=columns), lambda rows, names: rows[names].sum()),
         "Dask": (lambda source: dd.read_parquet(source, columns), lambda rows, names: rows[names].sum().compute()),
         "Spark": (lambda source: spark.read.parquet(source).select(*columns), _spark_sums),
     }
-    print("| Rows | Engine | Seconds |\n|--:|---|--:|")
+    seconds = {}
     with on_dask.cluster():
-        for times in (1, 1, 10):
-            source, found = workloads.clicks_with_label_times(times), []
+        for times in (1, 1, 10):  # the first only warms
+            source = workloads.clicks_with_label_times(times)
+            totals = []
             encoder = distenc.CatBoostEncoder(
                 keys, "y", order_by="id", label_time="known", half_life=CLICKS_DELAY * times
             )
             for engine, (read, sums) in engines.items():
                 with watching() as watch:
-                    found.append(list(sums(encoder.fit_transform(read(source)), encoder.output_columns)))
-                np.testing.assert_allclose(found[-1], found[0], rtol=1e-9)
-                print(f"| {times * workloads.CLICKS_ROWS:,} | {engine} | {watch.seconds:.3g} |", flush=True)
+                    totals.append(list(sums(encoder.fit_transform(read(source)), encoder.output_columns)))
+                np.testing.assert_allclose(totals[-1], totals[0], rtol=1e-9)
+                seconds[engine, times] = watch.seconds
     spark.stop()
+    for engine in engines:
+        yield {"Engine": engine, **workloads.tenfold_row(seconds[engine, 1], seconds[engine, 10])}
 
 
 def _spark_sums(encoded: Any, names: list[str]) -> Any:
     return encoded.groupBy().sum(*names).first()
 
 
-def _job(given: dict[str, Any], read: Callable[[], Any]) -> Callable[[], Any]:
-    return lambda: distenc.CatBoostEncoder(CLICKS_KEYS, "y", order_by="id", **given).fit_transform(read())
+def _job(settings: dict[str, Any], read: Callable[[], Any]) -> Callable[[], Any]:
+    return lambda: distenc.CatBoostEncoder(CLICKS_KEYS, "y", order_by="id", **settings).fit_transform(read())
 
 
 def _expected() -> dict[str, Any]:
     """The sums of each side's outputs on pandas."""
     frame = pd.read_parquet(workloads.clicks_with_label_times())
-    return {name: _job(given, lambda: frame)()[_OUTPUTS].sum().to_numpy() for name, given in _SETTINGS.items()}
+    return {name: _job(settings, lambda: frame)()[_OUTPUTS].sum().to_numpy() for name, settings in _SETTINGS.items()}
 
 
-def _compare(expected: dict[str, Any], read: Callable[[str], Any], sums: Callable[[Any], Any], consume: Any) -> None:
+def _compare(
+    expected: dict[str, Any], read: Callable[[str], Any], sums: Callable[[Any], Any], consume: Any
+) -> Iterator[Row]:
     def side(name: str) -> Side:
         run = _job(_SETTINGS[name], lambda: read(workloads.clicks_with_label_times()))
         return Side(name, run, lambda encoded: list(sums(encoded)) / expected[name], consume)
 
-    compare(list(map(side, _SETTINGS)))
+    yield from compare("Ordered", list(map(side, _SETTINGS)))
