@@ -17,6 +17,11 @@ Flag = Callable[[Any], Any]
 
 #: The kinds of encoder that a job can fit. The first is the default.
 _ENCODERS = ("catboost", "target")
+#: The help of the flags that mean more than their parameters do.
+_HELP = {
+    "columns": "The keys. A+B is a cross.",
+    "seed": "Of the hash behind --shuffle-by and --fold-by.  [default: 0]",
+}
 
 
 def _list_option(name: str, parse: Callable[[list[Any]], Any] = list, **settings: Any) -> Flag:
@@ -106,14 +111,18 @@ def encoder(*, is_fitting: bool) -> list[Flag]:
     Other commands than `fit` hide them. They take them from a shared config, and check them against the model.
     """
     hidden = not is_fitting
+    listed = {name: _flag_of(parameter, is_fitting) for name, parameter in PARAMETERS.items()}
     return [
+        listed.pop("columns"),
+        listed.pop("target"),
         click.option(
             "--encoder", type=_choice(*_ENCODERS), hidden=hidden, help="Ordered values (the default), or out-of-fold."
         ),
-        *(_flag_of(parameter, is_fitting) for parameter in PARAMETERS.values()),
+        listed.pop("order_by"),
         _list_option(
             "--shuffle-by", hidden=hidden, help="catboost: a random order, from a hash of these columns and --seed."
         ),
+        *listed.values(),
         _pairs_option(
             "--bins", metavar="NAME=EDGES", hidden=hidden, help="Make a key's column into ranges, as in age=18,65."
         ),
@@ -131,7 +140,7 @@ def _flag_of(parameter: Parameter, is_fitting: bool) -> Flag:
     """A parameter's flag. It has no default, so that a job can tell whether it was given."""
     name = flag(parameter.name)
     settings: dict[str, Any] = {
-        "help": _help_of(parameter),
+        "help": _HELP.get(parameter.name) or _help_of(parameter),
         "metavar": parameter.metavar,
         "hidden": not is_fitting,
         "required": is_fitting and REQUIRED in parameter.defaults.values(),

@@ -72,13 +72,12 @@ class _TargetEncoder:
         return encoded
 
     def __getstate__(self) -> dict[str, Any]:
-        return {"width": self._width, "tile_values": self._tiles.values, "others": self._others}
+        """What a pickle holds: the attributes, with the tiles' values as plain arrays."""
+        return vars(self) | {"_tiles": self._tiles.values}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         state = earlier_pickles.matrix_encoder_state(state)
-        self._width = state["width"]
-        self._tiles = TileLookups(state["tile_values"])
-        self._others = state["others"]
+        vars(self).update(state, _tiles=TileLookups(state["_tiles"]))
 
     @classmethod
     def _matrix(cls, data: ArrayLike) -> NDArray[Any]:

@@ -229,37 +229,37 @@ class Encoder(ReadsFit):
 
     def __deepcopy__(self: Self, memo: dict[int, Any]) -> Self:
         """A copy with parameters of its own. It shares the model, which never changes."""
-        other = memo[id(self)] = copy.copy(self)
-        vars(other).update(copy.deepcopy(self._attributes(), memo))
+        other = memo[id(self)] = object.__new__(type(self))
+        other.__setstate__(copy.deepcopy(self._without_model().__getstate__(), memo))
+        other._model = self._model
         return other
 
     def __getstate__(self) -> dict[str, Any]:
-        """What a pickle holds: the parameters, and the fit as plain data in the saved format."""
-        return self._state(None if self._model is None else pickles.to_plain_data(self._model))
+        """What a pickle holds: the parameters, any subclass's attributes, and the fit as plain data."""
+        fit = {
+            "model": None if self._model is None else pickles.to_plain_data(self._model),
+            "seen_versions": self._seen_versions,
+            "is_incremental": self._is_incremental,
+        }
+        return {name: value for name, value in vars(self).items() if name not in _FIT_ATTRIBUTES} | {"_fit": fit}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        state = earlier_pickles.encoder_state(state)
-        vars(self).update(state["attributes"] | parameters.with_defaults(self._KIND, state["attributes"]))
-        model = state["model"]
+        attributes = dict(earlier_pickles.encoder_state(state))
+        fit = attributes.pop("_fit")
+        vars(self).update(attributes | parameters.with_defaults(self._KIND, attributes))
+        model = fit["model"]
         self._model = pickles.from_plain_data(model) if isinstance(model, dict) else model
-        self._seen_versions = state["seen_versions"]
-        self._is_incremental = state["is_incremental"]
+        self._seen_versions = fit["seen_versions"]
+        self._is_incremental = fit["is_incremental"]
         self._lock = threading.RLock()
 
     def __dask_tokenize__(self) -> str:
         return self._model.token if self._model else repr(self)
 
-    def _attributes(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name not in _FIT_ATTRIBUTES}
-
-    def _state(self, model: Model | dict[str, Any] | None) -> dict[str, Any]:
-        """What `__setstate__` takes, with the model as plain data or as it is."""
-        return {
-            "attributes": self._attributes(),
-            "model": model,
-            "seen_versions": self._seen_versions,
-            "is_incremental": self._is_incremental,
-        }
+    def _without_model(self: Self) -> Self:
+        other = copy.copy(self)
+        other._model = None
+        return other
 
     def _recipe(self) -> Recipe:
         """The parameters as they are now, checked."""

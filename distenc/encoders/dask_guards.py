@@ -86,7 +86,7 @@ class _Bound:
         if not (self._is_pinned and encoder._model):
             return getattr, (encoder, name)
         work_folders.hold_until_exit(encoder._model.work_folders)
-        return _method_of_copy, (type(encoder), encoder._state(encoder._model), name)
+        return _method_with_model, (encoder._without_model(), encoder._model, name)
 
     def __dask_tokenize__(self) -> tuple[Any, ...]:
         if not self._is_pinned:
@@ -95,7 +95,6 @@ class _Bound:
         return self.__wrapped__.__name__, self.__wrapped__.__self__.__dask_tokenize__()
 
 
-def _method_of_copy(class_: type[Any], state: dict[str, Any], name: str) -> Any:
-    encoder = object.__new__(class_)
-    encoder.__setstate__(state)
+def _method_with_model(encoder: Any, model: Any, name: str) -> Any:
+    encoder._model = model
     return getattr(encoder, name)

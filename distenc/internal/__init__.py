@@ -1,4 +1,4 @@
-"""The internal interface: all that the fronts and the command line may ask of an encoder or a backend.
+"""The internal interface: what the fronts and the command line may ask of an encoder or a backend.
 
 They import nothing from `backends`, `blocks` or `rows`, and touch no underscored attribute of an encoder. `make lint`
 checks both. None of this is public.

@@ -8,6 +8,7 @@ from typing import Any, ClassVar, TypeVar
 from weakref import WeakKeyDictionary
 
 from pyspark.ml import Estimator, Model
+from pyspark.ml.param import Param
 from pyspark.ml.util import MLReadable, MLWritable, MLWriter
 from pyspark.sql import DataFrame
 
@@ -22,6 +23,8 @@ from distenc.storage.earlier import pickles as earlier_pickles
 
 Self = TypeVar("Self", bound="_Stage")
 
+#: The attributes that PySpark and this module give a stage, besides its params.
+_BUILT_IN_ATTRIBUTES = ("uid", "_paramMap", "_defaultParamMap", "_params", "_input_kwargs", "_encoder", "_pipelines")
 #: The training values that came with a fit within a pipeline, by encoder and frame, until the pipeline asks.
 _TRAINING_VALUES: WeakKeyDictionary[Any, WeakKeyDictionary[DataFrame, DataFrame]] = WeakKeyDictionary()
 
@@ -42,15 +45,33 @@ class _Stage(EncoderParams):
 
     def __getstate__(self) -> dict[str, Any]:
         """What a pickle holds. PySpark's own `Param` objects would name a private function."""
-        params = {param.name: value for param, value in self._paramMap.items()}
-        return {"uid": self.uid, "params": params, "encoder": self._encoder}
+        stage = {
+            "uid": self.uid,
+            "params": {param.name: value for param, value in self._paramMap.items()},
+            "defaults": {param.name: value for param, value in self._defaultParamMap.items()},
+            "encoder": self._encoder,
+        }
+        return self._added_attributes(vars(self)) | {"_stage": stage}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        state = earlier_pickles.stage_state(state)
-        type(self).__init__(self)
-        self._resetUid(state["uid"])
-        self._set(**state["params"])
-        self._encoder = state["encoder"]
+        attributes = dict(earlier_pickles.stage_state(state))
+        stage = attributes.pop("_stage")
+        _Stage.__init__(self)  # a subclass's constructor may need arguments
+        self._resetUid(stage["uid"])
+        # PySpark lists a stage's params once, in `_params`, and some of these attributes may be further ones.
+        vars(self).update(self._added_attributes(attributes), _params=None)
+        self._setDefault(**stage["defaults"])
+        self._set(**stage["params"])
+        self._encoder = stage["encoder"]
+
+    @classmethod
+    def _added_attributes(cls, attributes: dict[str, Any]) -> dict[str, Any]:
+        """Those of a stage's attributes that a user or a subclass has given it."""
+        return {
+            name: value
+            for name, value in attributes.items()
+            if name not in _BUILT_IN_ATTRIBUTES and not isinstance(getattr(cls, name, None), Param)
+        }
 
     def _output_names(self, encoder: Encoder, frame: DataFrame) -> list[str] | None:
         """The checked names of the outputs. None before a fit that decides how many there are."""
@@ -92,6 +113,10 @@ class EncoderModel(_Stage, Model, MLReadable[Any], MLWritable):
 
     def __init__(self) -> None:
         super().__init__()
+        self._pipelines = FittingPipelines()
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
         self._pipelines = FittingPipelines()
 
     @property

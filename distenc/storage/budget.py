@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -50,19 +50,29 @@ class Budget:
         """The same statistics in memory or in files. They move only if they are not there yet."""
         if in_memory:
             return table.read()
-        return self.store(table.parts()) if table.is_in_memory else table
+        return self._within_reach(self.store(table.parts()) if table.is_in_memory else table)
 
     def applied_to(self, model: Model) -> Model:
         """The same model, with exactly the admitted keys in memory. A copy that this takes is made only once."""
         is_admitted = tuple(self.admits([table.footprint for table in model.tables]))
-        if is_admitted == tuple(table.is_in_memory for table in model.tables):
+        is_within_reach = all(map(self._reaches, [*model.tables, *model.overall.waiting]))
+        if is_within_reach and is_admitted == tuple(table.is_in_memory for table in model.tables):
             return model
 
         def copy(model: Model) -> Model:
             pairs = zip(model.tables, is_admitted, strict=True)
-            return model.with_tables([self.place(table, in_memory=admitted) for table, admitted in pairs])
+            placed = model.with_tables([self.place(table, in_memory=admitted) for table, admitted in pairs])
+            waiting = tuple(map(self._within_reach, model.overall.waiting))
+            return replace(placed, overall=replace(model.overall, waiting=waiting))
 
-        return model.derived((is_admitted, self.work_dir), copy)
+        return model.derived((is_admitted, self.work_dir, is_within_reach), copy)
+
+    def _reaches(self, table: Table) -> bool:
+        """Whether the workers can read a table's files, as far as the driver can tell."""
+        return self.on_this_machine or not any(folder.is_private for folder in table.work_folders)
+
+    def _within_reach(self, table: Table) -> Table:
+        return table if self._reaches(table) else self.store(table.parts())
 
     def store(self, parts: Iterable[Statistics]) -> ParquetTable:
         """Write the parts of a table to a new work folder."""

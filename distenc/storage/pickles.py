@@ -6,6 +6,7 @@ No class of distenc's is named in it, so it opens in every later release, as a m
 from __future__ import annotations
 
 import json
+from dataclasses import replace
 from typing import Any
 
 from distenc.model.model import Model
@@ -35,7 +36,7 @@ def from_plain_data(data: dict[str, Any]) -> Model:
             return Statistics.join(list(parts))
         return budget.store(parts)
 
-    return manifests.read(manifest, open_table, budget)
+    return replace(manifests.read(manifest, open_table, budget), token=data["token"])
 
 
 def _to_plain_data(model: Model) -> dict[str, Any]:
@@ -43,4 +44,4 @@ def _to_plain_data(model: Model) -> dict[str, Any]:
     manifest = manifests.write(model, files.__setitem__)
     large_tables = [str(position) for position, table in enumerate(model.tables) if not table.is_in_memory]
     large_tables += ["waiting" for table in model.overall.waiting if not table.is_in_memory]
-    return {"manifest": json.dumps(manifest), "files": files, "large_tables": large_tables}
+    return {"manifest": json.dumps(manifest), "files": files, "large_tables": large_tables, "token": model.token}

@@ -27,7 +27,9 @@ from distenc.storage.places import Place
 class WorkFolder:
     """The owner of one folder. When it is collected, the folder is deleted."""
 
-    def __init__(self, place: Place) -> None:
+    def __init__(self, place: Place, *, is_private: bool) -> None:
+        #: Whether it lies in this machine's temporary folder, which other machines cannot reach.
+        self.is_private = is_private
         self._place = place
         self._finalizer = weakref.finalize(self, _discard, place, os.getpid())
         self._finalizer.atexit = False
@@ -63,7 +65,7 @@ def new(work_dir: str | None) -> Place:
         place = Place.of(tempfile.mkdtemp(prefix="distenc-"))
     else:
         place = Place.of(work_dir) / f"distenc-{uuid.uuid4().hex}"
-    owner = WorkFolder(place)
+    owner = WorkFolder(place, is_private=work_dir is None)
     for record in _records.get():
         record.add(owner)
     return replace(place, owner=owner)

@@ -6,6 +6,7 @@ import json
 import pickle
 import subprocess
 import sys
+import threading
 from pathlib import Path
 
 import joblib
@@ -13,15 +14,18 @@ import numpy as np
 import pandas as pd
 import pytest
 import skops.io
+from dask.base import tokenize
 from sklearn.linear_model import Ridge
 from sklearn.pipeline import make_pipeline
 
 import distenc
 import distenc.sklearn
+import distenc.spark
+from distenc.storage.budget import Budget
 from tests.storage.samples import make_pickles
 from tests.storage.samples.make_pickles import MATRIX, ROWS
 from tests.support import oracle, samples
-from tests.support.engines import Pandas
+from tests.support.engines import Pandas, from_parts
 from tests.support.oracle import assert_close
 
 SAMPLES = Path(make_pickles.__file__).parent
@@ -125,11 +129,56 @@ def test_a_pickle_holds_its_large_keys(library, tmp_path):
 
 def test_a_pickle_of_a_later_format_is_refused():
     state = distenc.MeanEncoder(["k"], "y").fit(ROWS).__getstate__()
-    later = json.loads(state["model"]["manifest"]) | {"format_version": 99}
+    model = state["_fit"]["model"]
+    later = json.dumps(json.loads(model["manifest"]) | {"format_version": 99})
+    state["_fit"]["model"] = model | {"manifest": later}
     with pytest.raises(ValueError, match=r"pickled encoder has format 99.*Upgrade distenc"):
-        distenc.MeanEncoder(["k"], "y").__setstate__(
-            state | {"model": state["model"] | {"manifest": json.dumps(later)}}
-        )
+        distenc.MeanEncoder(["k"], "y").__setstate__(state)
+
+
+def test_an_unpickled_large_key_moves_to_where_a_cluster_reaches_it(tmp_path):
+    with distenc.set_options(broadcast_rows=0):
+        fitted = distenc.MeanEncoder(["k"], "y").fit(from_parts([ROWS]))
+        model = pickle.loads(pickle.dumps(fitted))._model
+        with pytest.raises(ValueError, match="work_dir"):
+            Budget.current(on_this_machine=False).applied_to(model)
+        with distenc.set_options(work_dir=tmp_path):
+            (table,) = Budget.current(on_this_machine=False).applied_to(model).tables
+    assert table.folder_url.startswith(tmp_path.as_uri())
+    assert table.label_counts.tolist() == [ROWS["y"].count()]
+
+
+class Guarded(distenc.MeanEncoder):
+    """A subclass with an attribute that cannot be pickled."""
+
+    def __getstate__(self):
+        return {name: value for name, value in super().__getstate__().items() if name != "guard"}
+
+
+def test_a_subclass_decides_what_its_pickle_holds():
+    encoder = Guarded(["k"], "y").fit(ROWS)
+    encoder.guard = threading.Lock()
+    encoder.note = 1
+    for other in (pickle.loads(pickle.dumps(encoder)), copy.deepcopy(encoder)):
+        assert (other.note, hasattr(other, "guard"), tokenize(other)) == (1, False, tokenize(encoder))
+    pinned = encoder.transform
+    tokenize(pinned)
+    assert pickle.loads(pickle.dumps(pinned))(ROWS).equals(encoder.transform(ROWS))
+
+
+class Stage(distenc.spark.CatBoostEncoder):
+    def __init__(self, key):
+        super().__init__(inputCols=[key])
+        self.note = 1
+        self._setDefault(smoothing=9.0)
+
+
+def test_the_fronts_keep_what_was_added_to_them():
+    stage = pickle.loads(pickle.dumps(Stage("k")))
+    assert (stage.getInputCols(), stage.note, stage.getSmoothing(), stage.isSet("smoothing")) == (["k"], 1, 9, False)
+    blazing = make_pickles.fitted(2)["blazing"]
+    blazing.note = 1
+    assert pickle.loads(pickle.dumps(blazing)).note == 1
 
 
 def test_a_deep_copy_has_parameters_of_its_own():

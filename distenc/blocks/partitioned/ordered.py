@@ -16,8 +16,8 @@ from distenc.blocks.messages import Inbox
 from distenc.blocks.partitioned import survey
 from distenc.blocks.partitioned.boundaries import Boundaries
 from distenc.blocks.partitioned.partitions import Checksum, Partitions
+from distenc.blocks.partitioned.summaries import fit_summaries
 from distenc.blocks.partitioned.survey import Findings, Surveyed
-from distenc.blocks.partitioned.totals import fit_summaries
 from distenc.blocks.task_runner import Task
 from distenc.model.model import Model
 from distenc.model.training import ScanRules, scanned_keys

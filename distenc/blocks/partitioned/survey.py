@@ -122,11 +122,12 @@ def shards_in_place(findings: Sequence[Findings]) -> NDArray[np.int64] | None:
 
 
 def block_times(findings: Sequence[Findings], shards: NDArray[np.int64], clock: float) -> BlockTimes:
-    """The times of the blocks, given the shards by partition and segment."""
+    """The times of the blocks, given the shards by partition and segment. There are none unless labels are late."""
     segments = [
         (partition_shards[segment], first, last)
         for finding, partition_shards in zip(findings, shards, strict=True)
-        for segment, (first, last) in zip(finding.segments, finding.segment_times, strict=False)
+        if finding.segment_times
+        for segment, (first, last) in zip(finding.segments, finding.segment_times, strict=True)
     ]
     return BlockTimes.of(clock, ShardTimes(*zip(*segments, strict=True)))
 

@@ -16,15 +16,14 @@ from typing import Any
 import numpy as np
 
 from distenc import errors
-from distenc.blocks import scan
-from distenc.blocks.buckets import Buckets, Part, Role
-from distenc.blocks.carry import Carrier
+from distenc.blocks.buckets import Part, Role
 from distenc.blocks.partitioned.lookups import look_up_partitions
 from distenc.blocks.partitioned.partitions import Checksum, Partitions
+from distenc.blocks.partitioned.summaries import fit_summaries
 from distenc.blocks.plan import BlockTimes
 from distenc.blocks.shards import BEFORE_ALL
 from distenc.blocks.summarize import Summary, summarize, summarize_late
-from distenc.blocks.task_runner import Task, TaskRunner
+from distenc.blocks.task_runner import Task
 from distenc.errors import InvalidValueError
 from distenc.model import folds
 from distenc.model.folds import CellRules
@@ -90,23 +89,6 @@ def fit_by_cell(partitions: Partitions, recipe: Recipe, budget: Budget) -> tuple
     tables = [rules.lookup_table(model, position, cells[position]) for position in range(key_count)]
     prepare = partial(_checked_with_folds, recipe=recipe, starts=starts, checksums=sums.checksums)
     return model, look_up_partitions(partitions, recipe, tables, prepare)
-
-
-def fit_summaries(
-    runner: TaskRunner,
-    summaries: list[Task],
-    recipe: Recipe,
-    keys: Sequence[CellKey],
-    budget: Budget,
-    order_range: OrderRange,
-    *,
-    history: Model | None = None,
-    is_for_folds: bool = False,
-) -> tuple[scan.Fit[list[Task]], Buckets]:
-    """Run the block scan's fit on kept summaries, with as many buckets as their size calls for."""
-    footprint = sum(runner.collect(runner.map(attrgetter("footprint"), summaries)))
-    buckets = Buckets.for_footprint(footprint, budget)
-    return scan.fit(runner, [summaries], Carrier(recipe, keys, buckets, is_for_folds), order_range, history), buckets
 
 
 def _fit_late(partitions: Partitions, time_columns: Partitions, recipe: Recipe, budget: Budget) -> Model:

@@ -28,27 +28,31 @@ def encoder_state(state: dict[str, Any]) -> dict[str, Any]:
         return state
     attributes = dict(state)
     model = attributes.pop("_model")
-    return {
+    fit = {
         "model": None if model is None else _model(*model.arguments[:3]),
         "seen_versions": attributes.pop("_seen"),
         "is_incremental": attributes.pop("_is_incremental"),
-        "attributes": attributes,
     }
+    return attributes | {"_fit": fit}
 
 
 def stage_state(state: dict[str, Any]) -> dict[str, Any]:
-    """The state of a Spark ML stage."""
+    """The state of a Spark ML stage. An old one also keeps PySpark's own attributes, which the stage passes over."""
     if "_paramMap" not in state:
         return state
-    params = {param.name: value for param, value in state["_paramMap"].items()}
-    return {"uid": state["uid"], "params": params, "encoder": state.get("_encoder")}
+    stage = {
+        "uid": state["uid"],
+        "params": {param.name: value for param, value in state["_paramMap"].items()},
+        "defaults": {param.name: value for param, value in state["_defaultParamMap"].items()},
+        "encoder": state.get("_encoder"),
+    }
+    return state | {"_stage": stage}
 
 
 def matrix_encoder_state(state: dict[str, Any]) -> dict[str, Any]:
     """The state of an encoder of `compat.blazing`."""
-    if "_tiles" not in state:
-        return state
-    return {"width": state["_width"], "tile_values": state["_tiles"]._values, "others": state["_others"]}
+    tiles = state["_tiles"]
+    return state if isinstance(tiles, dict) else state | {"_tiles": tiles._values}
 
 
 def _model(fitting: Any, fitted_keys: Any, journal: Any) -> Model:
