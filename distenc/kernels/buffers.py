@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -9,12 +10,23 @@ import pyarrow as pa
 from numpy.lib.stride_tricks import as_strided
 from numpy.typing import DTypeLike, NDArray
 
+from distenc.kernels.compiler import kernel
+
+#: The rows whose ranges are worked out at once.
+_STRETCH = 65_536
+#: A view holds up to this many bytes itself.
+_INLINE = 12
+
 
 def _view(buffer: pa.Buffer | None, dtype: DTypeLike, start: int = 0, count: int = -1) -> NDArray[Any]:
-    """A buffer as an array. It is read-only, because Numba would compile each kernel again for a writable one."""
-    view = np.frombuffer(buffer or b"", dtype, count, start * np.dtype(dtype).itemsize)
-    view.flags.writeable = False
-    return view
+    """A buffer as an array."""
+    return _read_only(np.frombuffer(buffer or b"", dtype, count, start * np.dtype(dtype).itemsize))
+
+
+def _read_only(array: NDArray[Any]) -> NDArray[Any]:
+    """The same array, made read-only. Numba would compile each kernel again for a writable one."""
+    array.flags.writeable = False
+    return array
 
 
 def chunks(column: pa.Array | pa.ChunkedArray) -> list[pa.Array]:
@@ -45,18 +57,45 @@ def byte_strings(array: pa.Array) -> tuple[NDArray[Any], NDArray[np.uint8]]:
     return offsets, _view(buffers[-1], np.uint8)
 
 
-def located(array: pa.Array) -> tuple[NDArray[Any], NDArray[np.int64], NDArray[np.uint8]]:
-    """Where each value's bytes are, as `byte_strings` gives it. A view has four numbers in place of an offset.
+def byte_ranges(array: pa.Array) -> Iterator[tuple[int, NDArray[np.int64], NDArray[np.int64], NDArray[np.uint8]]]:
+    """For each stretch of an array's rows: its first row, where each value starts and stops, and the bytes.
 
-    Views point into several buffers. The bytes are then all the memory from the first to the last, and the
-    *extents* between give the start and the size of each: that of the views, then the others.
+    All layouts give the same types, so that one compiled loop serves them. Views point into several buffers. The bytes
+    are then all the memory from the first buffer to the last.
     """
+    firsts = range(0, len(array), _STRETCH)
     if not str(array.type).endswith("_view"):
         offsets, data = byte_strings(array)
-        return offsets, np.empty((0, 2), np.int64), data
+        for first in firsts:
+            wide = _read_only(offsets[first : first + _STRETCH + 1].astype(np.int64, copy=False))
+            yield first, wide[:-1], wide[1:], data
+        return
     view_buffer, *others = array.buffers()[1:]
-    views = _view(view_buffer, np.int32, 4 * array.offset, 4 * len(array))
+    views = _view(view_buffer, np.uint32, 4 * array.offset, 4 * len(array))
     parts = [views.view(np.uint8), *(_view(buffer, np.uint8) for buffer in others)]
     lowest = min((part for part in parts if len(part)), key=lambda part: part.ctypes.data)
     extents = np.array([(part.ctypes.data - lowest.ctypes.data if len(part) else 0, len(part)) for part in parts])
-    return views.reshape(-1, 4), extents, as_strided(lowest, (extents.sum(axis=1).max(),), (1,), writeable=False)
+    data = as_strided(lowest, (extents.sum(axis=1).max(),), (1,), writeable=False)
+    for first in firsts:
+        ranges = np.empty((2, min(_STRETCH, len(array) - first)), np.int64)
+        _locate_views(views.reshape(-1, 4), extents, first, ranges)
+        starts, stops = _read_only(ranges)
+        yield first, starts, stops, data
+
+
+@kernel
+def _locate_views(views: NDArray[np.uint32], extents: NDArray[np.int64], first: int, ranges: NDArray[np.int64]) -> None:
+    """Write the start and the stop of some views' values. `extents` has each buffer's start and size."""
+    for step in range(ranges.shape[1]):
+        row = np.uint64(first + step)
+        length = np.int64(views[row, 0])
+        start = extents[0, 0] + (first + step) * 16 + 4
+        if length > _INLINE:
+            buffer = np.int64(views[row, 2]) + 1
+            offset = np.int64(views[row, 3])
+            if buffer < len(extents) and offset + length <= extents[buffer, 1]:
+                start = extents[buffer, 0] + offset
+            else:  # the view of a null may hold anything
+                length = np.int64(0)
+        ranges[0, step] = start
+        ranges[1, step] = start + length

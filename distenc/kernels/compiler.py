@@ -1,4 +1,8 @@
-"""How a kernel is compiled, and the machine operations that Numba does not offer."""
+"""How a kernel is compiled, and the machine operations that Numba does not offer.
+
+Every new installation compiles the kernels that its first job needs, so they are kept small. An argument that is None
+helps: Numba drops the branches that test for it before it compiles anything.
+"""
 
 from __future__ import annotations
 
@@ -41,15 +45,16 @@ class _OptionalCache(FunctionCache):  # type: ignore[misc]
 
 def kernel(function: Function) -> Function:
     """Compile on first use, without the GIL, and cache the code on disk where that is possible."""
-    compiled = numba.njit(nogil=True, **_NO_REFERENCE_COUNTS)(function)
+    compiled = numba.njit(nogil=True, no_cfunc_wrapper=True, **_NO_REFERENCE_COUNTS)(function)
     with suppress(RuntimeError, OSError):  # no folder is writable
         compiled._cache = _OptionalCache(function)  # as `cache=True` sets Numba's own
     return cast(Function, compiled)
 
 
 def inline(function: Function) -> Function:
-    """Compile a helper into the kernels that call it."""
-    return cast(Function, numba.njit(forceinline=True, **_NO_REFERENCE_COUNTS)(function))
+    """Compile a helper into the kernels that call it. Python cannot call it, which saves compiling a way in."""
+    no_wrappers = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+    return cast(Function, numba.njit(forceinline=True, **no_wrappers, **_NO_REFERENCE_COUNTS)(function))
 
 
 def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:

@@ -166,20 +166,26 @@ class _Bytes(_Table):
         self.ends = np.array([0, 16 * pa.types.is_decimal(type_)], np.int64)
 
     def _encode_chunk(self, chunk: pa.Array, insert: bool, codes: Codes) -> None:
-        places, extents, data = buffers.located(chunk)
-        source = places, extents, data, buffers.validity(chunk), chunk.offset
-        row = 0
-        while True:
-            table = self.slots, self.ends, self.held, self.size
-            row, self.size = probing.encode_bytes(*source, *table, insert, row, codes)
-            if row == len(codes):
-                return
-            if self.size == self.capacity:
-                self._grow(len(codes) - row)
-                self.ends = _extended(self.ends, self.capacity + 1)
-            needed = int(self.ends[self.size]) + int(probing.length_of(places, extents, row))
-            if needed > len(self.held):
-                self.held = _extended(self.held, max(2 * needed, 8 * self.capacity))
+        valid = buffers.validity(chunk)
+        words = np.empty(probing.BATCH, np.uint64)
+        for first, starts, stops, data in buffers.byte_ranges(chunk):
+            source = starts, stops, data, valid, chunk.offset + first
+            stretch_codes = codes[first : first + len(starts)]
+            row = 0
+            while row < len(starts):
+                table = self.slots, self.ends, self.held, self.size
+                row, self.size = probing.encode_bytes(*source, *table, insert, row, words, stretch_codes)
+                if row < len(starts):
+                    self._make_room(int(stops[row] - starts[row]), len(codes) - first - row)
+
+    def _make_room(self, length: int, rows_left: int) -> None:
+        """Grow so that one more value of this length fits."""
+        if self.size == self.capacity:
+            self._grow(rows_left)
+            self.ends = _extended(self.ends, self.capacity + 1)
+        needed = int(self.ends[self.size]) + length
+        if needed > len(self.held):
+            self.held = _extended(self.held, max(2 * needed, 8 * self.capacity))
 
     def _values(self, valid: pa.Buffer) -> pa.Array:
         ends = pa.py_buffer(self.ends[: self.size + 1].copy())

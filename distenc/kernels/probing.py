@@ -4,7 +4,7 @@ A slot is two words: the value's *word*, then its length in the high half and it
 half, or zero if the slot is free. A number is its own word, and so are up to eight bytes. Longer
 bytes are hashed to a word, and compared in full when word and length agree.
 
-The encoding loops start at `row` and return the next row and the table's size. They stop early
+The encoding loops start at a given row and return the next row and the table's size. They stop early
 when the table is full, so that the caller can grow it. Unless `insert` is set, an unknown value
 gets the code -1.
 """
@@ -14,7 +14,7 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
-from numpy import int64, uint32, uint64
+from numpy import int64, uint64
 from numpy.typing import NDArray
 
 from distenc.kernels.arrays import Codes
@@ -22,16 +22,21 @@ from distenc.kernels.compiler import inline, kernel, load_word, prefetch
 
 Words = NDArray[np.uint64]
 Bytes = NDArray[np.uint8]
+Offsets = NDArray[np.int64]
 
 #: How `encode_words` reads a word. NaN is null among floats, and zero is null among pairs of codes.
 INTEGERS, FLOATS, PAIRS = range(3)
 
 _WORDS_IN_CACHE = 1 << 17
 _AHEAD = 24  # in a larger table, how many rows early a slot is fetched
-_INLINE = 12  # a view holds up to this many bytes itself
+#: Byte strings are looked up so many at a time, a step for all of them, so that their cache misses overlap.
+BATCH = 128
+#: Up to this length a byte string is read as five words, which may overlap, so that no branch depends on its length.
+_UNROLLED = 40
 _ONE = uint64(1)
 _TWO = uint64(2)
 _HALF = uint64(32)
+_GOLDEN = uint64(0x9E3779B97F4A7C15)
 _LOW = uint64(0xFFFFFFFF)
 _MAGNITUDE = uint64(0x7FFFFFFFFFFFFFFF)
 _INFINITY = uint64(0x7FF0000000000000)
@@ -39,7 +44,7 @@ _INFINITY = uint64(0x7FF0000000000000)
 
 @inline
 def _mix(word: uint64) -> uint64:
-    word = (word ^ (word >> _HALF)) * uint64(0x9E3779B97F4A7C15)
+    word = (word ^ (word >> _HALF)) * _GOLDEN
     return (word ^ (word >> _HALF)) * uint64(0xD6E8FEB86659FD93)
 
 
@@ -55,24 +60,9 @@ def _is_null(valid: Bytes, bit: int) -> bool:
 
 
 @inline
-def _locate(places: NDArray[Any], extents: NDArray[np.int64], row: uint64) -> tuple[Any, Any]:
-    """The start and the length of a row's bytes, from what `buffers.located` gives."""
-    if places.ndim == 1:
-        return int64(places[row]), int64(places[row + _ONE] - places[row])
-    length = int64(uint32(places[row, 0]))
-    if length <= _INLINE:
-        return extents[0, 0] + int64(row) * 16 + 4, length
-    buffer = uint64(uint32(places[row, 2])) + _ONE
-    offset = int64(uint32(places[row, 3]))
-    if buffer < uint64(len(extents)) and offset + length <= extents[buffer, 1]:
-        return extents[buffer, 0] + offset, length
-    return int64(0), int64(0)  # the view of a null may hold anything
-
-
-@inline
-def _first_bytes(data: Bytes, start: int, length: uint64) -> Any:
+def _first_bytes(data: Bytes, start: int, length: int) -> Any:
     """From one to eight bytes as a word. The data must have eight from `start` on."""
-    return load_word(data, start) & (~uint64(0) >> (uint64(64) - uint64(8) * length))
+    return load_word(data, start) & (~uint64(0) >> uint64(64 - 8 * length))
 
 
 @inline
@@ -80,23 +70,32 @@ def _word_of(data: Bytes, start: int, length: int) -> Any:
     """The word of a byte string: its bytes or, if it has more than eight, their hash."""
     word = uint64(0)
     if length > 8:
-        for position in range(start, start + length - 8, 8):
-            word = _mix(word ^ load_word(data, position))
-        word = _mix(word) ^ load_word(data, start + length - 8)
+        last = length - 8
+        for offset in range(0, _UNROLLED, 8):
+            word = (word ^ (word >> _HALF) ^ load_word(data, start + (offset if offset < last else last))) * _GOLDEN
+        while last + 8 > _UNROLLED:  # the rest, from its end
+            word = (word ^ (word >> _HALF) ^ load_word(data, start + last)) * _GOLDEN
+            last -= 8
     elif length > 0 and start + 8 <= len(data):
-        word = _first_bytes(data, start, uint64(length))
+        word = _first_bytes(data, start, length)
     else:
-        for position in range(length):
-            word |= uint64(data[start + position]) << uint64(8 * position)
+        while length:
+            length -= 1
+            word = word << uint64(8) | uint64(data[uint64(start + length)])
     return word
 
 
 @inline
-def _same(data: Bytes, start: int, held: Bytes, held_start: Any, length: int) -> Any:
+def _same(data: Bytes, start: int, held: Bytes, held_start: int, length: int) -> Any:
     """Whether two byte strings of one length, which is above eight, are equal."""
-    difference = load_word(data, start + length - 8) ^ load_word(held, held_start + length - 8)
-    for position in range(0, length - 8, 8):
+    difference = uint64(0)
+    last = length - 8
+    for offset in range(0, _UNROLLED, 8):
+        position = offset if offset < last else last
         difference |= load_word(data, start + position) ^ load_word(held, held_start + position)
+    while last + 8 > _UNROLLED and not difference:
+        difference = load_word(data, start + last) ^ load_word(held, held_start + last)
+        last -= 8
     return difference == 0
 
 
@@ -108,7 +107,7 @@ def _probe(slots: Words, mask: uint64, word: uint64, slot: uint64) -> uint64:
     return slot
 
 
-@kernel
+@inline
 def _skip_known_words(words: Words, slots: Words, row: uint64, codes: Codes) -> uint64:
     """Code rows until one's word is not in the table. Nearly all rows take this short loop."""
     mask = uint64(len(slots) - 2)
@@ -134,7 +133,7 @@ def encode_words(
     mask = uint64(len(slots) - 2)
     while True:
         if not len(valid):
-            row = int(int64(_skip_known_words(words, slots, uint64(row), codes)))
+            row = int64(_skip_known_words(words, slots, uint64(row), codes))  # type: ignore[assignment]
         if row == len(words):
             return row, size
         word = words[row]
@@ -162,80 +161,100 @@ def encode_words(
         row += 1
 
 
-@kernel
-def _skip_known_bytes(
-    places: NDArray[Any], extents: NDArray[np.int64], data: Bytes, slots: Words, row: uint64, codes: Codes
-) -> uint64:
-    """Code rows until one is empty, longer than a word, or not in the table."""
+@inline
+def _skip_known_short(starts: Offsets, stops: Offsets, data: Bytes, slots: Words, row: uint64, codes: Codes) -> uint64:
+    """Code rows until one is empty, longer than a word, or not in the table. It takes half the time of a batch."""
     mask = uint64(len(slots) - 2)
-    stop = uint64(len(codes))
-    last = len(data) - 8
-    ahead = uint64(_AHEAD if len(slots) > _WORDS_IN_CACHE else len(codes))
-    while row < stop:
-        if row + ahead < stop:
-            start, size = _locate(places, extents, row + ahead)
-            prefetch(slots, _home(_word_of(data, start, size), mask))
-        start, size = _locate(places, extents, row)
-        length = uint64(size)
-        if length - _ONE > uint64(7) or start > last:
+    while row < uint64(len(codes)):
+        length = stops[row] - starts[row]
+        if uint64(length - 1) > uint64(7) or starts[row] + 8 > len(data):
             break
-        word = _first_bytes(data, start, length)
+        word = _first_bytes(data, starts[row], length)
         tag = slots[_probe(slots, mask, word, _home(word, mask)) + _ONE]
-        if tag >> _HALF != length:
+        if tag >> _HALF != uint64(length):
             break
         codes[row] = tag & _LOW
         row += _ONE
     return row
 
 
+@inline
+def _find_batch(
+    starts: Offsets, stops: Offsets, data: Bytes, slots: Words, ends: Offsets, held: Bytes, first: uint64,
+    count: uint64, words: Words, codes: Codes,
+) -> None:  # fmt: skip
+    """Write some rows' words, and the code of each row whose value is the first with its word. Others get 0."""
+    mask = uint64(len(slots) - 2)
+    has_long = False
+    for step in range(count):
+        length = stops[first + step] - starts[first + step]
+        has_long |= length > 8
+        words[step] = _word_of(data, starts[first + step], length)
+        if len(slots) > _WORDS_IN_CACHE:
+            prefetch(slots, _home(words[step], mask))
+    for step in range(count):
+        tag = slots[_probe(slots, mask, words[step], _home(words[step], mask)) + _ONE]
+        codes[first + step] = tag & _LOW if tag >> _HALF == uint64(stops[first + step] - starts[first + step]) else 0
+    if not has_long:
+        return
+    if len(slots) > _WORDS_IN_CACHE:
+        for row in range(first, first + count):
+            prefetch(held, uint64(ends[uint64(codes[row])]))
+            prefetch(held, uint64(ends[uint64(codes[row]) + _ONE] - 1))
+    for row in range(first, first + count):
+        length = stops[row] - starts[row]
+        if length > 8 and codes[row] and not _same(data, starts[row], held, ends[uint64(codes[row])], length):
+            codes[row] = 0
+
+
 @kernel
 def encode_bytes(
-    places: NDArray[Any], extents: NDArray[np.int64], data: Bytes, valid: Bytes, first_bit: int,
-    slots: Words, ends: NDArray[np.int64], held: Bytes, size: int, insert: bool, row: int, codes: Codes,
+    starts: Offsets, stops: Offsets, data: Bytes, valid: Bytes, first_bit: int,
+    slots: Words, ends: Offsets, held: Bytes, size: int, insert: bool, first: int, words: Words, codes: Codes,
 ) -> tuple[int, int]:  # fmt: skip
-    """Code byte strings. `held[ends[code]:ends[code + 1]]` is the value of a code."""
+    """Code byte strings. `held[ends[code]:ends[code + 1]]` is the value of a code, and `words` is room for a batch."""
     mask = uint64(len(slots) - 2)
-    first = row
-    while True:
-        row = int(int64(_skip_known_bytes(places, extents, data, slots, uint64(row), codes)))
-        if row == len(codes):
-            break
-        start, length = _locate(places, extents, uint64(row))
-        word = _word_of(data, start, length)
-        slot = _probe(slots, mask, word, _home(word, mask))
-        tag = slots[slot + _ONE]
-        while tag:
-            if int64(tag >> _HALF) == length and (length <= 8 or _same(data, start, held, ends[tag & _LOW], length)):
-                break
-            slot = _probe(slots, mask, word, (slot + _TWO) & mask)
+    while first < len(codes):
+        if not len(valid) and len(slots) <= _WORDS_IN_CACHE:
+            first = int64(_skip_known_short(starts, stops, data, slots, uint64(first), codes))  # type: ignore[assignment]
+        count = BATCH if first + BATCH < len(codes) else len(codes) - first
+        _find_batch(starts, stops, data, slots, ends, held, uint64(first), uint64(count), words, codes)
+        for step in range(count):
+            row = uint64(first + step)
+            if _is_null(valid, first_bit + first + step):  # a null may hold any bytes
+                codes[row] = 0
+                continue
+            if codes[row]:
+                continue
+            start = starts[row]
+            length = stops[row] - start
+            word = words[uint64(step)]
+            slot = _probe(slots, mask, word, _home(word, mask))
             tag = slots[slot + _ONE]
-        if tag:
-            codes[row] = tag & _LOW
-        elif not insert or _is_null(valid, first_bit + row):
-            codes[row] = -1
-        elif size + 1 == len(ends) or ends[size] + length > len(held):
-            break
-        else:
-            slots[slot] = word
-            slots[slot + _ONE] = uint64(length) << _HALF | uint64(size)
-            end = ends[size]
-            for position in range(length):
-                held[uint64(end + position)] = data[uint64(start + position)]
-            ends[size + 1] = end + length
-            codes[row] = size
-            size += 1
-        row += 1
-    if len(valid):  # a null may hold any bytes, and so may have been given their code
-        for passed in range(first, row):
-            if _is_null(valid, first_bit + passed):
-                codes[passed] = 0
-    return row, size
-
-
-@kernel
-def length_of(places: NDArray[Any], extents: NDArray[np.int64], row: int) -> int64:
-    """The number of a row's bytes."""
-    return _locate(places, extents, uint64(row))[1]
+            while tag:
+                if tag >> _HALF == uint64(length) and (
+                    length <= 8 or _same(data, start, held, ends[tag & _LOW], length)
+                ):
+                    break
+                slot = _probe(slots, mask, word, (slot + _TWO) & mask)
+                tag = slots[slot + _ONE]
+            if tag:
+                codes[row] = tag & _LOW
+            elif not insert:
+                codes[row] = -1
+            elif size + 1 == len(ends) or ends[size] + length > len(held):
+                return first + step, size
+            else:
+                slots[slot] = word
+                slots[slot + _ONE] = uint64(length) << _HALF | uint64(size)
+                end = ends[size]
+                for position in range(length):
+                    held[uint64(end + position)] = data[uint64(start + position)]
+                ends[size + 1] = end + length
+                codes[row] = size
+                size += 1
+        first += count
+    return first, size
 
 
 @kernel

@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 
 from distenc.kernels.arrays import Codes, Floats
 from distenc.kernels.compiler import add_label, inline, kernel, prefetch
-from distenc.kernels.pooling import COUNT, ERA, SQUARES, SUM, WEIGHT, Ages
+from distenc.kernels.pooling import COUNT, SQUARES, SUM, WEIGHT, Ages
 from distenc.kernels.sums import faded, gain
 
 _AHEAD = 16  # rows
@@ -27,6 +27,8 @@ _LANES = [0, 1, 5, 7, 3]
 
 #: Codes, labels with a column for each channel, weights and eras. The last two may be empty.
 Labelled = tuple[Codes, Floats, Floats, Floats]
+#: What sums of more than two fields need: the labels' weights and eras, and whether the squares are wanted.
+_Weighing = tuple[Floats, Floats, bool]
 
 
 def new_running(size: int, channels: int, fields: int) -> Floats:
@@ -45,38 +47,66 @@ def start_from(sums: Floats, running: Floats) -> None:
 def sums_of(running: Floats, fields: int) -> Floats:
     """The sums that a running state holds, by code, channel and field."""
     sums = np.empty((*running.shape[:2], fields))
-    _read_all(running, sums)
+    for field in range(fields):
+        lane = _LANES[field]
+        if field in (SUM, WEIGHT):
+            np.add(running[:, :, lane], running[:, :, lane + 1], out=sums[:, :, field])
+        else:
+            sums[:, :, field] = running[:, :, lane]
     return sums
 
 
 def sum_labels(labelled: Labelled, fields: int, size: int, *, squares: bool) -> Floats:
     """The sums of each of `size` codes. Without `squares`, that field is there only to make room for the era."""
-    running = new_running(size, labelled[1].shape[1], fields)
-    _add_labels(labelled, min(fields, SQUARES + 1 if squares else SQUARES), running)
+    codes, labels, weights, eras = labelled
+    running = new_running(size, labels.shape[1], fields)
+    _add_labels(codes, labels, (weights, eras, squares and fields > SQUARES) if fields > 2 else None, running)
     return sums_of(running, fields)
 
 
+def scan(
+    labelled: Labelled, codes: Codes, visible: NDArray[np.int64], ages: Ages, start: int, running: Floats, seen: Floats
+) -> None:
+    """Write to `seen`, by channel, field and row, what the rows from `start` on may see.
+
+    Rows are in order, and row i may see the first `visible[i]` labels. With `ages`, they have faded by then.
+    Consecutive calls with one `running` state continue each other.
+    """
+    label_codes, labels, weights, eras = labelled
+    channels, fields, _ = seen.shape
+    weighing = (weights, eras, fields > SQUARES) if fields > 2 else None
+    erratic = True if (channels, fields) == (1, 2) and _is_erratic(visible[start : start + _SAMPLED_ROWS]) else None
+    _scan(label_codes, labels, weighing, codes, visible, ages, start, running, seen, erratic)
+
+
+def _is_erratic(visible: NDArray[np.int64]) -> bool:
+    """Whether the number of labels between one row and the next changes too often for the processor to guess it."""
+    return len(visible) == _SAMPLED_ROWS and 3 * int(np.count_nonzero(np.diff(visible, 2))) > _SAMPLED_ROWS
+
+
 @inline
-def _add_row(running: Floats, labelled: Labelled, row: Any, channels: Any, fields: Any) -> None:
+def _add_row(
+    running: Floats, codes: Codes, labels: Floats, weighing: _Weighing | None, row: uint64, channels: uint64
+) -> None:
     """Add one row's labels to the running state of its code."""
-    codes, labels, weights, eras = labelled
-    code = uint32(codes[uint64(row)])
-    for channel in range(uint64(channels)):
-        label = labels[uint64(row), channel]
-        state_number = uint64(code) * uint64(channels) + channel
+    code = uint64(uint32(codes[row]))
+    for channel in range(channels):
+        label = labels[row, channel]
+        state_number = code * channels + channel
         if np.isnan(label):
             continue
-        if fields == 2:
+        if weighing is None:
             add_label(running, state_number * uint64(4), label, 1.0)
-            continue
-        weight = weights[uint64(row)] if len(weights) else 1.0
-        if len(eras) and running[code, channel, 3] != eras[uint64(row)] and weight > 0:
-            weight *= _align_eras(running[code, channel], eras[uint64(row)])
-        if fields > SQUARES:
-            state = running[code, channel]
-            state[7] += gain(state[5] + state[6], state[1] + state[2], weight, weight * label)
-        add_label(running, state_number * uint64(8), weight * label, 1.0)
-        add_label(running, state_number * uint64(8) + uint64(4), weight, 1.0)
+        else:
+            weights, eras, wants_squares = weighing
+            weight = weights[row] if len(weights) else 1.0
+            if len(eras) and running[code, channel, 3] != eras[row] and weight > 0:
+                weight *= _align_eras(running[code, channel], eras[row])
+            if wants_squares:
+                state = running[code, channel]
+                state[7] += gain(state[5] + state[6], state[1] + state[2], weight, weight * label)
+            add_label(running, state_number * uint64(8), weight * label, 1.0)
+            add_label(running, state_number * uint64(8) + uint64(4), weight, 1.0)
 
 
 @inline
@@ -91,66 +121,29 @@ def _align_eras(state: Floats, era: float) -> Any:
 
 
 @inline
-def _read(running: Floats, code: Any, channel: Any, field: int) -> Any:
-    """One field of a running state."""
-    if field == COUNT:
-        return running[code, channel, 0]
-    if field == SUM:
-        return running[code, channel, 1] + running[code, channel, 2]
-    if field == WEIGHT:
-        return running[code, channel, 5] + running[code, channel, 6]
-    return running[code, channel, 3 if field == ERA else 7]
-
-
-@inline
-def _fetch_ahead(running: Floats, codes: Codes, row: Any) -> None:
+def _fetch_ahead(running: Floats, codes: Codes, row: int) -> None:
     """Fetch a later row's state. A row takes too many steps for the processor to reach that by itself."""
-    width = uint64(running.shape[1] * running.shape[2])
-    start = uint64(uint32(codes[uint64(min(row + _AHEAD, len(codes) - 1))])) * width
-    prefetch(running, start)
-    prefetch(running, start + width - uint64(1))
+    if row + _AHEAD < len(codes):
+        width = uint64(running.shape[1] * running.shape[2])
+        start = uint64(uint32(codes[uint64(row + _AHEAD)])) * width
+        prefetch(running, start)
+        prefetch(running, start + width - uint64(1))
 
 
 @kernel
-def _read_all(running: Floats, sums: Floats) -> None:
-    for code in range(len(sums)):
-        for channel in range(sums.shape[1]):
-            for field in range(sums.shape[2]):
-                sums[code, channel, field] = _read(running, code, channel, field)
-
-
-@kernel
-def _add_labels(labelled: Labelled, fields: int, running: Floats) -> None:
-    codes = labelled[0]
-    channels = labelled[1].shape[1]
-    if channels == 1 and fields == 2:  # with these as constants, the loops over them vanish
-        for row in range(len(codes)):
-            _add_row(running, labelled, row, 1, 2)
-    elif channels == 1 and fields == 3:
-        for row in range(len(codes)):
-            _fetch_ahead(running, codes, row)
-            _add_row(running, labelled, row, 1, 3)
-    else:
-        for row in range(len(codes)):
-            _fetch_ahead(running, codes, row)
-            _add_row(running, labelled, row, channels, fields)
+def _add_labels(codes: Codes, labels: Floats, weighing: _Weighing | None, running: Floats) -> None:
+    channels = uint64(labels.shape[1])
+    for row in range(len(codes)):
+        _fetch_ahead(running, codes, row)
+        if channels == 1:  # with this as a constant, the loop over the channels vanishes
+            _add_row(running, codes, labels, weighing, uint64(row), uint64(1))
+        else:
+            _add_row(running, codes, labels, weighing, uint64(row), channels)
 
 
 @inline
-def _is_erratic(visible: NDArray[np.int64], start: int) -> Any:
-    """Whether the number of labels between one row and the next changes too often for the processor to guess it."""
-    changes = 0
-    stop = min(start + _SAMPLED_ROWS, len(visible))
-    for row in range(start + 2, stop):
-        changes += visible[row] - visible[row - 1] != visible[row - 1] - visible[row - 2]
-    return 3 * changes > stop - start
-
-
-@inline
-def _add_two(running: Floats, labelled: Labelled, added: Any, stop: Any) -> Any:
+def _add_two(running: Floats, codes: Codes, labels: Floats, added: Any, stop: Any) -> Any:
     """Add up to two labels of one channel without a branch, by adding 0 in place of any that is not due."""
-    codes = labelled[0]
-    labels = labelled[1]
     for _ in range(2):
         row = uint64(min(added, len(codes) - 1))
         counts = (added < stop) & (not np.isnan(labels[row, 0]))
@@ -160,53 +153,48 @@ def _add_two(running: Floats, labelled: Labelled, added: Any, stop: Any) -> Any:
 
 
 @inline
-def _scan(
-    labelled: Labelled, codes: Codes, visible: NDArray[np.int64], ages: Ages, start: int, running: Floats,
-    seen: Floats, channels: Any, fields: Any, erratic: bool,
+def _write_seen(
+    running: Floats, code: uint64, weighing: _Weighing | None, ages: Ages, row: uint64, seen: Floats, step: uint64,
+    channels: uint64,
 ) -> None:  # fmt: skip
-    """The loop of `scan`. Its last three arguments are constants where possible, so that it is compiled for them."""
-    added = visible[start - 1] if start else 0
-    for step in range(seen.shape[2]):
-        row = uint64(start + step)
-        code = uint32(codes[uint64(start + step)])
-        _fetch_ahead(running, codes, start + step)
-        if erratic:
-            _fetch_ahead(running, labelled[0], added)
-            added = _add_two(running, labelled, added, visible[row])
-        while added < visible[row]:
-            _add_row(running, labelled, added, channels, fields)
-            added += 1
-        for channel in range(uint64(channels)):
-            scale = 1.0
-            if fields > 2 and len(ages[0]):
+    """Write a code's sums, faded to a row's time, to one step of `seen`."""
+    for channel in range(channels):
+        scale = 1.0
+        if weighing is not None:
+            if len(ages[0]):
                 scale = ages[1][row]
                 eras = ages[0][row] - running[code, channel, 3]
                 if eras:
                     scale *= faded(eras)
-            seen[channel, COUNT, uint64(step)] = _read(running, code, channel, COUNT)
-            for field in range(SUM, fields):
-                seen[channel, uint64(field), uint64(step)] = scale * _read(running, code, channel, field)
+            seen[channel, WEIGHT, step] = scale * (running[code, channel, 5] + running[code, channel, 6])
+            if weighing[2]:
+                seen[channel, SQUARES, step] = scale * running[code, channel, 7]
+        seen[channel, COUNT, step] = running[code, channel, 0]
+        seen[channel, SUM, step] = scale * (running[code, channel, 1] + running[code, channel, 2])
 
 
 @kernel
-def scan(
-    labelled: Labelled, codes: Codes, visible: NDArray[np.int64], ages: Ages, start: int, running: Floats,
-    seen: Floats,
+def _scan(
+    label_codes: Codes, labels: Floats, weighing: _Weighing | None, codes: Codes, visible: NDArray[np.int64],
+    ages: Ages, start: int, running: Floats, seen: Floats, erratic: bool | None,
 ) -> None:  # fmt: skip
-    """Write to `seen`, by channel, field and row, what the rows from `start` on may see.
-
-    Rows are in order, and row i may see the first `visible[i]` labels. With `ages`, they have faded by then.
-    Consecutive calls with one `running` state continue each other.
-    """
-    channels = seen.shape[0]
-    fields = seen.shape[1]
-    if channels == 1 and fields == 2 and _is_erratic(visible, start):
-        _scan(labelled, codes, visible, ages, start, running, seen, 1, 2, True)
-    elif channels == 1 and fields == 2:
-        _scan(labelled, codes, visible, ages, start, running, seen, 1, 2, False)
-    elif channels == 1 and fields == 3:
-        _scan(labelled, codes, visible, ages, start, running, seen, 1, 3, False)
-    elif fields == 2:
-        _scan(labelled, codes, visible, ages, start, running, seen, channels, 2, False)
-    else:
-        _scan(labelled, codes, visible, ages, start, running, seen, channels, fields, False)
+    """The loop of `scan`."""
+    channels = uint64(seen.shape[0])
+    added = visible[start - 1] if start else 0
+    for step in range(seen.shape[2]):
+        row = uint64(start + step)
+        code = uint64(uint32(codes[row]))
+        _fetch_ahead(running, codes, start + step)
+        if erratic is not None:
+            _fetch_ahead(running, label_codes, added)
+            added = _add_two(running, label_codes, labels, added, visible[row])
+        if channels == 1:  # with this as a constant, the loops over the channels vanish
+            while added < visible[row]:
+                _add_row(running, label_codes, labels, weighing, uint64(added), uint64(1))
+                added += 1
+            _write_seen(running, code, weighing, ages, row, seen, uint64(step), uint64(1))
+        else:
+            while added < visible[row]:
+                _add_row(running, label_codes, labels, weighing, uint64(added), channels)
+                added += 1
+            _write_seen(running, code, weighing, ages, row, seen, uint64(step), channels)

@@ -28,32 +28,36 @@ def gain(weight: float, total: float, other_weight: float, other_total: float) -
     return _between(weight, total, other_weight, other_total) if weight > 0 and other_weight > 0 else 0.0
 
 
+def _has_squares(sums: Floats) -> bool | None:
+    """True if merging these sums takes more than addition. Otherwise None, so that no more is compiled."""
+    return True if sums.shape[2] > SQUARES else None
+
+
 @inline
-def _merge(sums: Floats, code: Any, channel: Any, parts: Floats, row: Any, source: Any) -> None:
-    """Add one channel of a row of `parts` to one channel of a code."""
+def _pool_squares(into: Floats, other: Floats) -> Any:
+    """Bring one channel's sums to another's era, and add its squares. Returns the scale of its weight and its sum."""
     scale = 1.0
-    if sums.shape[2] > SQUARES:
-        into = sums[code, channel]
-        other = parts[row, source]
-        if sums.shape[2] > ERA and other[WEIGHT] > 0:
-            if into[WEIGHT] == 0 or into[ERA] < other[ERA]:
-                for field in range(SUM, ERA):
-                    into[field] *= faded(other[ERA] - into[ERA])
-                into[ERA] = other[ERA]
-            scale = faded(into[ERA] - other[ERA])
-        into[SQUARES] += scale * other[SQUARES] + gain(
-            into[WEIGHT], into[SUM], scale * other[WEIGHT], scale * other[SUM]
-        )
-    if sums.shape[2] > WEIGHT:
-        sums[code, channel, WEIGHT] += scale * parts[row, source, WEIGHT]
-    sums[code, channel, COUNT] += parts[row, source, COUNT]
-    sums[code, channel, SUM] += scale * parts[row, source, SUM]
+    if len(into) > ERA and other[WEIGHT] > 0:
+        if into[WEIGHT] == 0 or into[ERA] < other[ERA]:
+            for field in range(SUM, ERA):
+                into[field] *= faded(other[ERA] - into[ERA])
+            into[ERA] = other[ERA]
+        scale = faded(into[ERA] - other[ERA])
+    into[SQUARES] += scale * other[SQUARES] + gain(into[WEIGHT], into[SUM], scale * other[WEIGHT], scale * other[SUM])
+    return scale
 
 
 @inline
-def _merge_row(sums: Floats, code: Any, parts: Floats, row: Any) -> None:
+def _merge_row(sums: Floats, code: Any, parts: Floats, row: Any, has_squares: bool | None) -> None:
+    """Add a row of `parts` to the sums of a code."""
     for channel in range(uint64(sums.shape[1])):
-        _merge(sums, code, channel, parts, row, channel)
+        scale = 1.0
+        if has_squares is not None:
+            scale = _pool_squares(sums[code, channel], parts[row, channel])
+        if sums.shape[2] > WEIGHT:
+            sums[code, channel, WEIGHT] += scale * parts[row, channel, WEIGHT]
+        sums[code, channel, COUNT] += parts[row, channel, COUNT]
+        sums[code, channel, SUM] += scale * parts[row, channel, SUM]
 
 
 @inline
@@ -63,11 +67,15 @@ def _copy_row(sums: Floats, code: Any, out: Floats, row: Any) -> None:
             out[row, channel, field] = sums[code, channel, field]
 
 
-@kernel
 def add_sums(codes: Codes, parts: Floats, sums: Floats) -> None:
     """Add each row of `parts` to the sums of its code."""
+    _add_sums(codes, parts, sums, _has_squares(sums))
+
+
+@kernel
+def _add_sums(codes: Codes, parts: Floats, sums: Floats, has_squares: bool | None) -> None:
     for row in range(uint64(len(codes))):
-        _merge_row(sums, uint32(codes[row]), parts, row)
+        _merge_row(sums, uint64(codes[row]), parts, row, has_squares)
 
 
 def sum_others(codes: Codes, parts: Floats, size: int) -> Floats:
@@ -80,17 +88,17 @@ def sum_others(codes: Codes, parts: Floats, size: int) -> Floats:
     parts = np.ascontiguousarray(parts)
     others = np.zeros(parts.shape)
     for step in (1, -1):
-        _add_passed(codes, parts, step, np.zeros((size, *parts.shape[1:])), others)
+        _add_passed(codes, parts, step, np.zeros((size, *parts.shape[1:])), others, _has_squares(parts))
     return others
 
 
 @kernel
-def _add_passed(codes: Codes, parts: Floats, step: int, sums: Floats, passed: Floats) -> None:
+def _add_passed(codes: Codes, parts: Floats, step: int, sums: Floats, passed: Floats, has_squares: bool | None) -> None:
     """Go through the rows, forward or backward, and add to each row of `passed` the rows of its code so far."""
     for position in range(len(codes)):
         row = uint64(position if step > 0 else len(codes) - 1 - position)
-        _merge_row(passed, row, sums, uint32(codes[row]))
-        _merge_row(sums, uint32(codes[row]), parts, row)
+        _merge_row(passed, row, sums, uint64(codes[row]), has_squares)
+        _merge_row(sums, uint64(codes[row]), parts, row, has_squares)
 
 
 def sum_earlier_blocks(codes: Codes, blocks: NDArray[np.int64], parts: Floats, size: int) -> tuple[Floats, Floats]:
@@ -100,12 +108,14 @@ def sum_earlier_blocks(codes: Codes, blocks: NDArray[np.int64], parts: Floats, s
     """
     earlier = np.empty(parts.shape)
     totals = np.zeros((size, *parts.shape[1:]))
-    _pass_blocks(codes, blocks, parts, totals, earlier)
+    _pass_blocks(codes, blocks, parts, totals, earlier, _has_squares(parts))
     return earlier, totals
 
 
 @kernel
-def _pass_blocks(codes: Codes, blocks: NDArray[np.int64], parts: Floats, totals: Floats, earlier: Floats) -> None:
+def _pass_blocks(
+    codes: Codes, blocks: NDArray[np.int64], parts: Floats, totals: Floats, earlier: Floats, has_squares: bool | None
+) -> None:
     """For each block, read the totals so far for all its rows, and only then add those rows to them."""
     start = 0
     while start < len(codes):
@@ -114,7 +124,7 @@ def _pass_blocks(codes: Codes, blocks: NDArray[np.int64], parts: Floats, totals:
             _copy_row(totals, uint32(codes[stop]), earlier, uint64(stop))
             stop += 1
         for row in range(uint64(start), uint64(stop)):
-            _merge_row(totals, uint32(codes[row]), parts, row)
+            _merge_row(totals, uint64(codes[row]), parts, row, has_squares)
         start = stop
 
 
