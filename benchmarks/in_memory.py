@@ -19,11 +19,19 @@ from distenc.compat.blazing import TargetEncoder_f64 as Ours
 
 
 def wide_small() -> Iterator[Row]:
-    yield from _wide(100)
+    yield from _wide(*workloads.wide(100))
 
 
 def wide_large() -> Iterator[Row]:
-    yield from _wide(1000)
+    yield from _wide(*workloads.wide(1000))
+
+
+def wide_floats_small() -> Iterator[Row]:
+    yield from _wide(*workloads.wide_floats(100))
+
+
+def wide_floats_large() -> Iterator[Row]:
+    yield from _wide(*workloads.wide_floats(1000))
 
 
 def _wide_job(matrix: Any, target: Any) -> tuple[distenc.MeanEncoder, pd.DataFrame]:
@@ -33,12 +41,11 @@ def _wide_job(matrix: Any, target: Any) -> tuple[distenc.MeanEncoder, pd.DataFra
     return distenc.MeanEncoder(keys, "y", smoothing=distenc.Sigmoid(2, 1), min_count=2), frame
 
 
-def _wide(size: int) -> Iterator[Row]:
+def _wide(matrix: Any, target: Any) -> Iterator[Row]:
     from blazing_encoders import TargetEncoder_f64  # has no build after Python 3.10
 
     # This Python has no pandas 3, in which it is always on. Without it, a result must hold a copy of the input.
     pd.set_option("mode.copy_on_write", True)
-    matrix, target = workloads.wide(size)
     encoder, frame = _wide_job(matrix, target)
 
     def values(encoded: pd.DataFrame) -> Any:
@@ -61,30 +68,48 @@ def _wide(size: int) -> Iterator[Row]:
 
 
 def ordered() -> Iterator[Row]:
+    yield from _ordered(workloads.clicks())
+
+
+def ordered_uuid() -> Iterator[Row]:
+    yield from _ordered(workloads.clicks_uuid(), with_category_encoders=False)
+
+
+def ordered_mixed() -> Iterator[Row]:
+    yield from _ordered(workloads.clicks_mixed())
+
+
+def ordered_by_polars(rows: Any) -> Any:
+    """A Polars `LazyFrame` that is in order, with its ordered values."""
+    import polars as pl
+
+    y = pl.col("y")
+    return rows.with_columns(
+        ((y.cum_sum().over(key) - y + y.mean()) / y.cum_count().over(key)).alias(f"{key}_te") for key in CLICKS_KEYS
+    )
+
+
+def _ordered(source: str, *, with_category_encoders: bool = True) -> Iterator[Row]:
     import category_encoders
     import polars as pl
 
-    frame = pd.read_parquet(workloads.clicks())
-    polars_frame = pl.read_parquet(workloads.clicks())
+    frame = pd.read_parquet(source)
+    polars_frame = pl.read_parquet(source)
     encoder = distenc.CatBoostEncoder(CLICKS_KEYS, "y", order_by="id")
-    outputs = encoder.output_columns
 
-    def with_polars() -> pl.DataFrame:
-        y = pl.col("y")
-        values = ((y.cum_sum().over(key) - y + y.mean()) / y.cum_count().over(key) for key in CLICKS_KEYS)
-        return polars_frame.lazy().with_columns(**dict(zip(outputs, values, strict=True))).collect()
+    def values(encoded: Any) -> Any:
+        return encoded[encoder.output_columns].to_numpy()
 
-    def with_category_encoders() -> pd.DataFrame:
+    def by_category_encoders() -> pd.DataFrame:
         return category_encoders.CatBoostEncoder(cols=CLICKS_KEYS).fit_transform(frame[CLICKS_KEYS], frame["y"])
 
-    yield from compare(
-        "Ordered",
-        [
-            Side("distenc", lambda: encoder.fit_transform(frame), lambda out: out[outputs].to_numpy()),
-            Rival("Polars `cum_sum().over`", with_polars, lambda out: out[outputs].to_numpy()),
-            Rival("category_encoders", with_category_encoders, lambda out: out.to_numpy()),
-        ],
-    )
+    sides = [
+        Side("distenc", lambda: encoder.fit_transform(frame), values),
+        Rival("Polars `cum_sum().over`", lambda: ordered_by_polars(polars_frame.lazy()).collect(), values),
+    ]
+    if with_category_encoders:
+        sides.append(Rival("category_encoders", by_category_encoders, lambda out: out.to_numpy()))
+    yield from compare("Ordered", sides)
 
 
 def folded() -> Iterator[Row]:

@@ -1,4 +1,4 @@
-"""`distenc fit --output` against the library calls that do the same, in a process that has started already."""
+"""The command line, from Parquet to Parquet and with its model saved, in a process that has started already."""
 
 from __future__ import annotations
 
@@ -13,28 +13,86 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import dask.dataframe as dd
-import pandas as pd
+import psutil
+import pyarrow.parquet as pq
+from pyspark.sql import DataFrame, SparkSession
 
-import distenc
-from benchmarks import on_dask, on_spark, workloads
-from benchmarks.harness import Side, compare
+from benchmarks import in_memory, on_dask, on_spark, workloads
+from benchmarks.harness import Rival, Side, compare, resident, watching
+from benchmarks.on_spark import OUTPUTS
 from benchmarks.results import Row
 from benchmarks.workloads import CLICKS_KEYS
 from distenc.cli import main
 
+_SETTINGS = ["--columns", ",".join(CLICKS_KEYS), "--target", "y"]
 
-def on_pandas() -> Iterator[Row]:
-    yield from _compare("pandas", pd.read_parquet, lambda frame, path: frame.to_parquet(path))
+
+def on_threads() -> Iterator[Row]:
+    import polars as pl
+
+    source = workloads.clicks()
+    with tempfile.TemporaryDirectory() as folder:
+
+        def with_polars() -> str:
+            in_memory.ordered_by_polars(pl.scan_parquet(source)).sink_parquet(f"{folder}/rival.parquet")
+            return f"{folder}/rival.parquet"
+
+        yield from compare("Ordered", [_ordered(source, folder, "pandas"), Rival("Polars", with_polars, _values)])
 
 
 def on_dask_cluster() -> Iterator[Row]:
-    with on_dask.cluster():
-        yield from _compare("dask", dd.read_parquet, lambda frame, path: frame.to_parquet(path, write_index=False))
+    source = workloads.clicks()
+    with on_dask.cluster(), tempfile.TemporaryDirectory() as folder:
+
+        def floor() -> None:
+            on_dask.with_noise(dd.read_parquet(source)).to_parquet(f"{folder}/floor", overwrite=True, write_index=False)
+
+        rival = Rival("Dask's reading and writing as many columns", floor, None)
+        yield from compare("Ordered", [_ordered(source, folder, "dask"), rival])
 
 
-def on_spark_session() -> Iterator[Row]:
-    with on_spark.session(driver="8g") as spark:
-        yield from _compare("spark", spark.read.parquet, lambda frame, path: frame.write.parquet(path, "overwrite"))
+def ordered_on_spark() -> Iterator[Row]:
+    yield from _ordered_on_spark(workloads.clicks())
+
+
+def shuffled_on_spark() -> Iterator[Row]:
+    yield from _ordered_on_spark(workloads.clicks(shuffled=True))
+
+
+def lookup_on_spark() -> Iterator[Row]:
+    source = workloads.clicks()
+    with on_spark.session(driver="8g") as spark, tempfile.TemporaryDirectory() as folder:
+        shared = [source, "--model", f"{folder}/model", "--engine", "spark"]
+
+        def ours() -> str:
+            _run("fit", *shared, *_SETTINGS, "--min-count", "1")
+            _run("transform", *shared, "--output", f"{folder}/out")
+            return f"{folder}/out"
+
+        rival = _by_spark("a broadcast join per key", on_spark.with_broadcast_joins, spark, source, folder)
+        yield from compare("Fit and transform", [Side("distenc", ours, _values), rival])
+
+
+def tenfold() -> Iterator[Row]:
+    """Each job has a process of its own, for its peak of memory. Its start is left out of the time."""
+    script = "import sys; from benchmarks.jobs import print_warm_time; print_warm_time(*sys.argv[1:])"
+    for title, shuffled in (("In order", False), ("Shuffled", True)):
+        seconds = []
+        for times in (1, 10):
+            command = [sys.executable, "-c", script, workloads.clicks(shuffled=shuffled, times=times)]
+            printed = subprocess.check_output([*command, workloads.clicks(shuffled=shuffled)], text=True)
+            job_seconds, peak = printed.split()
+            seconds.append(float(job_seconds))
+        yield {"Files": title, **workloads.tenfold_row(*seconds), "Peak, MiB": int(peak) >> 20}
+
+
+def print_warm_time(source: str, warming_source: str) -> None:
+    """Run the default job on one input to warm this process. Then print its seconds and its peak on another."""
+    with tempfile.TemporaryDirectory() as warming_folder:
+        _ordered(warming_source, warming_folder, "pandas").run()
+    with tempfile.TemporaryDirectory() as folder, watching(lambda: resident(psutil.Process())) as watch:
+        _ordered(source, folder, "pandas").run()
+    print(watch.seconds, watch.peak)
 
 
 def help_time() -> Iterator[Row]:
@@ -43,24 +101,35 @@ def help_time() -> Iterator[Row]:
     yield {"Command": "`distenc --help`", "Median, s": statistics.median(seconds)}
 
 
-def _compare(engine: str, read: Callable[[str], Any], write: Callable[[Any, str], None]) -> Iterator[Row]:
-    source = workloads.clicks()
-    encoder = distenc.CatBoostEncoder(CLICKS_KEYS, "y", order_by="id")
-    flags = ["--columns", ",".join(CLICKS_KEYS), "--target", "y", "--order-by", "id", "--overwrite", "--quiet"]
+def _ordered_on_spark(source: str) -> Iterator[Row]:
+    with on_spark.session(driver="8g") as spark, tempfile.TemporaryDirectory() as folder:
+        rival = _by_spark("a window per key", on_spark.with_windows, spark, source, folder)
+        yield from compare("Ordered", [_ordered(source, folder, "spark"), rival])
 
-    def values(path: str) -> Any:
-        return pd.read_parquet(path, columns=["id", *encoder.output_columns]).sort_values("id").to_numpy()
 
-    with tempfile.TemporaryDirectory() as folder:
+def _ordered(source: str, folder: str, engine: str) -> Side:
+    def job() -> str:
+        places = ["--model", f"{folder}/model", "--output", f"{folder}/out"]
+        _run("fit", source, *_SETTINGS, "--order-by", "id", "--engine", engine, *places)
+        return f"{folder}/out"
 
-        def library() -> str:
-            write(encoder.fit_transform(read(source)), f"{folder}/by-library")
-            encoder.save(f"{folder}/model")
-            return f"{folder}/by-library"
+    return Side("distenc", job, _values)
 
-        def job() -> str:
-            with contextlib.redirect_stdout(io.StringIO()):
-                main(["fit", source, *flags, "--engine", engine, "--model", f"{folder}/m", "--output", f"{folder}/out"])
-            return f"{folder}/out"
 
-        yield from compare("Ordered", [Side("The library", library, values), Side("The command", job, values)])
+def _by_spark(
+    name: str, encode: Callable[[DataFrame], DataFrame], spark: SparkSession, source: str, folder: str
+) -> Rival:
+    def job() -> str:
+        encode(spark.read.parquet(source)).write.parquet(f"{folder}/rival", "overwrite")
+        return f"{folder}/rival"
+
+    return Rival(name, job, _values)
+
+
+def _run(*arguments: str) -> None:
+    with contextlib.redirect_stdout(io.StringIO()):
+        main([*arguments, "--overwrite", "--quiet"])
+
+
+def _values(path: str) -> Any:
+    return pq.read_table(path, columns=["id", *OUTPUTS]).sort_by("id").to_pandas().to_numpy()

@@ -23,6 +23,12 @@ def cluster(memory_limit: str = "auto") -> Client:
     return Client(n_workers=2, threads_per_worker=1, memory_limit=memory_limit, **addresses)
 
 
+def with_noise(frame: dd.DataFrame) -> dd.DataFrame:
+    """The same columns as an encoder adds. Like most encoded values, these do not repeat."""
+    outputs = [f"{key}_te" for key in CLICKS_KEYS]
+    return frame.map_partitions(lambda part: part.assign(**dict.fromkeys(outputs, np.random.random(len(part)))))
+
+
 def ordered() -> Iterator[Row]:
     source = workloads.clicks()
     encoder = distenc.CatBoostEncoder(CLICKS_KEYS, "y")
@@ -36,10 +42,6 @@ def ordered() -> Iterator[Row]:
 
     def written(folder: str) -> Any:
         return pd.read_parquet(folder, columns=outputs).sort_index().to_numpy()
-
-    def with_noise(frame: dd.DataFrame) -> dd.DataFrame:
-        """The same columns as the others write. Like most encoded values, these do not repeat."""
-        return frame.map_partitions(lambda part: part.assign(**dict.fromkeys(outputs, np.random.random(len(part)))))
 
     with cluster(), tempfile.TemporaryDirectory() as folder:
 

@@ -23,11 +23,11 @@ _WHOLE_STAGE = "spark.sql.codegen.wholeStage"
 
 def ordered() -> Iterator[Row]:
     sides = {"distenc": _with_plan("auto"), "distenc, SQL plan": _with_plan("sql")}
-    yield from _compare(workloads.clicks(), sides | {"a window per key": _with_windows})
+    yield from _compare(workloads.clicks(), sides | {"a window per key": with_windows})
 
 
 def shuffled() -> Iterator[Row]:
-    sides = {"distenc": _with_plan("auto"), "a window per key": _with_windows}
+    sides = {"distenc": _with_plan("auto"), "a window per key": with_windows}
     yield from _compare(workloads.clicks(shuffled=True), sides)
 
 
@@ -39,7 +39,7 @@ def _with_plan(plan: SparkPlan) -> Callable[[DataFrame], DataFrame]:
     return encode
 
 
-def _with_windows(frame: DataFrame) -> DataFrame:
+def with_windows(frame: DataFrame) -> DataFrame:
     tables = [frame.groupBy(key).agg(F.count("y"), F.sum("y")).toArrow() for key in CLICKS_KEYS]
     prior = sum(tables[0][2].to_pylist()) / sum(tables[0][1].to_pylist())
     windows = (Window.partitionBy(key).orderBy("id").rowsBetween(Window.unboundedPreceding, -1) for key in CLICKS_KEYS)
@@ -47,17 +47,18 @@ def _with_windows(frame: DataFrame) -> DataFrame:
     return frame.withColumns(dict(zip(OUTPUTS, values, strict=True)))
 
 
+def with_broadcast_joins(frame: DataFrame) -> DataFrame:
+    prior = frame.agg(F.avg("y")).collect()[0][0]
+    joined = frame
+    for key, output in zip(CLICKS_KEYS, OUTPUTS, strict=True):
+        table = frame.groupBy(key).agg(((F.sum("y") + prior) / (F.count("y") + 1)).alias(output))
+        joined = joined.join(F.broadcast(table), key, "left")
+    return joined.fillna(prior, OUTPUTS)
+
+
 def lookup() -> Iterator[Row]:
     def ours(frame: DataFrame) -> DataFrame:
         return distenc.MeanEncoder(CLICKS_KEYS, "y", smoothing=1.0).fit(frame).transform(frame)
-
-    def by_hand(frame: DataFrame) -> DataFrame:
-        prior = frame.agg(F.avg("y")).collect()[0][0]
-        joined = frame
-        for key, output in zip(CLICKS_KEYS, OUTPUTS, strict=True):
-            table = frame.groupBy(key).agg(((F.sum("y") + prior) / (F.count("y") + 1)).alias(output))
-            joined = joined.join(F.broadcast(table), key, "left")
-        return joined.fillna(prior, OUTPUTS)
 
     def with_mllib(frame: DataFrame) -> DataFrame:
         indices = [f"{key}_index" for key in CLICKS_KEYS]
@@ -72,10 +73,20 @@ def lookup() -> Iterator[Row]:
         workloads.clicks(),
         {
             "distenc": ours,
-            "a broadcast join per key": by_hand,
+            "a broadcast join per key": with_broadcast_joins,
             "MLlib": with_mllib,
         },
     )
+
+
+def second_transform() -> Iterator[Row]:
+    with session(driver="8g") as spark:
+        clicks = spark.read.parquet(workloads.clicks())
+        encoder = distenc.MeanEncoder(CLICKS_KEYS, "y").fit(clicks)
+        rows = spark.createDataFrame(clicks.limit(1000).toArrow())
+        yield from compare(
+            "`transform` of 1,000 rows", [Side("distenc", lambda: encoder.transform(rows), checksums, consume)]
+        )
 
 
 def session(master: str = "local[2]", *, ui: bool = False, **memory: str) -> SparkSession:

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import base64
+import uuid
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import numpy as np
@@ -28,6 +30,12 @@ def wide(size: int) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
     return random.integers(size, size=(WIDE_ROWS, size)).astype(np.float64), random.random(WIDE_ROWS)
 
 
+def wide_floats(size: int) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    """`wide`, with categories that are no whole numbers."""
+    matrix, target = wide(size)
+    return matrix * 0.37, target
+
+
 def clicks(*, shuffled: bool = False, times: int = 1) -> str:
     """The click log, or one with `times` as many rows and files, over the same categories."""
     random = np.random.default_rng(0)
@@ -42,6 +50,36 @@ def clicks(*, shuffled: bool = False, times: int = 1) -> str:
             yield pa.table({"id": file_ids, "y": _labels(random, rows), **dict(zip(CLICKS_KEYS, keys, strict=True))})
 
     return _written(f"clicks-shuffled-{times}" if shuffled else f"clicks-{times}", files())
+
+
+def clicks_uuid() -> str:
+    """The click log, with UUIDs of 36 characters as its categories."""
+    random = np.random.default_rng(3)
+    return _with_other_categories("clicks-uuid", lambda: str(uuid.UUID(bytes=random.bytes(16))), 0.0)
+
+
+def clicks_mixed() -> str:
+    """The click log, with categories of 6 to 40 bytes, and with null in 5% of each key's rows."""
+    random = np.random.default_rng(4)
+    return _with_other_categories(
+        "clicks-mixed", lambda: base64.b64encode(random.bytes(30)).decode()[: random.integers(6, 41)], 0.05
+    )
+
+
+def _with_other_categories(name: str, new_category: Callable[[], str], null_share: float) -> str:
+    random = np.random.default_rng(5)
+
+    def files() -> Iterator[pa.Table]:
+        table = pq.read_table(clicks())
+        for key in CLICKS_KEYS:
+            coded = table[key].combine_chunks().dictionary_encode()
+            categories = pa.array([new_category() for _ in range(len(coded.dictionary))])
+            codes = pa.array(coded.indices.to_numpy(), mask=random.random(len(table)) < null_share)
+            table = table.set_column(table.column_names.index(key), key, categories.take(codes))
+        rows = CLICKS_ROWS // CLICKS_FILES
+        yield from (table.slice(start, rows) for start in range(0, CLICKS_ROWS, rows))
+
+    return _written(name, files())
 
 
 def tenfold_row(seconds: float, tenfold_seconds: float) -> dict[str, float]:

@@ -11,6 +11,7 @@ from distenc.storage.earlier import modules as _former_modules
 from distenc.version import __version__ as __version__
 
 if TYPE_CHECKING:
+    from distenc.backends.files.frame import Files
     from distenc.encoders.classes import CatBoostEncoder, MeanEncoder, TargetEncoder, load
     from distenc.encoders.crosses import suggest_crosses
     from distenc.errors import DistencError
@@ -23,6 +24,7 @@ __all__ = [
     "Binned",
     "CatBoostEncoder",
     "DistencError",
+    "Files",
     "MeanEncoder",
     "Shuffled",
     "Sigmoid",
@@ -37,6 +39,7 @@ _MODULES = {
     "Binned": "spec.keys",
     "CatBoostEncoder": "encoders.classes",
     "DistencError": "errors",
+    "Files": "backends.files.frame",
     "MeanEncoder": "encoders.classes",
     "Shuffled": "spec.shuffled",
     "Sigmoid": "stats.sigmoid",

@@ -10,4 +10,5 @@ RUN python3 -m pip install --no-cache-dir --upgrade pip \
 
 ENV PATH=/opt/spark/bin:$PATH NUMBA_CACHE_DIR=/tmp/numba
 USER spark
+RUN distenc warm-up
 WORKDIR /data

@@ -8,12 +8,14 @@ import pytest
 from distributed import Client, LocalCluster
 from pyspark.sql import SparkSession
 
-from tests.support.engines import Arrow, Dask, Lists, Pandas, Polars, Spark
+from tests.support.engines import Arrow, Dask, Files, Lists, Pandas, Polars, Spark
 from tests.support.processes import free_port
 
 LOCAL = {"pandas": Pandas, "polars": Polars, "arrow": Arrow}
 DASK = ["dask-threads", "dask-processes"]
 SPARK = ["spark-sql", "spark-arrow"]
+#: `distenc.Files`, and the fixture that runs its tasks.
+FILES = {"files": None, "files-dask": "client", "files-spark": "spark"}
 #: Short queries never repay the full JIT, and the JVM's first heap sizes would have it collect all the time.
 QUICK_JVM = (
     "-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=512m -XX:+UseSerialGC -Xmn600m -XX:MetaspaceSize=512m "
@@ -42,10 +44,10 @@ def pytest_collection_modifyitems(items):
     for item in items:
         parameters = getattr(getattr(item, "callspec", None), "params", {}).values()
         needs = {*getattr(item, "fixturenames", ()), *(value for value in parameters if isinstance(value, str))}
-        if needs & {"spark", *SPARK}:
+        if needs & {"spark", "files-spark", *SPARK}:
             item.add_marker("spark")
             item.add_marker(pytest.mark.xdist_group("spark"))  # a plain run then starts and warms only one JVM
-        if needs & {"spark", *SPARK, "client", "dask-processes"}:
+        if needs & {"spark", "files-spark", *SPARK, "client", "dask-processes", "files-dask"}:
             item.add_marker("costly")
 
 
@@ -103,6 +105,9 @@ def _engine(request):
         engine = Spark(request.getfixturevalue("spark"), request.getfixturevalue("tmp_path"), plan, ansi)
     elif request.param in DASK:
         engine = Dask("threads" if request.param == "dask-threads" else request.getfixturevalue("client"))
+    elif request.param in FILES:
+        fixture = FILES[request.param]
+        engine = Files(request.getfixturevalue("tmp_path"), fixture and request.getfixturevalue(fixture))
     elif request.param == "lists":
         engine = Lists()
     else:
@@ -115,10 +120,11 @@ def _engines(name, params):
     return pytest.fixture(_engine, name=name, params=params)
 
 
-engine = _engines("engine", [*LOCAL, "lists", *DASK, *SPARK])
+engine = _engines("engine", [*LOCAL, "lists", "files", *DASK, *SPARK])
 #: For behaviour in which neither the scheduler nor the plan has a part.
 library = _engines("library", [*LOCAL, "dask-threads", "spark-sql"])
-row_ordered_engine = _engines("row_ordered_engine", [*LOCAL, *DASK])
+row_ordered_engine = _engines("row_ordered_engine", [*LOCAL, "files", *DASK])
 distributed_engine = _engines("distributed_engine", ["dask-threads", *SPARK])
 dask_engine = _engines("dask_engine", DASK)
 spark_engine = _engines("spark_engine", SPARK)
+files_engine = _engines("files_engine", list(FILES))

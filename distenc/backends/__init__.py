@@ -2,7 +2,8 @@
 
 memory        pandas, Polars and Arrow, whose rows one process holds
 partitioned   what is common to all frames that run the block scan on numbered partitions
-dask, lists   two such frames. The second has plain lists for an engine, and serves the tests
+dask, files   two such frames. The second is Parquet that tasks read themselves, on threads, Dask or Spark
+lists         a third, which has plain lists for an engine and serves the tests
 spark         Spark, with the block scan as its Arrow plan, and a plan of SQL beside it
 """
 
@@ -36,6 +37,7 @@ _FRAMES = [
     ("dask.dataframe", "DataFrame", "dask.backend"),
     ("pyspark.sql", "DataFrame", "spark.backend"),
     ("pyspark.sql.connect.dataframe", "DataFrame", "spark.backend"),
+    ("distenc.backends.files.frame", "Files", "files.backend"),
     ("distenc.backends.lists", "ListFrame", "lists"),
 ]
 
@@ -44,7 +46,7 @@ class Backend(ABC):
     """One frame, on its engine. A method that returns a frame gives this one with the recipe's outputs added."""
 
     #: Whether two column names that differ only in letter case are the same to the engine.
-    ignores_case: ClassVar[bool] = False
+    ignores_case = False
     #: A sentence, with a space before it, on how a column may have become text on this engine.
     text_advice: ClassVar[str] = ""
 
@@ -118,4 +120,6 @@ def backend_for(frame: Any, *, in_task: bool = False) -> Backend:
             return backend
     shown = f"{type(frame).__module__}.{type(frame).__name__}"
     hint = " Call its collect() first." if type(frame).__name__ == "LazyFrame" else ""
-    raise InvalidTypeError(f"Expected a pandas, Polars, Dask or Spark DataFrame, or an Arrow table, not {shown}.{hint}")
+    raise InvalidTypeError(
+        f"Expected a pandas, Polars, Dask or Spark DataFrame, an Arrow table or Files, not {shown}.{hint}"
+    )

@@ -18,7 +18,6 @@ from distenc.backends.partitioned import PartitionedBackend
 from distenc.blocks.partitioned.partitions import Destinations, Partitions
 from distenc.blocks.task_runner import TaskRunner
 from distenc.rows.rows import Rows
-from distenc.rows.sampling import Sample
 from distenc.rows.terms import Outputs
 from distenc.spec.recipe import Recipe
 
@@ -84,9 +83,6 @@ class ListBackend(PartitionedBackend):
 
     def partitions(self, columns: Iterable[str]) -> ListPartitions:
         return ListPartitions(self.frame.tables, list(dict.fromkeys(columns)))
-
-    def sample(self, recipe: Recipe, wanted: int) -> Sample:
-        return Sample.of_rows(Rows.of_table(pa.concat_tables(self.frame.tables)), recipe, wanted)
 
 
 def _result_of(argument: Any) -> Any:

@@ -6,7 +6,7 @@ import math
 from abc import abstractmethod
 from collections.abc import Iterable
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from distenc.backends import Backend
 from distenc.blocks.partitioned import lookups, ordered, totals
@@ -17,6 +17,9 @@ from distenc.spec.recipe import Recipe
 from distenc.spec.targets import Target
 from distenc.spec.timing import Timing
 from distenc.stats.category_types import kind_of
+
+if TYPE_CHECKING:
+    from distenc.rows.sampling import Sample
 
 #: `some_text` reads at most so many partitions.
 _SAMPLED_PARTITIONS = 8
@@ -58,7 +61,7 @@ class PartitionedBackend(Backend):
         return totals.fit(self.partitions, recipe, self.budget)
 
     def fit_ordered(self, recipe: Recipe, history: Model | None) -> tuple[Model, Any]:
-        return ordered.fit_ordered(self.partitions(recipe.inputs), recipe, history, self.budget)
+        return ordered.fit_ordered(self.partitions, recipe, history, self.budget)
 
     def fit_by_cell(self, recipe: Recipe) -> tuple[Model, Any]:
         return totals.fit_by_cell(self.partitions(recipe.inputs), recipe, self.budget)
@@ -66,6 +69,11 @@ class PartitionedBackend(Backend):
     def score(self, model: Model) -> Any:
         tables = self.budget.applied_to(model).lookups
         return lookups.look_up_partitions(self.partitions(model.recipe.key_columns), model.recipe, tables)
+
+    def sample(self, recipe: Recipe, wanted: int) -> Sample:
+        from distenc.blocks.partitioned.sample import sample  # which loads pandas
+
+        return sample(self.partitions(recipe.inputs), recipe, wanted)
 
 
 def _united(classes_by_partition: list[list[str]], most: int) -> list[str]:

@@ -16,6 +16,8 @@ from distenc.stats.grouping import rows_by_number, stable_sequence
 from distenc.stats.labels import Labels
 from distenc.stats.statistics import Statistics
 
+_MANY_CELLS = 1000
+
 
 @dataclass(frozen=True, eq=False)
 class Cells(Divisible):
@@ -49,30 +51,37 @@ class Cells(Divisible):
 
     @property
     def kind(self) -> Hashable:
-        return self.statistics.types, self.statistics.sums.shape[1:]
+        """Many cells are joined only with those of their own key, since they would have to be copied apart again."""
+        key = int(self.key_positions[0]) if len(self) >= _MANY_CELLS else None
+        return self.statistics.types, self.statistics.sums.shape[1:], key
 
     def take(self, rows: NDArray[np.int64]) -> Cells:
         return Cells(self.key_positions[rows], self.shards[rows], self.statistics.take(rows))
 
 
-def add_up(keys: Iterable[Factorized], labels: Labels, shards: NDArray[np.int64]) -> list[Cells]:
-    """For each key, the cells that some rows fall in, also those without a label. `shards` has each row's shard."""
-    sequence = stable_sequence(shards)
-    sorted_shards = shards[sequence]
-    sorted_labels = labels.take(sequence)
-    cells = []
-    for position, key in enumerate(keys):
-        cell_of_row, cell_codes, cell_shards = kernels.number_cells(key.codes, key.size, sequence, sorted_shards)
+class ShardedLabels:
+    """The labels of some rows, sorted by shard once so that each key can add them up."""
+
+    def __init__(self, labels: Labels, shards: NDArray[np.int64]) -> None:
+        self._sequence = stable_sequence(shards)
+        self._shards = shards[self._sequence]
+        self._labels = labels.take(self._sequence)
+
+    def add_up(self, position: int, key: Factorized) -> Cells:
+        """The cells that the rows fall in, also those without a label, for the key at a position."""
+        cell_of_row, cell_codes, cell_shards = kernels.number_cells(key.codes, key.size, self._sequence, self._shards)
         categories = tuple(member.take(cell_codes) for member in key.categories)
-        statistics = Statistics(categories, sorted_labels.sums(cell_of_row, len(cell_codes)))
-        cells.append(Cells.of_key(position, cell_shards, statistics))
-    return cells
+        statistics = Statistics(categories, self._labels.sums(cell_of_row, len(cell_codes)))
+        return Cells.of_key(position, cell_shards, statistics)
 
 
 def by_key(tables: Iterable[Cells]) -> dict[int, list[Cells]]:
     """By a key's position, its cells in these tables. A key that has none gives an empty list."""
     result = defaultdict(list)
-    for cells in tables:
-        for position, rows in rows_by_number(cells.key_positions).items():
-            result[position].append(cells if len(rows) == len(cells) else cells.take(rows))
+    for cells in filter(len, tables):
+        if cells.key_positions.min() == cells.key_positions.max():
+            result[int(cells.key_positions[0])].append(cells)
+        else:
+            for position, rows in rows_by_number(cells.key_positions).items():
+                result[position].append(cells.take(rows))
     return result

@@ -11,6 +11,7 @@ from distenc.model.training import ALL_ROWS, ScanRules, scanned_keys
 from distenc.rows.rows import Rows
 from distenc.rows.scan import CodedKey, Scan
 from distenc.rows.terms import Outputs, Terms
+from distenc.rows.threads import for_each_key
 from distenc.rows.timeline import Timeline
 from distenc.stats.statistics import concatenate
 
@@ -23,15 +24,18 @@ def encode_shard(rows: Rows, inbox: Inbox, rules: ScanRules) -> Outputs:
     if len(carries) < len(keys):
         raise InvalidValueError(errors.CHANGED_BLOCK)
 
-    def coded(position: int) -> CodedKey:
+    def coded(rows: Rows, position: int) -> CodedKey:
         carry = concatenate(keys[position], [cells.statistics for cells in carries[position]])
         return CodedKey.with_carry(rows, keys[position], carry)
 
     foreign = [travelling.labels for travelling in inbox.of_class(TravellingLabels)]
     scan = Scan(recipe, Timeline.of(rows, recipe, rows.labels(recipe), foreign), rules.baseline)
     if ALL_ROWS in keys:
-        scan.find_row_baselines(coded(keys.index(ALL_ROWS)))
+        scan.find_row_baselines(coded(rows, keys.index(ALL_ROWS)))
     terms = Terms(recipe, rows.size)
-    for position, rule in enumerate(rules.rules):
-        scan.write(coded(position), rule, terms.of_key(position))
+
+    def write_key(rows: Rows, position: int) -> None:
+        scan.write(coded(rows, position), rules.rules[position], terms.of_key(position))
+
+    for_each_key(rows, recipe.keys, write_key)
     return terms.outputs()

@@ -21,12 +21,13 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 from numpy.typing import NDArray
 
-from distenc.blocks.cells import Cells, add_up
+from distenc.blocks.cells import Cells, ShardedLabels
 from distenc.blocks.messages import DRIVER, Divisible, Message, bucket_address, joined
 from distenc.blocks.plan import BlockTimes
 from distenc.blocks.shards import BEFORE_ALL, ROWLESS_PART, block_of, shard_of
 from distenc.model.late_labels import LateLabels
 from distenc.rows.rows import Rows
+from distenc.rows.threads import for_each_key
 from distenc.spec.keys import CellKey, Derived, Key
 from distenc.spec.recipe import Recipe
 from distenc.stats.factorizing import factorize
@@ -117,7 +118,12 @@ class Summary:
 def summarize(rows: Rows, shards: NDArray[np.int64], recipe: Recipe, keys: Sequence[CellKey]) -> Summary:
     """The summary of rows whose labels are not late. `shards` has each row's shard."""
     labels = rows.labels(recipe)
-    cells = add_up((factorize(rows.key(key), rows.size) for key in keys), labels, shards)
+    sharded = ShardedLabels(labels, shards)
+
+    def add_up(rows: Rows, position: int) -> Cells:
+        return sharded.add_up(position, factorize(rows.key(keys[position]), rows.size))
+
+    cells = for_each_key(rows, keys, add_up)
     return Summary(list(filter(len, cells)), messages=[Message.to(DRIVER, GrandTotal.of(labels, recipe.total_shape))])
 
 
@@ -134,14 +140,16 @@ def summarize_late(
     arrival_blocks = block_of(arrival_shards)
     leaves_its_block = has_arrived & (arrival_blocks != block_of(shards))
     labels = late.weighted(recipe).blanked(~has_arrived)
-    factorized = [late.factorize(key) for key in keys]
 
     # Every row has a cell in its own shard, even if its label goes elsewhere, so that the shard gets its carry.
-    cells = add_up(factorized, labels.blanked(leaves_its_block), shards)
+    staying = ShardedLabels(labels.blanked(leaves_its_block), shards)
     # A label that leaves is added to an extra shard of its new block, which has no rows.
-    leaving = np.flatnonzero(leaves_its_block)
-    leaving_keys = (replace(key, codes=key.codes[leaving]) for key in factorized)
-    cells += add_up(leaving_keys, labels.take(leaving), shard_of(arrival_blocks[leaving], ROWLESS_PART))
+    leaving_rows = np.flatnonzero(leaves_its_block)
+    leaving = ShardedLabels(labels.take(leaving_rows), shard_of(arrival_blocks[leaving_rows], ROWLESS_PART))
+    cells = []
+    for position, key in enumerate(map(late.factorize, keys)):
+        cells.append(staying.add_up(position, key))
+        cells.append(leaving.add_up(position, replace(key, codes=key.codes[leaving_rows])))
 
     messages = [Message.to(DRIVER, GrandTotal.of(labels, recipe.total_shape))]
     travelling = np.flatnonzero(leaves_its_block & has_later_rows)

@@ -26,8 +26,6 @@ Task = Any
 
 #: How many results one task merges, and among how many relays it splits its messages.
 FAN_IN = 8
-#: Messages go straight to their addresses if there are at most so many for each sender and each address.
-MOST_DIRECT_MESSAGES = 8
 
 
 @dataclass(frozen=True)
@@ -68,12 +66,19 @@ class _Sender:
 class TaskRunner(Runner[list[Task]]):
     """A runner whose results are a list of tasks, so that the driver can pair and group them."""
 
+    #: Messages go straight to their addresses if there are at most so many for each sender and each address.
+    most_direct_messages = 8
+
     @abstractmethod
     def map(self, function: Callable[..., Any], *inputs: Sequence[Any]) -> list[Task]:
         """Call a function on the first item of each input, on the second of each, and so on.
 
         An item is a task, a list of tasks or any value. The function gets each task's result in its place.
         """
+
+    def items(self, task: Task, count: int) -> list[Task]:
+        """A task for each item of a result that is a list of so many."""
+        return self.map(operator.getitem, [task] * count, range(count))
 
     def exchange(self, senders: Sequence[list[Task]]) -> list[Task]:
         return list(self.inboxes(self.keep([task for tasks in senders for task in tasks])).values())
@@ -92,7 +97,7 @@ class TaskRunner(Runner[list[Task]]):
         width = 1
         while width * FAN_IN < len(addresses):
             width *= FAN_IN
-        while width > 1 and _message_count(current) > MOST_DIRECT_MESSAGES * max(len(current), len(addresses)):
+        while width > 1 and _message_count(current) > self.most_direct_messages * max(len(current), len(addresses)):
             by_range = self._split(current, addresses[::width])
             bundles = [bundle for parts in by_range.values() for bundle in _bundles(parts, relay_rows)]
             relays = self.map(_relay, [[part.task for part in bundle] for bundle in bundles])
@@ -118,8 +123,8 @@ class TaskRunner(Runner[list[Task]]):
             ranges = rows_by_number(starts[np.searchsorted(starts, addresses, "right") - 1])
             tasks = [sender.task] * len(ranges)
             if len(ranges) > 1:
-                split = self.map(_split_messages, [sender.task], [np.array(list(ranges))])
-                tasks = self.map(operator.getitem, split * len(ranges), range(len(ranges)))
+                (split,) = self.map(_split_messages, [sender.task], [np.array(list(ranges))])
+                tasks = self.items(split, len(ranges))
             for (start, positions), task in zip(ranges.items(), tasks, strict=True):
                 by_range[start].append(_Sender(task, Traffic(addresses[positions], rows[positions])))
         return by_range

@@ -123,6 +123,23 @@ def inspect(model: str, model_version: int | None, json: bool) -> None:
     click.echo(versions.described(model, model_version, as_json=json))
 
 
+@distenc.command("warm-up")
+@flags.applied(*flags.SHARED)
+def warm_up() -> None:
+    """Compile distenc's loops into their cache, so that no job has to.
+
+    Run it once after installing, as the user and on the kind of processor that will run the jobs.
+
+    \b
+    Example:
+      distenc warm-up
+    """
+    from distenc.cli import warm_up as jobs
+
+    jobs.run()
+    click.echo("The loops are compiled.")
+
+
 def _run(command: str, values: dict[str, Any]) -> None:
     from distenc.cli import jobs, settings
 

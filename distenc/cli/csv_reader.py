@@ -35,7 +35,7 @@ def text_tables(source: Source, needs: Needs, settings: Settings) -> Iterator[pa
     """The rows of all files, as text, with the columns of their folder names."""
     if settings.read_option:
         raise InvalidValueError("--read-option does not apply to CSV, which has flags of its own. See --help.")
-    from_folders = source.folder_columns(needs.names)
+    from_folders = source.folder_texts(needs.names).to_pydict()
     needed = [name for name in needs.names if name not in from_folders]
     expected: list[str] = []
     for number, file in enumerate(source.files):

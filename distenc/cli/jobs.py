@@ -13,14 +13,14 @@ from distenc import errors, internal, options
 from distenc.cli import console, engines, inputs
 from distenc.cli.encoder_flags import check_agreement, new_encoder
 from distenc.cli.needs import Needs
-from distenc.cli.outputs import Claim, Output
 from distenc.cli.report import Report
 from distenc.cli.settings import Settings
 from distenc.cli.wording import flag
+from distenc.datafiles.outputs import Claim, Output
 from distenc.encoders.classes import CatBoostEncoder, load
 from distenc.encoders.crosses import suggest_crosses
 from distenc.errors import InvalidValueError
-from distenc.internal import Encoder
+from distenc.internal import Encoder, frames
 from distenc.model import journal
 from distenc.spec import schema
 from distenc.storage import work_folders
@@ -47,7 +47,6 @@ class _Job:
     """One run of a command."""
 
     engine: engines.Engine
-    input: engines.Input
 
     def __init__(self, command: str, settings: Settings) -> None:
         self.settings = settings
@@ -55,7 +54,7 @@ class _Job:
         self.report = Report(command, settings)
         #: Tells this job from others. A rerun has the same.
         self.identity = json.dumps([command, settings.input, self.folder.place.url, settings.batch_id])
-        self.output = Output(settings, self.identity) if settings.output else None
+        self.output = _output_of(settings, self.identity)
 
     def fit(self) -> str:
         encoder = new_encoder(self.settings.encoder_flags)
@@ -142,14 +141,15 @@ class _Job:
             source = inputs.locate(self.settings)
             with self._step(f"Starting {self.settings.engine}"):
                 self.engine = stack.enter_context(engines.started(self.settings))
-            with self._step("Reading"):
-                output_format = self.output.format if self.output else None
-                self.input = self.engine.read(source, replace(needs, output_format=output_format))
-            frame = self.input.frame
             if self.output:
+                needs = replace(needs, output_format=self.output.format, beside_output=self.output.scratch)
+            with self._step("Reading"):
+                frame = self.engine.read(source, needs)
+            if self.output:
+                names = frames.column_names(frame)
                 partition_by = self.settings.partition_by or []
-                schema.check_present([*frame.columns, *needs.recipe.outputs], partition_by, ignore_case=False)
-                self.engine.check_folder_names(frame, [name for name in partition_by if name in frame.columns])
+                schema.check_present([*names, *needs.recipe.outputs], partition_by, ignore_case=False)
+                self.engine.check_folder_names(frame, [name for name in partition_by if name in names])
             yield frame
 
     def _measure(self, encoder: Encoder, frame: Any) -> None:
@@ -161,7 +161,7 @@ class _Job:
         """Write any output, and move it into place, unless the model is no longer at its `newest` version."""
         if self.output:
             with self._step("Writing the output"):
-                self.output.write_draft(self.engine, encoded, self.input.count_rows)
+                self.output.write_draft(self.engine.writer(encoded))
                 if newest is not None:
                     self.folder.check_newest(newest)
                 self.output.publish()
@@ -182,6 +182,17 @@ class _Job:
         self.report.write(status, version)
         if self.output:
             self.output.clean_up(others_too=status == "done")
+
+
+def _output_of(settings: Settings, job: str) -> Output | None:
+    """The job's output, if it has one."""
+    format_ = settings.output_format
+    if not settings.output:
+        return None
+    if format_ == "table" or (format_ not in (None, "parquet", "csv") and settings.engine != "spark"):
+        raise InvalidValueError(f"--output-format is parquet, csv or, on Spark, a file format, not {format_}.")
+    partition_by = settings.partition_by or []
+    return Output(settings.output, job, format_=format_, partition_by=partition_by, overwrite=settings.overwrite)
 
 
 def _check_apart(settings: Settings) -> None:

@@ -13,6 +13,7 @@ from distenc.spec.keys import Binned
 from distenc.spec.recipe import Recipe
 from distenc.spec.targets import Target
 from distenc.stats.category_types import TEXT, kind_of
+from distenc.storage.places import Place
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,8 @@ class Needs:
     is_fitting: bool
     #: The format in which the other columns are written out. None if they are not.
     output_format: str | None = None
+    #: A folder beside the output, which all workers must reach as they must the output. None without one.
+    beside_output: Place | None = None
 
     @property
     def names(self) -> list[str]:

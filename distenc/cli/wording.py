@@ -6,7 +6,7 @@ import re
 
 from distenc.spec.parameters import PARAMETERS
 
-_NAMES = [*PARAMETERS, "batch_id", "broadcast_rows", "spark_plan", "work_dir"]
+_NAMES = [*PARAMETERS, "batch_id", "broadcast_rows", "partition_by", "spark_plan", "work_dir"]
 #: Names that are no ordinary words, and so always stand for the parameter.
 _UNMISTAKABLE = "|".join(name for name in _NAMES if "_" in name)
 #: The others stand for it before a value, at the start of a message, and in `_PHRASES`.
@@ -26,6 +26,8 @@ _PHRASES = {
     "Take 'mean' or 'visible'": "Pass --prior mean or --prior visible",
     "a number or 'visible' as the prior, and a fixed smoothing": "--prior visible or a number, and a fixed --smoothing",
     "give an encoder that one as positive": "pass that one as --positive",
+    "Pass overwrite=True": "Pass --overwrite",
+    "Write it as Parquet": "Give --output a name that ends in .parquet, and drop any --output-format csv",
     "Drop that parameter": "Drop --positive",
     "Set it to 'auto'": "Pass --spark-plan auto",
     "a number, a Sigmoid or 'auto'": "a number, 'sigmoid(MIDPOINT,WIDTH)' or 'auto'",

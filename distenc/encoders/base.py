@@ -64,7 +64,7 @@ class Encoder(ReadsFit):
 
         Parameters
         ----------
-        frame : pandas, Polars, Dask or Spark DataFrame, or Arrow table
+        frame : pandas, Polars, Dask or Spark DataFrame, Arrow table, or Files
             Holds the keys, the target, and any order or fold columns.
 
         Returns
@@ -84,7 +84,7 @@ class Encoder(ReadsFit):
 
         Parameters
         ----------
-        frame : pandas, Polars, Dask or Spark DataFrame, or Arrow table
+        frame : pandas, Polars, Dask or Spark DataFrame, Arrow table, or Files
             As for `fit`. It may have no rows, or no labels.
         batch_id : str, int or date, optional
             Is added to `batches_`. If it is there already, nothing is read and nothing changes.
@@ -131,7 +131,7 @@ class Encoder(ReadsFit):
 
         Parameters
         ----------
-        frame : pandas, Polars, Dask or Spark DataFrame, or Arrow table
+        frame : pandas, Polars, Dask or Spark DataFrame, Arrow table, or Files
             Holds the keys, the target, and any order or fold columns.
         partition_info
             Not for callers. Dask's ``map_partitions`` passes it, and is refused.
@@ -162,7 +162,7 @@ class Encoder(ReadsFit):
 
         Parameters
         ----------
-        frame : pandas, Polars, Dask or Spark DataFrame, or Arrow table
+        frame : pandas, Polars, Dask or Spark DataFrame, Arrow table, or Files
             Holds the keys. A Spark frame may be streaming.
         partition_info
             Not for callers. Dask's ``map_partitions`` passes it, and the work then stays in one thread.

@@ -135,7 +135,7 @@ class CatBoostEncoder(Encoder):
 
         Parameters
         ----------
-        frame : pandas, Polars, Dask or Spark DataFrame, or Arrow table
+        frame : pandas, Polars, Dask or Spark DataFrame, Arrow table, or Files
             Each row must be later, by ``order_by``, than every row so far. It may have no rows, or no labels.
         batch_id : str, int or date, optional
             Is added to `batches_`. One that is there already is refused.

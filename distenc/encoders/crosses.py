@@ -50,7 +50,7 @@ def suggest_crosses(
 
     Parameters
     ----------
-    frame : pandas, Polars, Dask or Spark DataFrame, or Arrow table
+    frame : pandas, Polars, Dask or Spark DataFrame, Arrow table, or Files
     columns : list
         The keys so far, as for an encoder. A cross among them is not suggested again.
     target : str or list of str

@@ -5,6 +5,7 @@ checks both. None of this is public.
 
     this module   an encoder's recipe and model
     frames        columns of any frame in memory, and of arrays
+    files         `Files` of an input that the command line has listed
     matrices      scoring from matrix to matrix
     dask, spark   what a front or a job on that engine shares with its backend
 """

@@ -41,8 +41,8 @@ class Rows:
     folds: pa.ChunkedArray | None = None
 
     @classmethod
-    def of_table(cls, table: pa.Table) -> Rows:
-        return cls(len(table), table.column)
+    def of_table(cls, table: pa.Table, threads: int = 1) -> Rows:
+        return cls(len(table), table.column, threads)
 
     def take(self, positions: NDArray[np.int64]) -> Rows:
         """The rows at some rising positions, of which there is at least one."""

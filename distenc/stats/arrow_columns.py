@@ -38,6 +38,15 @@ def decoded(column: pa.ChunkedArray) -> pa.ChunkedArray:
     return column.cast(column.type.value_type)
 
 
+def taken(column: pa.ChunkedArray, rows: pa.Array) -> pa.ChunkedArray:
+    """Some rows of a column. A dictionary stays one, but keeps no more values than there are rows."""
+    if is_view(column.type):
+        return decoded(column).take(rows).cast(column.type)
+    if pa.types.is_dictionary(column.type):
+        return _without_excess_values(column.take(rows))
+    return column.take(rows)
+
+
 def as_floats(column: pa.ChunkedArray) -> pa.ChunkedArray:
     """Each value as the nearest float64."""
     if pa.types.is_decimal(column.type):

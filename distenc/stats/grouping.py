@@ -19,6 +19,8 @@ def stable_sequence(numbers: NDArray[Any]) -> NDArray[np.int64]:
 
 def rows_by_number(numbers: NDArray[Any]) -> dict[int, NDArray[np.int64]]:
     """For each integer that occurs, from the least, the rising positions at which it does."""
+    if len(numbers) and numbers.min() == numbers.max():
+        return {int(numbers[0]): np.arange(len(numbers))}
     sequence = stable_sequence(numbers)
     ordered = numbers[sequence]
     groups = np.split(sequence, np.flatnonzero(ordered[1:] != ordered[:-1]) + 1)

@@ -73,7 +73,7 @@ def concatenate(name: object, parts: Sequence[pa.Array], type_: pa.DataType | No
         for candidate in candidates:
             converted = [convert(name, part, candidate) for part in parts]
             if all(new.null_count == old.null_count for new, old in zip(converted, parts, strict=True)):
-                return pa.concat_arrays(converted)
+                return converted[0] if len(converted) == 1 else pa.concat_arrays(converted)
     raise _mixed_partitions(name, [*present, *candidates])
 
 

@@ -16,6 +16,7 @@ from distenc.errors import InvalidValueError
 
 #: Stores in which a file appears only once it is whole.
 _ATOMIC_STORES = {"s3", "gs", "gcs", "abfs", "memory"}
+_DRAFT_SUFFIX = ".draft"
 #: A scheme with one slash after it, which fsspec takes for a local folder. A single letter is a Windows drive.
 _ONE_SLASH = re.compile(r"([A-Za-z][A-Za-z0-9+-]+):(/(?!/).*)", re.DOTALL)
 #: The first botocore with which s3fs promises an exclusive create. With older ones, it may silently overwrite.
@@ -75,6 +76,10 @@ class Place:
         """Whether the other is this place, or lies in it."""
         return self.fs.protocol == other.fs.protocol and f"{other.path}/".startswith(f"{self.path.rstrip('/')}/")
 
+    def overlaps(self, other: Place) -> bool:
+        """Whether either of the two holds the other."""
+        return self.holds(other) or other.holds(self)
+
     def exists(self) -> bool:
         self.fs.invalidate_cache(self.path)
         return bool(self.fs.exists(self.path))
@@ -99,16 +104,21 @@ class Place:
         content: bytes = self.fs.cat_file(self.path)
         return content
 
-    def read_expected(self) -> bytes:
-        """The content of a file that a fit or a task has written. Its absence is an error that says what to check."""
+    def read_expected(self, start: int = 0, stop: int | None = None) -> bytes:
+        """All or some bytes of a file that a fit or a task has written. If it is gone, the error says what to check."""
         try:
-            return self.read()
+            return self.read() if stop is None else self._read_range(start, stop)
         except FileNotFoundError as error:
             raise errors.lost_file(f"The file {self.url!r}") from error
 
     def first_bytes(self, count: int) -> bytes:
+        return self._read_range(0, count)
+
+    def _read_range(self, start: int, stop: int) -> bytes:
         with self.fs.open(self.path, block_size=4096) as file:  # on HDFS, `cat_file` cannot read a range from 0
-            return bytes(file.read(count))
+            if start:
+                file.seek(start)
+            return bytes(file.read(stop - start))
 
     def write(self, content: bytes) -> None:
         """Write a file, and make the folders above it."""
@@ -123,7 +133,7 @@ class Place:
         if self._protocols & _ATOMIC_STORES:
             self.write(content)
             return
-        draft = self.parents()[0] / f".{uuid.uuid4().hex}.draft"
+        draft = self.new_draft()
         draft.write(content)
         try:
             if self.is_local:
@@ -136,6 +146,16 @@ class Place:
             draft.unlink()
             if not self.exists():
                 raise
+
+    def new_draft(self) -> Place:
+        """A hidden name beside a file, under which one attempt of a task can write it."""
+        return self.parents()[0] / f".{uuid.uuid4().hex}{_DRAFT_SUFFIX}"
+
+    def remove_drafts(self) -> None:
+        """Delete the drafts that killed attempts have left in a folder."""
+        for name in self.files():
+            if name.endswith(_DRAFT_SUFFIX):
+                (self / name).unlink()
 
     def copy_to(self, other: Place) -> None:
         self.fs.makedirs(other.parents()[0].path, exist_ok=True)

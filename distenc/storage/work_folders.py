@@ -59,15 +59,19 @@ _sweeping = threading.Lock()
 _records: ContextVar[tuple[set[WorkFolder], ...]] = ContextVar("records", default=())
 
 
-def new(work_dir: str | None) -> Place:
-    """A new folder under `work_dir`, or without one, in this machine's temporary folder."""
+def new(work_dir: str | None, *, is_brief: bool = False) -> Place:
+    """A new folder under `work_dir`, or without one, in this machine's temporary folder.
+
+    A brief one serves a few steps of a job. It is not recorded, since that would keep it until the job ends.
+    """
     if work_dir is None:
         place = Place.of(tempfile.mkdtemp(prefix="distenc-"))
     else:
         place = Place.of(work_dir) / f"distenc-{uuid.uuid4().hex}"
     owner = WorkFolder(place, is_private=work_dir is None)
-    for record in _records.get():
-        record.add(owner)
+    if not is_brief:
+        for record in _records.get():
+            record.add(owner)
     return replace(place, owner=owner)
 
 

@@ -1,4 +1,4 @@
-"""The kernels compile wherever the package is."""
+"""The kernels compile wherever the package is, and their hash table tells all values apart."""
 
 import os
 import subprocess
@@ -6,9 +6,12 @@ import sys
 import zipfile
 from pathlib import Path
 
+import numpy as np
+import pyarrow as pa
 import pytest
 
 import distenc
+from distenc import kernels
 
 SCRIPT = """
 import distenc, pandas
@@ -59,3 +62,43 @@ def test_a_cache_that_is_full_or_truncated_only_costs_a_compilation(tmp_path):
         file.write_bytes(file.read_bytes()[:100])
         assert hits() == 0
     assert hits() == 1
+
+
+USUAL_JOBS = """
+import distenc, numpy, pandas, polars
+from distenc.cli import main
+random = numpy.random.default_rng(0)
+frame = pandas.DataFrame({"k": random.integers(99, size=30_000).astype(str), "n": 1.5, "y": 1, "t": range(30_000)})
+frame.to_parquet("in.parquet")
+for rows in frame, frame.astype({"k": "category"}), polars.from_pandas(frame):
+    for encoder in distenc.CatBoostEncoder(["k", "n"], "y"), distenc.TargetEncoder([("k", "n")], "y", fold_by="k"):
+        encoder.fit_transform(rows)
+        encoder.transform(rows)
+main("fit in.parquet --model m --columns k,n --target y --order-by t --half-life 9 --output out".split())
+"""
+
+
+@pytest.mark.costly
+def test_after_a_warm_up_the_usual_jobs_compile_nothing(tmp_path):
+    def cached_after(*arguments):
+        environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path / "cache")}
+        subprocess.run([sys.executable, *arguments], env=environment, cwd=tmp_path, check=True)
+        return sorted(file.name for file in tmp_path.rglob("*.nbc"))
+
+    warmed = cached_after("-m", "distenc", "warm-up")
+    assert warmed
+    assert cached_after("-c", USUAL_JOBS) == warmed
+
+
+@pytest.mark.parametrize("type_", [pa.string(), pa.large_string(), getattr(pa, "string_view", pa.string)()])
+def test_texts_of_every_length_get_a_code_each(type_):
+    """Each differs from others in a single byte, at any place, and there are more rows than are located at once."""
+    texts = ["a" * length for length in range(70)]
+    texts += [f"{text[:place]}b{text[place + 1 :]}" for text in texts for place in range(len(text))]
+    rows = np.random.default_rng(0).choice(np.array([*texts, "\0", None], object), 70_000).tolist()
+    column = pa.array(["left out", *rows], type_)[1:]
+    index = kernels.Index([pa.large_string()])
+    codes = index.add([column], len(rows))
+    assert len(index) == len(set(rows))
+    assert index.categories()[0].take(codes).to_pylist() == rows
+    assert index.find([pa.array(["c" * 9, "a" * 9, None], type_)], 3).tolist() == [-1, codes[rows.index("a" * 9)], 0]

@@ -1,4 +1,4 @@
-"""The hard cases of the block scan, on the backend of plain lists, against the oracle.
+"""The hard cases of the block scan, on plain lists and on files, against the oracle.
 
 Each seed picks a table, a layout of partitions and the settings. Dask and Spark run the same code.
 """
@@ -9,10 +9,11 @@ import pyarrow.compute as pc
 import pytest
 
 import distenc
-from distenc.blocks import task_runner
+from distenc.backends.files import threads
+from distenc.blocks import shelves, task_runner
 from distenc.stats import statistics
 from tests.support import oracle, samples
-from tests.support.engines import Lists, Pandas
+from tests.support.engines import Files, Lists, Pandas
 from tests.support.oracle import assert_close
 
 pytestmark = pytest.mark.filterwarnings("ignore:.* left out, because the label_time", "ignore:All rows tie")
@@ -35,13 +36,20 @@ def laid_out(seed, table, order_by):
 
 
 @pytest.fixture
-def limits(seed, monkeypatch):
-    """For some seeds, limits so low that keys go to files, buckets are many, and messages pass relays."""
+def engine(seed, monkeypatch, tmp_path):
+    """Plain lists or, for every third seed, Parquet files.
+
+    For some seeds, limits are so low that keys and results go to files, buckets are many, and messages pass relays.
+    """
     monkeypatch.setattr(statistics, "ROWS_PER_PART", pick(seed, "part", [20, 500_000]))
-    monkeypatch.setattr(task_runner, "MOST_DIRECT_MESSAGES", pick(seed, "direct", [0, 8]))
+    for runner in (task_runner.TaskRunner, threads.ThreadRunner):
+        monkeypatch.setattr(runner, "most_direct_messages", pick(seed, "direct", [0, 8]))
     monkeypatch.setattr(task_runner, "FAN_IN", pick(seed, "fan", [2, 8]))
-    with distenc.set_options(broadcast_rows=pick(seed, "budget", [0, 8, 10_000])):
-        yield
+    monkeypatch.setattr(threads, "MOST_HELD_BYTES", pick(seed, "held", [0, 10_000, 10**9]))
+    monkeypatch.setattr(shelves, "SMALL_BYTES", 1000)
+    engine = Lists() if seed % 3 else Files(tmp_path)
+    with engine.active(), distenc.set_options(broadcast_rows=pick(seed, "budget", [0, 8, 10_000])):
+        yield engine
 
 
 def ordered_encoder(seed, **changes):
@@ -51,11 +59,11 @@ def ordered_encoder(seed, **changes):
     return encoder
 
 
-def check(seed, encoder, table):
+def check(seed, engine, encoder, table):
     """Training values, and the scores of the model that came with them."""
     rows, cuts = laid_out(seed, table, encoder.order_by)
-    assert_close(Lists().train(encoder, rows, cuts), oracle.training_values(encoder, table))
-    assert_close(Lists().score(encoder, rows, cuts), oracle.scoring_values(encoder, table, table))
+    assert_close(engine.train(encoder, rows, cuts), oracle.training_values(encoder, table))
+    assert_close(engine.score(encoder, rows, cuts), oracle.scoring_values(encoder, table, table))
 
 
 def with_heavy_times(seed, table):
@@ -69,18 +77,18 @@ def with_heavy_times(seed, table):
 
 
 @pytest.mark.parametrize("seed", range(40))
-def test_ties_across_blocks(seed, limits):
+def test_ties_across_blocks(seed, engine):
     order_by = pick(seed, "order", ["t", "day", ["day", "t"], ["day", "user"]])
-    check(seed, ordered_encoder(seed, order_by=order_by), samples.table(seed, ROWS))
+    check(seed, engine, ordered_encoder(seed, order_by=order_by), samples.table(seed, ROWS))
 
 
 @pytest.mark.parametrize("seed", range(20))
-def test_heavy_order_values(seed, limits):
-    check(seed, ordered_encoder(seed), with_heavy_times(seed, samples.timed_table(seed, ROWS)))
+def test_heavy_order_values(seed, engine):
+    check(seed, engine, ordered_encoder(seed), with_heavy_times(seed, samples.timed_table(seed, ROWS)))
 
 
 @pytest.mark.parametrize("seed", range(60))
-def test_late_and_fading_labels(seed, limits):
+def test_late_and_fading_labels(seed, engine):
     table = samples.timed_table(seed, ROWS)
     timing = dict(pick(seed, "timing", list(samples.TIMINGS.values())))
     if pick(seed, "heavy", [False, True]):
@@ -88,12 +96,12 @@ def test_late_and_fading_labels(seed, limits):
         if "label_delay" in timing:
             timing["label_delay"] = pick(seed, "delay", [0, 0.5, 1, 3])
     encoder = ordered_encoder(seed, **timing)
-    check(seed, encoder, table)
+    check(seed, engine, encoder, table)
     assert_close(Pandas().score(encoder, table), oracle.scoring_values(encoder, table, table))
 
 
 @pytest.mark.parametrize("seed", range(50))
-def test_batches_continue_from_a_history(seed, limits):
+def test_batches_continue_from_a_history(seed, engine):
     """Some batches have no rows, and some labels wait through several."""
     table = samples.timed_table(seed, ROWS)
     timing = pick(seed, "timing", [{}, {}, *samples.TIMINGS.values()])
@@ -106,29 +114,29 @@ def test_batches_continue_from_a_history(seed, limits):
     batch_of_row = np.searchsorted(samples.cuts(seed, ROWS // 2, 4), table["t"], "right")
     for number in range(4):
         batch, cuts = laid_out(seed + number, table.filter(batch_of_row == number), "t")
-        encoded = encoder.partial_fit_transform(Lists().frame(batch, cuts), number)
-        assert_close(Lists().values(encoder, encoded), expected[:, np.sort(batch["row"])])
-    assert_close(Lists().score(encoder, table), oracle.scoring_values(encoder, table, table))
+        encoded = encoder.partial_fit_transform(engine.frame(batch, cuts), number)
+        assert_close(engine.values(encoder, encoded), expected[:, np.sort(batch["row"])])
+    assert_close(engine.score(encoder, table), oracle.scoring_values(encoder, table, table))
 
 
 @pytest.mark.parametrize("seed", range(30))
-def test_values_by_cell_and_fits_alone(seed, limits):
+def test_values_by_cell_and_fits_alone(seed, engine):
     table = samples.table(seed, ROWS)
     cuts = samples.cuts(seed, ROWS, pick(seed, "partitions", [1, 5, 70]))
     scheme = pick(seed, "scheme", ["fold-by", "fold-column", "in-sample"])
     encoder = samples.featured(scheme, pick(seed, "features", [None, *samples.FEATURES]), seed)
-    assert_close(Lists().train(encoder, table, cuts), oracle.training_values(encoder, table))
-    encoder.fit(Lists().frame(table, cuts))
+    assert_close(engine.train(encoder, table, cuts), oracle.training_values(encoder, table))
+    encoder.fit(engine.frame(table, cuts))
     new_rows = samples.table(seed + 1, ROWS)
-    assert_close(Lists().score(encoder, new_rows, cuts), oracle.scoring_values(encoder, table, new_rows))
+    assert_close(engine.score(encoder, new_rows, cuts), oracle.scoring_values(encoder, table, new_rows))
 
 
 @pytest.mark.parametrize("seed", range(10))
-def test_the_row_order_and_a_shuffled_order(seed, limits):
+def test_the_row_order_and_a_shuffled_order(seed, engine):
     table = samples.table(seed, ROWS)
     encoder = ordered_encoder(seed, order_by=pick(seed, "order", [None, distenc.Shuffled("shop", seed)]))
     cuts = samples.cuts(seed, ROWS, pick(seed, "partitions", [2, 12, 70]))
-    assert_close(Lists().train(encoder, table, cuts), oracle.training_values(encoder, table))
+    assert_close(engine.train(encoder, table, cuts), oracle.training_values(encoder, table))
 
 
 def test_a_key_past_the_budget_goes_to_files_and_the_others_stay_in_memory():

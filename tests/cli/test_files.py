@@ -8,7 +8,7 @@ import pyarrow as pa
 import pytest
 
 import distenc
-from distenc.cli import parquet
+from distenc.datafiles import pieces
 from tests.support.commands import STRICT, day, read, write
 from tests.support.engines import Pandas
 
@@ -66,7 +66,8 @@ def test_no_file_in_a_subfolder_is_passed_over(each_cli):
 def test_spark_refuses_folders_that_it_would_read_in_part(cli, spark):
     write("in/rows.parquet", day(0))
     write("in/day=1/rows.parquet", day(1))
-    assert "same NAME=VALUE folders" in cli.fails("fit in --model m --columns k --target y --engine spark")
+    line = "fit in --model m --columns k --target y --engine spark --spark-plan sql"
+    assert "same NAME=VALUE folders" in cli.fails(line)
 
 
 def test_a_folder_name_serves_the_files_that_lack_its_column(cli):
@@ -80,7 +81,7 @@ def test_a_folder_name_serves_the_files_that_lack_its_column(cli):
 
 @pytest.mark.parametrize("engine", ["pandas", "dask"])
 def test_the_row_order_is_that_of_numbered_files_and_their_row_groups(cli, monkeypatch, engine):
-    monkeypatch.setattr(parquet, "ROWS_PER_PIECE", 1)
+    monkeypatch.setattr(pieces, "ROWS_PER_PIECE", 1)
     for number, rows in ((2, [0, 1]), (10, [2, 3])):
         write(f"in/part.{number}.parquet", day(1) | {"t": rows}, row_group_size=1)
     cli(f"fit in --model m --columns k --target y --prior 1 --output out --engine {engine}")

@@ -10,8 +10,9 @@ import pyarrow as pa
 import pytest
 
 import distenc
-from distenc.cli import main, outputs
-from distenc.cli.engines import local
+from distenc.cli import main
+from distenc.datafiles import outputs, parts, pieces
+from tests.support import stores  # noqa: F401  registers likehdfs://
 from tests.support.commands import STRICT, before_first_call, day, read, tree, write
 from tests.support.processes import Standalone, finish, free_port, processes, wait_for
 
@@ -27,14 +28,15 @@ def counts(model="m"):
 def test_a_draft_with_another_number_of_rows_is_not_published(cli, monkeypatch, output, fault, found):
     for number in range(2):
         write(f"in/{number}.parquet", day(number))
-    write_part = local.write_part
+    write_part = parts.write_part
 
-    def faulty(frame, number, folder, partition_by):
+    def faulty(table, number, **settings):
         numbers = {"lost": [0] * (number == 0), "all lost": [], "doubled": [number, number + 2]}[fault]
         for written in numbers:
-            write_part(frame, written, folder, partition_by)
+            write_part(table, written, **settings)
 
-    monkeypatch.setattr(local, "write_part", faulty)
+    monkeypatch.setattr(parts, "write_part", faulty)
+    monkeypatch.setattr(pieces, "ROWS_OF_SMALL_PIECES", 0)
     before = tree()
     error = cli.fails(f"fit in --model m {STRICT} --output {output} --engine dask")
     assert f"has 3 rows, but this process {found}" in error
@@ -81,7 +83,7 @@ score = "transform in.parquet --model m --engine spark --output"
 for line in (
     f"{score} lake/out",
     f"{score} lake/out --output-format json",
-    "update in.parquet --model m --engine spark --batch-id 1 --work-dir lake/work",
+    "update in.parquet --model m --engine spark --batch-id 1 --work-dir lake/work --spark-plan sql",
     f"{score} out",
 ):
     try:

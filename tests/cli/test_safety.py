@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 import distenc
-from distenc.cli import outputs
+from distenc.datafiles import outputs
 from distenc.storage.model_folders import ModelFolder
 from tests.support.commands import STRICT, before_first_call, day, read, tree, write
 

@@ -27,7 +27,8 @@ def test_a_flag_says_where_spark_runs(java, tmp_path, flag):
 SIDE_BY_SIDE = """
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from distenc.cli import main, outputs
+from distenc.cli import main
+from distenc.datafiles import outputs
 from pyspark import SparkContext
 
 both_run, first_has_ended = threading.Barrier(2), threading.Event()

@@ -107,7 +107,7 @@ def test_a_workbook(cli, start, given):
 def test_parquet_that_spark_cannot_read(cli, spark, files, message):
     for number, columns in enumerate(files):
         write(f"in/{number}.parquet", day(0) | columns)
-    error = cli.fails(f"fit in --model m {STRICT} --engine spark")
+    error = cli.fails(f"fit in --model m {STRICT} --engine spark --spark-plan sql")
     assert message in error
     assert "Pass --engine dask" in error
     assert "Fitted version 1" in cli(f"fit in --model m {STRICT} --engine dask")

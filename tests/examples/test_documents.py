@@ -56,11 +56,11 @@ def demo(folder, **environment):
 
 @pytest.mark.cluster
 def test_the_demo(java, tmp_path):
-    assert demo(tmp_path)[1] == ["dask", "pandas", "spark"]
+    assert demo(tmp_path)[1] == ["dask", "files", "pandas", "spark", "spark-files"]
 
 
 @pytest.mark.cluster
 def test_the_demo_without_java(tmp_path):
     printed, models = demo(tmp_path, JAVA_HOME=str(tmp_path / "no-java"))
-    assert models == ["dask", "pandas"]
+    assert models == ["dask", "files", "pandas"]
     assert "needs Java 17" in printed

@@ -205,7 +205,7 @@ def test_skops_needs_to_trust_only_public_classes(pipeline):
     np.testing.assert_array_equal(skops.io.loads(content, trusted=TRUSTED).predict(rows), pipeline.predict(rows))
 
 
-@pytest.mark.filterwarnings("ignore:.*Any type hint is inferred")
+@pytest.mark.filterwarnings("ignore:.*Any type hint is inferred", "ignore::DeprecationWarning")  # within MLflow
 def test_mlflow_saves_and_loads_a_pipeline(pipeline, tmp_path, monkeypatch):
     monkeypatch.setenv("MLFLOW_DISABLE_TELEMETRY", "true")
     monkeypatch.chdir(tmp_path)

@@ -16,11 +16,13 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
+import pytest
 from distributed import Client
 from pyspark.sql import functions as F
 
 import distenc
 from distenc.backends.lists import ListFrame
+from distenc.datafiles import footers, pieces
 from tests.support.samples import numbered
 
 NULLABLE = {pa.int64(): pd.Int64Dtype(), pa.uint64(): pd.UInt64Dtype(), pa.bool_(): pd.BooleanDtype()}
@@ -116,6 +118,36 @@ class Lists(Arrow):
 
     def collect(self, frame):
         return super().collect(pa.concat_tables(frame.tables))
+
+
+class Files(Arrow):
+    """`distenc.Files` on an engine. Each file is a partition, and its text is read as a dictionary."""
+
+    def __init__(self, folder, engine=None):
+        self.folder, self.engine = folder, engine
+
+    @contextlib.contextmanager
+    def active(self):
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr(pieces, "ROWS_OF_SMALL_PIECES", -1)
+            patch.setattr(footers, "FEWEST_ROWS_FOR_DICTIONARY", 5)
+            yield
+
+    def frame(self, data, cuts=None):
+        table, folder = numbered(data), self.folder / uuid.uuid4().hex
+        folder.mkdir()
+        for part, (start, stop) in enumerate(stretches(len(table), cuts)):
+            pq.write_table(table[start:stop], folder / f"{part}.parquet")
+        return distenc.Files(folder, engine=self.engine)
+
+    def types(self, frame):
+        return super().types(frame.to_arrow())
+
+    def only(self, frame, row):
+        return super().only(frame.to_arrow(), row)
+
+    def collect(self, frame):
+        return super().collect(frame.to_arrow() if isinstance(frame, distenc.Files) else frame)
 
 
 class Dask(Pandas):

@@ -3,24 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from functools import cached_property, partial
+from functools import cached_property
 
 import dask
 import dask.dataframe as dd
 import pandas as pd
 import pyarrow as pa
-from distributed import Client, LocalCluster
+from distributed import LocalCluster
 
 from distenc import errors
 from distenc.backends.dask import lifetimes
 from distenc.backends.dask.partitions import DaskPartitions
-from distenc.backends.dask.runner import DaskTask, as_frame, as_tasks
+from distenc.backends.dask.runner import DaskTask, as_tasks, current_client
 from distenc.backends.memory import pandas_columns, pandas_results
 from distenc.backends.partitioned import PartitionedBackend
 from distenc.model.model import Model
-from distenc.rows import sampling
 from distenc.rows.lookup import look_up
-from distenc.rows.sampling import Sample
 from distenc.rows.validation import check_declared_order
 from distenc.spec.recipe import Recipe
 from distenc.spec.targets import Target
@@ -39,7 +37,8 @@ class DaskBackend(PartitionedBackend):
 
     @property
     def budget(self) -> Budget:
-        return current_budget()
+        client = current_client()
+        return Budget.current(on_this_machine=client is None or isinstance(client.cluster, LocalCluster))
 
     def type_of(self, name: str) -> pa.DataType:
         series = self._meta[name]
@@ -81,15 +80,6 @@ class DaskBackend(PartitionedBackend):
         meta = pandas_results.with_empty_outputs(self._meta, model.recipe)
         return self.frame.map_partitions(_score, shared, meta=meta, enforce_metadata=False)
 
-    def sample(self, recipe: Recipe, wanted: int) -> Sample:
-        """Only hashes and labels are shuffled."""
-        is_labelled = self.frame[[target.name for target in recipe.targets]].notnull().any(axis=1)
-        chance = sampling.chance_of(wanted, int(is_labelled.sum().compute()))
-        meta = sampling.groups_of(pandas_columns.rows_of(self._meta), recipe)
-        groups = as_frame(self.partitions(recipe.inputs).map(partial(sampling.groups_of, recipe=recipe)), meta)
-        kept = groups.shuffle("digest", ignore_index=True).map_partitions(sampling.kept_groups, chance, meta=meta)
-        return Sample.of(kept.compute(), chance, recipe)
-
     @cached_property
     def _meta(self) -> pd.DataFrame:
         return dd.utils.make_meta(self.frame)
@@ -97,13 +87,6 @@ class DaskBackend(PartitionedBackend):
     @cached_property
     def _whole_partitions(self) -> list[DaskTask]:
         return as_tasks(self.frame)
-
-
-def current_budget() -> Budget:
-    """The budget that the options set, for a job on the scheduler that Dask would use now."""
-    client = getattr(dask.base.get_scheduler(), "__self__", None)  # the local schedulers have none
-    is_remote = isinstance(client, Client) and not isinstance(client.cluster, LocalCluster)
-    return Budget.current(on_this_machine=not is_remote)
 
 
 def _score(partition: pd.DataFrame, model: Model) -> pd.DataFrame:

@@ -20,6 +20,7 @@ import pandas as pd
 from dask.delayed import Delayed
 from dask.highlevelgraph import HighLevelGraph
 from dask.optimization import cull
+from distributed import Client
 
 from distenc.blocks.task_runner import TaskRunner
 
@@ -35,8 +36,11 @@ class DaskTask:
     inputs: Sequence[DaskTask] = field(default=(), repr=False)
 
 
+@dataclass(frozen=True)
 class DaskRunner(TaskRunner):
-    """Runs tasks on the scheduler that Dask would use now."""
+    """Runs tasks on a client's cluster or, without one, on the scheduler that Dask would use now."""
+
+    client: Client | None = None
 
     def map(self, function: Callable[..., Any], *inputs: Sequence[Any]) -> list[DaskTask]:
         name = getattr(getattr(function, "func", function), "__name__", "call").strip("_")
@@ -47,10 +51,17 @@ class DaskRunner(TaskRunner):
 
     def collect(self, results: list[DaskTask]) -> list[Any]:
         (gathered,) = _delayed([_task("collect", (list, [task.key for task in results]), results)])
-        return list(gathered.compute())
+        return list(self.client.compute(gathered).result() if self.client else gathered.compute())
 
     def keep(self, results: list[DaskTask]) -> list[DaskTask]:
-        return [DaskTask(kept.key, dict(kept.dask)) for kept in dask.persist(*_delayed(results))]
+        persisted = self.client.persist(_delayed(results)) if self.client else dask.persist(*_delayed(results))
+        return [DaskTask(kept.key, dict(kept.dask)) for kept in persisted]
+
+
+def current_client() -> Client | None:
+    """The client that Dask would use now. Its local schedulers have none."""
+    client = getattr(dask.base.get_scheduler(), "__self__", None)
+    return client if isinstance(client, Client) else None
 
 
 def as_tasks(frame: dd.DataFrame) -> list[DaskTask]:

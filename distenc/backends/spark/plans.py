@@ -32,9 +32,8 @@ def takes_arrow_plan(frame: DataFrame, recipe: Recipe) -> bool:
         raise InvalidValueError("half_life needs Spark's Arrow plan, but spark_plan is 'sql'. Set it to 'auto'.")
     if wanted == "sql":
         return False
-    if (wanted == "arrow" or recipe.timing.fades) and _executor_obstacles.get(frame.sparkSession):
-        del _executor_obstacles[frame.sparkSession]  # it may have been mended since
-    obstacle = _column_obstacle(frame) or _executor_obstacle(frame.sparkSession)
+    is_needed = wanted == "arrow" or recipe.timing.fades
+    obstacle = _column_obstacle(frame) or executor_obstacle(frame.sparkSession, asks_again=is_needed)
     if obstacle is None:
         _log.info("Ordered values use the Arrow plan: the executors have distenc, and Arrow carries every column.")
         return True
@@ -67,8 +66,11 @@ def _passes(type_: T.DataType) -> bool:
     return isinstance(type_, _PASSED_BY_ARROW)
 
 
-def _executor_obstacle(session: SparkSession) -> str | None:
-    """Why the executors cannot run the Arrow plan, if they cannot. One of them is asked, once in each session."""
+def executor_obstacle(session: SparkSession, *, asks_again: bool = False) -> str | None:
+    """Why the executors cannot run distenc, if they cannot.
+
+    One of them is asked, once in each session. An obstacle may have been mended since, which `asks_again` finds out.
+    """
 
     # Being local, this is pickled by value, and so runs where distenc is absent.
     def report(batches: Iterator[Any]) -> Iterator[Any]:
@@ -84,7 +86,7 @@ def _executor_obstacle(session: SparkSession) -> str | None:
         for _ in batches:
             yield pyarrow.RecordBatch.from_pydict({"answer": [answer]})
 
-    if session not in _executor_obstacles:
+    if session not in _executor_obstacles or (asks_again and _executor_obstacles[session]):
         try:
             answer = session.range(0, 1, 1, 1).mapInArrow(report, "answer string").collect()[0][0]
         except Exception as error:  # a missing Python, a missing pyarrow and a cluster's policy each raise their own

@@ -38,6 +38,8 @@ _SCHEMA = pa.schema({"partition_key": pa.int64(), "address": pa.int64(), "piece"
 _SPARK_SCHEMA = "partition_key long, address long, piece binary"
 #: A pickle is cut into pieces of so many bytes. Smaller pieces are handed to Spark once they have as many together.
 _PIECE_BYTES = 4 << 20
+#: Items of up to so many bytes travel within the function that all tasks get, which saves a shuffle.
+_BYTES_IN_FUNCTION = 1 << 20
 #: A piece starts with a random id that all pieces of its pickle share, and then its number among them.
 _ID_BYTES = 16
 _NUMBER_BYTES = 4
@@ -100,8 +102,11 @@ class SparkRunner(Runner[Stage]):
 
     def _distributed(self, items: list[Any]) -> Stage:
         """Items that the driver has, as results that are spread over the tasks."""
+        pieces = [(number % self.tasks, piece) for number, item in enumerate(items) for piece in to_pieces(item)]
+        if sum(len(piece) for _, piece in pieces) <= _BYTES_IN_FUNCTION:
+            return Stage(self.session.range(0, self.tasks, 1, self.tasks), partial(_items_of_task, pieces))
         keys = partition_keys(self.tasks)
-        rows = [(keys[number % self.tasks], piece) for number, item in enumerate(items) for piece in to_pieces(item)]
+        rows = [(keys[task], piece) for task, piece in pieces]
         columns = [pa.array([key for key, _ in rows], pa.int64()), pa.array([piece for _, piece in rows], pa.binary())]
         frame = transfer.send(self.session, ["partition_key", "piece"], columns)
         return Stage(frame.repartition(self.tasks, "partition_key"), _items)
@@ -150,6 +155,12 @@ def _tables(batches: Batches, rows: int) -> Iterator[pa.Table]:
 
 def _items(batches: Batches) -> Iterator[Any]:
     return iter(from_pieces(piece for batch in batches for piece in batch["piece"].to_pylist()))
+
+
+def _items_of_task(pieces: Sequence[tuple[int, bytes]], batches: Batches) -> Iterator[Any]:
+    """The items of one task, given every piece with its task's number. The batches hold that number, as "id"."""
+    numbers = {number for batch in batches for number in batch["id"].to_pylist()}
+    return iter(from_pieces(piece for number, piece in pieces if number in numbers))
 
 
 def _inboxes(batches: Batches) -> Iterator[Inbox]:

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from distenc.blocks.partitioned.survey import Findings, concatenated
+from distenc.blocks.partitioned.survey import Extent, concatenated
 from distenc.rows.order import order_values, sortable
 from distenc.rows.rows import Rows
 from distenc.spec.schemes import Scheme
@@ -27,7 +27,7 @@ class Boundaries:
     old_partitions: NDArray[np.int64]
 
     @classmethod
-    def of(cls, findings: Sequence[Findings], scheme: Scheme) -> Boundaries:
+    def of(cls, findings: Sequence[Extent], scheme: Scheme) -> Boundaries:
         """The boundaries of as many partitions as there are now, which have about equal numbers of rows."""
         samples = {number: finding.sample for number, finding in enumerate(findings) if finding.sample is not None}
         sample_sizes = [len(sample) for sample in samples.values()]

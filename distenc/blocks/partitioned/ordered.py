@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from operator import attrgetter
 from typing import Any
@@ -17,7 +17,7 @@ from distenc.blocks.partitioned import survey
 from distenc.blocks.partitioned.boundaries import Boundaries
 from distenc.blocks.partitioned.partitions import Checksum, Partitions
 from distenc.blocks.partitioned.summaries import fit_summaries
-from distenc.blocks.partitioned.survey import Findings, Surveyed
+from distenc.blocks.partitioned.survey import Extent, Findings, Surveyed
 from distenc.blocks.task_runner import Task
 from distenc.model.model import Model
 from distenc.model.training import ScanRules, scanned_keys
@@ -29,23 +29,36 @@ from distenc.spec.recipe import Recipe
 from distenc.storage.budget import Budget
 
 
-def fit_ordered(partitions: Partitions, recipe: Recipe, history: Model | None, budget: Budget) -> tuple[Model, Any]:
-    """The model of any history and of a later frame, and that frame with its training values."""
+def fit_ordered(
+    read: Callable[[Iterable[str]], Partitions], recipe: Recipe, history: Model | None, budget: Budget
+) -> tuple[Model, Any]:
+    """The model of any history and of a later frame, and that frame with its training values.
+
+    `read` gives the frame's partitions, for a pass that needs certain columns.
+    """
+    partitions = read(recipe.inputs)
     runner = partitions.runner
     history = history and budget.applied_to(history)
 
     # Plan. Rows move only if the partitions overlap in the order.
-    surveyed, findings = _survey(partitions, recipe)
-    order_range = _order_range(findings, recipe)
+    extents: Sequence[Extent]
+    surveyed = None
+    if partitions.is_cheap_to_read_again and recipe.scheme.columns and len(partitions) > 1:
+        order_columns = read(recipe.scheme.columns + recipe.timing.columns)
+        extents = runner.collect(order_columns.map(partial(Extent.of, scheme=recipe.scheme)))
+    else:
+        surveyed, findings = _survey(partitions, recipe)
+        extents = findings
+    order_range = _order_range(extents, recipe)
     if history:
         order_range.check_later_than(history.overall.order_range)
-    shards = survey.shards_in_place(findings)
-    if shards is None:
-        del surveyed
-        partitions = partitions.shuffled(Boundaries.of(findings, recipe.scheme).destinations)
+    if survey.shards_in_place(extents) is None:
+        surveyed = None
+        partitions = partitions.shuffled(Boundaries.of(extents, recipe.scheme).destinations)
+    if surveyed is None:
         surveyed, findings = _survey(partitions, recipe)
-        shards = survey.shards_in_place(findings)
-        assert shards is not None  # the boundaries keep the partitions apart
+    shards = survey.shards_in_place(findings)
+    assert shards is not None  # the boundaries keep the partitions apart
     clock = scan.clock_after(history, order_range) if recipe.timing.delays else 0
     times = survey.block_times(findings, shards, clock)
 
@@ -74,10 +87,10 @@ def _survey(partitions: Partitions, recipe: Recipe) -> tuple[list[Task], list[Fi
     return surveyed, runner.collect(runner.map(attrgetter("findings"), surveyed))
 
 
-def _order_range(findings: Sequence[Findings], recipe: Recipe) -> OrderRange:
-    if all(finding.sample is None for finding in findings):
+def _order_range(extents: Sequence[Extent], recipe: Recipe) -> OrderRange:
+    if all(extent.sample is None for extent in extents):
         return OrderRange()
-    return range_of_values(survey.ends_of(findings), recipe.scheme)
+    return range_of_values(survey.ends_of(extents), recipe.scheme)
 
 
 def _encode_partition(

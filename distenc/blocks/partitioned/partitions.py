@@ -5,6 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -33,9 +34,15 @@ class Partitions(ABC):
     """
 
     runner: TaskRunner
+    #: Whether a read of only the order columns costs little, so that it pays to learn first if rows must move.
+    is_cheap_to_read_again = False
 
     @abstractmethod
     def __len__(self) -> int: ...
+
+    def sizes(self) -> list[int]:
+        """Each partition's number of rows. This may take a pass."""
+        return self.runner.collect(self.map(attrgetter("size")))
 
     @abstractmethod
     def map(self, function: Callable[..., Any], *beside: Sequence[Any]) -> list[Task]:

@@ -26,7 +26,7 @@ from distenc.model.late_labels import LateLabels
 from distenc.model.training import scanned_keys
 from distenc.rows.order import order_values, sortable, sorting_permutation
 from distenc.rows.rows import Rows
-from distenc.rows.validation import check_training_rows
+from distenc.rows.validation import check_scheme, check_training_rows
 from distenc.spec.recipe import Recipe
 from distenc.spec.schemes import Scheme
 from distenc.stats.grouping import rows_by_number
@@ -36,20 +36,29 @@ _SAMPLED_ROWS = 64
 
 
 @dataclass(frozen=True)
-class Findings:
+class Extent:
+    """Where one partition lies in the order."""
+
+    #: Its number of rows.
+    size: int
+    #: Evenly spaced order values, from its first to its last. None without rows, or without order columns.
+    sample: pa.Table | None
+
+    @classmethod
+    def of(cls, rows: Rows, scheme: Scheme) -> Extent:
+        check_scheme(rows, scheme)
+        return cls(rows.size, segments_and_sample(rows, scheme)[1])
+
+
+@dataclass(frozen=True)
+class Findings(Extent):
     """What the driver learns of one partition."""
 
     checksum: Checksum
-    #: Evenly spaced order values, from its first to its last. None without rows, or without order columns.
-    sample: pa.Table | None
     #: The segments that have rows.
     segments: list[int]
     #: If labels are late, the times of the first and the last row of each of those.
     segment_times: list[tuple[Any, Any]]
-
-    @property
-    def size(self) -> int:
-        return self.checksum.rows
 
 
 @dataclass(frozen=True)
@@ -82,14 +91,16 @@ def survey(rows: Rows, recipe: Recipe) -> Surveyed:
     checksum = Checksum.of(rows, recipe)
     if not (recipe.timing.delays and rows.size):
         summary = summarize(rows, segments, recipe, scanned_keys(recipe))
-        return Surveyed(Findings(checksum, sample, list(rows_by_segment), []), summary, None)
+        return Surveyed(Findings(rows.size, sample, checksum, list(rows_by_segment), []), summary, None)
     late = rows.late_labels(recipe).compact()
     times = [(late.times[positions].min(), late.times[positions].max()) for positions in rows_by_segment.values()]
-    return Surveyed(Findings(checksum, sample, list(rows_by_segment), times), None, (late, segments.astype(np.int8)))
+    return Surveyed(
+        Findings(rows.size, sample, checksum, list(rows_by_segment), times), None, (late, segments.astype(np.int8))
+    )
 
 
 def segments_and_sample(rows: Rows, scheme: Scheme) -> tuple[NDArray[np.int64], pa.Table | None]:
-    """Each row's segment, and the `Findings.sample` of a partition."""
+    """Each row's segment, and the `Extent.sample` of a partition."""
     segments = np.full(rows.size, MIDDLE, np.int64)
     if not (scheme.columns and rows.size):
         return segments, None
@@ -102,7 +113,7 @@ def segments_and_sample(rows: Rows, scheme: Scheme) -> tuple[NDArray[np.int64], 
     return segments, values.take(positions if permutation is None else permutation[positions])
 
 
-def shards_in_place(findings: Sequence[Findings]) -> NDArray[np.int64] | None:
+def shards_in_place(findings: Sequence[Extent]) -> NDArray[np.int64] | None:
     """By partition and segment, its shard. None if the partitions overlap in the order, so that rows must move."""
     partitions = np.arange(len(findings))
     blocks = np.repeat(partitions[:, None], 3, axis=1)  # without order columns, each partition is a block
@@ -132,7 +143,7 @@ def block_times(findings: Sequence[Findings], shards: NDArray[np.int64], clock: 
     return BlockTimes.of(clock, ShardTimes(*zip(*segments, strict=True)))
 
 
-def ends_of(findings: Sequence[Findings]) -> pa.Table:
+def ends_of(findings: Sequence[Extent]) -> pa.Table:
     """The first and then the last order value of each partition that has a sample. Some must have one."""
     samples = [finding.sample for finding in findings if finding.sample is not None]
     return concatenated([sample.take([0, len(sample) - 1]) for sample in samples])

@@ -10,7 +10,6 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import accumulate
-from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -118,8 +117,7 @@ def _first_positions(partitions: Partitions, scheme: Scheme) -> list[int]:
     """Each partition's first position in the frame, if the folds are made from positions. That takes a pass."""
     if not isinstance(scheme, Folded) or scheme.columns:
         return [0] * len(partitions)
-    sizes = partitions.runner.collect(partitions.map(attrgetter("size")))
-    return [0, *accumulate(sizes[:-1])]
+    return [0, *accumulate(partitions.sizes()[:-1])]
 
 
 def _add_up_in_tree(

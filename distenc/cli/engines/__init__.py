@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from importlib import import_module
@@ -11,23 +11,16 @@ from typing import Any
 
 import pyarrow as pa
 
-from distenc.cli import csv_reader, footers, parquet, text_columns
-from distenc.cli.inputs import Source, data_files
+from distenc.cli import csv_reader, text_columns
+from distenc.cli.inputs import Source
 from distenc.cli.needs import Needs
 from distenc.cli.settings import Settings
+from distenc.datafiles import parts
+from distenc.datafiles.outputs import Writer
+from distenc.datafiles.pieces import ParquetInput
 from distenc.errors import InvalidValueError
 from distenc.internal import frames
 from distenc.storage.budget import Budget
-from distenc.storage.places import Place
-
-
-@dataclass(frozen=True)
-class Input:
-    """A job's rows."""
-
-    frame: Any
-    #: Counts them, by other means than those that encode and write them.
-    count_rows: Callable[[], int]
 
 
 @dataclass(frozen=True)
@@ -52,63 +45,56 @@ class Engine(ABC):
         self.settings = settings
 
     @property
+    @abstractmethod
     def budget(self) -> Budget:
         """The budget for this engine's workers, which also says where they can read files that the driver writes."""
-        return Budget.current()
 
-    def read(self, source: Source, needs: Needs) -> Input:
-        """Read a job's input, in any format."""
-        rows = self.read_csv(source, needs) if source.format == "csv" else self.read_typed(source, needs)
+    def read(self, source: Source, needs: Needs) -> Any:
+        """The frame of a job's input, in any format."""
+        frame = self.read_csv(source, needs) if source.format == "csv" else self.read_typed(source, needs)
         for name in needs.order:
-            if name in rows.frame.columns and self.settings.key_types.get(name) != "text":
-                text_columns.check_text_order(name, frames.some_text(rows.frame, name))
-        return rows
+            if name in frames.column_names(frame) and self.settings.key_types.get(name) != "text":
+                text_columns.check_text_order(name, frames.some_text(frame, name))
+        return frame
 
-    def read_csv(self, source: Source, needs: Needs) -> Input:
-        """Read CSV files. The driver converts them to Parquet, which the workers then read."""
+    def read_csv(self, source: Source, needs: Needs) -> Any:
+        """The frame of CSV files. The driver converts them to Parquet, which the workers then read."""
         if not self.budget.has_folder:
             raise InvalidValueError("On a cluster, CSV input needs --work-dir: a folder that all can reach.")
         folder = self.budget.new_folder()
         tables = text_columns.typed(lambda: csv_reader.text_tables(source, needs, self.settings), needs, self.settings)
-        files = parquet.write_parts(tables, folder)
+        files = parts.write_parts(tables, folder)
         return self.read_typed(Source("parquet", folder, tuple(files)), needs)
 
     def folder_columns(self, source: Source, needs: Needs) -> tuple[pa.Table, pa.Table]:
         """The columns that folder names hold, with a row for each file: as text, and in their types."""
-        by_name = source.folder_columns(needs.names)
-        text = pa.table({name: pa.array(values, pa.string()) for name, values in by_name.items()})
+        text = source.folder_texts(needs.names)
         return text, next(text_columns.typed(lambda: [text], needs, self.settings))
 
-    def pieces(self, source: Source, needs: Needs) -> tuple[pa.Schema, list[parquet.Piece]]:
-        """The schema of the columns that a job reads from a Parquet source, and the pieces of its files."""
-        schema, pieces = parquet.pieces_of(source.files, self.folder_columns(source, needs)[1], needs.type_of_blank)
-        return pa.schema(map(schema.field, needs.to_read(schema.names))), pieces
+    def parquet_input(self, source: Source, needs: Needs) -> ParquetInput:
+        """A Parquet source as one table."""
+        return ParquetInput.of(source.files, self.folder_columns(source, needs)[1], needs.type_of_blank)
 
     def check_folder_names(self, frame: Any, partition_by: Sequence[str]) -> None:  # noqa: B027
-        """Refuse values that would be null as a folder's name, unless `write` does that itself."""
-
-    def count_written(self, folder: Place, format_: str) -> int | None:
-        """The rows that this process finds in a folder that `write` has written. None if it finds no file."""
-        files = data_files(folder, folder.files())
-        return footers.count_rows(files) if files else None
+        """Refuse values that would be null as a folder's name, unless the frame's `writer` does that itself."""
 
     @abstractmethod
-    def read_typed(self, source: Source, needs: Needs) -> Input:
-        """Read a source whose columns have types, which is any but CSV."""
+    def read_typed(self, source: Source, needs: Needs) -> Any:
+        """The frame of a source whose columns have types, which is any but CSV."""
 
     @abstractmethod
     def count(self, frame: Any, names: list[str]) -> Counts:
         """Count a frame's rows, and the nulls and zeros in some of its columns."""
 
     @abstractmethod
-    def write(self, frame: Any, folder: Place, format_: str, partition_by: Sequence[str]) -> None:
-        """Write a frame to a new folder."""
+    def writer(self, frame: Any) -> Writer:
+        """What writes a frame that has the rows of the job's input."""
 
 
 def started(settings: Settings) -> AbstractContextManager[Engine]:
     """The job's engine. What this starts is stopped at the end of the block."""
     try:
-        module = import_module(f"{__name__}.{'local' if settings.engine == 'pandas' else settings.engine}")
+        module = import_module(f"{__name__}.{'files' if settings.engine == 'pandas' else settings.engine}")
     except ImportError as error:
         raise InvalidValueError(
             f"--engine {settings.engine} cannot start ({error}). Install distenc with its extra [{settings.engine}]."

@@ -1,31 +1,44 @@
-"""Spark, which reads and writes with its own data sources."""
+"""Spark. Parquet goes through `Files` where that can be, and all else through Spark's own data sources."""
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
 from typing import Any
 
+import pyarrow as pa
 from pyspark.errors import AnalysisException
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
-from distenc.cli import table_formats
-from distenc.cli.engines import Counts, Engine, Input
+from distenc.cli.engines import Counts, Engine, spark_files
+from distenc.cli.engines.files import count_files
+from distenc.cli.engines.spark_files import Obstacle
 from distenc.cli.engines.spark_parquet import ParquetReader
 from distenc.cli.engines.spark_session import session_for
-from distenc.cli.inputs import NULL_FOLDER, Source, data_files, unfit_for_folder
+from distenc.cli.inputs import Source
 from distenc.cli.needs import Needs
 from distenc.cli.settings import Settings
-from distenc.errors import InvalidValueError
-from distenc.internal.spark import budget_of, column, escaped_url, spark_url
+from distenc.datafiles import table_formats
+from distenc.datafiles.listing import NULL_FOLDER, data_files, unfit_for_folder
+from distenc.datafiles.outputs import Writer
+from distenc.errors import DistencError, InvalidValueError
+from distenc.internal import files
+from distenc.internal.spark import FilesOnSpark, budget_of, column, escaped_url, spark_url
 from distenc.storage.budget import Budget
 from distenc.storage.places import Place
+
+_log = logging.getLogger("distenc")
 
 
 class SparkEngine(Engine):
     """A classic or a Connect session."""
+
+    #: The job's input, once Spark's own reader has made a frame of it.
+    _input: DataFrame
 
     def __init__(self, settings: Settings, session: SparkSession) -> None:
         super().__init__(settings)
@@ -35,43 +48,50 @@ class SparkEngine(Engine):
     def budget(self) -> Budget:
         return budget_of(self.session)
 
-    def read_typed(self, source: Source, needs: Needs) -> Input:
-        frame = self._frame(source, needs)
+    def read_typed(self, source: Source, needs: Needs) -> Any:
+        try:
+            return self._files(source, needs)
+        except (Obstacle, DistencError, OSError, pa.ArrowException) as obstacle:  # Spark may yet read what Arrow cannot
+            level = logging.WARNING if source.files else logging.INFO
+            _log.log(level, "The job uses Spark's own reader, which is slower: %s.", str(obstacle).rstrip("."))
+        self._input = self._frame(source, needs)
         for condition in self.settings.where:
-            frame = frame.where(condition)
-        return Input(frame, frame.count)
+            self._input = self._input.where(condition)
+        return self._input
 
     def count(self, frame: Any, names: list[str]) -> Counts:
+        if isinstance(frame, files.Files):
+            return count_files(frame, names)
         tests = (test for name in names for test in (column(name).isNull(), column(name) == 0))
         rows, *counts = frame.agg(F.count("*"), *map(F.count_if, tests)).collect()[0]
         return Counts(rows, dict(zip(names, counts[::2], strict=True)), dict(zip(names, counts[1::2], strict=True)))
 
     def check_folder_names(self, frame: Any, partition_by: Sequence[str]) -> None:
+        if isinstance(frame, files.Files):
+            return
         for name in partition_by:
             if isinstance(frame.schema[name].dataType, T.StringType | T.BinaryType):
                 text = column(name).cast("string")
                 if unfit := frame.select(text).where(text.isin("", NULL_FOLDER)).first():
                     raise unfit_for_folder(name, unfit[0])
 
-    def write(self, frame: Any, folder: Place, format_: str, partition_by: Sequence[str]) -> None:
-        """Write the frame. A column without a type becomes text, since most formats have no place for it."""
-        untyped = [field.name for field in frame.schema if isinstance(field.dataType, T.NullType)]
-        if untyped:
-            frame = frame.withColumns({name: column(name).cast("string") for name in untyped})
-        frame.write.save(spark_url(folder), format_, partitionBy=list(partition_by) or None)
+    def writer(self, frame: Any) -> Writer:
+        return files.table_of(frame) if isinstance(frame, files.Files) else _FrameWriter(frame, self._input)
 
-    def count_written(self, folder: Place, format_: str) -> int | None:
-        if format_ == "parquet" or not data_files(folder, folder.files()):
-            return super().count_written(folder, format_)
-        reader = self.session.read.format(format_).options(ignoreMissingFiles=False, ignoreCorruptFiles=False)
-        # A table format takes its path as it is, and a file format takes it for a pattern.
-        path = spark_url(folder) if table_formats.table_near(folder, []) else escaped_url(folder)
-        try:
-            return reader.load(path).count()
-        except AnalysisException as error:
-            if "UNABLE_TO_INFER_SCHEMA" not in str(error):
-                raise
-            return 0
+    def _files(self, source: Source, needs: Needs) -> files.Files:
+        """The input as a `Files` on this session. It raises if the job cannot go that way."""
+        if not (source.place and source.files):
+            raise Obstacle("the input is no plain Parquet")
+        spark_files.check_job(self.session, self.settings, needs)
+        budget = self.budget
+        if needs.is_fitting and not (budget.has_folder or needs.beside_output):
+            raise Obstacle("without --output or --work-dir, the executors share no folder")
+        engine = FilesOnSpark(self.session, needs.beside_output.url if needs.beside_output else None)
+        parquet = spark_files.in_spark_types(self.parquet_input(source, needs), self.settings.partition_by or ())
+        if not (budget.on_this_machine and source.place.is_local):
+            others = [Place.of(path) for path in (self.settings.output, budget.work_dir) if path]
+            spark_files.check_reach(engine, parquet.footers[0].file, others)
+        return files.frame_of(files.LazyTable.of(parquet, needs.to_read(parquet.schema.names), engine, source.place))
 
     def _frame(self, source: Source, needs: Needs) -> DataFrame:
         """The input as Spark reads it: Parquet files, a table, or any other data source."""
@@ -90,6 +110,40 @@ class SparkEngine(Engine):
             cause = str(error).splitlines()[0]
             raise InvalidValueError(f"There is no file or folder {shown!r}, and as a table: {cause}") from error
         return frame
+
+
+@dataclass(frozen=True)
+class _FrameWriter(Writer):
+    """Writes a Spark frame with Spark's own writer."""
+
+    frame: DataFrame
+    input: DataFrame
+
+    def count_input(self) -> int:
+        return self.input.count()
+
+    def write(self, folder: Place, format_: str, partition_by: Sequence[str]) -> None:
+        """Write the frame. A column without a type becomes text, since most formats have no place for it."""
+        frame = self.frame
+        untyped = [field.name for field in frame.schema if isinstance(field.dataType, T.NullType)]
+        if untyped:
+            frame = frame.withColumns({name: column(name).cast("string") for name in untyped})
+        frame.write.save(spark_url(folder), format_, partitionBy=list(partition_by) or None)
+
+    def count_written(self, folder: Place, format_: str) -> int | None:
+        if format_ == "parquet" or not data_files(folder, folder.files()):
+            return super().count_written(folder, format_)
+        reader = self.frame.sparkSession.read.format(format_).options(
+            ignoreMissingFiles=False, ignoreCorruptFiles=False
+        )
+        # A table format takes its path as it is, and a file format takes it for a pattern.
+        path = spark_url(folder) if table_formats.table_near(folder, []) else escaped_url(folder)
+        try:
+            return reader.load(path).count()
+        except AnalysisException as error:
+            if "UNABLE_TO_INFER_SCHEMA" not in str(error):
+                raise
+            return 0
 
 
 @contextmanager

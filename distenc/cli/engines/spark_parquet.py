@@ -13,10 +13,10 @@ from pyspark.sql import functions as F
 from pyspark.sql import types as T
 from pyspark.sql.pandas.types import from_arrow_type
 
-from distenc.cli import footers
-from distenc.cli.footers import Footer
 from distenc.cli.inputs import Source
 from distenc.cli.needs import Needs
+from distenc.datafiles import footers
+from distenc.datafiles.footers import Footer
 from distenc.errors import DistencError, InvalidValueError
 from distenc.internal.spark import column, escaped_url, spark_url
 from distenc.storage.places import Place
@@ -71,7 +71,7 @@ class ParquetReader:
         for footer in all_footers:
             blank = map(footer.schema.field, footer.blank)
             guessed = (field for field in blank if field.type == pa.null() or field != schema.field(field.name))
-            groups[frozenset(guessed)].append(footer.file)
+            groups[frozenset(guessed)].append(footer.file.place)
         if list(groups) == [frozenset()]:
             return self._read([self.root])
         parts = [self._read(group).drop(*(field.name for field in guessed)) for guessed, group in groups.items()]

@@ -11,7 +11,7 @@ from importlib import import_module
 from types import ModuleType
 from typing import Any
 
-#: By module, the names that those pickles take from it.
+#: By module, the names that those pickles take from it. No new module can have one of these names.
 _NAMES = {
     "backends.local.matrices": ["FittedTiles"],
     "bins": ["Binned"],

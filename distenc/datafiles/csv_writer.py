@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.csv
 from fsspec.utils import infer_compression
 
-from distenc.cli import parquet
+from distenc.datafiles import parts
 from distenc.errors import InvalidValueError
 from distenc.stats.category_types import kind_of
 from distenc.storage.places import Place
@@ -19,7 +19,7 @@ def write(tables: Iterator[pa.Table], place: Place, name: str, partition_by: Seq
     tables = map(_writable, tables)
     if partition_by:
         for number, table in enumerate(tables):
-            parquet.write_part(table, place, number, partition_by, "csv")
+            parts.write_part(table, number, table.schema, place, partition_by, "csv")
         return
     delimiter = "\t" if ".tsv" in name.lower() else ","
     with place.fs.open(place.path, "wb", compression=infer_compression(name)) as file:
@@ -37,7 +37,6 @@ def _writable(table: pa.Table) -> pa.Table:
             (column if may_fail_by_value else column[:1]).cast(pa.large_string())
         except (pa.ArrowInvalid, pa.ArrowNotImplementedError) as error:
             raise InvalidValueError(
-                f"Column {field.name!r} holds {kind_of(field.type)}, which CSV has no way to write. Give --output a "
-                "name that ends in .parquet, and drop any --output-format csv."
+                f"Column {field.name!r} holds {kind_of(field.type)}, which CSV cannot hold. Write it as Parquet."
             ) from error
     return table

@@ -45,7 +45,7 @@ def table_that_would_hide(place: Place) -> TableFolder | None:
 
 
 def is_hidden(path: str) -> bool:
-    """Whether readers of a folder leave out this path within it, as Spark and Arrow do."""
+    """Whether readers of a folder leave out this path within it, as Spark does."""
     return any(part.startswith(".") or (part.startswith("_") and "=" not in part) for part in path.split("/"))
 
 

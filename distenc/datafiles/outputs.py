@@ -4,6 +4,7 @@ Beside an output `out`, until the job has finished:
 
     .out.distenc/<run>/alive    gone if another run has begun to delete this one's files
     .out.distenc/<run>/new      the draft
+    .out.distenc/<run>/scratch  what its tasks tell each other, on a Spark cluster without a work folder
     .out.distenc/<run>/old      what it replaced, on a local disk
     .out.distenc/claim          the job that has published, and whose rerun may do so again
 """
@@ -13,18 +14,44 @@ from __future__ import annotations
 import json
 import os
 import uuid
-from collections.abc import Callable
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
 
-from distenc.cli import csv_writer, parquet, table_formats
-from distenc.cli.engines import Engine
-from distenc.cli.inputs import LISTING, SUCCESS, data_files, format_of
-from distenc.cli.settings import Settings
+from distenc import errors
+from distenc.datafiles import csv_writer, footers, table_formats
+from distenc.datafiles.listing import LISTING, SUCCESS, data_files, format_of
+from distenc.datafiles.pieces import ParquetInput
 from distenc.errors import ConcurrentSaveError, InvalidValueError
 from distenc.storage.places import Place
+
+
+class Writer(ABC):
+    """The rows of an output, on the engine that computes and writes them."""
+
+    @abstractmethod
+    def count_input(self) -> int:
+        """The number of rows, found by other means than those that encode and write them."""
+
+    @abstractmethod
+    def write(self, folder: Place, format_: str, partition_by: Sequence[str]) -> None:
+        """Write the rows to a new folder."""
+
+    @property
+    def can_write_one_file(self) -> bool:
+        """Whether the rows are computed in this process, so that `write_one_file` can take them all."""
+        return False
+
+    def write_one_file(self, file: Place) -> None:
+        """Write the rows to a single Parquet file."""
+        raise NotImplementedError
+
+    def count_written(self, folder: Place, format_: str) -> int | None:
+        """The rows that this process finds in a folder that `write` has written. None if it finds no file."""
+        files = data_files(folder, folder.files())
+        return footers.count_rows(files) if files else None
 
 
 @dataclass(frozen=True)
@@ -45,29 +72,38 @@ class Claim:
 
 
 class Output:
-    """A job's --output: its draft, and the move into place."""
+    """One output: its draft, and the move into place."""
 
-    def __init__(self, settings: Settings, job: str) -> None:
-        self._settings = settings
+    def __init__(
+        self, path: str, job: str, *, format_: str | None = None, partition_by: Sequence[str], overwrite: bool
+    ) -> None:
+        """`job` tells this job from others, and is the same for a rerun. The format is by default that of the name."""
         self._job = job
-        self._shown = settings.output or ""
-        self._place = Place.of(self._shown).resolved()
-        self.format = settings.output_format or format_of(self._place.name)
-        if self.format == "table" or (self.format not in ("parquet", "csv") and settings.engine != "spark"):
-            raise InvalidValueError(f"--output-format is parquet, csv or, on Spark, a file format, not {self.format}.")
+        self._partition_by = partition_by
+        self._overwrite = overwrite
+        self._shown = path
+        self._place = Place.of(path).resolved()
+        self.format = format_ or format_of(self._place.name)
         if not (parents := self._place.parents()):
-            raise InvalidValueError(f"--output {self._shown!r} is the top of a store. Name a folder in it.")
+            raise InvalidValueError(f"The output {path!r} is the top of a store. Name a folder in it.")
+        for name in partition_by:
+            if name.startswith(("_", ".")):
+                errors.warn(
+                    f"pandas and Arrow will pass over the folders of {name!r}, as hidden ones. Rename that column."
+                )
         self._beside = parents[0] / f".{self._place.name}.distenc"
         self._claim = Claim(self._beside / "claim")
         self._run = self._beside / uuid.uuid4().hex
         self._draft = self._run / "new"
+        #: A folder for other files of this run, which is deleted with its draft.
+        self.scratch = self._run / "scratch"
 
     def check(self) -> list[str]:
         """Refuse a place that this job may not replace. Returns the files of the folder there."""
         if table := table_formats.table_that_would_hide(self._place):
             raise InvalidValueError(
-                f"--output {self._shown!r} lies in {table.root.url!r}, {table.described}, whose readers see only the "
-                "files in its log. Choose an --output outside it, and append that to the table."
+                f"The output {self._shown!r} lies in {table.root.url!r}, {table.described}, whose readers see only the "
+                "files in its log. Choose an output outside it, and append that to the table."
             )
         names = self._place.files()
         ours = {LISTING}
@@ -77,28 +113,30 @@ class Output:
         if foreign := [name for name in names if name not in ours]:
             raise InvalidValueError(
                 f"{self._shown!r} holds {foreign[0]!r}, which distenc did not write there, so it is never replaced. "
-                "Choose another --output, or empty it yourself."
+                "Choose another output, or empty it yourself."
             )
-        if (names or self._place.is_file()) and not (self._settings.overwrite or self._claim.is_held_by(self._job)):
-            raise InvalidValueError(f"{self._shown!r} exists already. Pass --overwrite to replace it.")
+        if (names or self._place.is_file()) and not (self._overwrite or self._claim.is_held_by(self._job)):
+            raise InvalidValueError(f"{self._shown!r} exists already. Pass overwrite=True to replace it.")
         return names
 
-    def write_draft(self, engine: Engine, frame: Any, count_input: Callable[[], int]) -> None:
-        """Write the frame beside the output. `count_input` gives the number of rows that it must have."""
+    def write_draft(self, writer: Writer) -> None:
+        """Write the rows beside the output, and check that all are there."""
         (self._run / "alive").write(b"")
-        partition_by = self._settings.partition_by or []
         name = self._place.name
-        rows_before = count_input()
+        rows_before = writer.count_input()
+        is_one_file = name.lower().endswith(".parquet") and writer.can_write_one_file and not self._partition_by
         if self.format == "csv":  # one writer, so that every engine gives the same text
             parts = self._run / "parts"
-            engine.write(frame, parts, "parquet", [])
-            self._check_rows(engine.count_written(parts, "parquet"), rows_before, count_input)
-            csv_writer.write(parquet.tables_in(data_files(parts, parts.files())), self._draft, name, partition_by)
+            writer.write(parts, "parquet", [])
+            self._check_rows(writer.count_written(parts, "parquet"), rows_before, writer)
+            tables = ParquetInput.of(data_files(parts, parts.files())).tables()
+            csv_writer.write(tables, self._draft, name, self._partition_by)
+        elif self.format == "parquet" and is_one_file:
+            writer.write_one_file(self._draft)
+            self._check_rows(footers.count_rows([self._draft]), rows_before, writer)
         else:
-            engine.write(frame, self._draft, self.format, partition_by)
-            self._check_rows(engine.count_written(self._draft, self.format), rows_before, count_input)
-            if self._settings.engine == "pandas" and name.lower().endswith(".parquet") and not partition_by:
-                self._draft /= self._draft.files()[0]
+            writer.write(self._draft, self.format, self._partition_by)
+            self._check_rows(writer.count_written(self._draft, self.format), rows_before, writer)
         if not self._draft.is_file():
             (self._draft / SUCCESS).write(b"")
             (self._draft / LISTING).write(json.dumps(self._draft.files()).encode())
@@ -130,20 +168,20 @@ class Output:
                     (self._beside / name).remove()
             self._beside.remove()
 
-    def _check_rows(self, written: int | None, rows_before: int, count_input: Callable[[], int]) -> None:
+    def _check_rows(self, written: int | None, rows_before: int, writer: Writer) -> None:
         """Refuse a draft with more or fewer rows than the input. `written` is None if it has no file at all."""
-        if written is None and rows_before == 0 and self._settings.partition_by and self.format != "csv":
+        if written is None and rows_before == 0 and self._partition_by and self.format != "csv":
             return  # without rows, there is no partition to hold a file
         if written == rows_before:
             return
         if written is not None:
-            fewest, most = sorted([rows_before, count_input()])  # a table may be written to while it is scored
+            fewest, most = sorted([rows_before, writer.count_input()])  # a table may be written to while it is scored
             if fewest <= written <= most:
                 return
         raise InvalidValueError(
             f"The input has {rows_before:,} rows, but this process finds "
             f"{'no file' if written is None else f'{written:,}'} where the workers wrote them, so nothing was "
-            f"published. The driver and all workers must share the --output {self._shown!r}, and the input must not "
+            f"published. The driver and all workers must share the output {self._shown!r}, and the input must not "
             "change during the job."
         )
 

@@ -1,0 +1,126 @@
+"""`Files`, the public frame over Parquet."""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+import pyarrow as pa
+
+from distenc import checks
+from distenc.backends.files.engines import engine_for
+from distenc.backends.files.table import LazyTable
+from distenc.datafiles import listing, table_formats
+from distenc.datafiles.outputs import Output
+from distenc.datafiles.pieces import ParquetInput, in_schema
+from distenc.errors import InvalidValueError
+from distenc.spec import schema
+from distenc.storage.places import Place
+
+
+class Files:
+    """A lazy frame over a Parquet file or folder. Every method that takes a frame takes it, and gives one back.
+
+    Each task reads and writes its own row groups with Arrow. That is the fastest way from Parquet to Parquet, and the
+    table need not fit in memory. The list of files is fixed now. The rows are in the order of the files' names.
+
+    Parameters
+    ----------
+    path : str or path
+        A local path or any fsspec URL, which the workers must reach too. A folder named NAME=VALUE gives a column.
+    engine : SparkSession or Dask Client, optional
+        What runs the tasks. Its workers need distenc. By default, threads in this process.
+    columns : list of str, optional
+        The columns to have. By default all.
+
+    Examples
+    --------
+    >>> import tempfile, pandas as pd, distenc
+    >>> with tempfile.TemporaryDirectory() as lake:
+    ...     pd.DataFrame({"city": ["a", "a", "a"], "y": [1, 0, 1]}).to_parquet(f"{lake}/clicks.parquet")
+    ...     encoder = distenc.CatBoostEncoder(["city"], "y", prior=0.5)
+    ...     encoder.fit_transform(distenc.Files(f"{lake}/clicks.parquet")).write(f"{lake}/train")
+    ...     distenc.Files(f"{lake}/train").to_arrow()["city_te"].to_pylist()
+    [0.5, 0.75, 0.5]
+    """
+
+    __module__ = "distenc"
+
+    def __init__(
+        self, path: str | os.PathLike[str], *, engine: Any = None, columns: Sequence[str] | None = None
+    ) -> None:
+        task_engine = engine_for(engine)
+        wanted = None if columns is None else list(dict.fromkeys(checks.names("columns", columns)))
+        place = Place.of(path)
+        names = place.files()
+        if table := table_formats.table_near(place, names):
+            raise InvalidValueError(
+                f"{table.root.url!r} is {table.described}, whose plain files include deleted rows. Read it with "
+                f"spark.read.format({table.format!r}), and encode that frame."
+            )
+        files = listing.input_files(place, names, os.fspath(path))
+        parquet = ParquetInput.of(files, listing.with_plain_types(listing.folder_texts(place, files, wanted or ())))
+        schema.check_present(parquet.schema.names, wanted or (), ignore_case=False, holder="input")
+        self._table = LazyTable.of(parquet, wanted or parquet.schema.names, task_engine, place)
+
+    def __repr__(self) -> str:
+        return f"<Files of {self._table.place.url!r}: {self._table.count_input():,} rows of {self.columns}>"
+
+    @property
+    def columns(self) -> list[str]:
+        """The names of the columns."""
+        return list(self._table.schema.names)
+
+    def to_arrow(self) -> pa.Table:
+        """Compute all rows, and bring them to this process as one Arrow table."""
+        table = self._table
+        return pa.concat_tables(table.collect(partial(in_schema, schema=table.schema), self.columns))
+
+    def write(
+        self, path: str | os.PathLike[str], *, partition_by: str | Sequence[str] | None = None, overwrite: bool = False
+    ) -> None:
+        """Compute all rows, and write them to a folder of Parquet files, which appears only once it is complete.
+
+        As on the command line, a name that ends in ``.csv`` gives one CSV file. On threads, one that ends in
+        ``.parquet`` gives one Parquet file.
+
+        Parameters
+        ----------
+        path : str or path
+            A local path or any fsspec URL, which the workers must reach too.
+        partition_by : str or list of str, optional
+            Write a folder named NAME=VALUE for each value of these columns.
+        overwrite : bool
+            Replace an earlier output. A folder with files that distenc did not write there is never replaced.
+        """
+        folder_names = [] if partition_by is None else list(checks.names("partition_by", partition_by))
+        schema.check_present(self.columns, folder_names, ignore_case=False)
+        source = self._table.place.resolved()
+        if source.overlaps(Place.of(path).resolved()):
+            raise InvalidValueError(
+                f"The output {os.fspath(path)!r} overlaps the input {source.url!r}. Choose another."
+            )
+        job = json.dumps(["write", source.url, self.columns])
+        output = Output(os.fspath(path), job, partition_by=folder_names, overwrite=overwrite)
+        output.check()
+        try:
+            output.write_draft(self._table)
+            output.publish()
+        finally:
+            output.discard_draft()
+        output.clean_up(others_too=True)
+
+
+def frame_of(table: LazyTable) -> Files:
+    """The frame that has a lazy table."""
+    frame = object.__new__(Files)
+    frame._table = table
+    return frame
+
+
+def table_of(frame: Files) -> LazyTable:
+    """The lazy table behind a frame."""
+    return frame._table

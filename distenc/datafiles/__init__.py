@@ -1,0 +1,1 @@
+"""Users' data files: finding them, reading and writing Parquet with Arrow, and publishing an output safely."""

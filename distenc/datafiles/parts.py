@@ -1,0 +1,146 @@
+"""Writing Arrow tables to Parquet files."""
+
+from __future__ import annotations
+
+import base64
+import os
+import tempfile
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from distenc.datafiles.listing import NULL_FOLDER, unfit_for_folder
+from distenc.datafiles.pieces import in_schema
+from distenc.errors import InvalidValueError
+from distenc.stats.arrow_columns import decoded
+from distenc.stats.category_types import category_type, kind_of
+from distenc.storage.places import Place
+
+#: The most folders that `partition_by` may make of one table.
+_MOST_FOLDERS = 10_000
+#: From Arrow 17 on, a file can declare other types than those that it is written from.
+_CAN_DECLARE_TYPES = hasattr(pq.ParquetWriter, "add_key_value_metadata")
+_SAMPLED_ROWS = 2000
+_PAGE_BYTES = 1 << 20
+
+
+def write_parts(tables: Iterable[pa.Table], folder: Place) -> list[Place]:
+    """Write each table to a file of its own, and return the files."""
+    for number, table in enumerate(tables):
+        write_part(table, number, table.schema, folder)
+    return [folder / name for name in folder.names()]
+
+
+def write_part(
+    table: pa.Table,
+    number: int,
+    schema: pa.Schema,
+    folder: Place,
+    partition_by: Sequence[str] = (),
+    format_: str = "parquet",
+) -> None:
+    """Write a table in a schema, as the numbered part of a folder. Only a partitioned folder can have another format.
+
+    Several attempts of one task may do so at once.
+    """
+    if partition_by:
+        _write_partitioned(in_schema(table, schema), f"part-{number:06d}", folder, partition_by, format_)
+        return
+    file = folder / f"part-{number:06d}.parquet"
+    if file.is_local:  # a copy in memory would take a tenth of the job's time
+        draft = file.new_draft()
+        draft.fs.makedirs(folder.path, exist_ok=True)
+        with pa.OSFile(draft.path, "wb") as sink:
+            _write(sink, table, schema)
+        os.replace(draft.path, file.path)
+    else:
+        content = pa.BufferOutputStream()
+        _write(content, table, schema)
+        file.write_from_task(content.getvalue().to_pybytes())
+
+
+def write_file(tables: Iterable[pa.Table], schema: pa.Schema, file: Place) -> None:
+    """Write some tables in a schema to one file."""
+    with file.fs.open(file.path, "wb") as sink, pq.ParquetWriter(sink, schema) as writer:
+        for table in tables:
+            writer.write_table(in_schema(table, schema))
+
+
+def _write(sink: Any, table: pa.Table, schema: pa.Schema) -> None:
+    """Write a file that has this schema. Text that was read as a dictionary is not decoded for it.
+
+    Such columns are those whose types differ from the schema's. They all have a chunk for each row group that was
+    read. Arrow would note their type in the file, and readers would make categoricals, so the schema is noted instead.
+    """
+    pairs = zip(table.schema, schema, strict=True)
+    kept_dictionaries = [table[held.name] for held, wanted in pairs if held.type != wanted.type]
+    settings = {"use_dictionary": _columns_that_repeat(table), "write_batch_size": _batch_rows(table)}
+    if not (_CAN_DECLARE_TYPES and kept_dictionaries and len(table)):
+        pq.write_table(in_schema(table, schema), sink, **settings)
+        return
+    with pq.ParquetWriter(sink, table.schema, store_schema=False, **settings) as writer:
+        start = 0
+        for chunk in kept_dictionaries[0].chunks:  # a row group has room for only one dictionary
+            writer.write_table(table.slice(start, len(chunk)))
+            start += len(chunk)
+        writer.add_key_value_metadata({"ARROW:schema": base64.b64encode(schema.serialize())})
+
+
+def _batch_rows(table: pa.Table) -> int:
+    """How many rows Arrow should write at a time. For each batch it works out statistics, and may start a page."""
+    largest_column = max((column.get_total_buffer_size() for column in table.columns), default=0)
+    return int(min(max(_PAGE_BYTES * len(table) // max(largest_column, 1), 1024), 65_536))
+
+
+def _columns_that_repeat(table: pa.Table) -> list[str] | bool:
+    """The columns that a dictionary may shrink. Trying one on the others would take much of the time of a write.
+
+    It is True, for all, if a column is nested: the writer knows that by the paths of its leaves, not by its name.
+    """
+    if any(type_.num_fields for type_ in table.schema.types):
+        return True
+
+    def may_repeat(column: pa.ChunkedArray) -> bool:
+        if not (pa.types.is_floating(column.type) or pa.types.is_integer(column.type)) or column.type == pa.float16():
+            return True
+        sample = column[-_SAMPLED_ROWS:]
+        return bool(4 * len(sample.unique()) <= len(sample))
+
+    return [name for name, column in zip(table.column_names, table.columns, strict=True) if may_repeat(column)]
+
+
+def _write_partitioned(table: pa.Table, name: str, folder: Place, partition_by: Sequence[str], format_: str) -> None:
+    """Write a file for each value of some columns. Arrow writes under the final names, so it does that elsewhere."""
+    import pyarrow.dataset
+
+    for column_name in partition_by:
+        _check_folder_names(column_name, table[column_name])
+    table = table.unify_dictionaries()
+    if (count := len(table.group_by(list(partition_by)).aggregate([]))) > _MOST_FOLDERS:
+        raise InvalidValueError(f"partition_by would make {count:,} folders. The limit is {_MOST_FOLDERS:,}.")
+    with tempfile.TemporaryDirectory() as scratch:
+        pyarrow.dataset.write_dataset(
+            table,
+            scratch,
+            format=format_,
+            partitioning=list(partition_by),
+            partitioning_flavor="hive",
+            basename_template=f"{name}-{{i}}.{format_}",
+            max_partitions=_MOST_FOLDERS,
+            max_open_files=200,
+            use_threads=False,  # keeps the rows' sequence
+        )
+        written = Place.of(scratch)
+        for path in written.files():
+            (folder / path).write_from_task((written / path).read())
+
+
+def _check_folder_names(name: str, column: pa.ChunkedArray) -> None:
+    if kind_of(column.type) in ("text", "bytes"):
+        unfit = pa.array(["", NULL_FOLDER]).cast(category_type(column.type))
+        distinct = pc.unique(decoded(column)).cast(unfit.type)
+        if refused := distinct.filter(pc.is_in(distinct, unfit)).to_pylist():
+            raise unfit_for_folder(name, refused[0])

@@ -1,0 +1,160 @@
+"""Cutting Parquet files into partitions that each suit one task, and reading those in one schema.
+
+A *piece* is some row groups of one file. A *partition* is one piece, or several small ones that follow each other.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+
+import pyarrow as pa
+
+from distenc.datafiles import footers
+from distenc.datafiles.footers import Footer, PinnedFile
+from distenc.errors import InvalidTypeError
+from distenc.stats.arrow_columns import decoded
+from distenc.storage.places import Place
+
+#: A file's row groups are read together up to about so many rows, and so many values.
+ROWS_PER_PIECE = 1_000_000
+_VALUES_PER_PIECE = 32_000_000
+#: Small pieces share a partition up to so many rows.
+ROWS_OF_SMALL_PIECES = 200_000
+
+
+@dataclass(frozen=True)
+class Piece:
+    """Some row groups of a file."""
+
+    file: PinnedFile
+    row_groups: list[int]
+    size: int
+    #: The columns in which the file has values.
+    filled: frozenset[str]
+    #: The columns that its folder names hold, and that the file does not have itself.
+    constants: dict[str, pa.Scalar]
+    #: The columns that the file stores as dictionaries.
+    dictionaries: frozenset[str]
+
+    def read(self, schema: pa.Schema, as_dictionaries: frozenset[str], threads: int) -> pa.Table:
+        """The piece's rows in a schema. A column that the file lacks comes from its folder's name, or is null."""
+        stored_names = [name for name in schema.names if name in self.filled]
+        with self.file.opened(as_dictionaries.intersection(stored_names)) as file:
+            stored = file.read_row_groups(self.row_groups, stored_names, use_threads=threads > 1)
+        columns = []
+        for field in schema:
+            if field.name in as_dictionaries:
+                columns.append(stored[field.name].cast(pa.dictionary(pa.int32(), _narrow(field.type))))
+            elif field.name in self.filled:
+                columns.append(self._cast(stored[field.name], field))
+            elif field.name in self.constants:
+                columns.append(pa.repeat(self.constants[field.name], self.size).cast(field.type))
+            else:
+                columns.append(pa.nulls(self.size, field.type))
+        return pa.table(columns, names=schema.names)
+
+    def _cast(self, column: pa.ChunkedArray, field: pa.Field) -> pa.ChunkedArray:
+        try:
+            return column.cast(field.type)
+        except (pa.ArrowInvalid, pa.ArrowNotImplementedError) as error:
+            raise InvalidTypeError(
+                f"Column {field.name!r} of {self.file.place.url!r} holds {column.type}, which cannot be read as the "
+                f"{field.type} that it has in other files ({error}). Write the files again with one type."
+            ) from error
+
+
+@dataclass(frozen=True)
+class Partition:
+    """One or more pieces, whose rows one task holds."""
+
+    pieces: list[Piece]
+    schema: pa.Schema
+
+    @property
+    def size(self) -> int:
+        return sum(piece.size for piece in self.pieces)
+
+    def read(self, names: Sequence[str], threads: int) -> pa.Table:
+        """Some columns of the schema. Text that is stored as a dictionary stays one, until `in_schema`."""
+        schema = pa.schema(map(self.schema.field, names))
+        texts = frozenset(field.name for field in schema if footers.is_text(field.type))
+        as_dictionaries = texts.intersection(*(piece.dictionaries for piece in self.pieces))
+        return pa.concat_tables(piece.read(schema, as_dictionaries, threads) for piece in self.pieces)
+
+
+@dataclass(frozen=True)
+class ParquetInput:
+    """Some Parquet files as one table."""
+
+    footers: list[Footer]
+    #: It holds the columns of all files, and then those that only folder names hold.
+    schema: pa.Schema
+    #: The columns that folder names hold, with a row for each file.
+    from_folders: pa.Table
+
+    @classmethod
+    def of(
+        cls,
+        files: Sequence[Place],
+        from_folders: pa.Table | None = None,
+        type_of_blank: Callable[[pa.Field], pa.DataType] = lambda field: field.type,
+    ) -> ParquetInput:
+        """Read the files' footers. `type_of_blank` is as for `footers.common_schema`."""
+        all_footers = footers.read_all(files)
+        schema = footers.common_schema(all_footers, type_of_blank)
+        from_folders = pa.table({}) if from_folders is None else from_folders
+        added = [field for field in from_folders.schema if field.name not in schema.names]
+        return cls(all_footers, pa.schema([*schema, *added]), from_folders)
+
+    @property
+    def blank(self) -> frozenset[str]:
+        """The columns that have no value in any file."""
+        filled = {name for footer in self.footers for name in footer.filled}
+        return frozenset(self.schema.names) - filled - set(self.from_folders.column_names)
+
+    def partitions(self) -> list[Partition]:
+        """All rows in the sequence of the files. There is at least one partition, even without rows."""
+        most_rows = min(ROWS_PER_PIECE, _VALUES_PER_PIECE // max(len(self.schema), 1))
+        pieces = []
+        for number, footer in enumerate(self.footers):
+            lacked = (name for name in self.from_folders.column_names if name not in footer.schema.names)
+            constants = {name: self.from_folders[name][number] for name in lacked}
+            for row_groups in _runs(footer.sizes, most_rows):
+                size = sum(footer.sizes[group] for group in row_groups)
+                pieces.append(Piece(footer.file, row_groups, size, footer.filled, constants, footer.dictionaries))
+        runs = _runs([piece.size for piece in pieces], min(ROWS_OF_SMALL_PIECES, most_rows))
+        return [Partition([pieces[number] for number in run], self.schema) for run in runs]
+
+    def tables(self) -> Iterator[pa.Table]:
+        """All rows, read by this process a partition at a time."""
+        for partition in self.partitions():
+            yield in_schema(partition.read(self.schema.names, pa.cpu_count()), self.schema)
+
+
+def in_schema(table: pa.Table, schema: pa.Schema) -> pa.Table:
+    """The same rows, with the columns that were read as dictionaries in the types that the schema gives them."""
+    types = [schema.field(name).type for name in table.column_names]
+    columns = [
+        column if column.type == type_ else decoded(column).cast(type_)
+        for column, type_ in zip(table.columns, types, strict=True)
+    ]
+    return pa.table(columns, names=table.column_names)
+
+
+def _narrow(text_type: pa.DataType) -> pa.DataType:
+    """The type with 32-bit offsets, in which Arrow reads and writes a Parquet dictionary."""
+    return pa.string() if text_type in (pa.string(), pa.large_string()) else pa.binary()
+
+
+def _runs(sizes: list[int], most: int) -> list[list[int]]:
+    """The positions of some sizes, in runs that add up to at most so much, or that have only one."""
+    runs: list[list[int]] = [[]]
+    total = 0
+    for position, size in enumerate(sizes):
+        if position and total + size > most:
+            runs.append([])
+            total = 0
+        runs[-1].append(position)
+        total += size
+    return runs
