@@ -60,7 +60,6 @@ _HEADLINES = [
     _Headline("Spark frame, fit and transform", "spark-lookup", "distenc", "MLlib", True),
     _Headline("Spark frame, fit and transform", "spark-lookup", "distenc", "a broadcast join per key", True),
     _Headline("Job on one machine, ordered", "default-job", "distenc", "Polars", True),
-    _Headline("Job on Dask, ordered", "dask-job", "distenc", "Dask's reading and writing as many columns"),
     _Headline("Job on Spark, ordered", "spark-job", "distenc", "a window per key", True),
     _Headline("Job on Spark, fit and transform", "spark-job-lookup", "distenc", "a broadcast join per key", True),
 ]
@@ -168,6 +167,7 @@ _COMPOSED: dict[str, Callable[[], Iterator[Row]]] = {
     "large-key": lambda: _by_engine("large-key"),
     "tenfold": lambda: _by_engine("tenfold"),
     "dask-floors": lambda: _medians("dask-ordered"),
+    "dask-job": lambda: _medians("dask-job"),
     "frames": lambda: _medians("frames"),
     "one-row": lambda: _medians("one-row"),
     "crosses": lambda: _medians("crosses"),
@@ -178,11 +178,11 @@ _COMPOSED: dict[str, Callable[[], Iterator[Row]]] = {
 def _draw_headlines() -> Figure:
     ratios = [headline.ratio for headline in _HEADLINES]
     titles = [f"{headline.job}, against {headline.rival_side}".replace("`", "") for headline in _HEADLINES]
-    figure = Figure(figsize=(9, 0.36 * len(ratios) + 1), layout="constrained")
+    figure = Figure(figsize=(10, 0.36 * len(ratios) + 1), layout="constrained")
     axes = figure.subplots()
     bars = axes.barh(titles, [ratio - 1 for ratio in ratios], left=1)
     axes.bar_label(bars, [f"{shown(ratio)}{_TIMES}" for ratio in ratios], padding=3)
-    axes.set(xscale="log", xlim=(min(ratios) / 3, 3 * max(ratios)), xlabel="The rival's time over distenc's")
+    axes.set(xscale="log", xlim=(min(ratios) / 5, 3 * max(ratios)), xlabel="The rival's time over distenc's")
     axes.axvline(1, color="black", linewidth=0.8)
     axes.xaxis.set_major_formatter("{x:g}")
     axes.invert_yaxis()
