@@ -67,6 +67,8 @@ class DriverShelf(Shelf):
 
 @dataclass(frozen=True)
 class _Pickle(Receipt):
+    """A receipt that holds its value's pickle itself, and so takes it through the driver."""
+
     content: bytes
 
     def fetch(self) -> Any:
@@ -75,6 +77,8 @@ class _Pickle(Receipt):
 
 @dataclass(frozen=True)
 class _PickleInFile(Receipt):
+    """A receipt that says which bytes of a file are its value's pickle."""
+
     file: Place
     start: int
     stop: int

@@ -43,7 +43,7 @@ class Traffic:
 
     @classmethod
     def to_all(cls, addresses: Any) -> Traffic:
-        """That of a sender which may have as much for any of these addresses as for any other."""
+        """The traffic of a sender whose messages are not known yet: the same amount to each of these addresses."""
         return cls(np.sort(addresses), np.ones(len(addresses), np.int64))
 
     @classmethod

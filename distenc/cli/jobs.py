@@ -86,6 +86,7 @@ class _Job:
         return self._done(encoder, version, f"Scored with version {version} of {self.settings.model!r}")
 
     def update(self) -> str:
+        """Add the batch to the newest version of the model, unless that holds it already."""
         batch = journal.checked_id(self.settings.batch_id)
         newest = self.folder.choose()
         if self.folder.journal(newest).find(batch):

@@ -34,7 +34,7 @@ def in_sequence(names: list[str]) -> list[str]:
 
 
 def data_files(folder: Place, names: list[str]) -> list[Place]:
-    """Those of a folder's files that hold rows, in their sequence."""
+    """The files that hold a folder's rows, in their sequence, given the names of all its files."""
     return [folder / name for name in in_sequence(names) if not table_formats.is_hidden(name)]
 
 

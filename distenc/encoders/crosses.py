@@ -138,7 +138,7 @@ class _Search:
         return list(by_codes.values())
 
     def _standing_out(self, keys: Sequence[Key]) -> list[_Candidate]:
-        """Those of these crosses that stand out from noise, and that the user has not listed."""
+        """A candidate for each of these crosses that stands out from noise, unless the user has listed it."""
         candidates = []
         for position, key in enumerate(keys):
             if frozenset(key) not in self._listed_keys and (gain := self._gain(key, self._errors_beyond_noise)):

@@ -29,7 +29,13 @@ def tiles_of(columns: Sequence[NDArray[Any]]) -> Iterator[tuple[int, NDArray[Any
 
 def contiguous(columns: Sequence[NDArray[Any]]) -> list[NDArray[Any]]:
     """The same columns. Those that lie side by side in a matrix are copied out of it together."""
-    return [column for run in _runs(columns) for column in (run if len(run) == 1 else _copied(run))]
+    result: list[NDArray[Any]] = []
+    for run in _runs(columns):
+        if len(run) == 1:
+            result.append(run[0])
+        else:
+            result.extend(_copied(run))
+    return result
 
 
 def _runs(columns: Sequence[NDArray[Any]]) -> list[list[NDArray[Any]]]:

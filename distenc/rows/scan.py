@@ -124,7 +124,7 @@ class Scan:
 def _in_types_of(
     columns: Sequence[pa.ChunkedArray], key: Key, others: Sequence[pa.Array]
 ) -> tuple[Sequence[pa.Array], Selection]:
-    """Those of other rows' categories that these columns can hold, in their types, and which rows they are."""
+    """Other rows' categories in these columns' types, without any that the types cannot hold, and the rows kept."""
     types = [category_type(column.type) for column in columns]
     if types == [category_type(other.type) for other in others]:
         return others, slice(None)

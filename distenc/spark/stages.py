@@ -66,7 +66,7 @@ class _Stage(EncoderParams):
 
     @classmethod
     def _added_attributes(cls, attributes: dict[str, Any]) -> dict[str, Any]:
-        """Those of a stage's attributes that a user or a subclass has given it."""
+        """The attributes that a user or a subclass has given a stage, out of all that it has."""
         return {
             name: value
             for name, value in attributes.items()

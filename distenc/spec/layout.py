@@ -71,12 +71,14 @@ class Layout:
     @cached_property
     def outputs(self) -> list[Term]:
         """The outputs of one key. All keys have the same."""
-        return [
-            Term(kind, channel)
-            for channels in self.channels_by_target
-            for kind in self.kinds
-            for channel in (channels[:1] if kind in COUNTING_KINDS else channels)
-        ]
+        outputs = []
+        for channels in self.channels_by_target:
+            for kind in self.kinds:
+                if kind in COUNTING_KINDS:  # all classes of a target have the same count
+                    outputs += [Term(kind, channel) for channel in channels[:1]]
+                else:
+                    outputs += [Term(kind, channel) for channel in channels]
+        return outputs
 
     @cached_property
     def endings(self) -> list[str]:

@@ -51,7 +51,7 @@ def convert(name: object, categories: pa.Array, type_: pa.DataType, text_advice:
 def convert_key(
     names: Sequence[object], categories: Sequence[pa.Array], types: Sequence[pa.DataType]
 ) -> tuple[list[pa.Array], Selection]:
-    """Those of a key's categories that columns of these types can hold, in those types, and which rows they are."""
+    """A key's categories in other types, without any that the types cannot hold, and the rows that were kept."""
     converted = [convert(*member) for member in zip(names, categories, types, strict=True)]
     lost_by_member = [
         is_missing(new) != is_missing(old)

@@ -60,7 +60,10 @@ class Aggregation:
     def of(
         cls, frame: DataFrame, columns: Columns, recipe: Recipe, keys: Sequence[CellKey], *, by_shard: bool = False
     ) -> Aggregation:
-        """With `by_shard`, the frame has the columns "shard" and "digest", and there is a key of checksums."""
+        """The aggregation of a frame's labels by each of some keys.
+
+        With `by_shard`, the frame has the columns "shard" and "digest", and there is a key of checksums.
+        """
         members = dict.fromkeys(member for key in keys for member in key)
         names = {member: f"member_{position}" for position, member in enumerate(members)}
         named_keys = [{names[member]: columns.physical(member) for member in key} for key in keys]

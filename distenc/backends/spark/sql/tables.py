@@ -19,7 +19,7 @@ from distenc.storage.places import Place
 
 
 def as_frame(session: SparkSession, key: Key, table: Table, types: Sequence[pa.DataType]) -> DataFrame:
-    """Those of a table's categories that columns of these types can hold, in the physical form of those types."""
+    """A table as a Spark frame, with the categories that columns of these types can hold, in their physical form."""
     members = member_names(len(types))
     sum_names = sums.names(table.sample.sums.shape[1:])
     if not isinstance(table, ParquetTable):
