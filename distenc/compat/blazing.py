@@ -22,7 +22,7 @@ Self = TypeVar("Self", bound="_TargetEncoder")
 
 
 class _TargetEncoder:
-    """An encoder of a whole matrix. Columns of small whole numbers lie in tiles, and a `MeanEncoder` has the others."""
+    """An encoder of a whole matrix. Columns with few categories lie in tiles, and a `MeanEncoder` has the others."""
 
     _DTYPE: ClassVar[Any]
 
@@ -72,12 +72,13 @@ class _TargetEncoder:
         return encoded
 
     def __getstate__(self) -> dict[str, Any]:
-        """What a pickle holds: the attributes, with the tiles' values as plain arrays."""
-        return vars(self) | {"_tiles": self._tiles.values}
+        """What a pickle holds: the attributes, with the tiles as plain arrays."""
+        return vars(self) | {"_tiles": self._tiles.values, "_tile_categories": self._tiles.categories}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        state = earlier_pickles.matrix_encoder_state(state)
-        vars(self).update(state, _tiles=TileLookups(state["_tiles"]))
+        state = dict(earlier_pickles.matrix_encoder_state(state))
+        categories = state.pop("_tile_categories", {})
+        vars(self).update(state, _tiles=TileLookups.of_arrays(state["_tiles"], categories))
 
     @classmethod
     def _matrix(cls, data: ArrayLike) -> NDArray[Any]:

@@ -11,6 +11,7 @@ from numpy.lib.stride_tricks import as_strided
 from numpy.typing import DTypeLike, NDArray
 
 from distenc.kernels.compiler import kernel
+from distenc.kernels.spans import with_room_after
 
 #: The rows whose ranges are worked out at once.
 _STRETCH = 65_536
@@ -61,11 +62,12 @@ def byte_ranges(array: pa.Array) -> Iterator[tuple[int, NDArray[np.int64], NDArr
     """For each stretch of an array's rows: its first row, where each value starts and stops, and the bytes.
 
     All layouts give the same types, so that one compiled loop serves them. Views point into several buffers. The bytes
-    are then all the memory from the first buffer to the last.
+    are then all the memory from the first buffer to the last. They can be read in `kernels.spans`.
     """
     firsts = range(0, len(array), _STRETCH)
     if not str(array.type).endswith("_view"):
         offsets, data = byte_strings(array)
+        data = _read_only(with_room_after(data))
         for first in firsts:
             wide = _read_only(offsets[first : first + _STRETCH + 1].astype(np.int64, copy=False))
             yield first, wide[:-1], wide[1:], data
@@ -73,6 +75,7 @@ def byte_ranges(array: pa.Array) -> Iterator[tuple[int, NDArray[np.int64], NDArr
     view_buffer, *others = array.buffers()[1:]
     views = _view(view_buffer, np.uint32, 4 * array.offset, 4 * len(array))
     parts = [views.view(np.uint8), *(_view(buffer, np.uint8) for buffer in others)]
+    parts = list(map(with_room_after, parts))
     lowest = min((part for part in parts if len(part)), key=lambda part: part.ctypes.data)
     extents = np.array([(part.ctypes.data - lowest.ctypes.data if len(part) else 0, len(part)) for part in parts])
     data = as_strided(lowest, (extents.sum(axis=1).max(),), (1,), writeable=False)

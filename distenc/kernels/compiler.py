@@ -57,14 +57,15 @@ def inline(function: Function) -> Function:
     return cast(Function, numba.njit(forceinline=True, **no_wrappers, **_NO_REFERENCE_COUNTS)(function))
 
 
-def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-    array = context.make_array(signature.args[0])(context, builder, arguments[0])
-    return builder.gep(array.data, [arguments[1]])
+def address_of(context: Any, builder: Any, signature: Any, arguments: Any, first: int = 0) -> Any:
+    """Within an intrinsic, the address of an element. Its array is one argument, and its flat position the next."""
+    array = context.make_array(signature.args[first])(context, builder, arguments[first])
+    return builder.gep(array.data, [arguments[first + 1]])
 
 
 def _load_word(_: Any, data: Any, position: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        address = _address(context, builder, signature, arguments)
+        address = address_of(context, builder, signature, arguments)
         return builder.load(builder.bitcast(address, ir.IntType(64).as_pointer()), align=1)
 
     return numba.uint64(data, numba.int64), generate
@@ -74,7 +75,7 @@ def _prefetch(_: Any, data: Any, position: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         pointer = ir.IntType(8).as_pointer()
         flag = ir.IntType(32)
-        address = builder.bitcast(_address(context, builder, signature, arguments), pointer)
+        address = builder.bitcast(address_of(context, builder, signature, arguments), pointer)
         shape = ir.FunctionType(ir.VoidType(), [pointer, flag, flag, flag])
         function = builder.module.declare_intrinsic("llvm.prefetch", [pointer], shape)
         builder.call(function, [address, flag(0), flag(3), flag(1)])  # to read, into every cache, as data
@@ -92,7 +93,7 @@ def _add_label(_: Any, running: Any, position: Any, label: Any, count: Any) -> A
         added = lanes([0.0] * 4)
         for lane, part in enumerate([arguments[3], coarse, builder.fsub(arguments[2], coarse)]):
             added = builder.insert_element(added, part, word(lane))
-        address = builder.bitcast(_address(context, builder, signature, arguments), lanes.as_pointer())
+        address = builder.bitcast(address_of(context, builder, signature, arguments), lanes.as_pointer())
         builder.store(builder.fadd(builder.load(address, align=8), added), address, align=8)
         return context.get_dummy_value()
 

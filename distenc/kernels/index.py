@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from distenc.kernels import buffers, probing
 from distenc.kernels.arrays import Codes
+from distenc.kernels.spans import with_room_after
 
 Column: TypeAlias = pa.Array | pa.ChunkedArray
 
@@ -161,7 +162,7 @@ class _Bytes(_Table):
 
     def __init__(self, type_: pa.DataType) -> None:
         super().__init__(type_)
-        self.held = np.zeros(16, np.uint8)
+        self.held = with_room_after(np.zeros(16, np.uint8))
         # Decimals have no offsets, so the null takes up the width of one.
         self.ends = np.array([0, 16 * pa.types.is_decimal(type_)], np.int64)
 
@@ -185,7 +186,7 @@ class _Bytes(_Table):
             self.ends = _extended(self.ends, self.capacity + 1)
         needed = int(self.ends[self.size]) + length
         if needed > len(self.held):
-            self.held = _extended(self.held, max(2 * needed, 8 * self.capacity))
+            self.held = with_room_after(_extended(self.held, max(2 * needed, 8 * self.capacity)))
 
     def _values(self, valid: pa.Buffer) -> pa.Array:
         ends = pa.py_buffer(self.ends[: self.size + 1].copy())

@@ -19,6 +19,7 @@ from numpy.typing import NDArray
 
 from distenc.kernels.arrays import Codes
 from distenc.kernels.compiler import inline, kernel, load_word, prefetch
+from distenc.kernels.spans import SPAN, hash_span, spans_are_equal
 
 Words = NDArray[np.uint64]
 Bytes = NDArray[np.uint8]
@@ -31,8 +32,6 @@ _WORDS_IN_CACHE = 1 << 17
 _AHEAD = 24  # in a larger table, how many rows early a slot is fetched
 #: Byte strings are looked up so many at a time, a step for all of them, so that their cache misses overlap.
 BATCH = 128
-#: Up to this length a byte string is read as five words, which may overlap, so that no branch depends on its length.
-_UNROLLED = 40
 _ONE = uint64(1)
 _TWO = uint64(2)
 _HALF = uint64(32)
@@ -55,48 +54,30 @@ def _home(word: uint64, mask: uint64) -> uint64:
 
 
 @inline
-def _is_null(valid: Bytes, bit: int) -> bool:
+def _is_null(valid: Bytes, bit: Any) -> bool:
     return len(valid) > 0 and not (valid[uint64(bit >> 3)] >> (bit & 7)) & 1
-
-
-@inline
-def _first_bytes(data: Bytes, start: int, length: int) -> Any:
-    """From one to eight bytes as a word. The data must have eight from `start` on."""
-    return load_word(data, start) & (~uint64(0) >> uint64(64 - 8 * length))
 
 
 @inline
 def _word_of(data: Bytes, start: int, length: int) -> Any:
     """The word of a byte string: its bytes or, if it has more than eight, their hash."""
-    word = uint64(0)
-    if length > 8:
-        last = length - 8
-        for offset in range(0, _UNROLLED, 8):
-            word = (word ^ (word >> _HALF) ^ load_word(data, start + (offset if offset < last else last))) * _GOLDEN
-        while last + 8 > _UNROLLED:  # the rest, from its end
-            word = (word ^ (word >> _HALF) ^ load_word(data, start + last)) * _GOLDEN
-            last -= 8
-    elif length > 0 and start + 8 <= len(data):
-        word = _first_bytes(data, start, length)
-    else:
-        while length:
-            length -= 1
-            word = word << uint64(8) | uint64(data[uint64(start + length)])
+    word = hash_span(data, start, length)
+    while length > SPAN:
+        start += SPAN
+        length -= SPAN
+        word = _mix(word) ^ hash_span(data, start, length)
     return word
 
 
 @inline
 def _same(data: Bytes, start: int, held: Bytes, held_start: int, length: int) -> Any:
-    """Whether two byte strings of one length, which is above eight, are equal."""
-    difference = uint64(0)
-    last = length - 8
-    for offset in range(0, _UNROLLED, 8):
-        position = offset if offset < last else last
-        difference |= load_word(data, start + position) ^ load_word(held, held_start + position)
-    while last + 8 > _UNROLLED and not difference:
-        difference = load_word(data, start + last) ^ load_word(held, held_start + last)
-        last -= 8
-    return difference == 0
+    """Whether two byte strings of one length are equal."""
+    offset = 0
+    while spans_are_equal(data, start + offset, held, held_start + offset, length - offset):
+        offset += SPAN
+        if offset >= length:
+            return True
+    return False
 
 
 @inline
@@ -163,16 +144,39 @@ def encode_words(
 
 @inline
 def _skip_known_short(starts: Offsets, stops: Offsets, data: Bytes, slots: Words, row: uint64, codes: Codes) -> uint64:
-    """Code rows until one is empty, longer than a word, or not in the table. It takes half the time of a batch."""
+    """Code rows until one is empty, longer than a word, or not in the table. It is the fastest way."""
     mask = uint64(len(slots) - 2)
     while row < uint64(len(codes)):
         length = stops[row] - starts[row]
-        if uint64(length - 1) > uint64(7) or starts[row] + 8 > len(data):
+        if uint64(length - 1) > uint64(7):
             break
-        word = _first_bytes(data, starts[row], length)
+        word = load_word(data, starts[row]) & (~uint64(0) >> uint64(64 - 8 * length))
         tag = slots[_probe(slots, mask, word, _home(word, mask)) + _ONE]
         if tag >> _HALF != uint64(length):
             break
+        codes[row] = tag & _LOW
+        row += _ONE
+    return row
+
+
+@inline
+def _skip_known_spans(
+    starts: Offsets, stops: Offsets, data: Bytes, valid: Bytes, first_bit: int, slots: Words, ends: Offsets,
+    held: Bytes, row: uint64, codes: Codes,
+) -> uint64:  # fmt: skip
+    """Code rows until one is longer than a span, or not in the table. In the cache, it takes half a batch's time."""
+    mask = uint64(len(slots) - 2)
+    while row < uint64(len(codes)):
+        tag = uint64(0)
+        if not _is_null(valid, first_bit + int64(row)):
+            start = starts[row]
+            length = stops[row] - start
+            word = hash_span(data, start, length)
+            tag = slots[_probe(slots, mask, word, _home(word, mask)) + _ONE]
+            if length > SPAN or not tag or tag >> _HALF != uint64(length):
+                break
+            if not spans_are_equal(data, start, held, ends[tag & _LOW], length):
+                break
         codes[row] = tag & _LOW
         row += _ONE
     return row
@@ -202,8 +206,8 @@ def _find_batch(
             prefetch(held, uint64(ends[uint64(codes[row])]))
             prefetch(held, uint64(ends[uint64(codes[row]) + _ONE] - 1))
     for row in range(first, first + count):
-        length = stops[row] - starts[row]
-        if length > 8 and codes[row] and not _same(data, starts[row], held, ends[uint64(codes[row])], length):
+        length = stops[row] - starts[row] if codes[row] else 0
+        if not _same(data, starts[row], held, ends[uint64(codes[row])], length):
             codes[row] = 0
 
 
@@ -215,8 +219,11 @@ def encode_bytes(
     """Code byte strings. `held[ends[code]:ends[code + 1]]` is the value of a code, and `words` is room for a batch."""
     mask = uint64(len(slots) - 2)
     while first < len(codes):
-        if not len(valid) and len(slots) <= _WORDS_IN_CACHE:
-            first = int64(_skip_known_short(starts, stops, data, slots, uint64(first), codes))  # type: ignore[assignment]
+        if len(slots) <= _WORDS_IN_CACHE:
+            row = uint64(first)
+            if not len(valid):
+                row = _skip_known_short(starts, stops, data, slots, row, codes)
+            first = int64(_skip_known_spans(starts, stops, data, valid, first_bit, slots, ends, held, row, codes))  # type: ignore[assignment]
         count = BATCH if first + BATCH < len(codes) else len(codes) - first
         _find_batch(starts, stops, data, slots, ends, held, uint64(first), uint64(count), words, codes)
         for step in range(count):
@@ -232,9 +239,7 @@ def encode_bytes(
             slot = _probe(slots, mask, word, _home(word, mask))
             tag = slots[slot + _ONE]
             while tag:
-                if tag >> _HALF == uint64(length) and (
-                    length <= 8 or _same(data, start, held, ends[tag & _LOW], length)
-                ):
+                if tag >> _HALF == uint64(length) and _same(data, start, held, ends[tag & _LOW], length):
                     break
                 slot = _probe(slots, mask, word, (slot + _TWO) & mask)
                 tag = slots[slot + _ONE]

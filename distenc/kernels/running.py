@@ -27,8 +27,8 @@ _LANES = [0, 1, 5, 7, 3]
 
 #: Codes, labels with a column for each channel, weights and eras. The last two may be empty.
 Labelled = tuple[Codes, Floats, Floats, Floats]
-#: What sums of more than two fields need: the labels' weights and eras, and whether the squares are wanted.
-_Weighing = tuple[Floats, Floats, bool]
+#: What sums of more than two fields need: the labels' weights, and whether the squares are wanted.
+_Weighing = tuple[Floats, bool]
 
 
 def new_running(size: int, channels: int, fields: int) -> Floats:
@@ -60,7 +60,8 @@ def sum_labels(labelled: Labelled, fields: int, size: int, *, squares: bool) -> 
     """The sums of each of `size` codes. Without `squares`, that field is there only to make room for the era."""
     codes, labels, weights, eras = labelled
     running = new_running(size, labels.shape[1], fields)
-    _add_labels(codes, labels, (weights, eras, squares and fields > SQUARES) if fields > 2 else None, running)
+    weighing = (weights, squares and fields > SQUARES) if fields > 2 else None
+    _add_labels(codes, labels, weighing, eras if len(eras) else None, running)
     return sums_of(running, fields)
 
 
@@ -74,9 +75,11 @@ def scan(
     """
     label_codes, labels, weights, eras = labelled
     channels, fields, _ = seen.shape
-    weighing = (weights, eras, fields > SQUARES) if fields > 2 else None
+    weighing = (weights, fields > SQUARES) if fields > 2 else None
     erratic = True if (channels, fields) == (1, 2) and _is_erratic(visible[start : start + _SAMPLED_ROWS]) else None
-    _scan(label_codes, labels, weighing, codes, visible, ages, start, running, seen, erratic)
+    label_eras = eras if len(eras) else None
+    row_ages = ages if len(ages[0]) else None
+    _scan(label_codes, labels, weighing, label_eras, codes, visible, row_ages, start, running, seen, erratic)
 
 
 def _is_erratic(visible: NDArray[np.int64]) -> bool:
@@ -86,8 +89,9 @@ def _is_erratic(visible: NDArray[np.int64]) -> bool:
 
 @inline
 def _add_row(
-    running: Floats, codes: Codes, labels: Floats, weighing: _Weighing | None, row: uint64, channels: uint64
-) -> None:
+    running: Floats, codes: Codes, labels: Floats, weighing: _Weighing | None, eras: Floats | None, row: uint64,
+    channels: uint64,
+) -> None:  # fmt: skip
     """Add one row's labels to the running state of its code."""
     code = uint64(uint32(codes[row]))
     for channel in range(channels):
@@ -98,9 +102,9 @@ def _add_row(
         if weighing is None:
             add_label(running, state_number * uint64(4), label, 1.0)
         else:
-            weights, eras, wants_squares = weighing
+            weights, wants_squares = weighing
             weight = weights[row] if len(weights) else 1.0
-            if len(eras) and running[code, channel, 3] != eras[row] and weight > 0:
+            if eras is not None and running[code, channel, 3] != eras[row] and weight > 0:
                 weight *= _align_eras(running[code, channel], eras[row])
             if wants_squares:
                 state = running[code, channel]
@@ -131,14 +135,14 @@ def _fetch_ahead(running: Floats, codes: Codes, row: int) -> None:
 
 
 @kernel
-def _add_labels(codes: Codes, labels: Floats, weighing: _Weighing | None, running: Floats) -> None:
+def _add_labels(codes: Codes, labels: Floats, weighing: _Weighing | None, eras: Floats | None, running: Floats) -> None:
     channels = uint64(labels.shape[1])
     for row in range(len(codes)):
         _fetch_ahead(running, codes, row)
         if channels == 1:  # with this as a constant, the loop over the channels vanishes
-            _add_row(running, codes, labels, weighing, uint64(row), uint64(1))
+            _add_row(running, codes, labels, weighing, eras, uint64(row), uint64(1))
         else:
-            _add_row(running, codes, labels, weighing, uint64(row), channels)
+            _add_row(running, codes, labels, weighing, eras, uint64(row), channels)
 
 
 @inline
@@ -154,20 +158,20 @@ def _add_two(running: Floats, codes: Codes, labels: Floats, added: Any, stop: An
 
 @inline
 def _write_seen(
-    running: Floats, code: uint64, weighing: _Weighing | None, ages: Ages, row: uint64, seen: Floats, step: uint64,
-    channels: uint64,
+    running: Floats, code: uint64, weighing: _Weighing | None, ages: Ages | None, row: uint64, seen: Floats,
+    step: uint64, channels: uint64,
 ) -> None:  # fmt: skip
     """Write a code's sums, faded to a row's time, to one step of `seen`."""
     for channel in range(channels):
         scale = 1.0
+        if ages is not None:
+            scale = ages[1][row]
+            eras = ages[0][row] - running[code, channel, 3]
+            if eras:
+                scale *= faded(eras)
         if weighing is not None:
-            if len(ages[0]):
-                scale = ages[1][row]
-                eras = ages[0][row] - running[code, channel, 3]
-                if eras:
-                    scale *= faded(eras)
             seen[channel, WEIGHT, step] = scale * (running[code, channel, 5] + running[code, channel, 6])
-            if weighing[2]:
+            if weighing[1]:
                 seen[channel, SQUARES, step] = scale * running[code, channel, 7]
         seen[channel, COUNT, step] = running[code, channel, 0]
         seen[channel, SUM, step] = scale * (running[code, channel, 1] + running[code, channel, 2])
@@ -175,8 +179,8 @@ def _write_seen(
 
 @kernel
 def _scan(
-    label_codes: Codes, labels: Floats, weighing: _Weighing | None, codes: Codes, visible: NDArray[np.int64],
-    ages: Ages, start: int, running: Floats, seen: Floats, erratic: bool | None,
+    label_codes: Codes, labels: Floats, weighing: _Weighing | None, eras: Floats | None, codes: Codes,
+    visible: NDArray[np.int64], ages: Ages | None, start: int, running: Floats, seen: Floats, erratic: bool | None,
 ) -> None:  # fmt: skip
     """The loop of `scan`."""
     channels = uint64(seen.shape[0])
@@ -190,11 +194,11 @@ def _scan(
             added = _add_two(running, label_codes, labels, added, visible[row])
         if channels == 1:  # with this as a constant, the loops over the channels vanish
             while added < visible[row]:
-                _add_row(running, label_codes, labels, weighing, uint64(added), uint64(1))
+                _add_row(running, label_codes, labels, weighing, eras, uint64(added), uint64(1))
                 added += 1
             _write_seen(running, code, weighing, ages, row, seen, uint64(step), uint64(1))
         else:
             while added < visible[row]:
-                _add_row(running, label_codes, labels, weighing, uint64(added), channels)
+                _add_row(running, label_codes, labels, weighing, eras, uint64(added), channels)
                 added += 1
             _write_seen(running, code, weighing, ages, row, seen, uint64(step), channels)

@@ -24,16 +24,21 @@ _STRIP = 256  # rows whose codes are turned while they are in the cache
 Codes = NDArray[np.uint16]
 
 
+def most_codes(rows: int) -> int:
+    """The largest code in a tile of so many rows. With more, its sums would outgrow it."""
+    return min(rows // 8, 2**16 - 2)
+
+
 def sum_tile(tile: NDArray[Any], labels: Floats, codes: Codes | None = None) -> Floats | None:
     """The count and the sum of each column and number, up to a number that does not occur.
 
-    None unless all values are whole, and from 0 to an eighth of the rows. Any `codes` get a copy of them.
+    None unless all values are whole, and from 0 to `most_codes`. Any `codes` get a copy of them.
     """
     (rows, width) = tile.shape
     row = 0
     running = np.empty((width, 0, 4))
-    most = min(rows // 8, 2**16 - 2)
-    kept = (np.empty(width, np.uint16), uint64(0)) if codes is None else _flat(codes, writeable=True)
+    most = most_codes(rows)
+    kept = (np.empty(width, np.uint16), uint64(0)) if codes is None else flattened(codes, writeable=True)
     while row < rows:
         largest = tile[row : row + _SAMPLED_ROWS].max()
         size = running.shape[1]
@@ -43,17 +48,17 @@ def sum_tile(tile: NDArray[Any], labels: Floats, codes: Codes | None = None) -> 
         size = max(int(largest) + 2, min(2 * size, most + 2))
         running = new_running(width * size, 1, 2).reshape(width, size, 4)
         running[:, : earlier.shape[1]] = earlier
-        row = _add_rows(*_flat(tile, writeable=False), row, labels, running, *kept)
+        row = _add_rows(*flattened(tile, writeable=False), row, labels, running, *kept)
     return sums_of(running.reshape(-1, 1, 4), 2).reshape(width, -1, 2)
 
 
 def look_up_tile(tile: NDArray[Any], values: Floats, out: NDArray[Any]) -> None:
     """Write `values[column, number]` to another tile. Any other value takes the last of its column."""
     codes = np.empty(tile.shape[1], np.uint16)
-    _look_up_rows(*_flat(tile, writeable=False), len(tile), values, *_flat(out, writeable=True), codes)
+    _look_up_rows(*flattened(tile, writeable=False), len(tile), values, *flattened(out, writeable=True), codes)
 
 
-def _flat(tile: NDArray[Any], *, writeable: bool) -> tuple[NDArray[Any], uint64]:
+def flattened(tile: NDArray[Any], *, writeable: bool) -> tuple[NDArray[Any], uint64]:
     """The memory that a tile spans, and the step between its rows."""
     (rows, width) = tile.shape
     step = tile.strides[0] // tile.itemsize
@@ -61,7 +66,8 @@ def _flat(tile: NDArray[Any], *, writeable: bool) -> tuple[NDArray[Any], uint64]
 
 
 @inline
-def _fetch_ahead(flat: NDArray[Any], start: uint64, step: uint64, width: uint64) -> None:
+def fetch_row_ahead(flat: NDArray[Any], start: uint64, step: uint64, width: uint64) -> None:
+    """Start to fetch the part of a later row that lies in the tile."""
     for column in range(uint64(0), width + uint64(7), uint64(8)):
         prefetch(flat, start + uint64(_AHEAD) * step + column)  # past the end, it is harmless
 
@@ -94,7 +100,7 @@ def _add_rows(
         start = uint64(row) * step
         first_code = uint64(row) * code_step
         label = labels[uint64(row)]
-        _fetch_ahead(flat, start, step, width)
+        fetch_row_ahead(flat, start, step, width)
         if not _code_row(flat, start, width, running.shape[1] - 1, codes, first_code):
             return row
         if not np.isnan(label):
@@ -109,8 +115,8 @@ def _look_up_rows(
 ) -> None:  # fmt: skip
     width = uint64(values.shape[0])
     for row in range(uint64(rows)):
-        _fetch_ahead(flat, row * step, step, width)
-        _fetch_ahead(out, row * out_step, out_step, width)
+        fetch_row_ahead(flat, row * step, step, width)
+        fetch_row_ahead(out, row * out_step, out_step, width)
         _code_row(flat, row * step, width, values.shape[1] - 1, codes, uint64(0))
         for column in range(width):
             out[row * out_step + column] = values[column, codes[column]]

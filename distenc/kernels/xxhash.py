@@ -41,16 +41,17 @@ def _absorb_column(hashes: NDArray[np.uint64], column: pa.Array | pa.ChunkedArra
 
 
 @inline
-def _rotate(word: uint64, bits: int) -> uint64:
-    return (word << uint64(bits)) | (word >> uint64(64 - bits))
+def _rotate(word: uint64, bits: uint64) -> uint64:
+    """Rotate to the left. Given plain integers, Numba would compile this again for each number of bits."""
+    return (word << bits) | (word >> (uint64(64) - bits))
 
 
 @inline
 def _round(lane: uint64, word: uint64) -> uint64:
-    return _rotate(lane + word * _PRIME_2, 31) * _PRIME_1
+    return _rotate(lane + word * _PRIME_2, uint64(31)) * _PRIME_1
 
 
-@kernel
+@inline
 def _stripes(data: NDArray[np.uint8], start: int, stop: int, seed: uint64) -> uint64:
     """The part of XXH64 that takes 32 bytes at a time."""
     a = seed + _PRIME_1 + _PRIME_2
@@ -62,7 +63,7 @@ def _stripes(data: NDArray[np.uint8], start: int, stop: int, seed: uint64) -> ui
         b = _round(b, load_word(data, place + 8))
         c = _round(c, load_word(data, place + 16))
         d = _round(d, load_word(data, place + 24))
-    state = _rotate(a, 1) + _rotate(b, 7) + _rotate(c, 12) + _rotate(d, 18)
+    state = _rotate(a, uint64(1)) + _rotate(b, uint64(7)) + _rotate(c, uint64(12)) + _rotate(d, uint64(18))
     for lane in (a, b, c, d):
         state = (state ^ _round(uint64(0), lane)) * _PRIME_1 + _PRIME_4
     return state
@@ -80,16 +81,16 @@ def _absorb(hashes: NDArray[np.uint64], offsets: NDArray[Any], data: NDArray[np.
         state = _stripes(data, start, place, hashes[row]) if place > start else hashes[row] + _PRIME_5
         state += uint64(stop - start)
         while place + 8 <= stop:
-            state = _rotate(state ^ _round(uint64(0), load_word(data, place)), 27) * _PRIME_1 + _PRIME_4
+            state = _rotate(state ^ _round(uint64(0), load_word(data, place)), uint64(27)) * _PRIME_1 + _PRIME_4
             place += 8
         if place + 4 <= stop:
             half = uint64(0)
             for byte in range(4):
                 half |= uint64(data[place + byte]) << uint64(8 * byte)
-            state = _rotate(state ^ half * _PRIME_1, 23) * _PRIME_2 + _PRIME_3
+            state = _rotate(state ^ half * _PRIME_1, uint64(23)) * _PRIME_2 + _PRIME_3
             place += 4
         for byte in range(place, stop):
-            state = _rotate(state ^ uint64(data[byte]) * _PRIME_5, 11) * _PRIME_1
+            state = _rotate(state ^ uint64(data[byte]) * _PRIME_5, uint64(11)) * _PRIME_1
         state = (state ^ (state >> uint64(33))) * _PRIME_2
         state = (state ^ (state >> uint64(29))) * _PRIME_3
         hashes[row] = state ^ (state >> uint64(32))

@@ -1,6 +1,8 @@
 """Scoring from matrix to matrix, for the columns that lie in tiles. `tiles` says what those are.
 
-Their values stay a matrix too. A table and a lookup for each column would take longer than the encoding.
+Here a tile may also hold other floats than small whole numbers, if it has few. A `TileIndex` first gives them codes.
+
+The values stay a matrix too. A table and a lookup for each column would take longer than the encoding.
 """
 
 from __future__ import annotations
@@ -31,9 +33,11 @@ _ROWS_AT_A_TIME = 25_000
 class TileLookups:
     """The smoothed means of those columns of a matrix that lie in tiles."""
 
-    #: For each run of such columns, by its first one: the values by column and number.
-    #: The last number stands for all that were not seen.
+    #: For each run of such columns, by its first one: the values by column and code.
+    #: The last code stands for all categories that were not seen.
     values: dict[int, Floats]
+    #: The index of each run whose numbers are not their own codes.
+    indexes: dict[int, kernels.TileIndex]
 
     @classmethod
     def fit(cls, matrix: NDArray[Any], target: pa.ChunkedArray, recipe: Recipe) -> TileLookups:
@@ -44,20 +48,37 @@ class TileLookups:
         overall = Overall(recipe, GrandTotal.of(labels, recipe.total_shape))
         overall.check_labelled()
         if not _is_row_major(matrix):
-            return cls({})
+            return cls({}, {})
+
+        indexes = {}
 
         def fit_tile(first: int) -> Floats | None:
-            sums = kernels.sum_tile(matrix[:, first : first + WIDTH], labels.values[:, 0])
+            tile = matrix[:, first : first + WIDTH]
+            sums = kernels.sum_tile(tile, labels.values[:, 0])
+            if sums is None and (indexed := kernels.TileIndex.of(tile)):
+                indexes[first], codes = indexed
+                sums = kernels.sum_tile(codes, labels.values[:, 0])
             return None if sums is None else tile_means(sums, recipe.smoothing, overall)
 
+        firsts = range(0, matrix.shape[1], WIDTH)
         with ThreadPoolExecutor(pa.cpu_count()) as pool:
-            tiles: list[Any] = list(pool.map(fit_tile, range(0, matrix.shape[1], WIDTH)))
-        values = {}
-        for first_tile in range(0, len(tiles), _TILES_PER_LOOKUP):
-            run = tiles[first_tile : first_tile + _TILES_PER_LOOKUP]
-            if all(tile is not None for tile in run):
-                values[first_tile * WIDTH] = _stacked(run)
-        return cls(values)
+            by_tile = zip(firsts, pool.map(fit_tile, firsts), strict=True)
+            values = {first: means for first, means in by_tile if means is not None}
+        for start in range(0, len(firsts), _TILES_PER_LOOKUP):
+            run = firsts[start : start + _TILES_PER_LOOKUP]
+            if all(first in values and first not in indexes for first in run):
+                values[run[0]] = _stacked([values.pop(first) for first in run])
+        return cls(values, indexes)
+
+    @classmethod
+    def of_arrays(cls, values: dict[int, Floats], categories: dict[int, Floats]) -> TileLookups:
+        """The lookups that have these `values` and `categories`."""
+        return cls(values, {first: kernels.TileIndex.of_categories(held) for first, held in categories.items()})
+
+    @property
+    def categories(self) -> dict[int, Floats]:
+        """What each of the `indexes` holds, as a plain array."""
+        return {first: index.categories() for first, index in self.indexes.items()}
 
     def other_columns(self, width: int) -> list[int]:
         """The columns that lie in no tile, of a matrix that has so many."""
@@ -71,7 +92,9 @@ class TileLookups:
         def look_up_rows(start: int) -> None:
             for first, values in self.values.items():
                 part = np.s_[start : start + _ROWS_AT_A_TIME, first : first + len(values)]
-                kernels.look_up_tile(matrix[part] if _is_row_major(matrix) else matrix[part].copy(), values, out[part])
+                tile = matrix[part] if _is_row_major(matrix) else matrix[part].copy()
+                codes = self.indexes[first].find(tile) if first in self.indexes else tile
+                kernels.look_up_tile(codes, values, out[part])
 
         starts = range(0, len(matrix), _ROWS_AT_A_TIME)
         with ThreadPoolExecutor(pa.cpu_count()) as pool:

@@ -102,3 +102,37 @@ def test_texts_of_every_length_get_a_code_each(type_):
     assert len(index) == len(set(rows))
     assert index.categories()[0].take(codes).to_pylist() == rows
     assert index.find([pa.array(["c" * 9, "a" * 9, None], type_)], 3).tolist() == [-1, codes[rows.index("a" * 9)], 0]
+
+
+BEFORE_A_FORBIDDEN_PAGE = """
+import ctypes, mmap
+import numpy as np, pyarrow as pa
+from distenc import kernels
+memory = mmap.mmap(-1, 2 * mmap.PAGESIZE)
+memory.write(b"a" * mmap.PAGESIZE)
+start = ctypes.addressof(ctypes.c_char.from_buffer(memory))
+assert not ctypes.CDLL(None).mprotect(ctypes.c_void_p(start + mmap.PAGESIZE), mmap.PAGESIZE, 0)
+for gap in range(60):
+    offsets = np.cumsum([0, *[20] * 200, 3, 0])
+    data = pa.foreign_buffer(start + mmap.PAGESIZE - gap - int(offsets[-1]), int(offsets[-1]), memory)
+    column = pa.Array.from_buffers(pa.large_string(), 202, [None, pa.py_buffer(offsets), data])
+    index = kernels.Index([column.type])
+    assert index.add([column], 202).tolist() == index.find([column], 202).tolist() == [1] * 200 + [2, 3]
+"""
+
+
+def test_text_that_ends_with_its_memory_is_not_read_past_that():
+    subprocess.run([sys.executable, "-c", BEFORE_A_FORBIDDEN_PAGE], check=True)
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+def test_a_tile_index_grows_and_keeps_its_codes(dtype):
+    random = np.random.default_rng(0)
+    values = np.array([np.nan, -np.nan, 0.0, -0.0, np.inf, *random.normal(size=700)], dtype)
+    tile = values[random.integers([4, 130, 705], size=(8000, 3))]
+    index, codes = kernels.TileIndex.of(tile)
+    assert codes.max(axis=0).tolist() == [len(np.unique(column)) for column in tile.T]
+    np.testing.assert_array_equal(np.take_along_axis(index.categories(), codes - 1, axis=0), tile)
+    np.testing.assert_array_equal(kernels.TileIndex.of_categories(index.categories()).find(tile), codes)
+    assert not index.find(np.full((1, 3), 12345.5, dtype)).any()
+    assert kernels.TileIndex.of(tile[:800]) is None

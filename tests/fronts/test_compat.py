@@ -75,9 +75,13 @@ def test_dowhy_errors(call, message):
 
 
 def matrix_of(seed, dtype, rows=400, columns=170):
-    """The first 128 columns hold only small whole numbers, and a larger one comes late."""
+    """The first 128 columns hold only small whole numbers, and a larger one comes late.
+
+    The next tile has a column with too many categories, and the last has one with other floats.
+    """
     matrix = np.random.default_rng(seed).integers(1 + np.arange(columns) % 30, size=(rows, columns)).astype(dtype)
     matrix[-1, 40], matrix[:6, -1] = 45, [np.nan, np.nan, 0.5, -3, -0.0, 1e30]
+    matrix[:, 130] = np.arange(rows) // 3
     return matrix
 
 
@@ -97,7 +101,7 @@ def test_blazing_by_definition(class_, fitted, scored):
     train, test, y = matrix_of(0, dtype), matrix_of(1, dtype)[:12], np.random.default_rng(2).random(400)
     test[:8, 40], y[3] = [np.nan, np.inf, 0.5, -1, -0.0, 45, 46, 2**32], np.nan
     encoder = pickle.loads(pickle.dumps(class_.fit(LAYOUTS[fitted](train), y, 2.0, min_samples_leaf=20)))
-    encoded, picked = encoder.transform(LAYOUTS[scored](test)), [0, 29, 40, 127, 128, 169]
+    encoded, picked = encoder.transform(LAYOUTS[scored](test)), [0, 29, 40, 127, 128, 130, 160, 169]
     assert (encoded.dtype, encoded.shape, encoder.transform(test[:0]).shape) == (dtype, test.shape, (0, 170))
     core = distenc.MeanEncoder(list(map(str, picked)), "y", smoothing=distenc.Sigmoid(20, 2), min_count=2)
     known, new = ({str(at): matrix[:, at] for at in picked} for matrix in (train, test))
