@@ -16,7 +16,7 @@ from distenc.stats.grouping import rows_by_number, stable_sequence
 from distenc.stats.labels import Labels
 from distenc.stats.statistics import Statistics
 
-_MANY_CELLS = 1000
+_MANY_CELLS = 20_000
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,7 +7,7 @@ import uuid
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import accumulate, pairwise
+from itertools import pairwise
 from typing import Any
 
 from distenc.errors import NoWorkDirError
@@ -40,12 +40,16 @@ class FolderShelf(Shelf):
     folder: Place
 
     def put(self, values: Sequence[Any]) -> list[Receipt]:
-        pickles = _pickles(values)
-        if sum(map(len, pickles)) <= SMALL_BYTES:
-            return list(map(_Pickle, pickles))
+        pickles = _pickles_within(values, SMALL_BYTES)
+        if pickles is not None:
+            return pickles
         file = self.folder / uuid.uuid4().hex
-        file.write(b"".join(pickles))
-        return [_PickleInFile(file, start, stop) for start, stop in pairwise([0, *accumulate(map(len, pickles))])]
+        ends = [0]
+        with file.opened_for_writing() as sink:
+            for value in values:
+                pickle.dump(value, sink, pickle.HIGHEST_PROTOCOL)  # which writes arrays without a copy
+                ends.append(sink.tell())
+        return [_PickleInFile(file, start, stop) for start, stop in pairwise(ends)]
 
 
 @dataclass(frozen=True)
@@ -56,13 +60,13 @@ class DriverShelf(Shelf):
     most_bytes: int
 
     def put(self, values: Sequence[Any]) -> list[Receipt]:
-        pickles = _pickles(values)
-        if sum(map(len, pickles)) > self.most_bytes:
+        pickles = _pickles_within(values, self.most_bytes)
+        if pickles is None:
             raise NoWorkDirError(
                 "The tasks have more to tell each other than may pass through the driver. Call "
                 "distenc.set_options(work_dir=...) with a folder or URL that the driver and all workers can reach."
             )
-        return list(map(_Pickle, pickles))
+        return pickles
 
 
 @dataclass(frozen=True)
@@ -87,5 +91,33 @@ class _PickleInFile(Receipt):
         return pickle.loads(self.file.read_expected(self.start, self.stop))
 
 
-def _pickles(values: Sequence[Any]) -> list[bytes]:
-    return [pickle.dumps(value, pickle.HIGHEST_PROTOCOL) for value in values]
+class _TooLargeError(Exception):
+    """Ends a pickling that has outgrown its `_BoundedSink`."""
+
+
+class _BoundedSink:
+    """A file in memory that takes only so many bytes."""
+
+    def __init__(self, room: int) -> None:
+        self.room = room
+        self.content = bytearray()
+
+    def write(self, data: Any) -> None:
+        self.room -= memoryview(data).nbytes
+        if self.room < 0:
+            raise _TooLargeError
+        self.content += memoryview(data).tobytes("A")
+
+
+def _pickles_within(values: Sequence[Any], most_bytes: int) -> list[Receipt] | None:
+    """Receipts that hold some values' pickles, or None if those are larger. That is known without making them whole."""
+    receipts: list[Receipt] = []
+    for value in values:
+        sink = _BoundedSink(most_bytes)
+        try:
+            pickle.dump(value, sink, pickle.HIGHEST_PROTOCOL)
+        except _TooLargeError:
+            return None
+        receipts.append(_Pickle(bytes(sink.content)))
+        most_bytes = sink.room
+    return receipts

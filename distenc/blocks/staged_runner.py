@@ -17,7 +17,7 @@ from functools import partial
 from typing import Any
 
 from distenc.blocks.shelves import Receipt, Shelf
-from distenc.blocks.task_runner import TaskRunner
+from distenc.blocks.task_runner import TaskRunner, unchanged
 
 
 @dataclass(eq=False)
@@ -102,7 +102,7 @@ class StagedRunner(TaskRunner):
         return [Item(task, position) for position in range(count)]
 
     def collect(self, results: list[Call]) -> list[Any]:
-        wanted = self.map(_unchanged, results)
+        wanted = self.map(unchanged, results)
         values: dict[Call, Any] = dict.fromkeys(wanted)
         with self._lock:
             stages = _stages(wanted)
@@ -201,7 +201,3 @@ def _fetched(argument: Any, previous_result: Any) -> Any:
     if isinstance(argument, Receipt):
         return argument.fetch()
     return previous_result if isinstance(argument, _Previous) else argument
-
-
-def _unchanged(value: Any) -> Any:
-    return value

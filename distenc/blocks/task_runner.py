@@ -130,6 +130,11 @@ class TaskRunner(Runner[list[Task]]):
         return by_range
 
 
+def unchanged(value: Any) -> Any:
+    """The function of a task that only passes a value on."""
+    return value
+
+
 def _message_count(senders: Sequence[_Sender]) -> int:
     return sum(len(sender.traffic.addresses) for sender in senders)
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -43,14 +43,14 @@ class Lookup:
     missing: tuple[Fallback, ...] = ()
     #: If this is only a part of a table, categories that stand for the rest when types are checked.
     sample: tuple[pa.Array, ...] = ()
-    #: The hash tables that were built to search it, by the types of the scored columns.
-    indexes: dict[tuple[pa.DataType, ...], Any] = field(default_factory=dict, compare=False, init=False)
+    #: What backends have built to search it, such as a hash table for columns of certain types.
+    prepared: dict[Hashable, Any] = field(default_factory=dict, compare=False, init=False)
 
     def __len__(self) -> int:
         return len(self.values)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """A task gets the lookup without its hash tables."""
+        """A task gets the lookup without what was `prepared`."""
         return Lookup, (self.key, self.categories, self.values, self.unseen, self.missing, self.sample)
 
     def __sizeof__(self) -> int:

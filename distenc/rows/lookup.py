@@ -74,9 +74,9 @@ def _write(rows: Rows, lookup: Lookup, out: NDArray[Any]) -> None:
     """Write one key's terms to an array by term and row."""
     columns = list(map(_typed_if_blank, rows.key(lookup.key), lookup.categories))
     types = tuple(category_type(column.type) for column in columns)
-    if types not in lookup.indexes:
-        lookup.indexes[types] = _SearchableLookup(lookup, types)
-    searchable: _SearchableLookup = lookup.indexes[types]
+    if types not in lookup.prepared:
+        lookup.prepared[types] = _SearchableLookup(lookup, types)
+    searchable: _SearchableLookup = lookup.prepared[types]
     for member, bits in searchable.float_limits.items():
         matching.check_exact(lookup.key[member], columns[member], bits)
 

@@ -125,6 +125,11 @@ class Place:
         self.fs.makedirs(self.parents()[0].path or "/", exist_ok=True)
         self.fs.pipe_file(self.path, content)
 
+    def opened_for_writing(self) -> Any:
+        """A new file, open for writing. The folders above it are made."""
+        self.fs.makedirs(self.parents()[0].path, exist_ok=True)
+        return self.fs.open(self.path, "wb")
+
     def write_from_task(self, content: bytes) -> None:
         """Write a file that another attempt of the same task may be writing too, or that may be read already.
 

@@ -13,7 +13,7 @@ import pytest
 
 import distenc
 from distenc import CatBoostEncoder, MeanEncoder, TargetEncoder, kernels
-from distenc.backends.spark import heap
+from distenc.backends.spark import heap, transfer
 from distenc.backends.spark.session import is_connect
 from distenc.model.late_labels import LateLabels
 from distenc.stats import arrow_columns
@@ -122,3 +122,13 @@ def test_a_fit_on_a_crowded_heap_gives_the_same_model_in_memory(spark_engine, sm
     encoder.columns = ["user"]
     assert_close(spark_engine.train(encoder, train), oracle.training_values(encoder, train))
     assert len(encoder.table("user")) > 100
+
+
+def test_a_second_transform_sends_no_table_again(spark_engine, monkeypatch):
+    table = samples.table(0)
+    encoder = distenc.MeanEncoder(["shop", "user"], "y").fit(table)
+    first = spark_engine.score(encoder, table)
+    monkeypatch.delattr(transfer, "send")
+    assert_close(spark_engine.score(encoder, table), first)
+    scored = encoder.transform(spark_engine.frame(table)).drop(*encoder.output_columns)
+    assert_close(spark_engine.values(encoder, encoder.transform(scored)), first)

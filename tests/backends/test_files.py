@@ -3,7 +3,10 @@
 import datetime as dt
 import os
 import signal
+import subprocess
+import sys
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -110,6 +113,31 @@ def test_a_killed_dask_worker_changes_no_value(client, files, tmp_path):
     client.wait_for_workers(2)
     assert (tmp_path / "killed").exists()
     assert_close(files.values(encoder, distenc.Files(tmp_path / "out")), oracle.training_values(encoder, table))
+
+
+KILLED_ON_SPARK = """
+import sys, functools, distenc
+from pyspark.sql import SparkSession
+from distenc.backends.files.frame import frame_of, table_of
+from tests.backends.test_files import die_once, ordered
+source, marker, output = sys.argv[1:]
+spark = SparkSession.builder.master("local[2, 2]").config("spark.ui.enabled", "false").getOrCreate()  # two attempts
+encoded = table_of(ordered().fit_transform(distenc.Files(source, engine=spark)))
+recipe = distenc.MeanEncoder(["day"], "y")._recipe()
+frame_of(encoded.extended(recipe, [], functools.partial(die_once, marker))).write(output)
+"""
+
+
+@pytest.mark.costly
+def test_a_killed_spark_worker_changes_no_value(java, files, tmp_path):
+    table = samples.table(0)
+    source = table_of(files.frame(table)).place.path
+    root = str(Path(__file__).parents[2])
+    environment = os.environ | {"SPARK_LOCAL_IP": "127.0.0.1", "PYSPARK_PYTHON": sys.executable, "PYTHONPATH": root}
+    command = [sys.executable, "-c", KILLED_ON_SPARK, source, tmp_path / "killed", tmp_path / "out"]
+    subprocess.run(command, env=environment, cwd=tmp_path, check=True)
+    assert (tmp_path / "killed").exists()
+    assert_close(files.values(ordered(), distenc.Files(tmp_path / "out")), oracle.training_values(ordered(), table))
 
 
 def test_a_cluster_without_a_folder_passes_only_so_much_through_the_driver(spark, files, monkeypatch):

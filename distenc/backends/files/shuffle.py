@@ -7,7 +7,7 @@ and its position there, and the task that finally reads the whole row puts the r
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -20,11 +20,13 @@ from distenc.backends.files.table import LazyTable
 from distenc.blocks.messages import Divisible, Inbox, Message
 from distenc.blocks.partitioned.partitions import Destinations, Partitions
 from distenc.blocks.task_runner import Task, Traffic
+from distenc.datafiles.footers import is_text
 from distenc.datafiles.pieces import in_schema
 from distenc.rows.rows import Rows
 from distenc.rows.terms import Outputs
 from distenc.spec.recipe import Recipe
 from distenc.stats.arrow_columns import taken
+from distenc.stats.factorizing import factorize
 
 
 @dataclass(frozen=True)
@@ -127,7 +129,17 @@ def _gather(inbox: Inbox, schema: pa.Schema) -> _MovingRows:
     for part in parts:
         wanted = pa.schema(schema.field(field.name) if field.name in mixed else field for field in part.table.schema)
         alike.append(_MovingRows(in_schema(part.table, wanted), part.partitions, part.positions))
-    return _MovingRows.join(alike)
+    gathered = _MovingRows.join(alike)
+    table = pa.table(list(map(_with_one_dictionary, gathered.table.columns)), names=gathered.table.column_names)
+    return replace(gathered, table=table)
+
+
+def _with_one_dictionary(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    """The same values. Text that came with a dictionary from each sender gets one, so that each later pass is short."""
+    if not (pa.types.is_dictionary(column.type) and is_text(column.type.value_type)) or column.type.ordered:
+        return column
+    factorized = factorize([column], len(column))
+    return pa.chunked_array([pa.DictionaryArray.from_arrays(factorized.codes, factorized.categories[0], safe=False)])
 
 
 def _as_rows(function: Callable[..., Any], moved: _MovingRows, *beside: Any) -> Any:

@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from distenc.backends.files.engines import Engine
 from distenc.backends.memory.on_arrow import with_outputs
-from distenc.blocks.task_runner import Task
+from distenc.blocks.task_runner import Task, unchanged
 from distenc.datafiles import parts
 from distenc.datafiles.outputs import Writer
 from distenc.datafiles.pieces import ParquetInput
@@ -102,7 +102,7 @@ class LazyTable(Writer):
 
     def _tables(self) -> Iterator[pa.Table]:
         """The partitions in their sequence. Only as many are held as there are threads."""
-        tasks = self.map(_unchanged, self.schema.names)
+        tasks = self.map(unchanged, self.schema.names)
         for start in range(0, len(tasks), pa.cpu_count()):
             yield from self.engine.runner.collect(tasks[start : start + pa.cpu_count()])
 
@@ -139,7 +139,3 @@ class _Extended:
 
 def _read(function: Callable[..., Any], names: Sequence[str], threads: int, source: Source, *beside: Any) -> Any:
     return function(source.read(names, threads), *beside)
-
-
-def _unchanged(table: pa.Table) -> pa.Table:
-    return table

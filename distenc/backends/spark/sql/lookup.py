@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 import pyarrow as pa
-from pyspark.sql import Column, DataFrame
+from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
 
 from distenc import errors
@@ -41,6 +41,36 @@ class _Match(NamedTuple):
     #: Whether the row's category is in the lookup. None if `terms` are right for an unseen one too.
     is_found: Column | None
     terms: list[Column]
+
+
+class _SentLookup(NamedTuple):
+    """A lookup as a frame that is to be broadcast, and the names of its columns."""
+
+    table: DataFrame
+    members: list[str]
+    terms: list[str]
+    #: The column that is never null. For a join on the hash, it holds that.
+    found: str
+    #: For each member, whether some category is null in it.
+    has_null: list[bool]
+
+    @classmethod
+    def of(
+        cls, session: SparkSession, lookup: Lookup, types: Sequence[pa.DataType], name: str, on_hash: bool
+    ) -> _SentLookup:
+        """Send the categories that columns of these types can hold. All columns' names start with `name`."""
+        categories, values = lookup.matched(types)
+        members = {f"{name}_member_{position}": member for position, member in enumerate(categories)}
+        terms = {f"{name}_term_{position}": pa.array(term, from_pandas=True) for position, term in enumerate(values.T)}
+        found = f"{name}_found"
+        sent = members | terms
+        if on_hash:
+            sent[found] = pa.array(hash_columns(categories))
+        table = transfer.send(session, list(sent), list(sent.values()))
+        if not on_hash:
+            table = table.withColumn(found, F.lit(True))
+        has_null = [member.null_count > 0 for member in categories]
+        return cls(F.broadcast(table), list(members), list(terms), found, has_null)
 
 
 def look_up(frame: DataFrame, columns: Columns, recipe: Recipe, lookups: Sequence[Lookup | JoinedLookup]) -> DataFrame:
@@ -82,26 +112,31 @@ def _joined(frame: DataFrame, columns: Columns, lookup: JoinedLookup, name: str)
 def _broadcast(frame: DataFrame, columns: Columns, lookup: Lookup, name: str, on_hash: bool) -> _Match:
     """A broadcast join. It adds the members, the terms, and a column that is null without a match."""
     types = columns.types(lookup.key)
-    categories, values = lookup.matched(types)
-    sent = [*categories, *(pa.array(term, from_pandas=True) for term in values.T)]
-    *sent_names, found_name = (f"{name}_{position}" for position in range(len(sent) + 1))
-    member_names = sent_names[: len(categories)]
+    on_hash = on_hash and (TEXT in types or BYTES in types)
+    sent = _sent_once(frame.sparkSession, lookup, types, name, on_hash)
     # A null-safe comparison is slower, so it is kept for members that have a null to match.
     matches = [
-        value.eqNullSafe(F.col(member_name)) if fitted.null_count else value == F.col(member_name)
-        for value, member_name, fitted in zip(columns.values(lookup.key), member_names, categories, strict=True)
+        value.eqNullSafe(F.col(member_name)) if has_null else value == F.col(member_name)
+        for value, member_name, has_null in zip(columns.values(lookup.key), sent.members, sent.has_null, strict=True)
     ]
-    if on_hash and (TEXT in types or BYTES in types):
-        table = transfer.send(
-            frame.sparkSession, [*sent_names, found_name], [*sent, pa.array(hash_columns(categories))]
-        )
+    if on_hash:
         outside_join_keys = (F.coalesce(match, F.lit(False)) for match in matches)
-        matches = [columns.hash(lookup.key) == F.col(found_name), *outside_join_keys]
-    else:
-        table = transfer.send(frame.sparkSession, sent_names, sent).withColumn(found_name, F.lit(True))
-    joined = frame.join(F.broadcast(table), matches, "left")
-    terms = list(map(F.col, sent_names[len(categories) :]))
-    return _Match(joined, [*sent_names, found_name], F.col(found_name).isNotNull(), terms)
+        matches = [columns.hash(lookup.key) == F.col(sent.found), *outside_join_keys]
+    joined = frame.join(sent.table, matches, "left")
+    added_names = [*sent.members, *sent.terms, sent.found]
+    return _Match(joined, added_names, F.col(sent.found).isNotNull(), list(map(F.col, sent.terms)))
+
+
+def _sent_once(
+    session: SparkSession, lookup: Lookup, types: Sequence[pa.DataType], name: str, on_hash: bool
+) -> _SentLookup:
+    """The lookup as a frame. It keeps the latest one, since sending takes longer than scoring a small frame does."""
+    request = (session, tuple(types), name, on_hash)
+    latest_request, sent = lookup.prepared.get("spark", (None, None))
+    if latest_request != request:
+        sent = _SentLookup.of(session, lookup, types, name, on_hash)
+        lookup.prepared["spark"] = request, sent
+    return cast(_SentLookup, sent)
 
 
 def _constant(frame: DataFrame, columns: Columns, lookup: Lookup) -> _Match:
