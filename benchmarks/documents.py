@@ -46,6 +46,9 @@ _HEADLINES = [
     _Headline(
         "`wide-floats` small, `compat.blazing`", "wide-floats-small", "distenc.compat.blazing", "blazing_encoders"
     ),
+    _Headline(
+        "`wide-floats` large, `compat.blazing`", "wide-floats-large", "distenc.compat.blazing", "blazing_encoders"
+    ),
     _Headline("`compat.dowhy`", "dowhy", "distenc", "DoWhy"),
     _Headline("pandas, ordered", "pandas-ordered", "distenc", "category_encoders"),
     _Headline("pandas, ordered", "pandas-ordered", "distenc", "Polars `cum_sum().over`"),
@@ -61,6 +64,7 @@ _HEADLINES = [
     _Headline("Spark frame, fit and transform", "spark-lookup", "distenc", "a broadcast join per key", True),
     _Headline("Job on one machine, ordered", "default-job", "distenc", "Polars", True),
     _Headline("Job on Spark, ordered", "spark-job", "distenc", "a window per key", True),
+    _Headline("Job on Spark, ordered, shuffled", "spark-job-shuffled", "distenc", "a window per key"),
     _Headline("Job on Spark, fit and transform", "spark-job-lookup", "distenc", "a broadcast join per key", True),
 ]
 
@@ -168,6 +172,7 @@ _COMPOSED: dict[str, Callable[[], Iterator[Row]]] = {
     "tenfold": lambda: _by_engine("tenfold"),
     "dask-floors": lambda: _medians("dask-ordered"),
     "dask-job": lambda: _medians("dask-job"),
+    "spark-second-transform": lambda: _medians("spark-second-transform"),
     "frames": lambda: _medians("frames"),
     "one-row": lambda: _medians("one-row"),
     "crosses": lambda: _medians("crosses"),

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import pickle
 import sys
 from collections.abc import Callable, Iterator
 
@@ -84,9 +85,12 @@ def second_transform() -> Iterator[Row]:
         clicks = spark.read.parquet(workloads.clicks())
         encoder = distenc.MeanEncoder(CLICKS_KEYS, "y").fit(clicks)
         rows = spark.createDataFrame(clicks.limit(1000).toArrow())
-        yield from compare(
-            "`transform` of 1,000 rows", [Side("distenc", lambda: encoder.transform(rows), checksums, consume)]
-        )
+        stored = pickle.dumps(encoder)
+        sides = [
+            Side("With the same encoder again", lambda: encoder.transform(rows), checksums, consume),
+            Side("With one that was just loaded", lambda: pickle.loads(stored).transform(rows), checksums, consume),
+        ]
+        yield from compare("`transform` of 1,000 rows", sides)
 
 
 def session(master: str = "local[2]", *, ui: bool = False, **memory: str) -> SparkSession:

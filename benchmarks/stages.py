@@ -1,41 +1,62 @@
-"""The rows and bytes of each stage of an ordered Spark job, which the cost model in the docs scales up."""
-
-from __future__ import annotations
+"""The time of each stage of an ordered job on Spark, which the estimate in the docs scales up."""
 
 import json
 import tempfile
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from urllib.request import urlopen
 
+from pyspark.sql import SparkSession
+
 import distenc
 from benchmarks import on_spark, workloads
+from benchmarks.harness import watching
 from benchmarks.results import Row
 from benchmarks.workloads import CLICKS_KEYS
 
+#: What each stage that has a task for every partition or bucket is a part of, in their sequence.
+_SCAN = ["Summarize", "Send the cells", "Send the cells", "Send the cells", "Carry", *["Send the carries"] * 2]
+_IN_ORDER = ["Plan", *_SCAN, "Encode and write"]
+_SHUFFLED = ["Plan", "Send the rows", *_SCAN, "Encode, and return the outputs", "Write"]
+
 
 def stages() -> Iterator[Row]:
-    spark = on_spark.session(driver="8g", ui=True)
-    address = f"http://127.0.0.1:{str(spark.sparkContext.uiWebUrl).rsplit(':', 1)[1]}"
-    listing = f"{address}/api/v1/applications/{spark.sparkContext.applicationId}/stages?status=complete"
-    reported: set[int] = set()
-    for shuffled in (False, True):
-        with tempfile.TemporaryDirectory() as folder, distenc.set_options(work_dir=folder):
-            frame = spark.read.parquet(workloads.clicks(shuffled=shuffled))
-            on_spark.consume(distenc.CatBoostEncoder(CLICKS_KEYS, "y", order_by="id").fit_transform(frame))
-            kept = sum(file.stat().st_size for file in Path(folder).rglob("*") if file.is_file())
-        workload = "`clicks`, shuffled" if shuffled else "`clicks`"
-        with urlopen(listing) as response:
-            stages = {stage["stageId"]: stage for stage in json.load(response)}
-        for number in sorted(stages.keys() - reported):
-            reported.add(number)
-            stage = stages[number]
-            yield {
-                "Workload": workload,
-                "Stage": number,
-                "Tasks": stage["numTasks"],
-                "Task time, s": stage["executorRunTime"] / 1e3,
-                "Rows read": stage["inputRecords"],
-                "MB shuffled": round(stage["shuffleWriteBytes"] / 1e6),
-            }
-        yield {"Workload": workload, "MB in the work folder": round(kept / 1e6)}
+    """A job on 40,000,000 rows, after one on a tenth of them has warmed the session."""
+    with on_spark.session(driver="4g", ui=True) as spark:
+        _run_job(spark, workloads.clicks(shuffled=True))
+        for title, names in (("In order", _IN_ORDER), ("Shuffled", _SHUFFLED)):
+            earlier = _stage_seconds(spark)
+            peak_bytes = _run_job(spark, workloads.clicks(shuffled=title == "Shuffled", times=10))
+            new = [seconds for number, seconds in sorted(_stage_seconds(spark).items()) if number not in earlier]
+            by_step = dict.fromkeys(names, 0.0)
+            for name, seconds in zip(names, new, strict=True):
+                by_step[name] += seconds
+            yield from ({"Files": title, "Step": name, "Task time, s": seconds} for name, seconds in by_step.items())
+            total = {"Task time, s": sum(new), "The work folder's peak, GB": peak_bytes / 1e9}
+            yield {"Files": title, "Step": "**All**", **total}
+
+
+def _run_job(spark: SparkSession, source: str) -> int:
+    """Encode some files, and return the most bytes that the work folder held."""
+    encoder = distenc.CatBoostEncoder(CLICKS_KEYS, "y", order_by="id")
+    with tempfile.TemporaryDirectory() as folder, distenc.set_options(work_dir=f"{folder}/work"):
+        with watching(lambda: _bytes_in(Path(folder, "work"))) as watch:
+            encoder.fit_transform(distenc.Files(source, engine=spark)).write(f"{folder}/out")
+        return watch.peak
+
+
+def _bytes_in(folder: Path) -> int:
+    with suppress(FileNotFoundError):  # a stage's files went while they were counted
+        return sum(file.stat().st_size for file in folder.rglob("*"))
+    return 0
+
+
+def _stage_seconds(spark: SparkSession) -> dict[int, float]:
+    """By its number, the task time of each finished stage that ran Python in many tasks."""
+    context = spark.sparkContext
+    port = str(context.uiWebUrl).rsplit(":", 1)[1]
+    with urlopen(f"http://127.0.0.1:{port}/api/v1/applications/{context.applicationId}/stages") as response:
+        finished = [stage for stage in json.load(response) if stage["status"] == "COMPLETE"]
+    doing_work = (stage for stage in finished if stage["numTasks"] > 8 and not stage["shuffleWriteBytes"])
+    return {stage["stageId"]: stage["executorRunTime"] / 1e3 for stage in doing_work}
