@@ -40,9 +40,9 @@ class FolderShelf(Shelf):
     folder: Place
 
     def put(self, values: Sequence[Any]) -> list[Receipt]:
-        pickles = _pickles_within(values, SMALL_BYTES)
-        if pickles is not None:
-            return pickles
+        receipts = _receipts_within(values, SMALL_BYTES)
+        if receipts is not None:
+            return receipts
         file = self.folder / uuid.uuid4().hex
         ends = [0]
         with file.opened_for_writing() as sink:
@@ -60,13 +60,13 @@ class DriverShelf(Shelf):
     most_bytes: int
 
     def put(self, values: Sequence[Any]) -> list[Receipt]:
-        pickles = _pickles_within(values, self.most_bytes)
-        if pickles is None:
+        receipts = _receipts_within(values, self.most_bytes)
+        if receipts is None:
             raise NoWorkDirError(
                 "The tasks have more to tell each other than may pass through the driver. Call "
                 "distenc.set_options(work_dir=...) with a folder or URL that the driver and all workers can reach."
             )
-        return pickles
+        return receipts
 
 
 @dataclass(frozen=True)
@@ -109,7 +109,7 @@ class _BoundedSink:
         self.content += memoryview(data).tobytes("A")
 
 
-def _pickles_within(values: Sequence[Any], most_bytes: int) -> list[Receipt] | None:
+def _receipts_within(values: Sequence[Any], most_bytes: int) -> list[Receipt] | None:
     """Receipts that hold some values' pickles, or None if those are larger. That is known without making them whole."""
     receipts: list[Receipt] = []
     for value in values:

@@ -11,7 +11,7 @@ from numpy.lib.stride_tricks import as_strided
 from numpy.typing import DTypeLike, NDArray
 
 from distenc.kernels.compiler import kernel
-from distenc.kernels.spans import with_room_after
+from distenc.kernels.spans import SPAN, has_room_after, with_room_after
 
 #: The rows whose ranges are worked out at once.
 _STRETCH = 65_536
@@ -67,15 +67,17 @@ def byte_ranges(array: pa.Array) -> Iterator[tuple[int, NDArray[np.int64], NDArr
     firsts = range(0, len(array), _STRETCH)
     if not str(array.type).endswith("_view"):
         offsets, data = byte_strings(array)
-        data = _read_only(with_room_after(data))
         for first in firsts:
-            wide = _read_only(offsets[first : first + _STRETCH + 1].astype(np.int64, copy=False))
-            yield first, wide[:-1], wide[1:], data
+            wide, stretch_data = _with_room(offsets[first : first + _STRETCH + 1].astype(np.int64, copy=False), data)
+            yield first, wide[:-1], wide[1:], stretch_data
         return
     view_buffer, *others = array.buffers()[1:]
     views = _view(view_buffer, np.uint32, 4 * array.offset, 4 * len(array))
-    parts = [views.view(np.uint8), *(_view(buffer, np.uint8) for buffer in others)]
-    parts = list(map(with_room_after, parts))
+    parts = [with_room_after(views.view(np.uint8))]
+    for number, buffer in enumerate(others):
+        part = _view(buffer, np.uint8)
+        needs_copy = not has_room_after(part) and _reach_end(views.reshape(-1, 4), number, len(part))
+        parts.append(with_room_after(part) if needs_copy else part)
     lowest = min((part for part in parts if len(part)), key=lambda part: part.ctypes.data)
     extents = np.array([(part.ctypes.data - lowest.ctypes.data if len(part) else 0, len(part)) for part in parts])
     data = as_strided(lowest, (extents.sum(axis=1).max(),), (1,), writeable=False)
@@ -84,6 +86,20 @@ def byte_ranges(array: pa.Array) -> Iterator[tuple[int, NDArray[np.int64], NDArr
         _locate_views(views.reshape(-1, 4), extents, first, ranges)
         starts, stops = _read_only(ranges)
         yield first, starts, stops, data
+
+
+def _with_room(offsets: NDArray[np.int64], data: NDArray[np.uint8]) -> tuple[NDArray[np.int64], NDArray[np.uint8]]:
+    """Some values' offsets and bytes, in which spans can be read. A slice never costs a copy of its parent's bytes."""
+    if offsets[-1] + SPAN > len(data) and not has_room_after(data):
+        data = _read_only(with_room_after(data[offsets[0] :]))
+        offsets = offsets - offsets[0]
+    return _read_only(offsets), data
+
+
+def _reach_end(views: NDArray[np.uint32], buffer_number: int, size: int) -> bool:
+    """Whether the value of any of these views ends within the last span of one buffer, which has this size."""
+    lengths, _, buffer_numbers, offsets = views.T.astype(np.int64)
+    return bool(((lengths > _INLINE) & (buffer_numbers == buffer_number) & (offsets + lengths + SPAN > size)).any())
 
 
 @kernel

@@ -65,7 +65,7 @@ def _word_of(data: Bytes, start: int, length: int) -> Any:
     while length > SPAN:
         start += SPAN
         length -= SPAN
-        word = _mix(word) ^ hash_span(data, start, length)
+        word = _mix(word + uint64(length)) ^ hash_span(data, start, length)
     return word
 
 
@@ -164,7 +164,10 @@ def _skip_known_spans(
     starts: Offsets, stops: Offsets, data: Bytes, valid: Bytes, first_bit: int, slots: Words, ends: Offsets,
     held: Bytes, row: uint64, codes: Codes,
 ) -> uint64:  # fmt: skip
-    """Code rows until one is longer than a span, or not in the table. In the cache, it takes half a batch's time."""
+    """Code rows until one is longer than a span, or not in the table.
+
+    While the table fits the cache, this is twice as fast as `_find_batch`.
+    """
     mask = uint64(len(slots) - 2)
     while row < uint64(len(codes)):
         tag = uint64(0)

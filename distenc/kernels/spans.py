@@ -2,7 +2,8 @@
 
 A span is the first `SPAN` bytes of a string, with zeros in place of those that it lacks. It is read whole, also past
 the string's end, and then masked. Such a read cannot fault as long as it stays in a page of memory that the array
-has a part of. **So every array that spans are read from must come from `with_room_after`.**
+has a part of. **So a string must end at least a span before its array does, or that array must come from
+`with_room_after`.**
 """
 
 from __future__ import annotations
@@ -24,7 +25,8 @@ SPAN = 48
 _VECTOR = 16
 #: No processor has smaller pages.
 _PAGE = 4096
-#: For each vector of a span, what is added to the halves of its two words. The very first word is not hashed.
+#: For each vector of a span, what is added to the halves of its two words. Zeros mark the very first word, which is
+#: added to the hash as it is, so that a string of up to eight bytes is its own hash.
 _SALTS = [
     [0, 0, 0x0B4F1A2D, 0x03C6EF37],
     [0x06A09E67, 0x0510E527, 0x01F83D9B, 0x05BE0CD1],
@@ -38,12 +40,15 @@ _HALVES = ir.VectorType(ir.IntType(32), _VECTOR // 4)
 _WORDS = ir.VectorType(_WORD, _VECTOR // 8)
 
 
-def with_room_after(data: NDArray[np.uint8]) -> NDArray[np.uint8]:
-    """The same bytes, at a place where a span can be read from any of them. It is hardly ever a copy."""
+def has_room_after(data: NDArray[np.uint8]) -> bool:
+    """Whether a span can be read from any of these bytes, and from their end. It can for 99 arrays in 100."""
     used_of_last_page = (data.ctypes.data + len(data)) % _PAGE
-    if len(data) and 0 < used_of_last_page <= _PAGE - SPAN:
-        return data
-    return np.concatenate([data, np.zeros(SPAN, np.uint8)])[: len(data)]
+    return bool(len(data) and 0 < used_of_last_page <= _PAGE - SPAN)
+
+
+def with_room_after(data: NDArray[np.uint8]) -> NDArray[np.uint8]:
+    """The same bytes, copied if no span could be read from their end."""
+    return data if has_room_after(data) else np.concatenate([data, np.zeros(SPAN, np.uint8)])[: len(data)]
 
 
 def _vectors(builder: Any, address: Any) -> list[Any]:
@@ -71,11 +76,13 @@ def _reduced(builder: Any, operation: Any, vectors: list[Any]) -> Any:
 
 
 def _hash_span(_: Any, data: Any, start: Any, length: Any) -> Any:
+    """The signature of `hash_span`, and what generates its code."""
+
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         address = address_of(context, builder, signature, arguments)
         span = _masked(builder, _vectors(builder, address), arguments[2])
 
-        # This is the NH hash: the sum, over the words, of the product of a word's two salted halves.
+        # As in NH, the hash of UMAC: the sum, over the words, of the product of a word's two salted halves.
         products = []
         for vector, salts in zip(span, _SALTS, strict=True):
             salted = builder.bitcast(builder.add(builder.bitcast(vector, _HALVES), _HALVES(salts)), _WORDS)
@@ -89,6 +96,8 @@ def _hash_span(_: Any, data: Any, start: Any, length: Any) -> Any:
 
 
 def _spans_are_equal(_: Any, data: Any, start: Any, other_data: Any, other_start: Any, length: Any) -> Any:
+    """The signature of `spans_are_equal`, and what generates its code."""
+
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         first = _vectors(builder, address_of(context, builder, signature, arguments))
         second = _vectors(builder, address_of(context, builder, signature, arguments, 2))

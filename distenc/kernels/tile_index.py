@@ -1,4 +1,7 @@
-"""Small hash tables, one for each column of a tile of floats, that turn it into a tile of codes."""
+"""Small hash tables, one for each column of a tile of floats, that turn it into a tile of codes.
+
+A *tile* is some neighbouring columns of a row-major matrix. `tiles` adds up and looks up those that hold codes.
+"""
 
 from __future__ import annotations
 
@@ -38,19 +41,17 @@ class TileIndex:
         index = cls(tile.shape[1], _FIRST_CAPACITY)
         codes = np.empty(tile.shape, np.uint16)
         most = min(most_codes(len(tile)), _MOST_CATEGORIES)
-        row = 0
-        while row < len(tile):
-            if row:
-                index = cls.of_categories(index.categories(), room=1)
+        row = index._write_codes(tile, codes, insert=True)
+        while row < len(tile) and index._sizes.max() <= most:  # some column's table is full
+            categories = index.categories()
+            index = cls.of_categories(categories, capacity=2 * len(categories))
             row += index._write_codes(tile[row:], codes[row:], insert=True)
-            if index._sizes.max() > most:
-                return None
-        return index, codes
+        return (index, codes) if index._sizes.max() <= most else None
 
     @classmethod
-    def of_categories(cls, categories: Floats, room: int = 0) -> TileIndex:
-        """The index that has these `categories`, and room for so many more in each column."""
-        index = cls(categories.shape[1], 1 << (len(categories) + room - 1).bit_length())
+    def of_categories(cls, categories: Floats, capacity: int = 0) -> TileIndex:
+        """The index that has these `categories`. Its columns can hold at least `capacity` each."""
+        index = cls(categories.shape[1], 1 << (max(len(categories), capacity) - 1).bit_length())
         index._write_codes(categories, np.empty(categories.shape, np.uint16), insert=True)
         return index
 
@@ -97,6 +98,7 @@ def _code_rows(
     flat: NDArray[Any], step: uint64, slots: Codes, shift: uint64, bits: NDArray[np.uint64], sizes: NDArray[np.int64],
     insert: bool, codes: Codes,
 ) -> int:  # fmt: skip
+    """The loop of `TileIndex._write_codes`, over the memory of a tile whose rows are `step` apart."""
     width = uint64(len(slots))
     for row in range(len(codes)):
         start = uint64(row) * step

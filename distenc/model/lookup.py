@@ -43,7 +43,7 @@ class Lookup:
     missing: tuple[Fallback, ...] = ()
     #: If this is only a part of a table, categories that stand for the rest when types are checked.
     sample: tuple[pa.Array, ...] = ()
-    #: What backends have built to search it, such as a hash table for columns of certain types.
+    #: What backends have built to search it, by any name: hash tables by the types of columns, or a Spark frame.
     prepared: dict[Hashable, Any] = field(default_factory=dict, compare=False, init=False)
 
     def __len__(self) -> int:

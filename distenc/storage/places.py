@@ -127,7 +127,7 @@ class Place:
 
     def opened_for_writing(self) -> Any:
         """A new file, open for writing. The folders above it are made."""
-        self.fs.makedirs(self.parents()[0].path, exist_ok=True)
+        self.fs.makedirs(self.parents()[0].path or "/", exist_ok=True)
         return self.fs.open(self.path, "wb")
 
     def write_from_task(self, content: bytes) -> None:

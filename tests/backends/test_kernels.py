@@ -1,5 +1,6 @@
 """The kernels compile wherever the package is, and their hash table tells all values apart."""
 
+import mmap
 import os
 import subprocess
 import sys
@@ -12,6 +13,7 @@ import pytest
 
 import distenc
 from distenc import kernels
+from tests.support.work import traced_peak
 
 SCRIPT = """
 import distenc, pandas
@@ -136,3 +138,15 @@ def test_a_tile_index_grows_and_keeps_its_codes(dtype):
     np.testing.assert_array_equal(kernels.TileIndex.of_categories(index.categories()).find(tile), codes)
     assert not index.find(np.full((1, 3), 12345.5, dtype)).any()
     assert kernels.TileIndex.of(tile[:800]) is None
+
+
+@pytest.mark.parametrize("type_", [pa.large_string(), getattr(pa, "string_view", pa.string)()])
+def test_a_slice_of_text_that_ends_with_a_page_is_not_copied_whole(type_):
+    memory = mmap.mmap(-1, 1 << 22)
+    offsets = pa.py_buffer(np.arange(0, len(memory) + 1, 16))
+    whole = pa.Array.from_buffers(pa.large_string(), len(memory) // 16, [None, offsets, pa.py_buffer(memory)])
+    if type_ != whole.type and pa.cpp_version_info.major >= 18:
+        whole = whole.cast(type_)
+    index = kernels.Index([pa.large_string()])
+    assert index.add([whole[-2:]], 2).tolist() == [1, 1]
+    assert traced_peak(lambda: index.find([whole[5:6]], 1)) < 100_000

@@ -16,7 +16,7 @@ from distenc.backends.files.table import LazyTable
 from distenc.datafiles import listing, table_formats
 from distenc.datafiles.outputs import Output
 from distenc.datafiles.pieces import ParquetInput, in_schema
-from distenc.errors import InvalidValueError
+from distenc.errors import InvalidTypeError, InvalidValueError
 from distenc.spec import schema
 from distenc.storage.places import Place
 
@@ -52,6 +52,8 @@ class Files:
     def __init__(
         self, path: str | os.PathLike[str], *, engine: Any = None, columns: Sequence[str] | None = None
     ) -> None:
+        if not isinstance(path, str | os.PathLike):
+            raise InvalidTypeError(f"Files takes the path of one file or one folder, not a {type(path).__name__}.")
         task_engine = engine_for(engine)
         wanted = None if columns is None else list(dict.fromkeys(checks.names("columns", columns)))
         place = Place.of(path)

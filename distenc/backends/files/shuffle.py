@@ -135,7 +135,10 @@ def _gather(inbox: Inbox, schema: pa.Schema) -> _MovingRows:
 
 
 def _with_one_dictionary(column: pa.ChunkedArray) -> pa.ChunkedArray:
-    """The same values. Text that came with a dictionary from each sender gets one, so that each later pass is short."""
+    """A text column with its senders' dictionaries merged into one, so that later passes hash each value once.
+
+    A null becomes that dictionary's first value, so only `is_missing` finds it. Other columns stay as they are.
+    """
     if not (pa.types.is_dictionary(column.type) and is_text(column.type.value_type)) or column.type.ordered:
         return column
     factorized = factorize([column], len(column))

@@ -49,7 +49,7 @@ class _SentLookup(NamedTuple):
     table: DataFrame
     members: list[str]
     terms: list[str]
-    #: The column that is never null. For a join on the hash, it holds that.
+    #: The column that is never null: each category's hash for a join on that, and else true.
     found: str
     #: For each member, whether some category is null in it.
     has_null: list[bool]
@@ -130,7 +130,7 @@ def _broadcast(frame: DataFrame, columns: Columns, lookup: Lookup, name: str, on
 def _sent_once(
     session: SparkSession, lookup: Lookup, types: Sequence[pa.DataType], name: str, on_hash: bool
 ) -> _SentLookup:
-    """The lookup as a frame. It keeps the latest one, since sending takes longer than scoring a small frame does."""
+    """A lookup as a frame. The lookup keeps its latest such frame, so that a second `transform` sends nothing."""
     request = (session, tuple(types), name, on_hash)
     latest_request, sent = lookup.prepared.get("spark", (None, None))
     if latest_request != request:
