@@ -56,6 +56,7 @@ BENCHMARKS = {
     "crosses": ("features", "crosses"),
     "quality": ("quality", "quality"),
     "unique-ids": ("quality", "unique_ids"),
+    "served": ("served", "compare"),
     "late-labels": ("late_labels", "compare"),
 }
 

@@ -17,7 +17,7 @@ from benchmarks.results import Row, as_table, shown
 ROOT = Path(__file__).resolve().parent.parent
 _TABLE = re.compile(r"(?<=<!-- table: )([\w-]+) -->\n.*?(?=<!-- end -->)", re.DOTALL)
 #: For the tables that need more than three.
-_DIGITS = {"quality": 4, "late-labels": 4}
+_DIGITS = {"quality": 4, "late-labels": 4, "served": 4}
 _TIMES = "\N{MULTIPLICATION SIGN}"
 
 

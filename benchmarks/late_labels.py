@@ -9,7 +9,7 @@ import pandas as pd
 import distenc
 from benchmarks.quality import loss, with_lightgbm
 from benchmarks.results import Row
-from benchmarks.tables import Table, arrived_flights
+from benchmarks.tables import Table, departures
 
 _HALF_LIVES = [None, "30d", "7d", "1d", "6h", "2h", "30min"]
 _KEYS = ["tailnum", "flight", "dest", "carrier", "origin"]
@@ -22,9 +22,7 @@ _WAYS = [
 
 
 def compare() -> Iterator[Row]:
-    flights = arrived_flights()
-    flights["departs"] = pd.to_datetime(flights["time_hour"]) + pd.to_timedelta(flights["minute"], "min")
-    flights["lands"] = flights["departs"] + pd.to_timedelta(flights["dep_delay"] + flights["air_time"] + 15, "min")
+    flights = departures()
     for half_life in _HALF_LIVES:
         yield {"Half-life": half_life or "none", **dict(zip(_WAYS, _losses(flights, half_life), strict=True))}
 

@@ -54,6 +54,14 @@ def arrived_flights() -> pd.DataFrame:
     return pd.read_csv(str(archive)).dropna(subset="arr_delay")
 
 
+def departures() -> pd.DataFrame:
+    """The flights that arrived, with an `id`, when each was due to leave, and when its delay became known."""
+    flights = arrived_flights()
+    departs = pd.to_datetime(flights["time_hour"]) + pd.to_timedelta(flights["minute"], "min")
+    lands = departs + pd.to_timedelta(flights["dep_delay"] + flights["air_time"] + 15, "min")
+    return flights.assign(id=np.arange(len(flights)), departs=departs, lands=lands)
+
+
 def _flights() -> Table:
     flights = arrived_flights().sample(100_000, random_state=0)
     return Table.of(flights, "arr_delay", "tailnum flight dest carrier origin month day hour")

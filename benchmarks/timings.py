@@ -1,4 +1,4 @@
-"""What late and fading labels cost on `clicks`, against plain ordered values."""
+"""What late labels, fading labels and a refresh cost on `clicks`, against plain ordered values."""
 
 from __future__ import annotations
 
@@ -20,8 +20,9 @@ _SETTINGS: dict[str, dict[str, Any]] = {
     "`label_delay`": {"label_delay": CLICKS_DELAY},
     "`label_time`": {"label_time": "known"},
     "`half_life`": {"half_life": CLICKS_DELAY},
+    "Three half-lives": {"half_life": [CLICKS_DELAY, CLICKS_DELAY // 10, CLICKS_DELAY // 100]},
+    "`refresh`": {"refresh": CLICKS_DELAY // 10},
 }
-_OUTPUTS = [f"{key}_te" for key in CLICKS_KEYS]
 
 
 def on_pandas() -> Iterator[Row]:
@@ -37,7 +38,7 @@ def on_dask_cluster() -> Iterator[Row]:
         yield from _compare(
             expected,
             dd.read_parquet,
-            lambda encoded: encoded[_OUTPUTS].sum().compute().to_numpy(),
+            lambda encoded: encoded[_outputs(encoded)].sum().compute().to_numpy(),
             lambda encoded: encoded.map_partitions(len).compute(),
         )
 
@@ -45,7 +46,9 @@ def on_dask_cluster() -> Iterator[Row]:
 def on_spark_session() -> Iterator[Row]:
     expected = _expected()
     spark = on_spark.session(driver="8g")
-    yield from _compare(expected, spark.read.parquet, lambda encoded: _spark_sums(encoded, _OUTPUTS), on_spark.consume)
+    yield from _compare(
+        expected, spark.read.parquet, lambda encoded: _spark_sums(encoded, _outputs(encoded)), on_spark.consume
+    )
     spark.stop()
 
 
@@ -77,6 +80,10 @@ def tenfold() -> Iterator[Row]:
         yield {"Engine": engine, **workloads.tenfold_row(seconds[engine, 1], seconds[engine, 10])}
 
 
+def _outputs(encoded: Any) -> list[str]:
+    return [name for name in encoded.columns if "_te" in name]
+
+
 def _spark_sums(encoded: Any, names: list[str]) -> Any:
     return encoded.groupBy().sum(*names).first()
 
@@ -88,7 +95,8 @@ def _job(settings: dict[str, Any], read: Callable[[], Any]) -> Callable[[], Any]
 def _expected() -> dict[str, Any]:
     """The sums of each side's outputs on pandas."""
     frame = pd.read_parquet(workloads.clicks_with_label_times())
-    return {name: _job(settings, lambda: frame)()[_OUTPUTS].sum().to_numpy() for name, settings in _SETTINGS.items()}
+    results = ((name, _job(settings, lambda: frame)()) for name, settings in _SETTINGS.items())
+    return {name: encoded[_outputs(encoded)].sum().to_numpy() for name, encoded in results}
 
 
 def _compare(
@@ -96,6 +104,11 @@ def _compare(
 ) -> Iterator[Row]:
     def side(name: str) -> Side:
         run = _job(_SETTINGS[name], lambda: read(workloads.clicks_with_label_times()))
-        return Side(name, run, lambda encoded: list(sums(encoded)) / expected[name], consume)
+        return Side(name, run, lambda encoded: _extremes(list(sums(encoded)) / expected[name]), consume)
 
     yield from compare("Ordered", list(map(side, _SETTINGS)))
+
+
+def _extremes(ratios: Any) -> list[float]:
+    """The least and the greatest of some ratios, all of which should be 1. Sides differ in how many they have."""
+    return [min(ratios), max(ratios)]

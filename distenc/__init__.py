@@ -12,23 +12,26 @@ from distenc.version import __version__ as __version__
 
 if TYPE_CHECKING:
     from distenc.backends.files.frame import Files
-    from distenc.encoders.classes import CatBoostEncoder, MeanEncoder, TargetEncoder, load
+    from distenc.encoders.classes import CatBoostEncoder, CountEncoder, MeanEncoder, TargetEncoder, load
     from distenc.encoders.crosses import suggest_crosses
     from distenc.errors import DistencError
     from distenc.options import set_options
     from distenc.spec.keys import Binned
     from distenc.spec.shuffled import Shuffled
+    from distenc.spec.visible import Visible
     from distenc.stats.sigmoid import Sigmoid
 
 __all__ = [
     "Binned",
     "CatBoostEncoder",
+    "CountEncoder",
     "DistencError",
     "Files",
     "MeanEncoder",
     "Shuffled",
     "Sigmoid",
     "TargetEncoder",
+    "Visible",
     "load",
     "set_options",
     "suggest_crosses",
@@ -38,12 +41,14 @@ __all__ = [
 _MODULES = {
     "Binned": "spec.keys",
     "CatBoostEncoder": "encoders.classes",
+    "CountEncoder": "encoders.classes",
     "DistencError": "errors",
     "Files": "backends.files.frame",
     "MeanEncoder": "encoders.classes",
     "Shuffled": "spec.shuffled",
     "Sigmoid": "stats.sigmoid",
     "TargetEncoder": "encoders.classes",
+    "Visible": "spec.visible",
     "load": "encoders.classes",
     "set_options": "options",
     "suggest_crosses": "encoders.crosses",

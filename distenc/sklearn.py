@@ -20,8 +20,10 @@ from sklearn.utils.validation import _check_feature_names_in, check_array, check
 from distenc import checks, internal
 from distenc.encoders.classes import (
     Classes,
+    CountOutputs,
     Dtype,
     Duration,
+    HalfLife,
     Missing,
     Outputs,
     Positive,
@@ -41,7 +43,7 @@ try:
 except ImportError as error:
     raise ImportError("distenc.sklearn needs scikit-learn 1.6 or later. Install 'scikit-learn>=1.6'.") from error
 
-__all__ = ["CatBoostEncoder", "TargetEncoder"]
+__all__ = ["CatBoostEncoder", "CountEncoder", "TargetEncoder"]
 
 #: A column is given by its name or its position.
 Key = Member | int | tuple[Member | int, ...]
@@ -50,7 +52,7 @@ Parents = Mapping[Any, Key] | None
 
 
 class _Transformer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
-    """What both transformers share. The needed columns of X become an Arrow table for a core encoder."""
+    """What all transformers share. The needed columns of X become an Arrow table for a core encoder."""
 
     #: Which of `parameters.ENCODERS` does the work.
     _KIND: ClassVar[str]
@@ -90,9 +92,13 @@ class _Transformer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.target_tags.required = tags.target_tags.multi_output = True
+        tags.target_tags.required = tags.target_tags.multi_output = self._has_target
         tags.input_tags.allow_nan = tags.input_tags.categorical = tags.input_tags.string = True
         return tags
+
+    @property
+    def _has_target(self) -> bool:
+        return self._KIND in parameters.PARAMETERS["target"].defaults
 
     @abstractmethod
     def _completed(self, arguments: dict[str, Any]) -> dict[str, Any]:
@@ -101,11 +107,12 @@ class _Transformer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     def _prepare(self, X: Any, y: Any, sample_weight: Any) -> tuple[Any, dict[str, pa.ChunkedArray]]:
         """A core encoder that is not fitted yet, and those of its columns that the arguments hold."""
         self.__dict__.pop("encoder_", None)  # the names that it goes with are about to be replaced
-        if y is None:
+        if y is None and self._has_target:
             raise InvalidValueError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
         X = self._checked(X, reset=True)
         self._headers = list(X.columns) if isinstance(X, pd.DataFrame) else []
-        added = {self._free_name(name): column for name, column in frames.as_columns("y", y, len(X)).items()}
+        targets = frames.as_columns("y", y, len(X)) if self._has_target else {}
+        added = {self._free_name(name): column for name, column in targets.items()}
         encoder: Any = self._core_encoder(list(added))
         if sample_weight is not None:
             encoder.weight = self._free_name("sample_weight")
@@ -117,7 +124,7 @@ class _Transformer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         return encoder, _columns_of(X, self._names(), from_x) | added
 
     def _core_encoder(self, targets: list[str]) -> Encoder:
-        arguments: dict[str, Any] = {"target": targets}
+        arguments: dict[str, Any] = {"target": targets} if targets else {}
         for parameter in parameters.of_encoder(self._KIND):
             if parameter.sklearn_name == parameter.name:
                 value = getattr(self, parameter.name)
@@ -179,7 +186,28 @@ def _columns_of(X: Any, names: list[str], needed: Sequence[str]) -> dict[str, pa
     return dict(zip(needed, frames.read_columns(X, [headers[name] for name in needed]), strict=True))
 
 
-class CatBoostEncoder(_Transformer):
+class _OrderedTransformer(_Transformer):
+    """A transformer whose rows may be ordered by columns of X."""
+
+    def _fit(self, X: Any, y: Any, sample_weight: Any) -> None:
+        encoder, table = self._prepare(X, y, sample_weight)
+        self.encoder_ = encoder.fit(pa.table(table))
+
+    def _fit_transform(self, X: Any, y: Any, sample_weight: Any) -> NDArray[Any]:
+        encoder, table = self._prepare(X, y, sample_weight)
+        encoded = encoder.fit_transform(pa.table(table))
+        self.encoder_ = encoder
+        return self._encodings(encoded)
+
+    def _completed(self, arguments: dict[str, Any]) -> dict[str, Any]:
+        if self.columns is not None:
+            return arguments
+        order = parameters.PARAMETERS["order_by"].checked(arguments["order_by"])
+        not_keys = [*(order.columns if isinstance(order, Shuffled) else order or ()), arguments.get("label_time")]
+        return arguments | {"columns": [name for name in self._names() if name not in not_keys]}
+
+
+class CatBoostEncoder(_OrderedTransformer):
     """Ordered target encoding: in `fit_transform`, a row sees only the rows that are strictly earlier.
 
     Parameters
@@ -191,7 +219,7 @@ class CatBoostEncoder(_Transformer):
         Columns of X. By default the order of the rows, which must then not be sorted by y.
     label_time : str or int, optional
         A column of X.
-    label_delay, half_life
+    label_delay, half_life, refresh, refresh_offset
         As in `distenc.CatBoostEncoder`.
     smoothing, prior, min_count, unseen, missing, outputs, parents, target_type, positive, classes, dtype
         As in `distenc.CatBoostEncoder`.
@@ -217,7 +245,9 @@ class CatBoostEncoder(_Transformer):
         order_by: str | int | Sequence[str | int] | Shuffled | None = None,
         label_delay: Duration = None,
         label_time: str | int | None = None,
-        half_life: Duration = None,
+        half_life: HalfLife = None,
+        refresh: Duration = None,
+        refresh_offset: Duration = None,
         smoothing: Smoothing = 1.0,
         prior: Prior = "mean",
         min_count: int = 2,
@@ -234,23 +264,62 @@ class CatBoostEncoder(_Transformer):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> CatBoostEncoder:
         """Learn from X, and from y by position. To encode these rows for training, call `fit_transform` instead."""
-        encoder, table = self._prepare(X, y, sample_weight)
-        self.encoder_ = encoder.fit(pa.table(table))
+        self._fit(X, y, sample_weight)
         return self
 
     def fit_transform(self, X: Any, y: Any, sample_weight: Any = None) -> NDArray[Any]:
         """Fit, and encode the same rows for training."""
-        encoder, table = self._prepare(X, y, sample_weight)
-        encoded = encoder.fit_transform(pa.table(table))
-        self.encoder_ = encoder
-        return self._encodings(encoded)
+        return self._fit_transform(X, y, sample_weight)
 
-    def _completed(self, arguments: dict[str, Any]) -> dict[str, Any]:
-        if self.columns is not None:
-            return arguments
-        order = parameters.PARAMETERS["order_by"].checked(arguments["order_by"])
-        not_keys = [*(order.columns if isinstance(order, Shuffled) else order or ()), arguments["label_time"]]
-        return arguments | {"columns": [name for name in self._names() if name not in not_keys]}
+
+class CountEncoder(_OrderedTransformer):
+    """How common a category is or, with a half-life, how busy it has been lately. It does not read y.
+
+    Parameters
+    ----------
+    columns : list, optional
+        The keys, by name or position, with a tuple for a cross. By default every column but those of `order_by`.
+    order_by : str, int, list or Shuffled, optional
+        Columns of X. With it, in `fit_transform`, a row counts only the rows that are strictly earlier.
+    half_life, refresh, refresh_offset, missing, outputs, dtype
+        As in `distenc.CountEncoder`.
+
+    Attributes
+    ----------
+    encoder_ : distenc.CountEncoder
+        The fitted encoder.
+
+    Examples
+    --------
+    >>> from distenc.sklearn import CountEncoder
+    >>> CountEncoder().fit_transform([["a"], ["a"], ["b"]]).tolist()
+    [[2.0], [2.0], [1.0]]
+    """
+
+    _KIND = "count"
+
+    def __init__(
+        self,
+        columns: Columns = None,
+        *,
+        order_by: str | int | Sequence[str | int] | Shuffled | None = None,
+        half_life: HalfLife = None,
+        refresh: Duration = None,
+        refresh_offset: Duration = None,
+        missing: Missing = "category",
+        outputs: CountOutputs = "count",
+        dtype: Dtype = "float64",
+    ) -> None:
+        super().__init__(locals())
+
+    def fit(self, X: Any, y: Any = None) -> CountEncoder:
+        """Count the categories of X."""
+        self._fit(X, None, None)
+        return self
+
+    def fit_transform(self, X: Any, y: Any = None) -> NDArray[Any]:
+        """Fit, and encode the same rows for training."""
+        return self._fit_transform(X, None, None)
 
 
 class TargetEncoder(_Transformer):

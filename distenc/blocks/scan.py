@@ -23,6 +23,7 @@ from distenc.model.model import Model
 from distenc.model.overall import Overall
 from distenc.model.training import scanned_keys, scanned_tables
 from distenc.spec.order_ranges import OrderRange
+from distenc.spec.recipe import Recipe
 from distenc.stats.labels import GrandTotal
 from distenc.storage.places import Place
 
@@ -76,11 +77,11 @@ def history_summaries(runner: Runner[Results], history: Model | None, times: Blo
     return summaries
 
 
-def clock_after(history: Model | None, order_range: OrderRange) -> float:
-    """The time of the latest row, of any history and of a frame that has this range."""
+def clock_after(recipe: Recipe, history: Model | None, order_range: OrderRange) -> float:
+    """The clock of any history and of a frame that has this range together."""
     if history is None:
-        return order_range.clock
-    return OrderRange.covering([history.overall.order_range, order_range]).clock
+        return recipe.clock_of(order_range)
+    return replace(history.overall, order_range=OrderRange.covering([history.overall.order_range, order_range])).clock
 
 
 def read_inbox(folder: Place, shard: int) -> Inbox:

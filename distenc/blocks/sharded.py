@@ -88,10 +88,10 @@ def fit(
     """
     recipe = carrier.recipe
     if history:
-        order_range.check_later_than(history.overall.order_range)
+        history.overall.check_precedes(order_range)
     times = BlockTimes.of(0)
     if recipe.timing.delays:
-        times = BlockTimes.of(scan.clock_after(history, order_range), shard_times())
+        times = BlockTimes.of(scan.clock_after(recipe, history, order_range), shard_times())
     summaries = runner.map(partial(_summarize, recipe=recipe, keys=carrier.keys, times=times), parts)
     history_summaries = scan.history_summaries(runner, history, times)
     result = scan.fit(runner, [summaries, *history_summaries], carrier, order_range, history, inbox_folder)

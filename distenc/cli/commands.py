@@ -64,6 +64,9 @@ def transform(**values: Any) -> None:
 @flags.applied(
     *flags.JOB,
     click.option("--batch-id", required=True, metavar="ID", help="Names the batch, so that it counts only once."),
+    click.option(
+        "--until", metavar="TIME", help="With --refresh: move the clock on to this time, also if INPUT has no rows."
+    ),
     flags.output(),
     flags.KEEP_VERSIONS,
     flags.MAX_UNSEEN,

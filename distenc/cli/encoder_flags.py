@@ -6,6 +6,8 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
+import click
+
 from distenc import internal
 from distenc.cli.flags import key_of
 from distenc.cli.wording import flag
@@ -15,11 +17,16 @@ from distenc.spec import parameters
 from distenc.spec.keys import Binned, Key, checked_keys, column_of
 from distenc.spec.parameters import PARAMETERS, Form
 from distenc.spec.shuffled import Shuffled
+from distenc.spec.visible import Visible
 from distenc.stats.sigmoid import Sigmoid
 
 
 def new_encoder(flags: dict[str, Any]) -> Encoder:
     """The encoder of a fit, without the keys that --crosses will add."""
+    if flags.get("encoder") != "count" and "target" not in flags:
+        raise click.UsageError("Missing option '--target'. Only --encoder count needs none.")
+    if flags.get("encoder") == "count" and flags.get("crosses"):
+        raise InvalidValueError("--crosses does not apply to --encoder count, which has no target to choose them by.")
     return _encoder(_parsed(flags, {}))
 
 
@@ -55,7 +62,7 @@ def _encoder(settings: dict[str, Any]) -> Encoder:
     """The encoder that has these `settings_of`."""
     values = dict(settings)
     kind = values.pop("encoder", "catboost")
-    if "shuffle_by" in values and kind == "catboost":
+    if "shuffle_by" in values and kind in PARAMETERS["order_by"].defaults:
         if "order_by" in values:
             raise InvalidValueError("--order-by and --shuffle-by each decide the order. Give only one.")
         values["order_by"] = Shuffled(values.pop("shuffle_by"), values.pop("seed", 0))
@@ -68,7 +75,7 @@ def _encoder(settings: dict[str, Any]) -> Encoder:
 
 def _parsed(flags: dict[str, Any], saved: dict[str, Any]) -> dict[str, Any]:
     """The settings that these flags stand for. `saved` has those of any model, to which they may refer."""
-    targets = flags.get("target") or saved["target"]
+    targets = flags.get("target") or saved.get("target", [])
     fitted_keys = checked_keys(saved["columns"]) if saved else ()
     binned = {member.name: member for key in fitted_keys for member in key if isinstance(member, Binned)}
     binned |= {name: _binned(name, edges) for name, edges in flags.get("bins", {}).items()}
@@ -83,7 +90,9 @@ def _parsed(flags: dict[str, Any], saved: dict[str, Any]) -> dict[str, Any]:
             case Form.KEY_PAIRS:
                 return {key(key_of(left)): key(key_of(right)) for left, right in typed.items()}
             case Form.NUMBER_OR_WORD:
-                return _number_or_word(typed)
+                return number_or_word(typed)
+            case Form.DURATIONS:
+                return [None if text.lower() == "none" else number_or_word(text) for text in typed]
             case Form.CHOICES:
                 return list(map(str.lower, typed))
             case Form.BY_TARGET:
@@ -94,7 +103,10 @@ def _parsed(flags: dict[str, Any], saved: dict[str, Any]) -> dict[str, Any]:
         flags = {"columns": [tuple(map(column_of, key)) for key in fitted_keys]} | flags
         if unlisted := [name for name in flags["bins"] if not any(name in names for names in flags["columns"])]:
             raise InvalidValueError(f"--bins names {unlisted[0]!r}, which is in no key. List it in --columns too.")
-    return {name: parse(name, typed) for name, typed in flags.items() if name not in ("bins", "crosses")}
+    settings = {name: parse(name, typed) for name, typed in flags.items() if name not in ("bins", "crosses")}
+    if settings.get("half_life") == [None] and "half_life" not in saved:  # which is the default
+        del settings["half_life"]
+    return settings
 
 
 def _by_target(parameter: str, items: Sequence[str], targets: Sequence[str]) -> dict[str, Any]:
@@ -127,13 +139,17 @@ def _binned(name: str, edges: str) -> Binned:
     return Binned(name, numbers)
 
 
-def _number_or_word(text: str) -> int | float | Sigmoid | str:
-    """A number or a sigmoid. Any other text is left for the encoder to check."""
-    if text.isdecimal():
+def number_or_word(text: str) -> Any:
+    """A number, a `Sigmoid` or a `Visible`. Any other text is left for the encoder to check."""
+    if re.fullmatch(r"-?\d+", text):
         return int(text)
     sigmoid = re.fullmatch(r"sigmoid[(:](.+),(.+?)\)?", text, re.IGNORECASE)
+    visible = re.fullmatch(r"visible[(:](.+?)\)?", text, re.IGNORECASE)
+    call = sigmoid or visible
     try:
-        numbers = [float(part) for part in (sigmoid.groups() if sigmoid else [text])]
+        numbers = [float(part) for part in (call.groups() if call else [text])]
     except ValueError:
         return text.lower()
-    return Sigmoid(*numbers) if sigmoid else numbers[0]
+    if sigmoid:
+        return Sigmoid(*numbers)
+    return Visible(*numbers) if visible else numbers[0]

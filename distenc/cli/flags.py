@@ -16,7 +16,7 @@ from distenc.spec.parameters import PARAMETERS, REQUIRED, Form, Parameter
 Flag = Callable[[Any], Any]
 
 #: The kinds of encoder that a job can fit. The first is the default.
-_ENCODERS = ("catboost", "target")
+_ENCODERS = ("catboost", "target", "count")
 #: The help of the flags that mean more than their parameters do.
 _HELP = {
     "columns": "The keys. A+B is a cross.",
@@ -116,11 +116,16 @@ def encoder(*, is_fitting: bool) -> list[Flag]:
         listed.pop("columns"),
         listed.pop("target"),
         click.option(
-            "--encoder", type=_choice(*_ENCODERS), hidden=hidden, help="Ordered values (the default), or out-of-fold."
+            "--encoder",
+            type=_choice(*_ENCODERS),
+            hidden=hidden,
+            help="Ordered values (the default), out-of-fold values, or counts without a --target.",
         ),
         listed.pop("order_by"),
         _list_option(
-            "--shuffle-by", hidden=hidden, help="catboost: a random order, from a hash of these columns and --seed."
+            "--shuffle-by",
+            hidden=hidden,
+            help="catboost, count: a random order, from a hash of these columns and --seed.",
         ),
         *listed.values(),
         _pairs_option(
@@ -143,12 +148,12 @@ def _flag_of(parameter: Parameter, is_fitting: bool) -> Flag:
         "help": _HELP.get(parameter.name) or _help_of(parameter),
         "metavar": parameter.metavar,
         "hidden": not is_fitting,
-        "required": is_fitting and REQUIRED in parameter.defaults.values(),
+        "required": is_fitting and all(parameter.defaults.get(kind) is REQUIRED for kind in _ENCODERS),
     }
     match parameter.form:
         case Form.KEYS:
             return _list_option(name, _keys, **settings)
-        case Form.NAMES | Form.CHOICES:
+        case Form.NAMES | Form.CHOICES | Form.DURATIONS:
             return _list_option(name, **settings)
         case Form.KEY_PAIRS:
             return _pairs_option(name, **settings)
@@ -160,10 +165,12 @@ def _flag_of(parameter: Parameter, is_fitting: bool) -> Flag:
 
 
 def _help_of(parameter: Parameter) -> str:
-    """A parameter's help, with the one encoder that has it before it, and its defaults after it."""
+    """A parameter's help, with its defaults after it. If not all encoders with a target have it, those that do lead."""
     defaults = {kind: parameter.defaults[kind] for kind in _ENCODERS if kind in parameter.defaults}
-    (first_kind, first), *others = defaults.items()
-    text = parameter.help if others else f"{first_kind}: {parameter.help[0].lower()}{parameter.help[1:]}"
+    (_, first), *others = defaults.items()
+    text = parameter.help
+    if not {"catboost", "target"} <= set(defaults):
+        text = f"{', '.join(defaults)}: {text[0].lower()}{text[1:]}"
     if first in (None, "", REQUIRED):
         return text
     differing = "".join(f"; {kind}: {default}" for kind, default in others if default != first)

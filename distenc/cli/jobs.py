@@ -11,14 +11,15 @@ from typing import Any
 
 from distenc import errors, internal, options
 from distenc.cli import console, engines, inputs
-from distenc.cli.encoder_flags import check_agreement, new_encoder
+from distenc.cli.encoder_flags import check_agreement, new_encoder, number_or_word
 from distenc.cli.needs import Needs
 from distenc.cli.report import Report
 from distenc.cli.settings import Settings
 from distenc.cli.wording import flag
 from distenc.datafiles.outputs import Claim, Output
-from distenc.encoders.classes import CatBoostEncoder, load
+from distenc.encoders.classes import load
 from distenc.encoders.crosses import suggest_crosses
+from distenc.encoders.ordered import OrderedEncoder
 from distenc.errors import InvalidValueError
 from distenc.internal import Encoder, frames
 from distenc.model import journal
@@ -57,7 +58,7 @@ class _Job:
         self.output = _output_of(settings, self.identity)
 
     def fit(self) -> str:
-        encoder = new_encoder(self.settings.encoder_flags)
+        encoder: Any = new_encoder(self.settings.encoder_flags)
         newest = self.folder.newest()
         claim = Claim(self.folder.place / ".claim")
         self._check_model_is_free(newest, retried=claim.is_held_by(f"{self.identity} {newest}"))
@@ -96,18 +97,19 @@ class _Job:
                 errors.warn(f"{self.settings.output!r} is not written. For its values, roll back and replay.")
             return f"The model holds batch {batch!r} already, and is unchanged."
         encoder = self._load(newest)
+        until = None if self.settings.until is None else number_or_word(self.settings.until)
         if self.output and not internal.recipe_of(encoder).scheme.has_clock:
             raise InvalidValueError(
-                "Only a catboost model that was fitted with --order-by can give a new batch training values. "
+                "Only a catboost or count model that was fitted with --order-by can give a new batch training values. "
                 "Drop --output, or fit again."
             )
         with self._reading(Needs(internal.recipe_of(encoder), internal.model_of(encoder), is_fitting=True)) as frame:
             self._measure(encoder, frame)
             with self._step("Adding the batch"):
-                if self.output and isinstance(encoder, CatBoostEncoder):
-                    encoded = encoder.partial_fit_transform(frame, batch)
+                if self.output and isinstance(encoder, OrderedEncoder):
+                    encoded = encoder.partial_fit_transform(frame, batch, until=until)
                 else:
-                    encoded = encoder.partial_fit(frame, batch)
+                    encoded = encoder.partial_fit(frame, batch, until=until)
             self._publish(encoded, newest)
             version = self._save(encoder, newest)
         return self._done(encoder, version, f"Added batch {batch!r} as version {version}")

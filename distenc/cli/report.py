@@ -15,6 +15,7 @@ from distenc.errors import InvalidValueError
 from distenc.internal import Encoder
 from distenc.model.model import Model
 from distenc.spec.keys import Key, title_of
+from distenc.spec.targets import EVERY_ROW
 from distenc.storage.places import Place
 
 #: How every report's file begins.
@@ -108,6 +109,7 @@ def _probe(model: Model) -> Model:
     """A model that scores an unseen category with a null mean, and both that and a missing one with the count 0."""
     recipe = replace(
         model.recipe,
+        targets=model.recipe.targets or (EVERY_ROW,),
         kinds=("count", "mean"),
         parent_positions=(None,) * len(model.recipe.keys),
         prior=0.0,

@@ -48,6 +48,7 @@ class Settings:
     #: The encoder's flags that were given.
     encoder_flags: dict[str, Any]
     batch_id: str | None = None
+    until: str | None = None
     model_version: int | None = None
     keep_versions: int = 0
     max_unseen: float | None = None

@@ -16,6 +16,7 @@ from distenc.encoders.classes import load
 from distenc.errors import InvalidValueError
 from distenc.model.journal import Journal
 from distenc.spec.keys import Binned, as_written
+from distenc.spec.visible import Visible
 from distenc.stats.sigmoid import Sigmoid
 from distenc.storage.model_folders import ModelFolder
 
@@ -47,9 +48,11 @@ def described(path: str, version: int | None, *, as_json: bool) -> str:
     """What `inspect` prints of a version, by default the newest."""
     folder = ModelFolder.of(path)
     version = folder.choose(version)
-    encoder = load(path, version=version)
+    encoder: Any = load(path, version=version)
     model = internal.model_of(encoder)
     order_range = model.overall.order_range
+    has_clock = model.recipe.timing.refreshes and model.overall.has_begun
+    has_target = bool(model.recipe.targets)
     by_key = zip(category_counts(model).items(), model.tables, model.recipe.keys, strict=True)
     facts: dict[str, Any] = {
         "version": version,
@@ -57,14 +60,15 @@ def described(path: str, version: int | None, *, as_json: bool) -> str:
         "settings": _for_json(settings_of(encoder)),
         "labelled_rows": int(model.overall.total.counts.max()),
         "waiting_labels": int(model.overall.waiting_counts.max()),
-        "prior": _for_json(encoder.prior_),
+        "prior": _for_json(encoder.prior_) if has_target else None,
         "latest": order_range.last_shown if order_range else None,
+        "clock": model.overall.scoring_time_shown if has_clock else None,
         "batches": encoder.batches_,
         "keys": {
             name: {
                 "categories": count,
                 "types": list(map(str, table.types)),
-                "smoothing": _for_json(encoder.smoothing_[as_written(key)]),
+                "smoothing": _for_json(encoder.smoothing_[as_written(key)]) if has_target else None,
                 "outputs": model.recipe.outputs_of(key),
             }
             for (name, count), table, key in by_key
@@ -75,10 +79,11 @@ def described(path: str, version: int | None, *, as_json: bool) -> str:
     lines = {
         "Version": f"{version} (kept: {', '.join(map(str, facts['versions']))})",
         "Encoder": repr(encoder),
-        "Labelled rows": f"{facts['labelled_rows']:,}",
+        "Labelled rows" if has_target else "Rows": f"{facts['labelled_rows']:,}",
         "Waiting labels": f"{facts['waiting_labels']:,}" if model.recipe.timing.delays else None,
         "Prior": facts["prior"],
         "Latest row": facts["latest"],
+        "Clock": facts["clock"],
         "Batches": _ids(model.journal),
         **{
             f"Key {name}": f"{key['categories']:,} categories, to {', '.join(key['outputs'])}"
@@ -91,14 +96,22 @@ def described(path: str, version: int | None, *, as_json: bool) -> str:
 def _for_json(value: Any) -> Any:
     """A value in a form that JSON can hold."""
     if isinstance(value, dict):
-        return {as_typed(key if isinstance(key, tuple) else (key,)): _for_json(entry) for key, entry in value.items()}
+        return {_as_json_key(key): _for_json(entry) for key, entry in value.items()}
     if isinstance(value, list | tuple):
         return list(map(_for_json, value))
     if isinstance(value, Sigmoid):
         return f"sigmoid({value.midpoint},{value.width})"
+    if isinstance(value, Visible):
+        return f"visible({value.fallback})"
     if isinstance(value, Binned):
         return asdict(value)
     return None if isinstance(value, float) and math.isnan(value) else value
+
+
+def _as_json_key(key: Any) -> str:
+    """A key, or the name of a channel, as text."""
+    parts = key if isinstance(key, tuple) else (key,)
+    return as_typed(tuple(part if isinstance(part, str | Binned) else str(part).lower() for part in parts))
 
 
 def _journals(folder: ModelFolder) -> Iterator[tuple[int, Journal]]:

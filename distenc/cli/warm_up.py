@@ -64,6 +64,7 @@ def _encoders() -> Iterator[Encoder]:
     yield CatBoostEncoder(_KEYS, "y", order_by="time")
     yield CatBoostEncoder(_KEYS, "y", order_by="time", label_time="known")
     yield CatBoostEncoder(_KEYS, "y", order_by="time", label_delay=5, half_life=1000)
+    yield CatBoostEncoder(_KEYS, "y", order_by="time", half_life=[None, 1000], refresh=10, prior="visible")
     yield TargetEncoder(_KEYS, "y", fold_by="time")
     yield TargetEncoder(_KEYS, "y", smoothing=1.0, dtype="float32")
 

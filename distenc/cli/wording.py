@@ -6,9 +6,9 @@ import re
 
 from distenc.spec.parameters import PARAMETERS
 
-_NAMES = [*PARAMETERS, "batch_id", "broadcast_rows", "partition_by", "spark_plan", "work_dir"]
-#: Names that are no ordinary words, and so always stand for the parameter.
-_UNMISTAKABLE = "|".join(name for name in _NAMES if "_" in name)
+_NAMES = [*PARAMETERS, "batch_id", "broadcast_rows", "partition_by", "spark_plan", "until", "work_dir"]
+#: Names that no message uses as ordinary words, and that so always stand for the parameter.
+_UNMISTAKABLE = "|".join(name for name in _NAMES if "_" in name or name == "refresh")
 #: The others stand for it before a value, at the start of a message, and in `_PHRASES`.
 _WORDS = "|".join(name for name in _NAMES if "_" not in name)
 
@@ -24,7 +24,10 @@ _PHRASES = {
     "neither the row order nor Shuffled": "neither the row order nor --shuffle-by",
     "Among several targets, give it as a dict by target": "Among several targets, write --positive TARGET=CLASS",
     "Take 'mean' or 'visible'": "Pass --prior mean or --prior visible",
-    "a number or 'visible' as the prior, and a fixed smoothing": "--prior visible or a number, and a fixed --smoothing",
+    "a number or a Visible as the prior": "a number or 'visible(P)' as --prior",
+    "a fixed smoothing": "a fixed --smoothing",
+    "a number, 'mean', 'visible' or a Visible": "a number, 'mean', 'visible' or 'visible(P)'",
+    "Visible's fallback": "The number in --prior 'visible(P)'",
     "give an encoder that one as positive": "pass that one as --positive",
     "Pass overwrite=True": "Pass --overwrite",
     "Write it as Parquet": "Give --output a name that ends in .parquet, and drop any --output-format csv",

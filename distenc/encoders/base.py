@@ -1,4 +1,4 @@
-"""What the three encoders share."""
+"""What all encoders share."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ from distenc.encoders.reading import ReadsFit
 from distenc.errors import InvalidTypeError, InvalidValueError, NotFittedError
 from distenc.model import journal, merging, warning_signs
 from distenc.model.model import Model
-from distenc.spec import parameters, schema
+from distenc.spec import moments, parameters, schema
 from distenc.spec.recipe import Recipe
 from distenc.spec.schemes import Ordered
 from distenc.storage import pickles, work_folders
@@ -30,6 +30,7 @@ from distenc.storage.work_folders import WorkFolder
 
 Frame = TypeVar("Frame")
 Self = TypeVar("Self", bound="Encoder")
+Until = float | date | str | None
 
 #: The attributes that hold an encoder's fit. All others are its parameters, or belong to a subclass.
 _FIT_ATTRIBUTES = ("_model", "_seen_versions", "_is_incremental", "_lock")
@@ -42,8 +43,6 @@ class Encoder(ReadsFit):
     _KIND: ClassVar[str]
 
     columns: Any
-    target: Any
-    target_type: Any
 
     def __init__(self, arguments: dict[str, Any]) -> None:
         """`arguments` are the `locals()` of a subclass's constructor. Each parameter becomes an attribute."""
@@ -77,7 +76,7 @@ class Encoder(ReadsFit):
             self._start_from(backend.fit(recipe))
         return self
 
-    def partial_fit(self: Self, frame: Any, batch_id: str | int | date | None = None) -> Self:
+    def partial_fit(self: Self, frame: Any, batch_id: str | int | date | None = None, *, until: Until = None) -> Self:
         """Add a batch of rows to the fit, without reading the earlier ones. The first batch needs no fit before it.
 
         Threads may call it at once. They take turns.
@@ -88,6 +87,8 @@ class Encoder(ReadsFit):
             As for `fit`. It may have no rows, or no labels.
         batch_id : str, int or date, optional
             Is added to `batches_`. If it is there already, nothing is read and nothing changes.
+        until : number, date, datetime or ISO text, optional
+            With ``refresh``, move the clock on to the last refresh by this time, as after a night without rows.
 
         Returns
         -------
@@ -96,8 +97,9 @@ class Encoder(ReadsFit):
         backend = backend_for(frame)
         checked_id = journal.checked_id(batch_id)
         with self._changing_fit():
+            moment = moments.checked_until(until, self._recipe().timing)
             if not (self._model and self._model.journal.find(checked_id)):
-                self._advance_to(self._with_batch(backend, checked_id), checked_id)
+                self._advance_to(self._with_batch(backend, checked_id), checked_id, moment, backend)
             self._is_incremental = True
         return self
 
@@ -280,8 +282,13 @@ class Encoder(ReadsFit):
         self._seen_versions = {}
         self._is_incremental = False
 
-    def _advance_to(self, model: Model, batch_id: journal.BatchId | None) -> None:
-        """Take the model that has one more batch than the present one."""
+    def _advance_to(
+        self, model: Model, batch_id: journal.BatchId | None, until: moments.Moment | None, backend: Backend
+    ) -> None:
+        """Take the model that has one more batch than the present one, with its clock moved on by any `until`."""
+        if until is not None:
+            until.check_suits(model.overall.order_range)
+            model = merging.closed_through(model, model.recipe.timing.period_before(until.time), backend.budget.store)
         model.overall.warn_of_light_weights()
         self._model = replace(model, journal=journal.extended(self._model.journal if self._model else None, batch_id))
         self._is_incremental = True

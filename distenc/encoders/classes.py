@@ -1,27 +1,24 @@
-"""The encoders. They differ only in which rows a training row may see."""
+"""The encoders. Those with a target differ only in which rows a training row may see."""
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
-from datetime import date, timedelta
-from typing import Any, Literal, cast
+from typing import Any, Literal, get_args
 
-from distenc import errors
-from distenc.backends import Backend, backend_for
-from distenc.encoders import preparation
-from distenc.encoders.base import Encoder, Frame
-from distenc.encoders.dask_guards import dask_is_inferring_meta, refuse_partition, shape_of_result
-from distenc.errors import InvalidValueError, NotLaterError
-from distenc.model import journal
-from distenc.model.model import Model
+from distenc.encoders.base import Encoder
+from distenc.encoders.ordered import Duration as Duration
+from distenc.encoders.ordered import HalfLife as HalfLife
+from distenc.encoders.ordered import OrderedEncoder
+from distenc.encoders.reading import ReadsMeans
 from distenc.naming import public
 from distenc.spec.keys import Key, Member
 from distenc.spec.shuffled import Shuffled
+from distenc.spec.visible import Visible
 from distenc.stats.sigmoid import Sigmoid
 from distenc.storage.model_folders import ModelFolder
 
 Columns = Iterable[Member | Key]
 Smoothing = float | Sigmoid | Literal["auto"]
-Prior = float | Literal["mean", "visible"]
+Prior = float | Visible | Literal["mean", "visible"]
 Unseen = Literal["prior", "null", "error"]
 Missing = Literal["category", "prior", "null", "error"]
 Output = Literal["mean", "count", "share", "variance", "woe"]
@@ -31,11 +28,18 @@ TargetType = Literal["auto", "multiclass"] | Mapping[str, Literal["auto", "multi
 Positive = str | Mapping[str, str] | None
 Classes = Sequence[str | int] | Mapping[str, Sequence[str | int]] | None
 Dtype = Literal["float64", "float32"]
-Duration = str | timedelta | float | None
+CountOutputs = Literal["count", "share"] | Sequence[Literal["count", "share"]]
+
+
+class _EncodesTarget(Encoder, ReadsMeans):
+    """An encoder that has a target."""
+
+    target: Any
+    target_type: Any
 
 
 @public
-class CatBoostEncoder(Encoder):
+class CatBoostEncoder(OrderedEncoder, _EncodesTarget):
     """Ordered target encoding: a training row sees only the rows that are strictly earlier.
 
     Parameters
@@ -49,20 +53,27 @@ class CatBoostEncoder(Encoder):
         Without it the row order is used. Spark has none, and its `fit_transform` refuses.
     label_delay : str, timedelta or float, optional
         A row sees a label only if it comes more than this long after the label's row: "7d", or a number for an
-        order of numbers. Like the next two, it needs `order_by` to be one column of numbers, dates or timestamps.
+        order of numbers. Like the next four, it needs `order_by` to be one column of numbers, dates or timestamps.
     label_time : str, optional
         In place of `label_delay`, a column with the time at which each label is known. A null leaves it out.
-    half_life : str, timedelta or float, optional
+    half_life : str, timedelta or float, or a list of those, optional
         A label's weight halves for each such time since its row. `smoothing` must be a number above 0.
+        ``[None, "7d"]`` gives both ``city_te``, which does not fade, and ``city_te_7d``.
+    refresh : str, timedelta or float, optional
+        How often the served model is updated, such as "1d". A training row then gets just what `transform`
+        would have given it with the model of the last update.
+    refresh_offset : str, timedelta or float, optional
+        The updates are this long after each multiple of `refresh`, counted from 1970 or from 0.
     smoothing : float, Sigmoid or "auto"
         A number m gives ``(sum + m * prior) / (count + m)``. "auto" chooses an m for each key.
-    prior : float, "mean" or "visible"
-        "mean" is the mean of all labels. "visible" is the mean of those that the row may see.
-        With a number or "visible", and a fixed smoothing, no hidden label moves a value.
+    prior : float, "mean", "visible" or Visible
+        "mean" is the mean of all labels. "visible" is the mean of those that the row may see, or null if it sees
+        none, and ``Visible(0.5)`` has 0.5 in place of that null. With any but "mean", and a fixed smoothing,
+        no hidden label moves a value.
     min_count : int
-        At scoring, a category with fewer labelled rows gets the prior.
+        At scoring, and with `refresh` in training too, a category with fewer labelled rows gets the prior.
     unseen : {"prior", "null", "error"}
-        What `transform` does with a category that had no labelled row.
+        What `transform` does with a category that had no labelled row. With `refresh`, "null" holds in training too.
     missing : {"category", "prior", "null", "error"}
         What a row gets if a column of the key is null.
     weight : str, optional
@@ -95,10 +106,8 @@ class CatBoostEncoder(Encoder):
 
     _KIND = "catboost"
 
-    order_by: str | Sequence[str] | Shuffled | None
     label_delay: Duration
     label_time: str | None
-    half_life: Duration
 
     def __init__(
         self,
@@ -108,7 +117,9 @@ class CatBoostEncoder(Encoder):
         order_by: str | Sequence[str] | Shuffled | None = None,
         label_delay: Duration = None,
         label_time: str | None = None,
-        half_life: Duration = None,
+        half_life: HalfLife = None,
+        refresh: Duration = None,
+        refresh_offset: Duration = None,
         smoothing: Smoothing = 1.0,
         prior: Prior = "mean",
         min_count: int = 2,
@@ -125,78 +136,9 @@ class CatBoostEncoder(Encoder):
     ) -> None:
         super().__init__(locals())
 
-    def partial_fit_transform(
-        self, frame: Frame, batch_id: str | int | date | None = None, *, partition_info: object = None
-    ) -> Frame:
-        """Add a batch, and give its rows training values that continue from the fit so far.
-
-        With strict settings, the values equal those of one `fit_transform` on all batches. With
-        others they cannot, and there is a warning.
-
-        Parameters
-        ----------
-        frame : pandas, Polars, Dask or Spark DataFrame, Arrow table, or Files
-            Each row must be later, by ``order_by``, than every row so far. It may have no rows, or no labels.
-        batch_id : str, int or date, optional
-            Is added to `batches_`. One that is there already is refused.
-        partition_info
-            Not for callers. Dask's ``map_partitions`` passes it, and is refused.
-
-        Returns
-        -------
-        A frame of the same kind, with `output_columns` after its own.
-
-        Examples
-        --------
-        >>> import distenc, pandas as pd
-        >>> encoder = distenc.CatBoostEncoder(["k"], "y", order_by="day", prior=0.5)
-        >>> for day in (1, 2):
-        ...     batch = pd.DataFrame({"k": ["a"], "y": [1], "day": day})
-        ...     print(encoder.partial_fit_transform(batch, day)["k_te"].tolist())
-        [0.5]
-        [0.75]
-        """
-        refuse_partition(partition_info, "partial_fit_transform")
-        if dask_is_inferring_meta():
-            return shape_of_result(frame, self._recipe())
-        backend = backend_for(frame)
-        checked_id = journal.checked_id(batch_id)
-        if not self._recipe().scheme.has_clock:
-            raise InvalidValueError(
-                "Training values can only continue from earlier batches in a real order. Give order_by a time or "
-                "another rising column: neither the row order nor Shuffled tells which batch is later."
-            )
-        with self._changing_fit() as new_folders:
-            history = self._model
-            model, encoded = self._continue_scan(backend, checked_id)
-            self._advance_to(model, checked_id)
-            earlier_folders = history.work_folders if history else set()
-            return cast(Frame, backend.keeping_folders(encoded, new_folders | earlier_folders))
-
-    def _continue_scan(self, backend: Backend, batch_id: journal.BatchId | None) -> tuple[Model, Any]:
-        """The model after a batch, and the batch's training values."""
-        history = self._model
-        if history and history.journal.find(batch_id):
-            raise InvalidValueError(
-                f"The encoder holds the batch {batch_id!r} already, so its rows would see their own labels. "
-                "To get its training values again, load a version from before it."
-            )
-        recipe = preparation.for_batch(backend, self._recipe(), history, training_values=True)
-        if recipe.prior == "mean" or recipe.smoothing == "auto":
-            errors.warn(
-                "With prior='mean' or smoothing='auto', every label moves every value, so batches do not get the "
-                "values of one backfill. For that, take a number or 'visible' as the prior, and a fixed smoothing."
-            )
-        try:
-            return backend.fit_ordered(recipe, history)
-        except NotLaterError as error:
-            if history and history.journal.may_hold_rows_of(batch_id):
-                raise journal.counted_twice(batch_id) from error
-            raise
-
 
 @public
-class TargetEncoder(Encoder):
+class TargetEncoder(_EncodesTarget):
     """Out-of-fold target encoding: a training row sees only the rows of the other folds.
 
     Parameters
@@ -260,7 +202,7 @@ class TargetEncoder(Encoder):
 
 
 @public
-class MeanEncoder(Encoder):
+class MeanEncoder(_EncodesTarget):
     """In-sample target encoding: a training row sees every row, itself too. **It leaks the label.**
 
     Use it for reports, or fit it on rows that the learner never trains on.
@@ -306,9 +248,54 @@ class MeanEncoder(Encoder):
         super().__init__(locals())
 
 
-AnyEncoder = CatBoostEncoder | TargetEncoder | MeanEncoder
+@public
+class CountEncoder(OrderedEncoder):
+    """How common a category is or, with a half-life, how busy it has been lately. It needs no target.
+
+    Parameters
+    ----------
+    columns, prefix, dtype
+        As in `CatBoostEncoder`.
+    order_by : str, list of str or Shuffled, optional
+        With it, a training row counts only the rows that are strictly earlier. Without, every row counts all rows.
+    half_life, refresh, refresh_offset
+        As in `CatBoostEncoder`. They need `order_by` to be one column of numbers, dates or timestamps.
+    missing : {"category", "prior", "null", "error"}
+        What a row gets if a column of the key is null. "prior" gives 0, as an unseen category has.
+    outputs : str or list of str
+        "count" gives ``city_n``, the category's rows. "share" gives ``city_freq``, that over all rows.
+
+    Examples
+    --------
+    >>> import distenc, pandas as pd
+    >>> frame = pd.DataFrame({"k": ["a", "a", "b", "a"], "t": [1, 2, 3, 4]})
+    >>> distenc.CountEncoder(["k"]).fit_transform(frame)["k_n"].tolist()
+    [3.0, 3.0, 1.0, 3.0]
+    >>> distenc.CountEncoder(["k"], order_by="t", half_life=1).fit_transform(frame)["k_n"].tolist()
+    [0.0, 0.5, 0.0, 0.375]
+    """
+
+    _KIND = "count"
+
+    def __init__(
+        self,
+        columns: Columns,
+        *,
+        order_by: str | Sequence[str] | Shuffled | None = None,
+        half_life: HalfLife = None,
+        refresh: Duration = None,
+        refresh_offset: Duration = None,
+        missing: Missing = "category",
+        outputs: CountOutputs = "count",
+        prefix: str = "",
+        dtype: Dtype = "float64",
+    ) -> None:
+        super().__init__(locals())
+
+
+AnyEncoder = CatBoostEncoder | TargetEncoder | MeanEncoder | CountEncoder
 #: The class of each of `parameters.ENCODERS`.
-CLASSES: dict[str, type[AnyEncoder]] = {one._KIND: one for one in (CatBoostEncoder, TargetEncoder, MeanEncoder)}
+CLASSES: dict[str, type[AnyEncoder]] = {one._KIND: one for one in get_args(AnyEncoder)}
 
 
 def load(path: str | os.PathLike[str], *, version: int | None = None) -> AnyEncoder:
@@ -336,7 +323,7 @@ def load_from(folder: ModelFolder, version: int | None = None) -> AnyEncoder:
     """The encoder whose parameters and fit are those of a saved version, by default the newest."""
     newest = folder.choose()
     model = folder.load(newest if version is None else folder.choose(version))
-    encoder = CLASSES[model.recipe.scheme.encoder](**model.recipe.parameters)
+    encoder = CLASSES[model.recipe.encoder](**model.recipe.parameters)
     encoder._model = model
     encoder._seen_versions = {folder.place.url: newest}
     return encoder

@@ -170,7 +170,7 @@ def _triples(members: list[Member], pairs: Sequence[_Candidate]) -> list[Key]:
 
 def _channels(recipe: Recipe, sample: Sample) -> Iterator[Floats]:
     """The labels of each channel in which they vary. Of a multiclass target, only the commonest classes count."""
-    for target, channels in zip(recipe.targets, recipe.layout.channels_by_target, strict=True):
+    for target, channels in recipe.targets_with_channels:
         labels = sample.labels[:, channels].T
         if np.isinf(labels).any():
             raise InvalidValueError(errors.infinite_target(target.name))

@@ -96,47 +96,10 @@ class ReadsFit:
 
         return fitted_table(self._fitted(), self._position(key))
 
-    def plot(self, key: Member | Sequence[Member], *, target: Any = None, ax: Any = None) -> Any:
-        """Draw the raw and the shrunk mean of a key's categories against their counts. It needs matplotlib.
-
-        Parameters
-        ----------
-        key : str or tuple of str
-            As it is listed in ``columns``.
-        target : str or tuple, optional
-            Which of several, or ``(target, class)``, as in `prior_`. By default the first.
-        ax : matplotlib Axes, optional
-            By default those of a new figure.
-
-        Returns
-        -------
-        matplotlib Axes
-        """
-        names = [channel.name for channel in self._fitted().recipe.layout.channels]
-        if target is not None and target not in names:
-            raise MissingColumnError(f"The encoder has no target {target!r}. It has {names!r}.")
-        channel = 0 if target is None else names.index(target)
-        return plot.draw(self._fitted(), self._position(key), channel, ax)
-
     @property
     def batches_(self) -> list[str | int]:
         """The ids of the batches that were added since `fit`, oldest first. A date is its ISO text."""
         return [batch.id for batch in self._fitted().journal.batches]
-
-    @property
-    def prior_(self) -> Any:
-        """The prior at scoring. With several targets or classes, a dict by target or by ``(target, class)``."""
-        model = self._fitted()
-        names = [channel.name for channel in model.recipe.layout.channels]
-        return _one_or_all(zip(names, model.overall.priors, strict=True))
-
-    @property
-    def smoothing_(self) -> dict[Any, Any]:
-        """Each key's smoothing. With "auto", the m that was chosen. With several targets, a dict by target."""
-        model = self._fitted()
-        names = [channel.target.name for channel in model.recipe.layout.channels]
-        by_key = zip(model.recipe.keys, model.fitted_keys, strict=True)
-        return {as_written(key): _one_or_all(zip(names, fitted.smoothing, strict=True)) for key, fitted in by_key}
 
     def _repr_html_(self) -> str | None:
         """What a notebook shows. Before a fit it is None, and the `repr` is shown."""
@@ -153,6 +116,49 @@ class ReadsFit:
         if wanted not in keys:
             raise MissingColumnError(f"The encoder has no key {key!r}. It has {list(map(as_written, keys))!r}.")
         return keys.index(wanted)
+
+
+class ReadsMeans(ReadsFit):
+    """The further ones of an encoder that has a target."""
+
+    def plot(self, key: Member | Sequence[Member], *, target: Any = None, ax: Any = None) -> Any:
+        """Draw the raw and the shrunk mean of a key's categories against their counts. It needs matplotlib.
+
+        Parameters
+        ----------
+        key : str or tuple of str
+            As it is listed in ``columns``.
+        target : str or tuple, optional
+            Which of several targets, classes or half-lives, as `prior_` names it. By default the first.
+        ax : matplotlib Axes, optional
+            By default those of a new figure.
+
+        Returns
+        -------
+        matplotlib Axes
+        """
+        names = self._fitted().recipe.layout.channel_names
+        if target is not None and target not in names:
+            raise MissingColumnError(f"The encoder has no target {target!r}. It has {names!r}.")
+        channel = 0 if target is None else names.index(target)
+        return plot.draw(self._fitted(), self._position(key), channel, ax)
+
+    @property
+    def prior_(self) -> Any:
+        """The prior at scoring. With several targets, a dict by target.
+
+        With classes it is by ``(target, class)``. With several half-lives, a tuple ends in one: ``(target, "7d")``.
+        """
+        model = self._fitted()
+        return _one_or_all(zip(model.recipe.layout.channel_names, model.overall.priors, strict=True))
+
+    @property
+    def smoothing_(self) -> dict[Any, Any]:
+        """Each key's smoothing. With "auto", the m that was chosen. With several targets, a dict by target."""
+        model = self._fitted()
+        names = [channel.target.name for channel in model.recipe.layout.channels]
+        by_key = zip(model.recipe.keys, model.fitted_keys, strict=True)
+        return {as_written(key): _one_or_all(zip(names, fitted.smoothing, strict=True)) for key, fitted in by_key}
 
 
 def _one_or_all(pairs: Iterable[tuple[Any, Any]]) -> Any:

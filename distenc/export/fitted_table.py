@@ -36,10 +36,13 @@ def fitted_table(model: Model, position: int) -> pd.DataFrame:
     for channels in layout.channels_by_target:
         tag = layout.tag(channels[0], by_class=False)
         add(f"count{tag}", sums[channels[0]].count.astype(np.int64))
+        if not recipe.targets:  # its outputs say all the rest
+            continue
         if recipe.weight is not None or recipe.timing.fades:
-            add(f"weight{tag}", sums[channels[0]].weight)
+            for channel in channels[: len(layout.half_lives)]:
+                add(f"weight{tag}{layout.half_life_tag(channel)}", sums[channel].weight)
         for channel in channels:
-            add(f"sum{layout.tag(channel, by_class=True)}", sums[channel].total)
+            add(f"sum{layout.tag(channel, by_class=True)}{layout.half_life_tag(channel)}", sums[channel].total)
     if recipe.parent_positions[position] is None:  # a child's values depend on each row's parent
         for name, output in zip(recipe.outputs_of(key), layout.outputs, strict=True):
             add(name, terms[:, layout.terms[position].index(output)].astype(recipe.dtype))

@@ -29,9 +29,11 @@ def as_html(title: str, model: Model) -> str:
 def _target_text(model: Model, channels: range) -> str:
     first = channels[0]
     channel = model.recipe.layout.channels[first]
+    if not model.recipe.targets:
+        return f"{model.overall.total.counts[first]:,.0f} rows"
     labelled = f"{model.overall.total.counts[first]:,.0f} labelled rows"
     if channel.target.is_multiclass:
-        return f"<code>{escape(channel.target.name)}</code>: {labelled}, {len(channels)} classes"
+        return f"<code>{escape(channel.target.name)}</code>: {labelled}, {len(channel.target.counted_classes)} classes"
     return f"<code>{escape(captions.of_channel(channel))}</code>: {labelled}, prior {model.overall.priors[first]:.4g}"
 
 
@@ -44,6 +46,8 @@ def _key_cells(model: Model, position: int) -> tuple[str, str, str, str]:
     if recipe.smoothing != "auto":  # it is the same for all
         targets = targets[:1]
     smoothing = "; ".join(captions.of_smoothing(fitted.smoothing[channels[0]]) for channels in targets)
+    if not recipe.targets:
+        smoothing = "none"
     return captions.of_key(recipe.keys[position]), f"{categories:,}", f"{rare / max(categories, 1):.1%}", smoothing
 
 

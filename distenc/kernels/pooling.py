@@ -1,7 +1,7 @@
 """The layout of sums, and the parts of merging them that are more than addition. It needs no Numba.
 
 Sums have the shape (categories, channels, fields). A *channel* is a target, or one class of a
-multiclass target. The fields are the first two or more of `FIELDS`, as a recipe needs them.
+multiclass target, under one half-life. The fields are the first two or more of `FIELDS`, as a recipe needs them.
 Without the third, every row weighs 1.
 
 Under a half-life, later labels are made to weigh more, in place of earlier ones weighing less each
@@ -25,10 +25,10 @@ COUNT, SUM, WEIGHT, SQUARES, ERA = range(5)
 #: The length of an era, in half-lives.
 ERA_LENGTH = 64
 
-#: Each row's era, and the inverse of its growth.
+#: By row and half-life: the era, and the inverse of the growth.
 Ages = tuple[Floats, Floats]
 #: The ages of rows whose labels do not fade.
-AGELESS: Ages = np.empty(0), np.empty(0)
+AGELESS: Ages = np.empty((0, 1)), np.empty((0, 1))
 
 
 def fade(eras: Any) -> Any:

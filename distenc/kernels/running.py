@@ -25,7 +25,8 @@ _SAMPLED_ROWS = 256
 #: The lane of each field. Those of the sum and the weight have their rest in the next one.
 _LANES = [0, 1, 5, 7, 3]
 
-#: Codes, labels with a column for each channel, weights and eras. The last two may be empty.
+#: Codes, labels with a column for each channel, and weights and eras with one for each half-life. The channels take
+#: the half-lives in turn. The last two may have no rows.
 Labelled = tuple[Codes, Floats, Floats, Floats]
 #: What sums of more than two fields need: the labels' weights, and whether the squares are wanted.
 _Weighing = tuple[Floats, bool]
@@ -88,24 +89,37 @@ def _is_erratic(visible: NDArray[np.int64]) -> bool:
 
 
 @inline
+def _next_half_life(half_life: uint64, by_half_life: Floats) -> uint64:
+    """The half-life of the next channel. Before the first channel, start from ``~uint64(0)``. It needs no division."""
+    following = half_life + uint64(1)
+    return following if following < uint64(by_half_life.shape[1]) else uint64(0)
+
+
+@inline
 def _add_row(
     running: Floats, codes: Codes, labels: Floats, weighing: _Weighing | None, eras: Floats | None, row: uint64,
     channels: uint64,
 ) -> None:  # fmt: skip
     """Add one row's labels to the running state of its code."""
     code = uint64(uint32(codes[row]))
+    half_life = ~uint64(0)
     for channel in range(channels):
         label = labels[row, channel]
         state_number = code * channels + channel
+        if eras is not None:
+            half_life = _next_half_life(half_life, eras)
         if np.isnan(label):
             continue
         if weighing is None:
             add_label(running, state_number * uint64(4), label, 1.0)
         else:
             weights, wants_squares = weighing
-            weight = weights[row] if len(weights) else 1.0
-            if eras is not None and running[code, channel, 3] != eras[row] and weight > 0:
-                weight *= _align_eras(running[code, channel], eras[row])
+            if eras is None:
+                weight = weights[row, 0] if len(weights) else 1.0
+            else:
+                weight = weights[row, half_life]
+                if running[code, channel, 3] != eras[row, half_life] and weight > 0:
+                    weight *= _align_eras(running[code, channel], eras[row, half_life])
             if wants_squares:
                 state = running[code, channel]
                 state[7] += gain(state[5] + state[6], state[1] + state[2], weight, weight * label)
@@ -131,7 +145,8 @@ def _fetch_ahead(running: Floats, codes: Codes, row: int) -> None:
         width = uint64(running.shape[1] * running.shape[2])
         start = uint64(uint32(codes[uint64(row + _AHEAD)])) * width
         prefetch(running, start)
-        prefetch(running, start + width - uint64(1))
+        for lane in range(uint64(8), width, uint64(8)):  # one in each further cache line
+            prefetch(running, start + lane)
 
 
 @kernel
@@ -162,11 +177,13 @@ def _write_seen(
     step: uint64, channels: uint64,
 ) -> None:  # fmt: skip
     """Write a code's sums, faded to a row's time, to one step of `seen`."""
+    half_life = ~uint64(0)
     for channel in range(channels):
         scale = 1.0
         if ages is not None:
-            scale = ages[1][row]
-            eras = ages[0][row] - running[code, channel, 3]
+            half_life = _next_half_life(half_life, ages[0])
+            scale = ages[1][row, half_life]
+            eras = ages[0][row, half_life] - running[code, channel, 3]
             if eras:
                 scale *= faded(eras)
         if weighing is not None:

@@ -80,12 +80,12 @@ class CellRules:
         if not terms:
             return cls(overall, None)
         other_folds = kernels.sum_others(np.zeros(len(folds), np.int32), folds.sums, 1)
-        values = as_columns(list(baseline_of(terms, channels_of(other_folds)).values()), len(folds))
+        values = as_columns(list(baseline_of(overall.recipe, terms, channels_of(other_folds)).values()), len(folds))
         return cls(overall, Lookup(FOLDS, folds.categories, values, (math.nan,) * len(terms)))
 
     def lookup_table(self, model: Model, position: int, cells: Table) -> LookupTable:
         """One key's training values by cell. Each file of a table must have all the cells of its categories."""
-        rule = self.overall.rule(position, model.fitted_keys[position])
+        rule = self.overall.training_rule(position, model.fitted_keys[position])
         return LookupTable(cells, partial(self._lookup, model.recipe.keys[position], rule))
 
     def values(self, rule: Rule, cells: Statistics, seen: Floats) -> Floats:

@@ -2,7 +2,7 @@
 
 A model's *clock* is the latest time of any row. Labels that arrive after it are *waiting*. They are kept in a table
 like any key's, with a row for each label. Its "categories" are the members of all keys, then the row's time, and
-then the arrival.
+then the arrival. With a refresh, the clock and the arrivals are the starts of their periods.
 """
 
 from __future__ import annotations

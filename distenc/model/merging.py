@@ -39,6 +39,14 @@ def added(first: Model, second: Model, store: Store) -> Model:
     return Model.of(overall, [merged_table(key, left, right, store) for key, left, right in by_key])
 
 
+def closed_through(model: Model, period: float, store: Store) -> Model:
+    """The model once the period that starts at this time is over. It is the same one if its clock is that far."""
+    if model.overall.has_begun and period <= model.overall.clock:
+        return model
+    model = with_arrived(model, period, store)
+    return Model(without_arrived(replace(model.overall, closed_period=period), store), model.fitted_keys)
+
+
 def with_arrived(model: Model, clock: float, store: Store) -> Model:
     """The model with the waiting labels that arrive by a time in its statistics. They are still listed as waiting."""
     recipe = model.recipe

@@ -96,8 +96,8 @@ class Model:
 
     def scoring(self, position: int) -> Scoring:
         """How one key is scored."""
-        rule = self.overall.rule(position, self.fitted_keys[position])
-        return Scoring(self.recipe, position, rule, self.overall.baseline, self.overall.clock_growth)
+        rule = self.overall.scoring_rule(position, self.fitted_keys[position])
+        return Scoring(self.recipe, position, rule, self.overall.baseline, self.overall.scoring_growths)
 
     def statistics_in_memory(self, position: int) -> Statistics:
         """One key's statistics, for a use that cannot take a large key."""

@@ -9,48 +9,68 @@ from typing import Any
 
 from distenc.spec.layout import COUNTING_KINDS, Layout, Term
 from distenc.spec.recipe import Recipe
+from distenc.spec.visible import Visible
 from distenc.stats.formulas import NUMPY, Operations, Sums, without_float_warnings
 from distenc.stats.sigmoid import Sigmoid
 from distenc.stats.smoothing import shrunk
 
 #: For the log odds, a mean is kept this far from 0 and from 1.
 _CLIP = 1e-6
+#: Rows that together have faded to less count as none. Floats so small begin to lose their digits.
+_LEAST_WEIGHT = 1e-200
+#: The kinds of term that stand for a mean or a variance in themselves, without a parent's value.
+_WHOLE_KINDS = ("mean", "variance", "woe", "prior")
 
 #: What a row's outputs need to know of the labels of all categories together. For each channel it has the prior
-#: "mean", the prior "variance", and as "count" what a share is divided by.
+#: "mean", the prior "variance", as "count" what a share is divided by, and as "weight" what a frequency is.
 Baseline = Mapping[Term, Any]
 
 
-def baseline_of(terms: Sequence[Term], seen: Sequence[Sums], operations: Operations = NUMPY) -> dict[Term, Any]:
+def baseline_of(
+    recipe: Recipe, terms: Sequence[Term], seen: Sequence[Sums], operations: Operations = NUMPY
+) -> dict[Term, Any]:
     """Some terms of a baseline, from each channel's sums over all rows that may be seen."""
 
     def value(kind: str, sums: Sums) -> Any:
         if kind == "count":
             return operations.where(sums.count > 0, sums.count, 1.0)
-        return sums.per_weight(sums.total if kind == "mean" else sums.squares, operations)
+        if kind == "weight":
+            return sums.weight
+        if kind == "variance":
+            return sums.per_weight(sums.squares, operations)
+        mean = sums.per_weight(sums.total, operations)
+        if isinstance(recipe.prior, Visible):
+            return operations.where(sums.weight > 0, mean, recipe.prior.fallback)
+        return mean
 
     return {term: value(term.kind, seen[term.channel]) for term in terms}
 
 
-def scoring_baseline(recipe: Recipe, totals: Sequence[Sums]) -> dict[Term, float]:
-    """The baseline at scoring, from each channel's sums over all labels. It is NaN where it lacks the labels."""
-    terms = [Term(kind, channel) for kind in ("mean", "variance", "count") for channel in range(len(totals))]
-    baseline = {term: float(value) for term, value in baseline_of(terms, totals).items()}
-    if not isinstance(recipe.prior, str):
-        baseline |= {term: recipe.prior for term in terms if term.kind == "mean"}
-    return baseline
+def scoring_baseline(recipe: Recipe, totals: Sequence[Sums], faded_totals: Sequence[Sums]) -> dict[Term, float]:
+    """The baseline at scoring, from each channel's sums over all labels. It is NaN where it lacks the labels.
+
+    Only the weight is taken from the faded sums. The others would not change, except to 0 / 0.
+    """
+    channels = range(len(totals))
+    terms = [Term(kind, channel) for kind in ("mean", "variance", "count") for channel in channels]
+    baseline = baseline_of(recipe, terms, totals)
+    baseline |= baseline_of(recipe, [Term("weight", channel) for channel in channels], faded_totals)
+    if isinstance(recipe.prior, float):
+        baseline |= {Term("mean", channel): recipe.prior for channel in channels}
+    return {term: float(value) for term, value in baseline.items()}
 
 
 def visible_terms(recipe: Recipe) -> list[Term]:
     """The terms of a training row's baseline that come from only the rows that it may see."""
     layout = recipe.layout
     terms = []
-    if recipe.prior == "visible":
+    if recipe.prior == "visible" or isinstance(recipe.prior, Visible):
         terms += [Term("mean", channel) for channel in range(len(layout.channels))]
     # A number as the prior promises that no hidden label moves a value, and it says nothing of the variance.
     if recipe.prior != "mean":
         terms += [term for term in layout.outputs if term.kind == "variance"]
-    return terms + [Term("count", channel) for kind, channel in layout.outputs if kind == "share"]
+    terms += [Term("count", channel) for kind, channel in layout.outputs if kind == "share"]
+    return terms + [Term("weight", channel) for kind, channel in layout.outputs if kind == "frequency"]
 
 
 @dataclass(frozen=True)
@@ -61,14 +81,23 @@ class Rule:
     #: For each channel, a `Sigmoid` or the prior's weight. To serve several keys at once, that may be a column.
     smoothing: Sequence[float | Sigmoid | Any]
     min_count: int = 1
+    #: Whether a category without a label in a channel gets null there, and not the prior.
+    nulls_unseen: bool = False
 
     @without_float_warnings
     def values(self, seen: Sequence[Sums], baseline: Baseline, operations: Operations = NUMPY) -> list[Any]:
         """The terms of rows that see these sums of their category, one `Sums` for each channel."""
-        return [self._value(term, seen[term.channel], baseline, operations) for term in self.terms]
+        values = []
+        for term in self.terms:
+            sums = seen[term.channel]
+            value = self._value(term, sums, baseline, operations)
+            if self.nulls_unseen and term.kind in _WHOLE_KINDS:
+                value = operations.where(sums.count > 0, value, operations.constant(math.nan))
+            values.append(value)
+        return values
 
     def fallback(self, policy: str, baseline: Baseline, operations: Operations = NUMPY) -> list[Any]:
-        """The terms of a row that has no category, under the policy "prior" or "null". Its counts are 0 in both."""
+        """The terms of a row that has no category, under the policy "prior" or "null". A target's counts are 0."""
 
         def value(kind: str, channel: int) -> Any:
             if policy == "null" and kind not in COUNTING_KINDS:
@@ -89,6 +118,11 @@ class Rule:
             return sums.count
         if kind == "share":
             return sums.count / baseline[Term("count", channel)]
+        if kind == "rows":
+            return sums.weight
+        if kind == "frequency":
+            all_rows = baseline[Term("weight", channel)]
+            return operations.where(all_rows > _LEAST_WEIGHT, sums.weight / all_rows, 0.0)
         prior_mean = baseline[Term("mean", channel)]
         if kind == "prior":
             return prior_mean

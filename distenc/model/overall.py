@@ -10,16 +10,17 @@ from typing import NamedTuple
 import numpy as np
 
 from distenc import errors
-from distenc.errors import InvalidValueError, NotFittedError
+from distenc.errors import InvalidValueError, NotFittedError, NotLaterError
 from distenc.kernels.arrays import Floats
 from distenc.model.outputs import Rule, scoring_baseline
-from distenc.spec import targets
+from distenc.spec import moments, targets
 from distenc.spec.layout import Term
 from distenc.spec.order_ranges import OrderRange
 from distenc.spec.recipe import Recipe
+from distenc.spec.schemes import Ordered
 from distenc.spec.targets import Target
 from distenc.stats.auto_smoothing import choose_smoothing
-from distenc.stats.formulas import Growth, Sums
+from distenc.stats.formulas import Growth, Sums, faded_channels
 from distenc.stats.labels import GrandTotal
 from distenc.stats.sigmoid import Sigmoid
 from distenc.stats.statistics import Table
@@ -58,12 +59,14 @@ class Overall:
     order_range: OrderRange = field(default_factory=OrderRange)
     #: The labels that have not arrived, in the form that `late_labels` describes. A model has at most one such table.
     waiting: tuple[Table, ...] = ()
+    #: The start of the latest period that an `until` has closed, if one was given.
+    closed_period: float | None = None
 
     def __post_init__(self) -> None:
         for target, _, has_labels in self._target_totals():
             if has_labels:
                 target.with_classes(target.known)  # a batch's classes were checked only as far as it had any
-        for (target, _), sums in zip(self.recipe.layout.channels, self.total.channels, strict=True):
+        for (target, *_), sums in zip(self.recipe.layout.channels, self.total.channels, strict=True):
             if not all(map(math.isfinite, (sums.total, sums.weight, sums.squares))):
                 raise InvalidValueError(
                     f"The labels in the target {target.name!r} are too large to add up. Scale them down."
@@ -75,25 +78,51 @@ class Overall:
         for sides in zip(self._target_totals(), other._target_totals(), strict=True):
             labelled = [side.target for side in sides if side.has_labels]
             merged_targets.append(targets.merged(labelled or [sides[0].target]))
+        closed_periods = [side.closed_period for side in (self, other) if side.closed_period is not None]
         return Overall(
             replace(self.recipe, targets=tuple(merged_targets)),
             GrandTotal.together([self.total, other.total], self.recipe.total_shape),
             OrderRange.covering([self.order_range, other.order_range]),
             self.waiting + other.waiting,
+            max(closed_periods, default=None),
         )
 
     @property
     def clock(self) -> float:
-        """The time of the latest row. It is 0 without a timing, since the order then need not be one of times."""
-        return self.order_range.clock if self.recipe.timing else 0
+        """The latest arrival that the statistics hold: the time of the latest row.
+
+        With a refresh, it is the start of the latest period that rows or an `until` have closed. Without a timing it is
+        0, since the order then need not be one of times.
+        """
+        clocks = [] if self.closed_period is None else [self.closed_period]
+        if self.recipe.timing and self.order_range:
+            clocks.append(self.recipe.clock_of(self.order_range))
+        return max(clocks, default=0)
 
     @property
-    def clock_growth(self) -> Growth | None:
-        """The time to which labels fade for scoring. None if they do not fade."""
-        if not (self.recipe.timing.fades and self.order_range):
-            return None
-        growth = self.recipe.timing.growth(np.array([self.clock]))
-        return Growth(growth.era.item(), growth.factor.item())
+    def has_begun(self) -> bool:
+        """Whether rows or an `until` have set the clock."""
+        return bool(self.order_range) or self.closed_period is not None
+
+    @property
+    def scoring_time(self) -> float:
+        """The time as of which the model scores. With a refresh it is the end of the clock's period."""
+        return self.clock + self.recipe.timing.period_length
+
+    @property
+    def scoring_time_shown(self) -> str:
+        """The `scoring_time` as a message shows it."""
+        return moments.shown(self.scoring_time, self.recipe.timing, self.order_range)
+
+    @cached_property
+    def scoring_growths(self) -> list[Growth]:
+        """For each channel, the time to which its labels fade for scoring. It is empty if none do."""
+        timing = self.recipe.timing
+        if not (timing.fades and self.order_range):
+            return []
+        eras, factors = timing.growth(np.array([self.scoring_time]))
+        by_half_life = dict(zip(timing.half_lives, map(Growth, eras[0].tolist(), factors[0].tolist()), strict=True))
+        return [by_half_life[channel.half_life] for channel in self.recipe.layout.channels]
 
     @cached_property
     def waiting_counts(self) -> Floats:
@@ -103,7 +132,8 @@ class Overall:
     @cached_property
     def baseline(self) -> dict[Term, float]:
         """The baseline at scoring. Training rows have it too, apart from the recipe's `visible_terms`."""
-        return scoring_baseline(self.recipe, self.total.channels)
+        totals = self.total.channels
+        return scoring_baseline(self.recipe, totals, faded_channels(totals, self.scoring_growths))
 
     @property
     def priors(self) -> list[float]:
@@ -121,13 +151,45 @@ class Overall:
             smoothing += [chosen] * len(channels)
         return FittedKey(table, tuple(smoothing))
 
-    def rule(self, position: int, fitted: FittedKey, *, for_scan: bool = False) -> Rule:
-        """How a key's sums become its terms. An ordered scan does without `min_count`."""
-        min_count = 1 if for_scan else self.recipe.min_count
-        return Rule(self.recipe.layout.terms[position], fitted.smoothing, min_count)
+    def scoring_rule(self, position: int, fitted: FittedKey) -> Rule:
+        """How a key's fitted sums become its terms. Only with several targets can a category lack one's labels."""
+        nulls_unseen = self.recipe.unseen == "null" and len(self.recipe.targets) > 1
+        return Rule(self.recipe.layout.terms[position], fitted.smoothing, self.recipe.min_count, nulls_unseen)
+
+    def training_rule(self, position: int, fitted: FittedKey) -> Rule:
+        """How the sums that a training row sees become a key's terms.
+
+        An ordered scan does without `min_count`, unless it has a refresh: then it does all that scoring does.
+        """
+        recipe = self.recipe
+        terms = recipe.layout.terms[position]
+        if recipe.timing.refreshes:
+            return Rule(terms, fitted.smoothing, recipe.min_count, nulls_unseen=recipe.unseen == "null")
+        return Rule(terms, fitted.smoothing, 1 if isinstance(recipe.scheme, Ordered) else recipe.min_count)
+
+    def check_precedes(self, batch: OrderRange) -> None:
+        """Refuse training values for a batch with this range, if its rows could see labels that they may not."""
+        timing = self.recipe.timing
+        remedy = (
+            "Encode it with a version of the model from before it and replay the batches in order, or add it without "
+            "training values (partial_fit, or distenc update without --output)."
+        )
+        if not batch.is_later_than(self.order_range):
+            raise NotLaterError(
+                f"The batch starts at {batch.first_shown}, which is not later than {self.order_range.last_shown}, the "
+                f"latest that the model has seen, so its rows would see labels that are not earlier. {remedy}"
+            )
+        if timing.refreshes and batch and self.has_begun and timing.period_start(batch.first_time) <= self.clock:
+            raise NotLaterError(
+                f"The batch starts at {batch.first_shown}, in a period that the model has closed: its clock is at "
+                f"{self.scoring_time_shown}. Those rows would see labels that the served model did not have. Give each "
+                f"period's rows in one batch. {remedy}"
+            )
 
     def check_labelled(self) -> None:
         """Refuse a whole fit in which some target has no label to score with."""
+        if not (self.recipe.targets or self.total.counts.any()):
+            raise InvalidValueError("The frame has no rows, so there is nothing to count.")
         for target, sums, has_labels in self._target_totals():
             if has_labels and not sums.count:
                 raise InvalidValueError(
@@ -145,7 +207,7 @@ class Overall:
     def check_can_score(self) -> None:
         """Refuse to score with batches that have given no prior yet."""
         by_channel = zip(self.recipe.layout.channels, self.priors, self.waiting_counts, strict=True)
-        for (target, _), prior, waiting_count in by_channel:
+        for (target, *_), prior, waiting_count in by_channel:
             if math.isnan(prior):
                 advice = "Its labels are not known yet: add later rows" if waiting_count else "Add one that has"
                 raise NotFittedError(
@@ -171,5 +233,5 @@ class Overall:
         sums = self.total.channels
         return [
             _TargetTotal(target, sums[channels[0]], bool(label_counts[channels[0]]))
-            for target, channels in zip(self.recipe.targets, self.recipe.layout.channels_by_target, strict=True)
+            for target, channels in self.recipe.targets_with_channels
         ]

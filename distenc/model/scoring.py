@@ -17,7 +17,7 @@ from distenc.model.outputs import Rule
 from distenc.spec.keys import as_written
 from distenc.spec.layout import Term
 from distenc.spec.recipe import Recipe
-from distenc.stats.formulas import NUMPY, Growth, Operations, Sums, channels_of
+from distenc.stats.formulas import NUMPY, Growth, Operations, Sums, channels_of, faded_channels
 from distenc.stats.statistics import Statistics
 
 
@@ -30,8 +30,8 @@ class Scoring:
     position: int
     rule: Rule
     baseline: dict[Term, float]
-    #: The time to which labels fade, if they do.
-    clock_growth: Growth | None
+    #: For each channel, the time to which its labels fade. It is empty if none do.
+    growths: Sequence[Growth]
 
     @property
     def unseen_policy(self) -> str:
@@ -40,21 +40,12 @@ class Scoring:
 
     def faded(self, fitted: Sequence[Sums], operations: Operations = NUMPY) -> Sequence[Sums]:
         """Each channel's fitted sums as they count at the model's clock."""
-        if self.clock_growth is None:
-            return fitted
-        return [sums.faded_to(self.clock_growth, operations) for sums in fitted]
+        return faded_channels(fitted, self.growths, operations)
 
     def values(self, fitted: Sequence[Sums], operations: Operations = NUMPY) -> list[Any]:
         """The terms of categories that have these fitted sums."""
         baseline = {term: operations.constant(value) for term, value in self.baseline.items()}
-        values = self.rule.values(self.faded(fitted, operations), baseline, operations)
-        if self.unseen_policy != "null" or len(self.recipe.targets) == 1:
-            return values
-        nulls = self.rule.fallback("null", baseline, operations)
-        return [
-            operations.where(fitted[term.channel].count > 0, value, null)
-            for term, value, null in zip(self.rule.terms, values, nulls, strict=True)
-        ]
+        return self.rule.values(self.faded(fitted, operations), baseline, operations)
 
     def is_seen_by_all_targets(self, fitted: Sequence[Sums]) -> Any:
         """For each category, whether it has a label in every target. The policy "error" refuses the others."""

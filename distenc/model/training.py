@@ -64,5 +64,5 @@ class ScanRules:
     @classmethod
     def of(cls, model: Model) -> ScanRules:
         overall = model.overall
-        rules = (overall.rule(position, fitted, for_scan=True) for position, fitted in enumerate(model.fitted_keys))
+        rules = (overall.training_rule(position, fitted) for position, fitted in enumerate(model.fitted_keys))
         return cls(model.recipe, overall.baseline, tuple(rules))

@@ -43,10 +43,19 @@ def check_folds(scheme: Folded, folds: Statistics) -> None:
 
 def check_order_range(overall: Overall) -> None:
     """Warn if all rows of a frame that gets ordered training values tie."""
-    if overall.order_range.is_one_value and overall.total.counts.max() > 1:
+    order_range = overall.order_range
+    timing = overall.recipe.timing
+    if overall.total.counts.max() <= 1:
+        return
+    if order_range.is_one_value:
         errors.warn(
-            f"All rows tie at {overall.order_range.first_shown}, so none sees a label. Order by a finer "
+            f"All rows tie at {order_range.first_shown}, so none sees a label. Order by a finer "
             "time, unless these rows are only the start of a schedule."
+        )
+    elif timing.refreshes and timing.period_start(order_range.first_time) == overall.clock:
+        errors.warn(
+            f"All rows lie in the period before the update at {overall.scoring_time_shown}, so none sees a label. "
+            "Give a longer history, unless these rows are only the start of a schedule."
         )
 
 

@@ -55,7 +55,8 @@ def fit_by_cell(rows: Rows, recipe: Recipe) -> tuple[Model, Outputs]:
         codes, cells = labels.by_category(rows.key(folds.cell_key(recipe, recipe.keys[position])))
         totals, seen = folds.totals_and_seen(recipe, cells)
         fitted = overall.fit_key(totals)
-        kernels.gather(rules.values(overall.rule(position, fitted), cells, seen), codes, terms.of_key(position))
+        values = rules.values(overall.training_rule(position, fitted), cells, seen)
+        kernels.gather(values, codes, terms.of_key(position))
         return fitted
 
     tiled = {} if has_folds else fit_tiles(rows, overall, labels, terms.values)
@@ -68,7 +69,7 @@ def fit_ordered(rows: Rows, recipe: Recipe, history: Model | None, store: Store)
     earlier_tables = scanned_tables(history) if history else []
     foreign = []
     if history:
-        overall.order_range.check_later_than(history.overall.order_range)
+        history.overall.check_precedes(overall.order_range)
         clock = (history.overall + overall).clock
         foreign = list(late_labels.arrived_by(recipe, history.overall.waiting, clock))
         history = merging.with_arrived(history, clock, store)
@@ -91,7 +92,7 @@ def fit_ordered(rows: Rows, recipe: Recipe, history: Model | None, store: Store)
         if history:
             table = merging.merged_table(key, history.tables[position], statistics.labelled(), store)
         fitted = overall.fit_key(table)
-        scan.write(coded, overall.rule(position, fitted, for_scan=True), terms.of_key(position))
+        scan.write(coded, overall.training_rule(position, fitted), terms.of_key(position))
         return fitted
 
     if ALL_ROWS in scanned_keys(recipe):
@@ -107,8 +108,9 @@ def _arrived_labels(rows: Rows, recipe: Recipe) -> tuple[Labels, Overall]:
     waiting: tuple[Table, ...] = ()
     if recipe.timing.delays:
         late = rows.late_labels(recipe)
-        labels = recipe.timing.weighted(late.labels.blanked(late.arrivals > order_range.clock), late.times)
-        waiting = late.waiting(order_range.clock, rows.threads)
+        clock = recipe.clock_of(order_range)
+        labels = recipe.timing.weighted(late.labels.blanked(late.arrivals > clock), late.times)
+        waiting = late.waiting(clock, rows.threads)
     else:
         labels = rows.labels(recipe)
     return labels, Overall(recipe, GrandTotal.of(labels, recipe.total_shape), order_range, waiting)

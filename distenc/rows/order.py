@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from distenc.rows.rows import Rows
 from distenc.spec.order_ranges import OrderRange
 from distenc.spec.schemes import Ordered, Scheme
+from distenc.spec.timing import ticks
 from distenc.stats.arrow_columns import canonical, decoded
 from distenc.stats.category_types import category_type, kind_of
 from distenc.stats.labels import Labels
@@ -34,8 +35,11 @@ class Order:
     def of(cls, rows: Rows, scheme: Scheme) -> Order:
         if not scheme.columns:
             return cls(None, np.arange(rows.size))
-        values = sortable(order_values(rows, scheme))
-        permutation = sorting_permutation(values)
+        table = order_values(rows, scheme)
+        values = sortable(table)
+        permutation = sorting_permutation(values)  # by time also within a period, since labels arrive in that sequence
+        if isinstance(scheme, Ordered) and scheme.timing.refreshes:
+            values = sortable(by_period(table, scheme))
         if permutation is not None:
             values = values[permutation]
         earlier = np.arange(len(values))
@@ -47,7 +51,9 @@ class Order:
 
     def arrange(self, values: ByRow) -> ByRow:
         """Something that is given by row, from the earliest row to the latest."""
-        return values if self.permutation is None else values.take(self.permutation)
+        if self.permutation is None:
+            return values
+        return values.take(self.permutation) if isinstance(values, Labels) else values.take(self.permutation, axis=0)
 
     def frame_positions(self, stretch: slice) -> slice | NDArray[np.int64]:
         """Where the frame has the rows of a stretch of the order."""
@@ -67,6 +73,13 @@ def order_values(rows: Rows, scheme: Scheme) -> pa.Table:
         keeps_nanoseconds = pa.types.is_timestamp(column.type)
         columns[str(position)] = column if keeps_nanoseconds else column.cast(category_type(column.type))
     return pa.table(columns)
+
+
+def by_period(values: pa.Table, scheme: Scheme) -> pa.Table:
+    """Some `order_values` as they decide which rows tie: with a refresh, the starts of their periods."""
+    if not (isinstance(scheme, Ordered) and scheme.timing.refreshes):
+        return values
+    return pa.table([scheme.timing.period_starts(ticks(scheme.columns[0], values[0]))], names=values.column_names)
 
 
 def sortable(values: pa.Table) -> NDArray[Any]:

@@ -91,12 +91,15 @@ class Rows:
         return ticks(order, self.read(order))
 
     def arrivals(self, recipe: Recipe) -> Ticks:
-        """When each row's label arrives. Where `label_time` is null there is no label, and the value means nothing."""
-        name = recipe.timing.label_time
-        if name is not None:
-            return ticks(name, self.read(name))
+        """When each row's label arrives, or with a refresh the start of that period.
+
+        Where `label_time` is null there is no label, and the value means nothing.
+        """
+        timing = recipe.timing
+        if timing.label_time is not None:
+            return timing.period_starts(ticks(timing.label_time, self.read(timing.label_time)))
         times = self.times(recipe)
-        return recipe.timing.delayed(times, are_floats=times.dtype.kind == "f")
+        return timing.period_starts(timing.delayed(times, are_floats=times.dtype.kind == "f"))
 
     def classes(self, target: Target, timing: Timing) -> list[str]:
         """The classes of a target's labels, or more than it may have. It has none unless it is multiclass or text."""

@@ -87,9 +87,10 @@ class Scan:
         """Walk the key `ALL_ROWS`, to give each row the `visible_terms` of its baseline. This comes before `write`."""
         terms = visible_terms(self._recipe)
         self._row_baselines = {term: np.empty(len(all_rows.codes)) for term in terms}
-        # These terms are ratios, which fading would not change, except to 0 / 0.
-        for stretch, seen in self._walk(all_rows, AGELESS):
-            for term, values in baseline_of(terms, seen).items():
+        # Only a weight fades. It would not change the other terms, except to 0 / 0, and no recipe has both.
+        ages = self._timeline.ages if terms[0].kind == "weight" else AGELESS
+        for stretch, seen in self._walk(all_rows, ages):
+            for term, values in baseline_of(self._recipe, terms, seen).items():
                 self._row_baselines[term][stretch] = values
 
     def write(self, coded: CodedKey, rule: Rule, out: NDArray[Any]) -> None:

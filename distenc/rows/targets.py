@@ -34,14 +34,19 @@ def classes_in(column: pa.ChunkedArray, target: Target) -> list[str]:
 
 def read_labels(read: Callable[[str], pa.ChunkedArray], rows: int, recipe: Recipe) -> Labels:
     """The checked labels and weights in the columns that `read` gives, before any half-life is applied."""
+    if not recipe.targets:
+        return recipe.labels(np.ones((rows, recipe.shape[0])), np.empty(0))
     values = np.empty((rows, recipe.shape[0]))
-    for target, channels in zip(recipe.targets, recipe.layout.channels_by_target, strict=True):
+    half_lives = len(recipe.timing.half_lives)
+    for target, channels in recipe.targets_with_channels:
         column = decoded(read(target.name))
         schema.check_target(target, column.type)
         if target.has_classes(kind_of(column.type)):
-            values[:, channels.start : channels.stop] = _class_indicators(column, target)
+            by_class = _class_indicators(column, target)
         else:
-            values[:, channels.start] = _numbers(column, target, needs_two_classes="woe" in recipe.kinds)
+            by_class = _numbers(column, target, needs_two_classes="woe" in recipe.kinds)[:, None]
+        for first in channels[:half_lives]:
+            values[:, first : channels.stop : half_lives] = by_class
     if recipe.weight is None:
         return recipe.labels(values, np.empty(0))
     return recipe.labels(values, _weights(recipe.weight, decoded(read(recipe.weight)), values))

@@ -16,6 +16,7 @@ from distenc.rows.order import Order, argsort
 from distenc.rows.rows import Rows
 from distenc.spec.recipe import Recipe
 from distenc.spec.timing import Ticks
+from distenc.stats.formulas import Growth
 from distenc.stats.labels import Labels
 
 
@@ -41,14 +42,11 @@ class Timeline:
         """The timeline of some rows, given their labels with any half-life's weights."""
         timing = recipe.timing
         order = Order.of(rows, recipe.scheme)
-        ages = AGELESS
-        if timing.fades:
-            growth = labels.weights if recipe.weight is None else timing.growth(rows.times(recipe)).factor
-            ages = order.arrange(labels.eras), 1 / order.arrange(growth)
+        ages = _ages(rows, recipe, labels, order)
         if not timing.delays:
             return cls(order, order.arrange(labels), order.earlier, ages)
 
-        times = order.arrange(rows.times(recipe))
+        times = order.arrange(timing.period_starts(rows.times(recipe)))
         arrivals = rows.arrivals(recipe)
         if timing.label_time is None and not foreign:  # a fixed delay keeps the rows' order
             return cls(order, order.arrange(labels), _count_earlier(order.arrange(arrivals), times), ages)
@@ -69,6 +67,18 @@ class Timeline:
         all_codes = np.concatenate([codes, *foreign_codes]) if foreign_codes else codes
         kernels.take_codes(all_codes, self.sources, label_codes)
         return row_codes, label_codes
+
+
+def _ages(rows: Rows, recipe: Recipe, labels: Labels, order: Order) -> Ages:
+    """What makes labels fade to each row in order: to its time, or with a refresh to the start of its period."""
+    timing = recipe.timing
+    if not timing.fades:
+        return AGELESS
+    if recipe.weight is None and not timing.refreshes:  # the rows' labels have that very growth
+        growth = Growth(labels.eras, labels.weights)
+    else:
+        growth = timing.growth(timing.period_starts(rows.times(recipe)))
+    return order.arrange(growth.era), 1 / order.arrange(growth.factor)
 
 
 def _count_earlier(arrivals: Ticks, times: Ticks) -> NDArray[np.int64]:

@@ -12,8 +12,10 @@ from pyspark import keyword_only
 from distenc.encoders.classes import (
     Classes,
     Columns,
+    CountOutputs,
     Dtype,
     Duration,
+    HalfLife,
     Missing,
     Outputs,
     Parents,
@@ -23,11 +25,18 @@ from distenc.encoders.classes import (
     TargetType,
     Unseen,
 )
-from distenc.spark.params import CatBoostParams, TargetParams, with_setters
+from distenc.spark.params import CatBoostParams, CountParams, TargetParams, with_setters
 from distenc.spark.stages import EncoderEstimator, EncoderModel
 from distenc.spec.shuffled import Shuffled
 
-__all__ = ["CatBoostEncoder", "CatBoostEncoderModel", "TargetEncoder", "TargetEncoderModel"]
+__all__ = [
+    "CatBoostEncoder",
+    "CatBoostEncoderModel",
+    "CountEncoder",
+    "CountEncoderModel",
+    "TargetEncoder",
+    "TargetEncoderModel",
+]
 
 
 class CatBoostEncoderModel(CatBoostParams, EncoderModel):
@@ -48,8 +57,8 @@ class CatBoostEncoder(CatBoostParams, EncoderEstimator):
         The targets.
     orderCol : str, list of str or Shuffled
         As ``order_by`` in `distenc.CatBoostEncoder`. Training values need it.
-    labelDelay, labelTimeCol, halfLife
-        As ``label_delay``, ``label_time`` and ``half_life`` there.
+    labelDelay, labelTimeCol, halfLife, refresh, refreshOffset
+        As ``label_delay``, ``label_time``, ``half_life``, ``refresh`` and ``refresh_offset`` there.
     smoothing, prior, minCount, unseen, missing, weightCol, outputs, parents, targetType, positive, classes, dtype
         As in `distenc.CatBoostEncoder`.
     """
@@ -66,7 +75,9 @@ class CatBoostEncoder(CatBoostParams, EncoderEstimator):
         orderCol: str | Sequence[str] | Shuffled | None = None,
         labelDelay: Duration = None,
         labelTimeCol: str | None = None,
-        halfLife: Duration = None,
+        halfLife: HalfLife = None,
+        refresh: Duration = None,
+        refreshOffset: Duration = None,
         smoothing: Smoothing = 1.0,
         prior: Prior = "mean",
         minCount: int = 2,
@@ -127,6 +138,44 @@ class TargetEncoder(TargetParams, EncoderEstimator):
         targetType: TargetType = "auto",
         positive: Positive = None,
         classes: Classes = None,
+        dtype: Dtype = "float64",
+    ) -> None:
+        super().__init__()
+        self._set(**self._input_kwargs)
+
+
+class CountEncoderModel(CountParams, EncoderModel):
+    """What `CountEncoder` fits."""
+
+
+@with_setters
+class CountEncoder(CountParams, EncoderEstimator):
+    """How common a category is or, with a half-life, how busy it has been lately. It needs no label.
+
+    Parameters
+    ----------
+    inputCols : list
+        As in `CatBoostEncoder`.
+    outputCols : list of str, optional
+        By default ``city_n``, and ``city_freq`` for a share.
+    orderCol, halfLife, refresh, refreshOffset, missing, outputs, dtype
+        As ``order_by``, ``half_life``, ``refresh_offset`` and so on in `distenc.CountEncoder`.
+    """
+
+    _MODEL = CountEncoderModel
+
+    @keyword_only
+    def __init__(
+        self,
+        *,
+        inputCols: Columns | None = None,
+        outputCols: Sequence[str] | None = None,
+        orderCol: str | Sequence[str] | Shuffled | None = None,
+        halfLife: HalfLife = None,
+        refresh: Duration = None,
+        refreshOffset: Duration = None,
+        missing: Missing = "category",
+        outputs: CountOutputs = "count",
         dtype: Dtype = "float64",
     ) -> None:
         super().__init__()

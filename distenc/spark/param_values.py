@@ -3,6 +3,7 @@
 Saved stages have these forms, so none may change:
 
     Sigmoid, Shuffled, Binned   a dict of their fields
+    Visible                     {"distenc.Visible": its fallback}
     any other dict              {"items": [[key, value], ...]}, since JSON's keys can only be text
     a timedelta                 text, such as "7d"
 """
@@ -20,13 +21,18 @@ from distenc import checks
 from distenc.spec.durations import checked_duration
 from distenc.spec.keys import Binned
 from distenc.spec.shuffled import Shuffled
+from distenc.spec.visible import Visible
 from distenc.stats.sigmoid import Sigmoid
+
+_VISIBLE = "distenc.Visible"
 
 
 def to_json(value: Any) -> Any:
     """A value in the form that JSON can hold. One that has that form already stays as it is."""
     if isinstance(value, Sigmoid | Shuffled | Binned):
         return {name: to_json(field) for name, field in asdict(value).items()}
+    if isinstance(value, Visible):
+        return {_VISIBLE: value.fallback}
     if isinstance(value, Mapping) and frozenset(value) not in _MAKERS:
         return {"items": to_json(list(value.items()))}
     if isinstance(value, timedelta | np.timedelta64):
@@ -52,5 +58,6 @@ _MAKERS: dict[frozenset[Any], Callable[..., Any]] = {
     frozenset({"midpoint", "width"}): Sigmoid,
     frozenset({"columns", "seed"}): Shuffled,
     frozenset({"name", "edges"}): Binned,
+    frozenset({_VISIBLE}): lambda **held: Visible(held[_VISIBLE]),
     frozenset({"items"}): _dict,
 }

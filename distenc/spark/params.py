@@ -23,8 +23,8 @@ class EncoderParams(Params):
 
     #: Which of `parameters.ENCODERS` the stage stands for.
     _KIND: ClassVar[str]
-    #: What to set so that training values are possible.
-    _REMEDY: ClassVar[str]
+    #: What to set so that training values are possible. It is empty if they always are.
+    _REMEDY: ClassVar[str] = ""
 
     if TYPE_CHECKING:
 
@@ -33,7 +33,8 @@ class EncoderParams(Params):
     def __init__(self) -> None:
         super().__init__()
         defaults = {name: parameter.defaults[self._KIND] for name, parameter in _by_spark_name(self._KIND).items()}
-        defaults["labelCol"] = "label"  # as in all of Spark ML
+        if "labelCol" in defaults:
+            defaults["labelCol"] = "label"  # as in all of Spark ML
         self._setDefault(
             **{name: value for name, value in defaults.items() if value not in (None, parameters.REQUIRED)}
         )
@@ -120,3 +121,10 @@ class TargetParams(EncoderParams):
 
     _KIND = "target"
     _REMEDY = "an id to hash (foldBy='id') or a column of folds (foldCol='fold')"
+
+
+@with_params
+class CountParams(EncoderParams):
+    """The params of `CountEncoder` and of its model."""
+
+    _KIND = "count"

@@ -103,7 +103,7 @@ class _Stage(EncoderParams):
 
     def _training_values(self, encoder: Encoder, frame: DataFrame) -> DataFrame:
         """Fit the encoder, and give the frame with its training values."""
-        if not internal.recipe_of(encoder).scheme.columns:
+        if self._REMEDY and not internal.recipe_of(encoder).scheme.columns:
             raise InvalidValueError(f"Training values need {self._REMEDY}, because a Spark frame has no row order.")
         return self._encode(encoder, encoder.fit_transform, frame)
 

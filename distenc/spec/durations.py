@@ -1,4 +1,4 @@
-"""Lengths of time, as `label_delay` and `half_life` take them."""
+"""Lengths of time, as `label_delay`, `half_life` and `refresh` take them."""
 
 from __future__ import annotations
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from distenc.errors import InvalidTypeError, NotLaterError
+from distenc.errors import InvalidTypeError
 from distenc.spec.timing import ticks
 from distenc.stats import matching
 from distenc.stats.category_types import kind_of
@@ -45,8 +45,12 @@ class OrderRange:
         return bool(self.ends)
 
     @property
-    def clock(self) -> float:
-        """The time of the last row, in ticks. It is 0 without any row."""
+    def first_time(self) -> float:
+        """The time of the first row, in ticks. It is 0 without any row."""
+        return ticks(self.names[0], self.ends[0])[0].item() if self else 0
+
+    @property
+    def last_time(self) -> float:
         return ticks(self.names[0], self.ends[0])[1].item() if self else 0
 
     @property
@@ -71,16 +75,6 @@ class OrderRange:
         last_there = [ends[1:] for ends in earlier.ends]
         sequence = _sequence(_concatenated(self.names, [first_here, last_there]))
         return bool(sequence[0].as_py() == 1)  # the sort is stable, so a tie is not later
-
-    def check_later_than(self, seen: OrderRange) -> None:
-        """Refuse a batch with this range, unless it is later than what a model has seen."""
-        if not self.is_later_than(seen):
-            raise NotLaterError(
-                f"The batch starts at {self.first_shown}, which is not later than {seen.last_shown}, the "
-                "latest that the model has seen, so its rows would see labels that are not earlier. Encode it with a "
-                "version of the model from before it and replay the batches in order, or add it without training "
-                "values (partial_fit, or distenc update without --output)."
-            )
 
     def _shown(self, end: int) -> str:
         return ", ".join(f"{name}={ends[end].as_py()}" for name, ends in zip(self.names, self.ends, strict=True))

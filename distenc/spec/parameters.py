@@ -18,10 +18,13 @@ from distenc.errors import InvalidTypeError, InvalidValueError
 from distenc.spec.durations import Duration, checked_duration, in_ticks
 from distenc.spec.keys import Key, checked_key, checked_keys
 from distenc.spec.shuffled import Shuffled
+from distenc.spec.visible import Visible
 from distenc.stats.sigmoid import Sigmoid
 
-#: The kinds of encoder: `CatBoostEncoder`, `TargetEncoder` and `MeanEncoder`.
-ENCODERS = ("catboost", "target", "mean")
+#: The kinds of encoder: `CatBoostEncoder`, `TargetEncoder`, `MeanEncoder` and `CountEncoder`.
+ENCODERS = ("catboost", "target", "mean", "count")
+#: Each half-life has sums and outputs of its own.
+MOST_HALF_LIVES = 16
 #: In place of a default, for a parameter that must be given.
 REQUIRED = inspect.Parameter.empty
 #: Each kind of output, and the end of its column's name.
@@ -36,8 +39,10 @@ class Form(Enum):
 
     TEXT = auto()
     INTEGER = auto()
-    #: A number, a word, a duration or a sigmoid.
+    #: A number, a word, a duration, sigmoid(A,B) or visible(A).
     NUMBER_OR_WORD = auto()
+    #: Durations or "none", with commas between them.
+    DURATIONS = auto()
     CHOICE = auto()
     #: Several choices, with commas between them.
     CHOICES = auto()
@@ -72,11 +77,6 @@ class Parameter:
     #: Whether its value holds the names of columns, which scikit-learn's users may give by position.
     names_columns: bool = False
 
-    @property
-    def is_shared(self) -> bool:
-        """Whether every encoder has it. The others decide which rows a training row sees."""
-        return len(self.defaults) == len(ENCODERS)
-
     def checked(self, value: Any) -> Any:
         """The value in its one form. None stays None where that is the default."""
         if value is None and None in self.defaults.values():
@@ -90,21 +90,37 @@ def _for_all(default: Any) -> dict[str, Any]:
     return dict.fromkeys(ENCODERS, default)
 
 
+def _with_target(default: Any) -> dict[str, Any]:
+    """The defaults of a parameter that all encoders but `CountEncoder` have."""
+    return {encoder: default for encoder in ENCODERS if encoder != "count"}
+
+
+def _with_order() -> dict[str, Any]:
+    """The defaults of an optional parameter of the encoders whose rows may have an order."""
+    return {"catboost": None, "count": None}
+
+
 def _one_of(*choices: str) -> dict[str, Any]:
-    """The fields of a parameter that takes one of these words, of which the first is its default."""
-    check = partial(checks.choice, choices=choices)
-    return {"defaults": _for_all(choices[0]), "check": check, "form": Form.CHOICE, "choices": choices}
+    """The fields of a parameter that takes one of these words."""
+    return {"check": partial(checks.choice, choices=choices), "form": Form.CHOICE, "choices": choices}
 
 
 def _check_order(name: str, value: Any) -> tuple[str, ...] | Shuffled:
     return value if isinstance(value, Shuffled) else checks.names(name, value)
 
 
-def _check_half_life(name: str, value: Any) -> Duration:
-    half_life = checked_duration(name, value)
-    if not in_ticks(half_life):
-        raise InvalidValueError(f"half_life must be above 0, not {value!r}.")
-    return half_life
+def _check_above_zero(name: str, value: Any) -> Duration:
+    duration = checked_duration(name, value)
+    if not in_ticks(duration):
+        raise InvalidValueError(f"{name} must be above 0, not {value!r}.")
+    return duration
+
+
+def _check_half_life(name: str, value: Any) -> Duration | tuple[Duration | None, ...] | None:
+    listed = tuple(None if item is None else _check_above_zero(name, item) for item in checks.as_list(value))
+    if not 0 < len(listed) <= MOST_HALF_LIVES or len(set(listed)) < len(listed):
+        raise InvalidValueError(f"half_life must list 1 to {MOST_HALF_LIVES} half-lives and none twice, not {value!r}.")
+    return listed[0] if len(listed) == 1 else listed
 
 
 def _check_smoothing(name: str, value: Any) -> float | Sigmoid | str:
@@ -113,10 +129,10 @@ def _check_smoothing(name: str, value: Any) -> float | Sigmoid | str:
     return checks.number(name, value, least=0, expected="a number, a Sigmoid or 'auto'")
 
 
-def _check_prior(name: str, value: Any) -> float | str:
-    if value in ("mean", "visible"):
+def _check_prior(name: str, value: Any) -> float | Visible | str:
+    if isinstance(value, Visible) or value in ("mean", "visible"):
         return value
-    return checks.number(name, value, expected="a number, 'mean' or 'visible'")
+    return checks.number(name, value, expected="a number, 'mean', 'visible' or a Visible")
 
 
 def _check_outputs(name: str, value: Any) -> tuple[str, ...]:
@@ -161,7 +177,7 @@ _LIST = [
     ),
     Parameter(
         name="target",
-        defaults=_for_all(REQUIRED),
+        defaults=_with_target(REQUIRED),
         check=checks.names,
         help="One or more columns of numbers, booleans, or text with two classes.",
         form=Form.NAMES,
@@ -170,7 +186,7 @@ _LIST = [
     ),
     Parameter(
         name="order_by",
-        defaults={"catboost": None},
+        defaults=_with_order(),
         check=_check_order,
         help="A row sees only rows that are earlier in these columns.",
         form=Form.NAMES,
@@ -201,13 +217,33 @@ _LIST = [
     ),
     Parameter(
         name="half_life",
-        defaults={"catboost": None},
+        defaults=_with_order(),
         check=_check_half_life,
-        help="A label's weight halves in this time, as in 30d.",
-        form=Form.NUMBER_OR_WORD,
-        metavar="TIME",
+        help="A row's weight halves in this time, as in 30d. Each of several gives outputs of its own.",
+        form=Form.DURATIONS,
+        metavar="TIME,none",
         spark_name="halfLife",
         sklearn_name="half_life",
+    ),
+    Parameter(
+        name="refresh",
+        defaults=_with_order(),
+        check=_check_above_zero,
+        help="The served model is updated so often, as in 1d. Training rows then see only what it would have.",
+        form=Form.NUMBER_OR_WORD,
+        metavar="TIME",
+        spark_name="refresh",
+        sklearn_name="refresh",
+    ),
+    Parameter(
+        name="refresh_offset",
+        defaults=_with_order(),
+        check=checked_duration,
+        help="The updates are so long after midnight, or after a multiple of the refresh, as in 5h.",
+        form=Form.NUMBER_OR_WORD,
+        metavar="TIME",
+        spark_name="refreshOffset",
+        sklearn_name="refresh_offset",
     ),
     Parameter(
         name="folds",
@@ -260,9 +296,9 @@ _LIST = [
         name="prior",
         defaults={"catboost": "mean", "target": "visible", "mean": "mean"},
         check=_check_prior,
-        help="What a value is drawn toward: a number, mean or visible.",
+        help="What a value is drawn toward: a number, mean, visible, or visible with a fallback.",
         form=Form.NUMBER_OR_WORD,
-        metavar="P",
+        metavar="P|mean|visible|visible(P)",
         spark_name="prior",
         sklearn_name="prior",
     ),
@@ -277,6 +313,7 @@ _LIST = [
     ),
     Parameter(
         name="unseen",
+        defaults=_with_target("prior"),
         **_one_of("prior", "null", "error"),
         help="What a new category gets.",
         spark_name="unseen",
@@ -284,6 +321,7 @@ _LIST = [
     ),
     Parameter(
         name="missing",
+        defaults=_for_all("category"),
         **_one_of("category", "prior", "null", "error"),
         help="What a null key gets.",
         spark_name="missing",
@@ -291,7 +329,7 @@ _LIST = [
     ),
     Parameter(
         name="weight",
-        defaults=_for_all(None),
+        defaults=_with_target(None),
         check=checks.text,
         help="A column of weights, from 0 up.",
         form=Form.TEXT,
@@ -301,7 +339,7 @@ _LIST = [
     ),
     Parameter(
         name="outputs",
-        defaults=_for_all("mean"),
+        defaults=_with_target("mean") | {"count": "count"},
         check=_check_outputs,
         help=f"Any of {', '.join(SUFFIXES)}.",
         form=Form.CHOICES,
@@ -310,7 +348,7 @@ _LIST = [
     ),
     Parameter(
         name="parents",
-        defaults=_for_all(None),
+        defaults=_with_target(None),
         check=_check_parents,
         help="For a key, another one whose value in the same row is its prior.",
         form=Form.KEY_PAIRS,
@@ -321,7 +359,7 @@ _LIST = [
     ),
     Parameter(
         name="target_type",
-        defaults=_for_all("auto"),
+        defaults=_with_target("auto"),
         check=partial(checks.choice, choices=("auto", "multiclass")),
         help="With multiclass, each class has an output.",
         form=Form.BY_TARGET,
@@ -331,7 +369,7 @@ _LIST = [
     ),
     Parameter(
         name="positive",
-        defaults=_for_all(None),
+        defaults=_with_target(None),
         check=partial(checks.text, expected="a class of a text target"),
         help="The class of a text target that counts as 1.",
         form=Form.BY_TARGET,
@@ -341,7 +379,7 @@ _LIST = [
     ),
     Parameter(
         name="classes",
-        defaults=_for_all(None),
+        defaults=_with_target(None),
         check=_check_classes,
         help="All classes of the target. By default those of the fit.",
         form=Form.BY_TARGET,

@@ -13,12 +13,27 @@ from distenc.kernels.arrays import Floats
 from distenc.kernels.pooling import ERA, SQUARES, SUM, WEIGHT
 from distenc.spec import parameters, targets
 from distenc.spec.keys import Key, Member, as_written, column_of, title_of
-from distenc.spec.layout import Layout
-from distenc.spec.schemes import SCHEMES, Ordered, Scheme
+from distenc.spec.layout import COUNTING_KINDS, Layout
+from distenc.spec.order_ranges import OrderRange
+from distenc.spec.schemes import SCHEMES, InSample, Ordered, Scheme
 from distenc.spec.targets import Target
 from distenc.spec.timing import Timing
+from distenc.spec.visible import Visible
 from distenc.stats.labels import Labels
 from distenc.stats.sigmoid import Sigmoid
+
+#: What a `CountEncoder` has in place of the parameters that it lacks. No value of its outputs depends on them.
+_WITHOUT_TARGET: dict[str, Any] = {
+    **dict.fromkeys(["label_delay", "label_time", "weight", "parents"]),
+    "target": (),
+    "target_type": "auto",
+    "positive": None,
+    "classes": None,
+    "smoothing": 1.0,
+    "prior": 0.0,
+    "min_count": 1,
+    "unseen": "prior",
+}
 
 
 @dataclass(frozen=True)
@@ -26,6 +41,7 @@ class Recipe:
     """What an encoder is to compute."""
 
     keys: tuple[Key, ...]
+    #: A `CountEncoder` has none.
     targets: tuple[Target, ...]
     scheme: Scheme
     #: The kinds of output, which the parameter `outputs` lists.
@@ -35,7 +51,7 @@ class Recipe:
 
     # Each of the fields below is the checked parameter of its name.
     smoothing: float | Sigmoid | str
-    prior: float | str
+    prior: float | Visible | str
     min_count: int
     unseen: str
     missing: str
@@ -46,19 +62,25 @@ class Recipe:
     @classmethod
     def of(cls, encoder: str, values: Mapping[str, Any]) -> Recipe:
         """Check the parameters of one of `parameters.ENCODERS`, each alone and all together."""
-        checked = parameters.checked(encoder, values)
+        checked = _WITHOUT_TARGET | parameters.checked(encoder, values)
         recipe = cls(
             keys=checked["columns"],
             targets=targets.targets_of(checked),
-            scheme=SCHEMES[encoder].of(checked),
+            scheme=_scheme_of(encoder, checked),
             kinds=checked["outputs"],
             parent_positions=_parent_positions(checked["parents"] or {}, checked["columns"]),
             **{name: checked[name] for name in _PARAMETER_FIELDS},
         )
         recipe._check_timing()
         recipe._check_targets()
+        recipe._check_kinds()
         recipe._check_output_names()
         return recipe
+
+    @property
+    def encoder(self) -> str:
+        """Which of `parameters.ENCODERS` has this recipe."""
+        return self.scheme.encoder if self.targets else "count"
 
     @property
     def parameters(self) -> dict[str, Any]:
@@ -68,14 +90,15 @@ class Recipe:
             for key, parent in zip(self.keys, self.parent_positions, strict=True)
             if parent is not None
         }
-        return {
+        values = {
             "columns": list(map(as_written, self.keys)),
-            **targets.parameters_of(self.targets),
+            **(targets.parameters_of(self.targets) if self.targets else {}),
             **{name: getattr(self, name) for name in _PARAMETER_FIELDS},
             "outputs": self.kinds[0] if len(self.kinds) == 1 else list(self.kinds),
             "parents": parents or None,
             **self.scheme.parameters,
         }
+        return parameters.with_defaults(self.encoder, values)
 
     @cached_property
     def timing(self) -> Timing:
@@ -83,7 +106,12 @@ class Recipe:
 
     @cached_property
     def layout(self) -> Layout:
-        return Layout(self.targets, self.kinds, self.parent_positions)
+        return Layout(self.targets, self.kinds, self.parent_positions, self.timing.half_lives)
+
+    @property
+    def targets_with_channels(self) -> list[tuple[Target, range]]:
+        """Each target, with the numbers of its channels. Those of a `CountEncoder` belong to none."""
+        return list(zip(self.targets, self.layout.channels_by_target, strict=False))
 
     @cached_property
     def outputs(self) -> list[str]:
@@ -131,6 +159,10 @@ class Recipe:
             names.append(self.weight)
         return list(dict.fromkeys([*names, *self.scheme.columns, *self.timing.columns]))
 
+    def clock_of(self, order_range: OrderRange) -> float:
+        """The latest arrival that a fit of rows in this range can see: the start of its last row's period."""
+        return self.timing.period_start(order_range.last_time)
+
     def labels(self, values: Floats, weights: Floats) -> Labels:
         """Labels whose sums have this recipe's `shape`, before any half-life is applied."""
         needs_squares = "variance" in self.kinds or not self.timing.fades
@@ -177,14 +209,19 @@ class Recipe:
                     f"The {self.scheme.role} comes from the target {target.name!r}, which leaks it. "
                     "Use a time or an id."
                 )
-            if target.is_multiclass and not isinstance(self.prior, str):
+            if target.is_multiclass and isinstance(self.prior, float):
                 raise InvalidValueError(
                     f"One number cannot be the prior of every class of {target.name!r}. Take 'mean' or 'visible'."
                 )
             if target.is_multiclass and "woe" in self.kinds:
                 raise InvalidValueError(f"The output 'woe' is for two classes, and {target.name!r} is multiclass.")
-        if "woe" in self.kinds and not isinstance(self.prior, str) and not 0 <= self.prior <= 1:
-            raise InvalidValueError(f"The output 'woe' needs a prior from 0 to 1, not {self.prior!r}.")
+
+    def _check_kinds(self) -> None:
+        number = self.prior.fallback if isinstance(self.prior, Visible) else self.prior
+        if "woe" in self.kinds and not isinstance(number, str) and not 0 <= number <= 1:
+            raise InvalidValueError(f"The output 'woe' needs a prior from 0 to 1, not {number!r}.")
+        if not self.targets and (others := [kind for kind in self.kinds if kind not in COUNTING_KINDS]):
+            raise InvalidValueError(f"outputs can be 'count' and 'share' without a target, and not {others[0]!r}.")
 
     def _check_output_names(self) -> None:
         repeated = [output for output, uses in Counter(self.outputs).items() if uses > 1]
@@ -195,6 +232,13 @@ class Recipe:
 
 
 _PARAMETER_FIELDS = [field.name for field in fields(Recipe) if field.name in parameters.PARAMETERS]
+
+
+def _scheme_of(encoder: str, checked: Mapping[str, Any]) -> Scheme:
+    if encoder != "count":
+        return SCHEMES[encoder].of(checked)
+    ordered = Ordered.of(checked)  # which refuses a timing without an order
+    return ordered if ordered.columns else InSample()
 
 
 def _parent_positions(parents: Mapping[Key, Key], keys: Sequence[Key]) -> tuple[int | None, ...]:

@@ -1,4 +1,4 @@
-"""Schemes: the rules for which rows a training row may see. Each kind of encoder has one."""
+"""Schemes: the rules for which rows a training row may see. Each kind of encoder with a target has one."""
 
 from __future__ import annotations
 

@@ -101,6 +101,10 @@ class Target:
             )
 
 
+#: What a `CountEncoder` adds up in place of a target. Every row has the label 1 in it, and no column holds it.
+EVERY_ROW = Target("rows")
+
+
 def targets_of(checked: Mapping[str, Any]) -> tuple[Target, ...]:
     """The targets of an encoder with these checked parameters."""
     names = checked["target"]

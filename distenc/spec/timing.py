@@ -2,11 +2,15 @@
 
 Times are compared as *ticks*: numbers as they are, and dates and timestamps as microseconds since 1970. So no time
 zone or calendar has a part.
+
+A `refresh` cuts time into *periods*, and a row sees a label only if that is known in an earlier period. So rows and
+arrivals are then compared by the starts of their periods, and all else stays as it is: the rows of a period tie. Only
+a label's age still counts from its row's own time.
 """
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, fields
 from typing import Any
 
@@ -36,17 +40,27 @@ _SCALES = {
 }
 
 
+def _round_down(times: Ticks, step: float, are_floats: bool) -> Ticks:
+    """The largest multiple of a step that is not above each time."""
+    return np.floor(times / step) * step if are_floats else times // step * step
+
+
 @dataclass(frozen=True)
 class Timing:
     """The parameters that measure time in the order column. It is false if none of them is given."""
 
     label_delay: Duration | None = None
     label_time: str | None = None
-    half_life: Duration | None = None
+    #: One half-life, or several, among which None stands for no fading.
+    half_life: Duration | tuple[Duration | None, ...] | None = None
+    refresh: Duration | None = None
+    refresh_offset: Duration | None = None
 
     def __post_init__(self) -> None:
         if self.label_delay is not None and self.label_time is not None:
             raise InvalidValueError("label_delay and label_time each say when a label is known. Give only one.")
+        if self.refresh_offset is not None and self.refresh is None:
+            raise InvalidValueError("refresh_offset needs refresh: the time between two updates, such as '1d'.")
 
     @classmethod
     def of(cls, checked: Mapping[str, Any]) -> Timing:
@@ -54,7 +68,7 @@ class Timing:
         return cls(**{field.name: checked[field.name] for field in fields(cls)})
 
     def __bool__(self) -> bool:
-        return self.delays or self.fades
+        return self.delays or self.fades or self.refreshes
 
     @property
     def delays(self) -> bool:
@@ -67,13 +81,23 @@ class Timing:
         return self.half_life is not None
 
     @property
+    def refreshes(self) -> bool:
+        """Whether labels become visible a period at a time."""
+        return self.refresh is not None
+
+    @property
+    def half_lives(self) -> tuple[Duration | None, ...]:
+        """Each half-life that labels are added up under. There is at least one, which may be None."""
+        return self.half_life if isinstance(self.half_life, tuple) else (self.half_life,)
+
+    @property
     def columns(self) -> tuple[str, ...]:
         """The columns that it reads, besides the order."""
         return () if self.label_time is None else (self.label_time,)
 
     @property
-    def parameters(self) -> dict[str, Duration | None]:
-        return dict(vars(self))
+    def parameters(self) -> dict[str, Any]:
+        return {name: list(value) if isinstance(value, tuple) else value for name, value in vars(self).items()}
 
     @property
     def given_names(self) -> list[str]:
@@ -97,8 +121,8 @@ class Timing:
                 f"{order!r} holds {kinds[order]}. Cast one to the type of the other."
             )
         holds_numbers = _SCALES[kinds[order]] == "numbers"
-        for parameter, duration in (("label_delay", self.label_delay), ("half_life", self.half_life)):
-            if duration is not None and isinstance(duration, str) == holds_numbers:
+        for parameter, duration in self._durations():
+            if isinstance(duration, str) == holds_numbers:
                 remedy = "a number, in that column's unit" if holds_numbers else "a duration, such as '7d'"
                 raise InvalidTypeError(
                     f"{parameter} is {duration!r}, but the order column {order!r} holds {kinds[order]}. Give {remedy}."
@@ -107,16 +131,21 @@ class Timing:
     def check_range(self, order: str, times: Ticks, *, label_times_are_floats: bool) -> None:
         """Refuse times in the order column that would lose digits."""
         largest = max(abs(times.min().item()), abs(times.max().item())) if len(times) else 0
-        has_fraction = isinstance(self.label_delay, float) or isinstance(self.half_life, float)
+        has_fraction = any(isinstance(duration, float) for _, duration in self._durations())
         if times.dtype.kind == "i" and largest >= 2**53 and (label_times_are_floats or has_fraction):
             raise InvalidValueError(
                 f"The order column {order!r} holds integers of 2**53 or more, which floats cannot tell apart. Give "
                 f"{' and '.join(self.given_names)} in whole numbers (in pandas, a column with nulls as 'Int64')."
             )
-        if self.half_life is not None and largest / in_ticks(self.half_life) >= 2**53:
+        for parameter, duration in self._durations():
+            if parameter in ("half_life", "refresh") and largest / in_ticks(duration) >= 2**53:
+                raise InvalidValueError(
+                    f"The order column {order!r} holds a value that is 2**53 times {parameter} or more. "
+                    f"Correct it, or lengthen {parameter}."
+                )
+        if self.refresh is not None and times.dtype.kind == "i" and largest + 2 * self.period_length > LARGEST_INT64:
             raise InvalidValueError(
-                f"The order column {order!r} holds a value that is 2**53 times half_life or more. "
-                "Correct it, or lengthen half_life."
+                f"The order column {order!r} holds integers whose periods reach 2**63. Count time from a later start."
             )
 
     def delayed(self, times: Any, *, are_floats: bool, operations: Operations = NUMPY) -> Any:
@@ -127,20 +156,74 @@ class Timing:
         latest = LARGEST_INT64 - delay
         return operations.where(times > latest, latest, times) + delay
 
+    @property
+    def period_length(self) -> float:
+        """The ticks from one refresh to the next. It is 0 without `refresh`, where each time is a period."""
+        return in_ticks(self.refresh or 0)
+
+    def period_starts(self, times: Ticks) -> Ticks:
+        """For each time, the last refresh at or before it. Without `refresh`, it is the time itself."""
+        starts: Ticks = self.period_starts_of(times, times.dtype.kind == "f", _round_down)
+        return starts
+
+    def period_starts_of(self, times: Any, are_floats: bool, round_down: Callable[[Any, float, bool], Any]) -> Any:
+        """`period_starts` for any engine's column, given its way to round floats or integers down to a multiple."""
+        if self.refresh is None:
+            return times
+        offset = in_ticks(self.refresh_offset or 0) % self.period_length
+        are_floats = are_floats or isinstance(offset, float) or isinstance(self.period_length, float)
+        if not offset:
+            return round_down(times, self.period_length, are_floats)
+        return round_down(times - offset, self.period_length, are_floats) + offset
+
+    def period_start(self, time: float) -> float:
+        """`period_starts` for a single time."""
+        start: float = self.period_starts(np.array([time])).item()
+        return start
+
+    def period_before(self, time: float) -> float:
+        """The start of the last period that has ended by a time."""
+        start = self.period_start(time)
+        return self.period_start(start - (1 if isinstance(start, int) else self.period_length / 2))
+
     def growth(self, times: Ticks) -> Growth:
-        """``2 ** (times / half_life)``, which is too large for a float, as an era and a factor within it."""
-        half_life = in_ticks(self.half_life or 0)
-        era_length = half_life * ERA_LENGTH
-        if times.dtype.kind == "i" and isinstance(era_length, int) and era_length <= LARGEST_INT64:
-            eras = times // era_length
-            within = times - eras * era_length  # `divmod` takes five times as long
-        else:
-            eras, within = np.divmod(times, float(era_length))
-        return Growth(eras.astype(np.float64), np.exp2(within / half_life))
+        """``2 ** (times / half_life)``, which is too large for a float, as an era and a factor within it.
+
+        Both are arrays by time and half-life.
+        """
+        shape = (len(times), len(self.half_lives))
+        growth = Growth(np.zeros(shape), np.zeros(shape))
+        for column, half_life in enumerate(self.half_lives):
+            if half_life is not None:
+                growth.era[:, column], growth.factor[:, column] = _era_and_exponent(times, in_ticks(half_life))
+        np.exp2(growth.factor, out=growth.factor)
+        return growth
 
     def weighted(self, labels: Labels, times: Ticks) -> Labels:
         """The labels of rows at these times, with the weights that any half-life gives them."""
         return labels.grown(self.growth(times)) if self.fades else labels
+
+    def _durations(self) -> list[tuple[str, Duration]]:
+        """Each length of time that is given, with the name of its parameter."""
+        named = [("label_delay", self.label_delay), ("refresh", self.refresh), ("refresh_offset", self.refresh_offset)]
+        named += [("half_life", half_life) for half_life in self.half_lives]
+        return [(name, duration) for name, duration in named if duration is not None]
+
+
+def _era_and_exponent(times: Ticks, half_life: float) -> tuple[Ticks, Ticks]:
+    """For each time, its era, and how many half-lives of that have passed."""
+    era_length = half_life * ERA_LENGTH
+    if times.dtype.kind == "i" and isinstance(era_length, int) and era_length <= LARGEST_INT64:
+        eras = times // era_length
+        within = times - eras * era_length  # `divmod` takes five times as long
+    else:
+        eras, within = np.divmod(times, float(era_length))
+    return eras, within / half_life
+
+
+def scale_of(type_: pa.DataType) -> str | None:
+    """What a type measures time in: "numbers", "wall time" or "instants". None if it cannot."""
+    return _SCALES.get(kind_of(type_))
 
 
 def ticks(name: str, column: pa.ChunkedArray | pa.Array) -> Ticks:

@@ -89,6 +89,15 @@ def channels_of(sums: Floats) -> list[Sums]:
     return [Sums.of(fields) for fields in sums.transpose(1, 2, 0)]
 
 
+def faded_channels(
+    channels: Sequence[Sums], growths: Sequence[Growth], operations: Operations = NUMPY
+) -> Sequence[Sums]:
+    """Each channel's sums, faded to its own time. Without any such times they stay as they are."""
+    if not growths:
+        return channels
+    return [sums.faded_to(growth, operations) for sums, growth in zip(channels, growths, strict=True)]
+
+
 @without_float_warnings
 def plus(first_fields: Sequence[Any], second_fields: Sequence[Any], operations: Operations = NUMPY) -> list[Any]:
     """The fields of one channel for two groups of rows together. The labels must not fade."""

@@ -25,12 +25,12 @@ class Labels:
 
     #: By row and channel, with NaN where a row has no label.
     values: Floats
-    #: By row. It is empty if every row weighs 1.
+    #: By row or, once they have `grown`, by row and half-life. It is empty if every row weighs 1.
     weights: Floats = field(default_factory=lambda: np.empty(0))
     #: How many fields their sums have.
     fields: int = 2
-    #: By row, the era of its weight. It is empty unless the labels fade.
-    eras: Floats = field(default_factory=lambda: np.empty(0))
+    #: By row and half-life, the era of its weight. It is empty unless the labels fade.
+    eras: Floats = field(default_factory=lambda: np.empty((0, 1)))
     #: Whether the field for squares is filled in, if the sums have it. It may be there only to precede the era.
     needs_squares: bool = True
 
@@ -52,13 +52,18 @@ class Labels:
         """For each row, whether it has a label for any target."""
         return np.asarray(reduce(np.logical_or, (~np.isnan(channel) for channel in self.values.T)))
 
+    @property
+    def weights_by_half_life(self) -> Floats:
+        """The weights by row and half-life. Labels that do not fade have one column."""
+        return self.weights if self.weights.ndim == 2 else self.weights[:, None]
+
     def take(self, rows: NDArray[Any]) -> Labels:
         """The labels of the rows at these positions."""
         return replace(
             self,
             values=self.values.take(rows, axis=0),
-            weights=self.weights.take(rows) if len(self.weights) else self.weights,
-            eras=self.eras.take(rows) if len(self.eras) else self.eras,
+            weights=self.weights.take(rows, axis=0) if len(self.weights) else self.weights,
+            eras=self.eras.take(rows, axis=0) if len(self.eras) else self.eras,
         )
 
     def blanked(self, rows: NDArray[Any]) -> Labels:
@@ -68,8 +73,8 @@ class Labels:
         return replace(self, values=values)
 
     def grown(self, growth: Growth) -> Labels:
-        """The same labels, with the weights that a half-life gives each row."""
-        weights = growth.factor * self.weights if len(self.weights) else growth.factor
+        """The same labels, with the weights that each half-life gives each row."""
+        weights = growth.factor * self.weights[:, None] if len(self.weights) else growth.factor
         return replace(self, weights=weights, eras=growth.era)
 
     def sums(self, codes: Codes, size: int) -> Floats:
@@ -83,7 +88,7 @@ class Labels:
 
     def for_kernels(self, codes: Codes) -> tuple[Codes, Floats, Floats, Floats]:
         """The labels and each one's code, in the form that the kernels take."""
-        return codes, self.values, self.weights, self.eras
+        return codes, self.values, self.weights_by_half_life, self.eras
 
 
 @dataclass(frozen=True, eq=False)

@@ -25,6 +25,7 @@ from distenc.spec.order_ranges import OrderRange
 from distenc.spec.recipe import Recipe
 from distenc.spec.schemes import Folded, InSample, Ordered, Scheme
 from distenc.spec.timing import Timing
+from distenc.spec.visible import Visible
 from distenc.stats.category_types import type_named
 from distenc.stats.labels import GrandTotal
 from distenc.stats.physical import from_physical, physical_type, to_physical
@@ -34,7 +35,7 @@ from distenc.storage import parquet_tables
 from distenc.storage.budget import Budget
 from distenc.storage.earlier import formats
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 Manifest = dict[str, Any]
 #: Take the name of a table's file, such as "0/1.parquet".
@@ -43,6 +44,8 @@ WriteFile = Callable[[str, bytes], None]
 
 #: The parameters that a manifest has with each key, and not among the others.
 _LISTED_BY_KEY = ("columns", "parents")
+#: The parameters whose values may be objects, which `_write_value` makes into dicts.
+_WITH_OBJECTS = ("smoothing", "prior")
 
 
 @dataclass(frozen=True)
@@ -92,15 +95,17 @@ def write(model: Model, write_file: WriteFile) -> Manifest:
     shared = {
         name: _write_value(value)
         for name, value in recipe.parameters.items()
-        if parameters.PARAMETERS[name].is_shared and name not in _LISTED_BY_KEY
+        if name not in (*recipe.scheme.parameters, *_LISTED_BY_KEY)
     }
     return {
         "format_version": FORMAT_VERSION,
+        "encoder": recipe.encoder,
         "scheme": _write_scheme(recipe.scheme),
         "parameters": shared,
         "classes": [list(target.known) for target in recipe.targets],
         "labels": dict(zip(FIELDS, overall.total.sums.T.tolist(), strict=False)),
         "span": list(map(write_range_ends, overall.order_range.ends)),
+        "closed_period": overall.closed_period,
         "waiting": [_write_table(table, "waiting", write_file) for table in overall.waiting],
         **_write_journal(model.journal),
         "keys": keys,
@@ -133,7 +138,8 @@ def with_tables(manifest: Manifest, tables: Sequence[Table], waiting: Sequence[T
         FittedKey(table, tuple(map(_read_value, key["smoothing"])))
         for key, table in zip(manifest["keys"], tables, strict=True)
     )
-    return Model(Overall(recipe, total, order_range, tuple(waiting)), tuple(fitted_keys), read_journal(manifest))
+    overall = Overall(recipe, total, order_range, tuple(waiting), manifest["closed_period"])
+    return Model(overall, tuple(fitted_keys), read_journal(manifest))
 
 
 def read_journal(manifest: Manifest) -> Journal:
@@ -213,13 +219,13 @@ def _read_recipe(manifest: Manifest) -> Recipe:
     values = {
         **manifest["parameters"],
         **scheme.parameters,
-        "smoothing": _read_value(manifest["parameters"]["smoothing"]),
+        **{name: _read_value(value) for name, value in manifest["parameters"].items() if name in _WITH_OBJECTS},
         "columns": keys,
         "parents": {
             key: keys[parent] for key, parent in zip(keys, parent_positions, strict=True) if parent is not None
         },
     }
-    recipe = Recipe.of(scheme.encoder, parameters.with_defaults(scheme.encoder, values))
+    recipe = Recipe.of(manifest["encoder"], parameters.with_defaults(manifest["encoder"], values))
     by_target = zip(recipe.targets, manifest["classes"], strict=True)
     return replace(recipe, targets=tuple(replace(target, known=tuple(known)) for target, known in by_target))
 
@@ -253,9 +259,13 @@ def _read_member(entry: str | dict[str, Any]) -> Member:
 
 def _write_value(value: Any) -> Any:
     """A parameter's value as JSON holds it."""
+    if isinstance(value, Visible):
+        return {"visible": value.fallback}
     return {"midpoint": value.midpoint, "width": value.width} if isinstance(value, Sigmoid) else value
 
 
 def _read_value(entry: Any) -> Any:
-    """A smoothing, from what `_write_value` made of it."""
-    return Sigmoid(entry["midpoint"], entry["width"]) if isinstance(entry, dict) else entry
+    """A smoothing or a prior, from what `_write_value` made of it."""
+    if not isinstance(entry, dict):
+        return entry
+    return Visible(entry["visible"]) if "visible" in entry else Sigmoid(entry["midpoint"], entry["width"])

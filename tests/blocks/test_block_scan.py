@@ -10,13 +10,13 @@ import pytest
 
 import distenc
 from distenc.backends.files import threads
-from distenc.blocks import shelves, task_runner
+from distenc.blocks import shelves, summarize, task_runner
 from distenc.stats import statistics
 from tests.support import oracle, samples
 from tests.support.engines import Files, Lists, Pandas
 from tests.support.oracle import assert_close
 
-pytestmark = pytest.mark.filterwarnings("ignore:.* left out, because the label_time", "ignore:All rows tie")
+pytestmark = pytest.mark.filterwarnings("ignore:.* left out, because the label_time", "ignore:All rows (tie|lie)")
 
 ROWS = 48
 KEYS = ["shop", "user", ("city", "size")]
@@ -87,7 +87,7 @@ def test_heavy_order_values(seed, engine):
     check(seed, engine, ordered_encoder(seed), with_heavy_times(seed, samples.timed_table(seed, ROWS)))
 
 
-@pytest.mark.parametrize("seed", range(60))
+@pytest.mark.parametrize("seed", range(90))
 def test_late_and_fading_labels(seed, engine):
     table = samples.timed_table(seed, ROWS)
     timing = dict(pick(seed, "timing", list(samples.TIMINGS.values())))
@@ -111,12 +111,31 @@ def test_batches_continue_from_a_history(seed, engine):
     )
     encoder.outputs = pick(seed, "outputs", ["mean", ["variance", "share"]])
     expected = oracle.training_values(encoder, table)
-    batch_of_row = np.searchsorted(samples.cuts(seed, ROWS // 2, 4), table["t"], "right")
+    period, offset = encoder.refresh or 1, encoder.refresh_offset or 0
+    starts = np.array(samples.cuts(seed, ROWS // 2, 4)) // period * period + offset
+    batch_of_row = np.searchsorted(starts, table["t"], "right")
     for number in range(4):
         batch, cuts = laid_out(seed + number, table.filter(batch_of_row == number), "t")
         encoded = encoder.partial_fit_transform(engine.frame(batch, cuts), number)
         assert_close(engine.values(encoder, encoded), expected[:, np.sort(batch["row"])])
     assert_close(engine.score(encoder, table), oracle.scoring_values(encoder, table, table))
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_counts_without_a_target(seed, engine):
+    table = samples.table(seed, ROWS)
+    timings = [{}, {"half_life": 3}, {"refresh": 5, "half_life": [None, 0.5]}, {"refresh": 2.5, "refresh_offset": 1}]
+    orders = [{}, {"order_by": ["day", "t"]}, *({"order_by": "t"} | timing for timing in timings)]
+    encoder = distenc.CountEncoder(
+        KEYS,
+        outputs=pick(seed, "outputs", ["count", "share", ["share", "count"]]),
+        missing=pick(seed, "missing", ["category", "prior", "null"]),
+        **pick(seed, "order", orders),
+    )
+    rows, cuts = laid_out(seed, table, "t")
+    assert_close(engine.train(encoder, rows, cuts), oracle.training_values(encoder, table))
+    new_rows = samples.table(seed + 1, ROWS)
+    assert_close(engine.score(encoder, new_rows, cuts), oracle.scoring_values(encoder, table, new_rows))
 
 
 @pytest.mark.parametrize("seed", range(30))
@@ -158,3 +177,14 @@ def test_a_heavy_order_value_is_spread_over_partitions_when_rows_move():
     encoded = distenc.CatBoostEncoder(["k"], "y", order_by="t").fit_transform(Lists().frame(table, range(40, 400, 40)))
     assert max(map(len, encoded.tables)) <= 80
     assert pc.max(encoded.tables[0]["t"]).as_py() <= pc.min(encoded.tables[1]["t"]).as_py()
+
+
+@pytest.mark.parametrize("label_delay", [None, 0, 150])
+def test_the_labels_of_a_period_reach_the_next_as_sums(monkeypatch, label_delay):
+    """A period has ten partitions. Its labels would crowd one task if they travelled to the time of the refresh."""
+    monkeypatch.delattr(summarize, "TravellingLabels")
+    table = pa.table({"k": np.arange(400) % 3, "y": np.arange(400.0), "t": np.arange(400)})
+    encoder = distenc.CatBoostEncoder(["k"], "y", order_by="t", refresh=100, label_delay=label_delay)
+    encoded = encoder.fit_transform(Lists().frame(table, range(10, 400, 10)))
+    assert {len(part) for part in encoded.tables} == {10}
+    assert_close(Lists().values(encoder, encoded), oracle.training_values(encoder, table))

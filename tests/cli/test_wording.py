@@ -35,7 +35,7 @@ def test_no_message_keeps_a_python_spelling_or_names_a_flag_that_does_not_exist(
         for path in package.rglob("*.py")
         if NOT_REACHED.isdisjoint(path.relative_to(package).with_suffix("").parts)
     ]
-    flags = {name for parameter in fit.params for name in parameter.opts} | {"--batch-id"}
+    flags = {name for parameter in fit.params for name in parameter.opts} | {"--batch-id", "--until"}
     reworded = [with_flags(text) for module in modules for text in messages(module) if text.count(" ") > 5]
     assert len(reworded) > 100
     for text in reworded:

@@ -14,9 +14,12 @@ import nbclient
 import nbformat
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 import pytest
 
 import distenc
+from benchmarks.tables import departures
 from distenc.cli import main
 from tests.support import oracle, samples
 from tests.support.commands import STRICT, day, read, write
@@ -38,7 +41,9 @@ def flights(tmp_path_factory):
 def nightly(**given):
     """The settings in daily.toml."""
     keys = ["tailnum", "dest", ("carrier", "origin")]
-    return distenc.CatBoostEncoder(keys, "arr_delay", order_by="time_hour", prior="visible", smoothing=20, **given)
+    return distenc.CatBoostEncoder(
+        keys, "arr_delay", order_by="time_hour", prior=distenc.Visible(0), smoothing=20, refresh="1d", **given
+    )
 
 
 def test_a_year_of_daily_batches_equals_one_backfill(flights):
@@ -60,6 +65,36 @@ def test_a_year_of_daily_updates_with_late_and_fading_labels_equals_one_backfill
     encoder = nightly(label_delay="36h", half_life="30d")
     backfill = encoder.fit_transform(flights).sort_values("id")[encoder.output_columns]
     assert_close(read("train", "id").to_pandas()[encoder.output_columns], backfill)
+
+
+def test_sixty_nights_serve_the_values_that_were_trained_on(tmp_path, monkeypatch):
+    """No flight leaves on one day, during which those of the evening before land. The night ends at 10:00 UTC."""
+    monkeypatch.chdir(tmp_path)
+    flights = departures().query("month <= 3")
+    flights = flights.assign(night=(flights["departs"] - pd.Timedelta("10h")).dt.strftime("%F"))
+    flights = flights[flights["night"].between("2013-01-01", "2013-03-03") & (flights["night"] != "2013-01-20")]
+    settings = (
+        "--columns tailnum,dest,carrier+origin --target arr_delay --order-by departs --label-time lands "
+        "--half-life 7d,6h --refresh 1d --refresh-offset 10h --prior visible(0) --smoothing 20 --unseen null "
+        "--outputs mean,share,variance --model model"
+    )
+    write("all.parquet", flights.reset_index(drop=True))
+    write("history.parquet", flights[flights["night"] < "2013-01-03"].reset_index(drop=True))
+    main(["fit", "all.parquet", *settings.split()[:-1], "backfill", "--output", "trained"])
+    main(["fit", "history.parquet", *settings.split()])
+    nights = pd.date_range("2013-01-03", periods=60)
+    for night in nights:
+        name, end = f"{night:%F}", f"{night + pd.Timedelta('24h'):%F}T10:00Z"
+        write(f"{name}.parquet", pa.Table.from_pandas(flights, preserve_index=False).filter(pc.field("night") == name))
+        main(f"transform {name}.parquet --model model --output served/{name}".split())
+        main(f"update {name}.parquet --model model --batch-id {name} --until {end} --output updated/{name}".split())
+
+    outputs = distenc.load("model").output_columns
+    trained, served, updated = (read(name, "id").to_pandas() for name in ("trained", "served", "updated"))
+    assert (len(outputs), served["night"].nunique()) == (15, 59)
+    assert len(served) > 50_000
+    assert_close(served[outputs], trained[trained["night"] >= "2013-01-03"][outputs])
+    assert_close(served[outputs], updated[outputs])
 
 
 @pytest.mark.cluster

@@ -17,8 +17,16 @@ from distenc.cli.wording import flag
 from distenc.spec import parameters
 from distenc.spec.parameters import PARAMETERS
 
-SKLEARN = {"catboost": distenc.sklearn.CatBoostEncoder, "target": distenc.sklearn.TargetEncoder}
-SPARK = {"catboost": distenc.spark.CatBoostEncoder, "target": distenc.spark.TargetEncoder}
+SKLEARN = {
+    "catboost": distenc.sklearn.CatBoostEncoder,
+    "target": distenc.sklearn.TargetEncoder,
+    "count": distenc.sklearn.CountEncoder,
+}
+SPARK = {
+    "catboost": distenc.spark.CatBoostEncoder,
+    "target": distenc.spark.TargetEncoder,
+    "count": distenc.spark.CountEncoder,
+}
 
 #: For each parameter, a value that is no default, and how the command line writes it.
 EXAMPLES = {
@@ -27,18 +35,20 @@ EXAMPLES = {
     "order_by": ("t", "t"),
     "label_delay": (1, "1"),
     "label_time": ("known", "known"),
-    "half_life": (2.5, "2.5"),
+    "half_life": ([None, 2.5], "none,2.5"),
+    "refresh": (4, "4"),
+    "refresh_offset": (1, "1"),
     "folds": (3, "3"),
     "fold_by": ("groups", "groups"),
     "fold_column": ("fold", "fold"),
     "seed": (7, "7"),
     "smoothing": (distenc.Sigmoid(2, 1), "sigmoid(2,1)"),
-    "prior": (0.25, "0.25"),
+    "prior": (distenc.Visible(0.25), "visible(0.25)"),
     "min_count": (3, "3"),
     "unseen": ("null", "null"),
     "missing": ("prior", "prior"),
     "weight": ("sample_weight", "sample_weight"),
-    "outputs": (["count", "mean"], "count,mean"),
+    "outputs": (["count", "share"], "count,share"),
     "parents": ({("k", "j"): "k"}, "k+j=k"),
     "target_type": ("multiclass", "multiclass"),
     "positive": ("no", "no"),
@@ -55,7 +65,8 @@ each_parameter = pytest.mark.parametrize(
 
 def names_for(kind, name):
     """The parameter, and those that it needs."""
-    return ["columns", "target", *(["order_by"] if kind == "catboost" else []), name]
+    needed = ["columns", "target", "order_by", *(["refresh"] if name == "refresh_offset" else []), name]
+    return [one for one in needed if kind in PARAMETERS[one].defaults]
 
 
 def expected_recipe(kind, name):
@@ -81,7 +92,9 @@ def test_a_constructor_has_the_listed_parameters_and_documents_them(kind):
 @pytest.mark.parametrize("kind", SPARK)
 def test_a_spark_stage_has_the_listed_params(kind):
     listed = {one.spark_name: one.defaults[kind] for one in parameters.of_encoder(kind) if one.spark_name}
-    expected = listed | {"inputCols": None, "outputCols": None, "labelCol": "label"}
+    expected = (
+        listed | {"inputCols": None, "outputCols": None} | ({"labelCol": "label"} if "labelCol" in listed else {})
+    )
     assert defaults_of(SPARK[kind].__init__) == expected
     assert {param.name: SPARK[kind]()._value_of(param.name) for param in SPARK[kind]().params} == expected
 
@@ -91,7 +104,7 @@ def test_a_transformer_has_the_listed_parameters(kind):
     listed = parameters.of_encoder(kind)
     constructor = defaults_of(SKLEARN[kind])
     arguments = constructor.keys() | defaults_of(SKLEARN[kind].fit_transform).keys()
-    assert arguments - {"X"} == {one.sklearn_name for one in listed} - {None}
+    assert arguments - {"X", "y"} == {one.sklearn_name for one in listed} - {None, "y"}
     for one in listed:
         if one.name in constructor and one.name != "columns":
             assert constructor[one.name] == one.defaults[kind]

@@ -16,7 +16,7 @@ from sklearn.tree import DecisionTreeClassifier
 from sklearn.utils import estimator_checks
 
 import distenc
-from distenc.sklearn import CatBoostEncoder, TargetEncoder
+from distenc.sklearn import CatBoostEncoder, CountEncoder, TargetEncoder
 from tests.support import oracle, samples
 from tests.support.engines import to_pandas
 from tests.support.oracle import assert_close
@@ -41,6 +41,11 @@ CONTAINERS = {
     expected_failed_checks=lambda own: EXCEPTIONS | (ROWS_COUNT if own.min_count > 1 else {}),
 )
 def test_estimator_checks(estimator, check):
+    check(estimator)
+
+
+@estimator_checks.parametrize_with_checks([CountEncoder()])
+def test_estimator_checks_without_a_target(estimator, check):
     check(estimator)
 
 

@@ -17,7 +17,7 @@ from pyspark.ml.tuning import CrossValidator, ParamGridBuilder
 
 import distenc
 from distenc.backends.spark import heap
-from distenc.spark import CatBoostEncoder, CatBoostEncoderModel, TargetEncoder, TargetEncoderModel
+from distenc.spark import CatBoostEncoder, CatBoostEncoderModel, CountEncoder, TargetEncoder, TargetEncoderModel
 from tests.support import oracle, samples
 from tests.support.engines import Spark
 from tests.support.oracle import assert_close
@@ -253,6 +253,30 @@ def test_overwriting_and_large_keys(on, tmp_path):
         CatBoostEncoderModel.load(path)
 
 
+def test_counts_and_a_schedule_in_a_saved_pipeline(on, tmp_path):
+    """`VectorAssembler` would refuse the nulls of the prior "visible"."""
+    prior, timing = distenc.Visible(0.5), {"refresh": 4, "half_life": [None, 3]}
+    cores = [
+        distenc.CountEncoder(["shop"]),
+        distenc.CountEncoder(["city"], order_by="t", **timing),
+        distenc.CatBoostEncoder(["city"], "y", order_by="t", prior=prior, **timing),
+    ]
+    shared = {"inputCols": ["city"], "orderCol": "t", "refresh": 4, "halfLife": [None, 3]}
+    stages = [
+        CountEncoder(inputCols=["shop"]),
+        CountEncoder(**shared),
+        CatBoostEncoder(labelCol="y", prior=prior, **shared),
+    ]
+    assembler = VectorAssembler(inputCols=[name for core in cores for name in core.output_columns], outputCol="vector")
+    learner = Learner()
+    fitted = Pipeline(stages=[*stages, assembler, learner]).fit(on.frame(DATA))
+    PipelineModel(fitted.stages[:-1]).save(str(tmp_path / "saved"))
+    scored = PipelineModel.load(str(tmp_path / "saved")).transform(on.frame(DATA))
+    for core in cores:
+        assert_trained(on, learner.frames[0], core)
+        assert_close(on.values(core, scored), oracle.scoring_values(core, DATA, DATA))
+
+
 @pytest.mark.smoke
 def test_a_saved_stage_of_the_first_format_opens(on):
     """It was fitted on k = a a a b and label = 1 0 1 0."""
@@ -261,7 +285,7 @@ def test_a_saved_stage_of_the_first_format_opens(on):
     assert_close(on.collect(model.transform(on.frame({"k": ["a", "b"]})))["out"].astype(float), [0.625, 0.25])
 
 
-@pytest.mark.parametrize("class_", [CatBoostEncoder, TargetEncoder])
+@pytest.mark.parametrize("class_", [CatBoostEncoder, TargetEncoder, CountEncoder])
 def test_params(class_):
     stage, signature = class_(), inspect.signature(class_.__init__).parameters
     assert {param.name for param in stage.params} == set(signature) - {"self"}
@@ -272,5 +296,10 @@ def test_params(class_):
         assert get() == "other"
     with pytest.raises(ValueError, match="inputCols is not set"):
         class_().fit(None)
+    with pytest.raises(ValueError, match=r"^inputCols is empty"):
+        class_(inputCols=[]).fit(None)
+
+
+def test_an_error_names_the_param():
     with pytest.raises(ValueError, match=r"^minCount must be at least 0"):
-        class_(inputCols=["k"], minCount=-1).fit(None)
+        CatBoostEncoder(inputCols=["k"], minCount=-1).fit(None)

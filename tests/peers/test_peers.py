@@ -24,6 +24,17 @@ def rows(seed, size=300):
     return {"few": few, "many": many, "y": random.normal(few), "t": np.arange(size)}
 
 
+@pytest.mark.parametrize(("normalize", "output"), [(False, "count"), (True, "share")])
+def test_the_counts_of_category_encoders(library, normalize, output):
+    train, test = (
+        {**data, "few": [f"c{code}" if code else None for code in data["few"]]} for data in map(rows, (0, 1))
+    )
+    peer = category_encoders.CountEncoder(cols=KEYS, normalize=normalize)
+    ours = distenc.CountEncoder(KEYS, outputs=output)
+    assert_close(library.train(ours, train), peer.fit_transform(keys_of(train)).to_numpy().T)
+    assert_close(library.score(ours, test), peer.transform(keys_of(test)).to_numpy().T)
+
+
 def keys_of(data):
     return pd.DataFrame(data)[KEYS]
 

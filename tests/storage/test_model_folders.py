@@ -25,6 +25,10 @@ SAVED_ENCODERS = {
         ["k", CROSS], ["y", "z"], order_by="t", label_delay=1, half_life=3, weight="t",
         outputs=["mean", "variance", "share"], parents={CROSS: "k"}, target_type={"z": "multiclass"},
     ),
+    3: CatBoostEncoder(
+        ["k", CROSS], "y", order_by="t", label_delay=2, half_life=[None, 3], refresh=2, refresh_offset=1,
+        prior=distenc.Visible(0.25),
+    ),
 }  # fmt: skip
 
 

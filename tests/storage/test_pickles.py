@@ -38,6 +38,8 @@ def scores(name, fitted):
     """What one of `make_pickles.fitted` gives new rows."""
     if name == "blazing":
         return fitted.transform(MATRIX + (MATRIX == 2))
+    if name == "blazing-floats":
+        return fitted.transform((MATRIX + (MATRIX == 2)) * 0.37)
     if name == "dowhy":
         return fitted.transform(NEW_ROWS["k"].to_numpy(str))
     if name.startswith("sklearn"):
@@ -66,7 +68,7 @@ def is_public(module, name):
 
 
 @pytest.mark.parametrize("suffix", ["pickle", "joblib"])
-@pytest.mark.parametrize("format_version", [1, 2])
+@pytest.mark.parametrize("format_version", [1, 2, 3])
 def test_what_each_release_pickled_opens_whole(format_version, suffix):
     fresh = make_pickles.fitted(format_version)
     file = SAMPLES / f"encoders-{format_version}.{suffix}"
@@ -76,16 +78,16 @@ def test_what_each_release_pickled_opens_whole(format_version, suffix):
         for encoder in (opened[name], pickle.loads(pickle.dumps(opened[name]))):
             assert type(encoder) is type(expected)
             assert_close(scores(name, encoder), scores(name, expected))
-            if name not in ("blazing", "dowhy"):
+            if not name.startswith(("blazing", "dowhy")):
                 assert repr(encoder) == repr(expected)
 
 
-@pytest.mark.parametrize("format_version", [1, 2])
+@pytest.mark.parametrize("format_version", [1, 2, 3])
 def test_an_old_pickle_goes_on_from_its_batches_and_its_waiting_labels(format_version, tmp_path):
     fresh = make_pickles.fitted(format_version)
     opened = pickle.loads((SAMPLES / f"encoders-{format_version}.pickle").read_bytes())
     assert opened["ordered"].batches_ == ["second"]
-    for name in fresh.keys() & {"ordered", "folds", "timed"}:
+    for name in fresh.keys() & {"ordered", "folds", "timed", "refreshed", "counts"}:
         for encoder in (fresh[name], opened[name]):
             encoder.partial_fit(ROWS.assign(t=ROWS["t"] + 6), "later")
         opened[name].save(tmp_path / name)
@@ -98,12 +100,15 @@ def test_an_old_pickle_opens_before_distenc_is_imported():
     assert ran.stdout.strip() == "Shuffled(columns=('t',), seed=0)", ran.stderr
 
 
-@pytest.mark.parametrize("format_version", [1, 2])
+@pytest.mark.parametrize("format_version", [1, 2, 3])
 def test_spark_stages_that_each_release_pickled(spark, format_version):
     fresh = make_pickles.fitted_stages(spark)
     opened = pickle.loads((SAMPLES / f"spark-ml-{format_version}.pickle").read_bytes())
     rows = spark.createDataFrame([("a", 1, 1), ("b", 0, 2), ("new", 0, 3)], "k string, y long, t long")
     assert all(is_public(*name) for name in names_in(pickle.dumps(opened)))
+    if format_version > 1:  # the first was fitted on other rows, and has its own test
+        saved = distenc.spark.CatBoostEncoderModel.load(str(SAMPLES / f"spark-ml-{format_version}"))
+        assert saved.transform(rows).collect() == fresh[1].transform(rows).collect()
     for estimator, model in (opened, pickle.loads(pickle.dumps(opened))):
         assert model.uid == estimator.uid == opened[0].uid
         assert model.transform(rows).collect() == fresh[1].transform(rows).collect()
@@ -111,7 +116,7 @@ def test_spark_stages_that_each_release_pickled(spark, format_version):
 
 
 def test_a_new_pickle_names_only_public_classes():
-    names = names_in(pickle.dumps(make_pickles.fitted(2)))
+    names = names_in(pickle.dumps(make_pickles.fitted(3)))
     assert ("distenc", "Binned") in names
     assert [name for name in names if not is_public(*name)] == []
 

@@ -19,12 +19,18 @@ EPOCH = dt.datetime(1970, 1, 1)
 
 def training_values(encoder, data):
     rows, may_see = _rows(data), _visibility(encoder)
+    if isinstance(encoder, distenc.CountEncoder):
+        return _counts(encoder, rows, rows, may_see)
+    if getattr(encoder, "refresh", None):
+        return _outputs(encoder, rows, rows, may_see, encoder.min_count, encoder.unseen)
     min_count = 1 if isinstance(encoder, distenc.CatBoostEncoder) else encoder.min_count
     return _outputs(encoder, rows, rows, may_see, min_count, "prior")
 
 
-def scoring_values(encoder, fitted_data, data):
-    return _outputs(encoder, _rows(fitted_data), _rows(data), None, encoder.min_count, encoder.unseen)
+def scoring_values(encoder, fitted_data, data, until=None):
+    if isinstance(encoder, distenc.CountEncoder):
+        return _counts(encoder, _rows(fitted_data), _rows(data), None, until)
+    return _outputs(encoder, _rows(fitted_data), _rows(data), None, encoder.min_count, encoder.unseen, until)
 
 
 def spark_hash(seed, values):
@@ -95,8 +101,10 @@ def _visibility(encoder):
         fold = cached(lambda row: spark_hash(encoder.seed, _pick(row, _names(encoder.fold_by))) % encoder.folds)
         return lambda row, other: fold(row) != fold(other)
     by = encoder.order_by
-    if encoder.label_delay is not None or encoder.label_time:
-        return lambda row, other: _arrival(encoder, other) < _time(row[by])
+    if by is None and isinstance(encoder, distenc.CountEncoder):
+        return lambda row, other: True
+    if _has_times(encoder):
+        return lambda row, other: _arrival(encoder, other) < _last_refresh(encoder, row[by])
     if isinstance(by, distenc.Shuffled):
         place = cached(lambda row: spark_hash(by.seed, _pick(row, by.columns)))
     else:
@@ -115,17 +123,62 @@ def _time(value):
     return value // dt.timedelta(microseconds=1) if isinstance(value, dt.timedelta) else value
 
 
+def _has_times(encoder):
+    return any(
+        getattr(encoder, name, None) is not None for name in ("label_delay", "label_time", "half_life", "refresh")
+    )
+
+
 def _arrival(encoder, row):
-    if encoder.label_time:
+    if getattr(encoder, "label_time", None):
         return math.inf if row[encoder.label_time] is None else _time(row[encoder.label_time])
-    return _time(row[encoder.order_by]) + _time(encoder.label_delay or 0)
+    return _time(row[encoder.order_by]) + _time(getattr(encoder, "label_delay", None) or 0)
 
 
-def _faded(encoder, labels, now=None):
+def _last_refresh(encoder, moment):
+    if not encoder.refresh:
+        return _time(moment)
+    offset, period = _time(encoder.refresh_offset or 0), _time(encoder.refresh)
+    return offset + (_time(moment) - offset) // period * period
+
+
+def _clock(encoder, fitted, until):
+    """The time as of which a model scores, and whether it then has a row's label."""
+    if not _has_times(encoder):
+        return None, lambda row: True
+    latest = max(_last_refresh(encoder, row[encoder.order_by]) for row in fitted)
+    if not encoder.refresh:
+        return latest, lambda row: _arrival(encoder, row) <= latest
+    clock = max(latest + _time(encoder.refresh), -math.inf if until is None else _last_refresh(encoder, until))
+    return clock, lambda row: _arrival(encoder, row) < clock
+
+
+def _half_lives(encoder):
+    given = getattr(encoder, "half_life", None)
+    return [half_life and _time(half_life) for half_life in (given if isinstance(given, list) else [given])]
+
+
+def _counts(encoder, fitted, rows, may_see, until=None):
+    clock, _ = _clock(encoder, fitted, until)
+
+    def value(key, kind, half_life, row):
+        category = _pick(row, _names(key))
+        if None in category and encoder.missing != "category":
+            return 0 if encoder.missing == "prior" else math.nan
+        now = _last_refresh(encoder, row[encoder.order_by]) if may_see and half_life else clock
+        seen = [Label(other, 1, 1) for other in fitted if not may_see or may_see(row, other)]
+        seen = _faded(encoder, half_life, seen, now)
+        own = _weight([one for one in seen if _pick(one.row, _names(key)) == category])
+        return own if kind == "count" else own / (_weight(seen) or 1)
+
+    outputs = itertools.product(encoder.columns, _names(encoder.outputs), _half_lives(encoder))
+    return np.array([[value(*output, row) for row in rows] for output in outputs])
+
+
+def _faded(encoder, half_life, labels, now=None):
     """By default to the latest of them that has weight, which serves for any ratio."""
-    if not getattr(encoder, "half_life", None):
+    if not half_life:
         return labels
-    half_life = _time(encoder.half_life)
     weighing = [(label, _time(label.row[encoder.order_by])) for label in labels if label.weight]
     now = max((time for _, time in weighing), default=0) if now is None else now
     faded = [Label(one.row, one.value, one.weight * 0.5 ** ((now - t) / half_life)) for one, t in weighing]
@@ -157,23 +210,20 @@ def _channels(encoder, target, rows):
     return [labels(lambda value, counted=counted: float(value == counted)) for counted in classes]
 
 
-def _outputs(encoder, fitted, rows, may_see, min_count, unseen):
+def _outputs(encoder, fitted, rows, may_see, min_count, unseen, until=None):
     """Without `may_see`, the rows are scored, as if they came just after the last fitted one."""
-    values, clock = {}, None
+    values, (clock, is_known) = {}, _clock(encoder, fitted, until)
     for row in (*fitted, *rows):
         row["categories"] = [_pick(row, _names(key)) for key in encoder.columns]
-    if any(getattr(encoder, name, None) is not None for name in ("label_delay", "label_time", "half_life")):
-        clock = max(_time(row[encoder.order_by]) for row in fitted)
     for target in _names(encoder.target):
         channels = _channels(encoder, target, fitted)
-        if clock is not None:
-            channels = [[one for one in labels if _arrival(encoder, one.row) <= clock] for labels in channels]
+        channels = [[one for one in labels if is_known(one.row)] for labels in channels]
         smoothing = {key: _smoothing(encoder, _names(key), channels) for key in encoder.columns}
-        for at, labels in enumerate(channels):
+        for at, (labels, half_life) in enumerate(itertools.product(channels, _half_lives(encoder))):
             for row in rows:
                 seen = [label for label in labels if not may_see or may_see(row, label.row)]
-                now = _time(row[encoder.order_by]) if may_see and clock is not None else clock
-                view = _View(encoder, row, now, seen, labels, smoothing, min_count, unseen)
+                now = _last_refresh(encoder, row[encoder.order_by]) if may_see and clock is not None else clock
+                view = _View(encoder, half_life, row, now, seen, labels, smoothing, min_count, unseen)
                 for key in encoder.columns:
                     for kind in _names(encoder.outputs):
                         if not (at and kind in ("count", "share")):
@@ -205,6 +255,7 @@ class _View:
     """One channel, as one row sees it."""
 
     encoder: object
+    half_life: object
     row: dict
     now: object
     seen: list
@@ -219,7 +270,10 @@ class _View:
             return len(self.own(key)) / (max(len(self.seen), 1) if kind == "share" else 1)
         if kind == "woe":
             return _log_odds(self.value(key, "mean")) - _log_odds(self.prior("mean"))
-        parent, own = (self.encoder.parents or {}).get(key), _faded(self.encoder, self.own(key), self.now)
+        parent, own = (
+            (self.encoder.parents or {}).get(key),
+            _faded(self.encoder, self.half_life, self.own(key), self.now),
+        )
         prior = self.prior(kind) if parent is None else self.value(parent, kind)
         if self.is_missing(key):
             return prior if self.encoder.missing == "prior" else math.nan
@@ -237,9 +291,11 @@ class _View:
     @_remembered
     def prior(self, kind):
         prior = self.encoder.prior
-        labels = _faded(self.encoder, self.all if prior == "mean" else self.seen)
+        labels = _faded(self.encoder, self.half_life, self.all if prior == "mean" else self.seen)
         if kind == "variance":
             return _variance(labels)
+        if isinstance(prior, distenc.Visible):
+            return _mean(labels) if _weight(labels) else prior.fallback
         return _mean(labels) if isinstance(prior, str) else prior
 
     def is_missing(self, key):

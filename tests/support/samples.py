@@ -111,7 +111,13 @@ TIMINGS = {
     "fading": {"half_life": 4.5, "smoothing": 0.5},
     "delay-fading": {"label_delay": 2.5, "half_life": 0.1, "smoothing": 2.0},
     "known-fading": {"label_time": "known", "half_life": 10, "smoothing": 1.0},
-}
+    "refresh": {"refresh": 6},
+    "refresh-delay": {"refresh": 2.5, "refresh_offset": 0.75, "label_delay": 3},
+    "refresh-known-half-lives": {
+        "refresh": 4, "refresh_offset": 1, "label_time": "known", "half_life": [None, 10, 0.2], "smoothing": 1.0
+    },
+    "half-lives": {"half_life": [0.1, None, 4.5], "smoothing": 0.5},
+}  # fmt: skip
 
 
 def timed_table(seed, rows=90):

@@ -54,6 +54,9 @@ def test_worked_values():
         ("known", "targets", "random"),
         ("known-fading", "parents", "sorted"),
         ("delay-fading", "weighted", "random"),
+        ("refresh", "parents", "sorted"),
+        ("refresh-delay", "weighted", "random"),
+        ("refresh-known-half-lives", "together", "sorted"),
     ],
 )
 def test_values(engine, timing, features, layout):
@@ -84,7 +87,9 @@ def test_heavy_times(distributed_engine, delay):
     check(distributed_engine, timed("delay", seed=1, order_by="day", label_delay=delay), train, list(range(9, 90, 9)))
 
 
-@pytest.mark.parametrize(("timing", "budget"), [("known", 1000), ("delay-fading", 8)])
+@pytest.mark.parametrize(
+    ("timing", "budget"), [("known", 1000), ("delay-fading", 8), ("refresh-delay", 8), ("half-lives", 8)]
+)
 def test_fit_alone_and_scoring(library, tmp_path, timing, budget):
     train, encoder = timed_table(2), timed(timing, seed=3)
     with distenc.set_options(broadcast_rows=budget, work_dir=tmp_path), able(library, encoder):
@@ -217,6 +222,8 @@ def machine_in_sydney(monkeypatch):
         ("zoned", {"label_delay": "1d"}),
         ("naive", {"label_delay": "1d", "half_life": dt.timedelta(hours=5)}),
         ("date", {"label_time": "known"}),
+        ("zoned", {"refresh": "1d", "refresh_offset": "5h"}),
+        ("date", {"refresh": "30h", "label_time": "known"}),
     ],
 )
 def test_a_day_has_86400_seconds_across_clock_changes(engine, machine_in_sydney, kind, given):
@@ -247,6 +254,9 @@ def test_ten_years_at_a_half_life_of_an_hour(library, delay):
 def test_times_far_from_zero_keep_their_digits(library):
     data = {"t": 2**62 + np.arange(12), "k": np.arange(12) % 2, "y": np.arange(12) % 5}
     check(library, CatBoostEncoder(["k"], "y", order_by="t", label_delay=2, half_life=1000), data)
+    check(
+        library, CatBoostEncoder(["k"], "y", order_by="t", label_delay=2, refresh=1027, refresh_offset=2**62 + 7), data
+    )
 
 
 def test_times_are_cut_to_the_microsecond(row_ordered_engine):
@@ -289,6 +299,12 @@ def test_spellings_of_a_duration(tmp_path, given):
         ({"label_delay": 1, "order_by": ["day", "t"]}, "label_delay needs order_by to be one column"),
         ({"label_time": "known", "order_by": distenc.Shuffled("t")}, "label_time needs order_by to be one column"),
         ({"label_time": "city"}, "is also a key"),
+        ({"refresh": 0}, "refresh must be above 0"),
+        ({"refresh": 1, "order_by": None}, "refresh needs order_by to be one column"),
+        ({"refresh_offset": 1}, "refresh_offset needs refresh"),
+        ({"half_life": []}, "must list 1 to 16 half-lives"),
+        ({"half_life": ["1d", "24h"]}, "none twice"),
+        ({"half_life": [None, 0]}, "half_life must be above 0"),
     ],
 )
 def test_refused_parameters(given, message):
@@ -314,6 +330,11 @@ NOON = dt.datetime(2024, 1, 1, 12)
         ),
         ({"label_delay": 0.5}, {"t": [1, 2**60]}, "integers of 2\\*\\*53 or more"),
         ({"half_life": 1}, {"t": [1, np.inf]}, "2\\*\\*53 times half_life"),
+        ({"refresh": "1d"}, {"t": [1, 2]}, "refresh is '1d', but .* Give a number"),
+        ({"refresh": "1d", "refresh_offset": 5}, {"t": [NOON] * 2}, "refresh_offset is 5, but .* Give a duration"),
+        ({"half_life": [1, "1d"]}, {"t": [1, 2]}, "half_life is '1d', but"),
+        ({"refresh": 10, "label_time": "known"}, {"t": [1, 3], "known": [1, 2]}, "'known' is before the order"),
+        ({"refresh": 2**40}, {"t": [1, 2**63 - 5]}, "periods reach 2\\*\\*63"),
         ({"label_delay": 5}, {"t": [1, 2]}, "No label in the target 'y' is known yet at t=2"),
     ],
 )

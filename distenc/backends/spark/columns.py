@@ -19,7 +19,7 @@ from distenc.errors import InvalidTypeError
 from distenc.spec.durations import DAY
 from distenc.spec.keys import Binned, Derived, Member
 from distenc.spec.recipe import Recipe
-from distenc.spec.schemes import Folded, Scheme
+from distenc.spec.schemes import Folded, Ordered, Scheme
 from distenc.spec.targets import Target, class_value
 from distenc.spec.timing import Timing
 from distenc.stats.category_types import BYTES, NAIVE, TEXT, ZONED, kind_of
@@ -104,27 +104,35 @@ class Columns:
             self._made[member] = PhysicalColumn(F.coalesce(physical.value, filler), physical.type)
 
     def order(self, scheme: Scheme) -> list[PhysicalColumn]:
-        """The values by which rows are compared."""
+        """What `rows.order.order_values` gives: the values by which rows are sorted."""
         if scheme.seed is None:
             return self.key(scheme.columns)
         return [PhysicalColumn(self.hash(scheme.columns, scheme.seed), pa.int64())]
+
+    def order_by_period(self, scheme: Scheme) -> list[Column]:
+        """What `rows.order.by_period` gives: the values that decide which rows tie."""
+        if isinstance(scheme, Ordered) and scheme.timing.refreshes:
+            return [self.period_starts(scheme.timing, scheme.columns[0])]
+        return [physical.value for physical in self.order(scheme)]
 
     def labels(self, recipe: Recipe) -> dict[str, Column]:
         """By the names under which they travel: each channel's label, and any "row_weight", "time" and "arrival"."""
         timing = recipe.timing
         columns = {
-            name: _label(self.where_known(timing, target.name), target, counted_class)
-            for name, (target, counted_class) in zip(recipe.layout.label_names, recipe.layout.channels, strict=True)
+            name: _label(self.where_known(timing, target.name), target, counted_class) if recipe.targets else F.lit(1.0)
+            for name, (target, counted_class, _) in zip(recipe.layout.label_names, recipe.layout.channels, strict=True)
         }
         if recipe.weight is not None:
             columns["row_weight"] = self._number(recipe.weight)
         if timing:
             columns["time"] = self.ticks(recipe.scheme.columns[0])
         if timing.label_time is not None:
-            columns["arrival"] = self.ticks(timing.label_time)
+            columns["arrival"] = self.period_starts(timing, timing.label_time)
         elif timing.delays:
             are_floats = pa.types.is_floating(self.type_of(recipe.scheme.columns[0]))
-            columns["arrival"] = timing.delayed(columns["time"], are_floats=are_floats, operations=SPARK)
+            known = timing.delayed(columns["time"], are_floats=are_floats, operations=SPARK)
+            are_floats |= isinstance(timing.label_delay, float)
+            columns["arrival"] = timing.period_starts_of(known, are_floats, _round_down)
         return columns
 
     def where_known(self, timing: Timing, name: str) -> PhysicalColumn:
@@ -138,6 +146,12 @@ class Columns:
         """A column of times, as `spec.timing` counts them."""
         times = self.physical(name)
         return times.value * DAY if times.type == pa.date32() else times.value
+
+    def period_starts(self, timing: Timing, name: str) -> Column:
+        """A column of times as `ticks`, and with a refresh as the starts of their periods."""
+        are_floats = pa.types.is_floating(self.type_of(name))
+        starts: Column = timing.period_starts_of(self.ticks(name), are_floats, _round_down)
+        return starts
 
     def hash(self, members: Sequence[Member | Derived], seed: int = 0) -> Column:
         """What `stats.hashing` gives: over each null flag and value. A number is a long if one holds it."""
@@ -193,6 +207,13 @@ def _label(values: PhysicalColumn, target: Target, counted_class: str | None) ->
     if counted is None or (isinstance(counted, int) and not -(2**63) <= counted < 2**63):  # no row can hold it
         return F.when(values.value.isNotNull(), 0.0)
     return (values.value == F.lit(int(counted) if isinstance(counted, bool) else counted)).cast("double")
+
+
+def _round_down(times: Column, step: float, are_floats: bool) -> Column:
+    """The largest multiple of a step that is not above each time."""
+    if are_floats:
+        return F.floor(times / float(step)).cast("double") * float(step)
+    return times - F.pmod(times, F.lit(step))
 
 
 def _is_long(numbers: PhysicalColumn) -> Column:

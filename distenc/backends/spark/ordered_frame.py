@@ -15,9 +15,10 @@ from pyspark.sql import functions as F
 
 from distenc.backends.spark import transfer
 from distenc.backends.spark.columns import Columns, PhysicalColumn
-from distenc.backends.spark.expressions import with_null_flags
+from distenc.backends.spark.expressions import aliased, struct, with_null_flags
 from distenc.backends.spark.literals import struct_of, structs_of, with_rank
 from distenc.blocks.plan import Cut
+from distenc.rows.order import by_period
 from distenc.spec.order_ranges import OrderRange
 from distenc.spec.recipe import Recipe
 from distenc.spec.timing import ticks
@@ -36,7 +37,7 @@ class Survey:
     groups: NDArray[np.int64]
     #: For each group, its number of rows.
     sizes: NDArray[np.int64]
-    #: The physical order values of each group's first row, and then those of each one's last.
+    #: The physical order values of each group's first row, and then those of each one's last, by period.
     ends: pa.Table
     order_range: OrderRange
 
@@ -69,7 +70,7 @@ class OrderedFrame:
 
     @cached_property
     def order_names(self) -> list[str]:
-        """The names of the columns of `rows` that hold the physical order values."""
+        """The names of the columns of `rows` that hold the physical order values, by period."""
         return [f"order_{position}" for position in range(len(self._order))]
 
     @cached_property
@@ -92,7 +93,7 @@ class OrderedFrame:
 
         A digest has 24 bits, so that those of a shard add up exactly in a double.
         """
-        order = (physical.value.alias(name) for physical, name in zip(self._order, self.order_names, strict=True))
+        order = aliased(dict(zip(self.order_names, self.columns.order_by_period(self.recipe.scheme), strict=True)))
         hashed = F.xxhash64(*with_null_flags(self.columns.values(self.recipe.inputs)))
         return self.passed.select("*", *order, F.shiftright(hashed, 40).cast("double").alias("digest"))
 
@@ -109,9 +110,10 @@ class OrderedFrame:
         """Query the order columns, for each partition or for its groups `by` a column. It gives the `most` groups."""
         names = self.order_names
         # A single column stays bare, because Spark sorts the rows to find the least struct.
-        order = F.struct(*names) if len(names) > 1 else F.col(names[0])
+        exact = {name: physical.value for name, physical in zip(names, self._order, strict=True)}
+        order = struct(exact) if len(names) > 1 else exact[names[0]]
         groups = [group.alias(f"group_{position}") for position, group in enumerate((*by, F.spark_partition_id()))]
-        rows = self.rows.select(*groups, order.alias("order"))
+        rows = self.passed.select(*groups, order.alias("order"))
         by_group = rows.groupBy(*rows.columns[:-1]).agg(
             F.count("group_0").alias("rows"), F.min("order").alias("first"), F.max("order").alias("last")
         )
@@ -120,7 +122,11 @@ class OrderedFrame:
         by_group = by_group.select("group_0", "rows", *flat)
         table = transfer.collect(by_group if most is None else by_group.limit(most))
         values = pa.concat_tables(table.select([end + name for name in names]).rename_columns(names) for end in ends)
-        return Survey(table["group_0"].to_numpy(), table["rows"].to_numpy(), values, self._checked_range(values))
+        order_range = self._checked_range(values)
+        if self.recipe.timing.refreshes:
+            times = from_physical(values[0], self._order[0].type)
+            values = by_period(pa.table([times], names=names), self.recipe.scheme)
+        return Survey(table["group_0"].to_numpy(), table["rows"].to_numpy(), values, order_range)
 
     def with_blocks(self, values: pa.Table, cuts: Sequence[Cut]) -> DataFrame:
         """The `rows` with each one's "block". The cuts refer to a table of physical order values.

@@ -45,7 +45,8 @@ class Blocks:
 
     def times(self) -> ShardTimes:
         """Query when each shard begins and ends. The order must be one column of times."""
-        time = self.frame.columns.ticks(self.frame.recipe.scheme.columns[0])
+        recipe = self.frame.recipe
+        time = self.frame.columns.period_starts(recipe.timing, recipe.scheme.columns[0])
         by_shard = self.rows.groupBy("shard").agg(F.min(time).alias("first"), F.max(time).alias("last"))
         return ShardTimes(*(column.to_numpy() for column in transfer.collect(by_shard.dropna()).columns))
 

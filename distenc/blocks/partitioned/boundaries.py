@@ -10,7 +10,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from distenc.blocks.partitioned.survey import Extent, concatenated
-from distenc.rows.order import order_values, sortable
+from distenc.rows.order import by_period, order_values, sortable
 from distenc.rows.rows import Rows
 from distenc.spec.schemes import Scheme
 
@@ -31,7 +31,7 @@ class Boundaries:
         """The boundaries of as many partitions as there are now, which have about equal numbers of rows."""
         samples = {number: finding.sample for number, finding in enumerate(findings) if finding.sample is not None}
         sample_sizes = [len(sample) for sample in samples.values()]
-        values = concatenated(list(samples.values()))
+        values = by_period(concatenated(list(samples.values())), scheme)
         partitions = np.repeat(list(samples), sample_sizes)
         rows_per_value = [findings[number].size / len(sample) for number, sample in samples.items()]
 
@@ -45,7 +45,7 @@ class Boundaries:
         """The new partition of each row of an old one: the number of boundaries that it has reached."""
         if not rows.size:
             return np.empty(0, np.int64)
-        numbers = sortable(concatenated([self.values, order_values(rows, self.scheme)]))
+        numbers = sortable(concatenated([self.values, by_period(order_values(rows, self.scheme), self.scheme)]))
         boundaries, row_numbers = np.split(numbers, [len(self.values)])
         is_reached_by_a_tie = self.old_partitions <= partition
         reached = np.searchsorted(boundaries[is_reached_by_a_tie], row_numbers, "right")

@@ -51,15 +51,15 @@ def fit_ordered(
         extents = findings
     order_range = _order_range(extents, recipe)
     if history:
-        order_range.check_later_than(history.overall.order_range)
-    if survey.shards_in_place(extents) is None:
+        history.overall.check_precedes(order_range)
+    if survey.shards_in_place(extents, recipe.scheme) is None:
         surveyed = None
         partitions = partitions.shuffled(Boundaries.of(extents, recipe.scheme).destinations)
     if surveyed is None:
         surveyed, findings = _survey(partitions, recipe)
-    shards = survey.shards_in_place(findings)
+    shards = survey.shards_in_place(findings, recipe.scheme)
     assert shards is not None  # the boundaries keep the partitions apart
-    clock = scan.clock_after(history, order_range) if recipe.timing.delays else 0
+    clock = scan.clock_after(recipe, history, order_range) if recipe.timing.delays else 0
     times = survey.block_times(findings, shards, clock)
 
     # Summarize and carry.

@@ -67,7 +67,7 @@ class Checksum:
     @classmethod
     def of(cls, rows: Rows, recipe: Recipe) -> Checksum:
         labels = rows.labels(recipe)
-        numbers = [*labels.values.T, labels.weights] if len(labels.weights) else list(labels.values.T)
+        numbers = [*labels.values.T, *labels.weights_by_half_life.T] if len(labels.weights) else list(labels.values.T)
         hashed = [pa.array(column.view(np.int64)) for column in numbers]
         if rows.folds is not None:
             hashed += rows.key(FOLDS)

@@ -6,6 +6,8 @@ So that the keys need not be read twice, each partition is summarized in three *
     FIRST   the rows that have its first order value
     MIDDLE  the rows between
     LAST    the rows that have its last order value, unless that is the first
+
+With a refresh, an order value is a whole period.
 """
 
 from __future__ import annotations
@@ -24,7 +26,7 @@ from distenc.blocks.shards import shard_of
 from distenc.blocks.summarize import Summary, summarize, summarize_late
 from distenc.model.late_labels import LateLabels
 from distenc.model.training import scanned_keys
-from distenc.rows.order import order_values, sortable, sorting_permutation
+from distenc.rows.order import by_period, order_values, sortable, sorting_permutation
 from distenc.rows.rows import Rows
 from distenc.rows.validation import check_scheme, check_training_rows
 from distenc.spec.recipe import Recipe
@@ -93,7 +95,8 @@ def survey(rows: Rows, recipe: Recipe) -> Surveyed:
         summary = summarize(rows, segments, recipe, scanned_keys(recipe))
         return Surveyed(Findings(rows.size, sample, checksum, list(rows_by_segment), []), summary, None)
     late = rows.late_labels(recipe).compact()
-    times = [(late.times[positions].min(), late.times[positions].max()) for positions in rows_by_segment.values()]
+    starts = recipe.timing.period_starts(late.times)
+    times = [(starts[positions].min(), starts[positions].max()) for positions in rows_by_segment.values()]
     return Surveyed(
         Findings(rows.size, sample, checksum, list(rows_by_segment), times), None, (late, segments.astype(np.int8))
     )
@@ -106,20 +109,22 @@ def segments_and_sample(rows: Rows, scheme: Scheme) -> tuple[NDArray[np.int64], 
         return segments, None
     values = order_values(rows, scheme)
     numbers = sortable(values)
-    segments[numbers == numbers.max()] = LAST
-    segments[numbers == numbers.min()] = FIRST
+    periods = by_period(values, scheme)
+    tying = numbers if periods is values else sortable(periods)
+    segments[tying == tying.max()] = LAST
+    segments[tying == tying.min()] = FIRST
     positions = np.linspace(0, rows.size - 1, min(rows.size, _SAMPLED_ROWS)).astype(np.int64)
     permutation = sorting_permutation(numbers)
     return segments, values.take(positions if permutation is None else permutation[positions])
 
 
-def shards_in_place(findings: Sequence[Extent]) -> NDArray[np.int64] | None:
+def shards_in_place(findings: Sequence[Extent], scheme: Scheme) -> NDArray[np.int64] | None:
     """By partition and segment, its shard. None if the partitions overlap in the order, so that rows must move."""
     partitions = np.arange(len(findings))
     blocks = np.repeat(partitions[:, None], 3, axis=1)  # without order columns, each partition is a block
     sampled = [number for number, finding in enumerate(findings) if finding.sample is not None]
     if sampled:
-        ranks = np.unique(sortable(ends_of(findings)), return_inverse=True)[1]
+        ranks = np.unique(sortable(by_period(ends_of(findings), scheme)), return_inverse=True)[1]
         firsts = ranks[::2]
         lasts = ranks[1::2]
         cuts = cuts_between(firsts, lasts)

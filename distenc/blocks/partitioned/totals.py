@@ -94,7 +94,7 @@ def _fit_late(partitions: Partitions, time_columns: Partitions, recipe: Recipe, 
     """The model of a frame whose labels are late. `time_columns` is the same frame, for a first read of its clock."""
     runner = partitions.runner
     order_range = OrderRange.covering(runner.collect(time_columns.map(partial(_order_range, scheme=recipe.scheme))))
-    times = BlockTimes.of(order_range.clock)
+    times = BlockTimes.of(recipe.clock_of(order_range))
     summaries = runner.keep(partitions.map(partial(_summarize_late, recipe=recipe, times=times)))
     result, _ = fit_summaries(runner, summaries, recipe, recipe.keys, budget, order_range)
     return result.model

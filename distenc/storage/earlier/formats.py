@@ -9,6 +9,8 @@ def upgraded(manifest: dict[str, Any]) -> dict[str, Any]:
     """A manifest of any known format, in the current one."""
     if manifest["format_version"] == 1:
         manifest = _from_format_1(manifest)
+    if manifest["format_version"] == 2:
+        manifest = _from_format_2(manifest)
     return manifest
 
 
@@ -24,3 +26,9 @@ def _from_format_1(manifest: dict[str, Any]) -> dict[str, Any]:
         "labels": {field: [value] for field, value in labels.items()},
         "keys": [key | {"parent": None, "smoothing": [key["smoothing"]]} for key in manifest["keys"]],
     }
+
+
+def _from_format_2(manifest: dict[str, Any]) -> dict[str, Any]:
+    """In format 2 the scheme told the kind of encoder, and only rows moved the clock."""
+    encoder = {"ordered": "catboost", "folded": "target", "in-sample": "mean"}[manifest["scheme"]["name"]]
+    return manifest | {"format_version": 3, "encoder": encoder, "closed_period": None}

@@ -49,6 +49,12 @@ def fitted(format_version):
             ["k", cross], ["answer", "kind"], order_by="t", label_delay=1, half_life=3, weight="t",
             outputs=["mean", "variance", "share"], parents={cross: "k"}, target_type={"kind": "multiclass"},
         ).fit(ROWS)  # fmt: skip
+    if format_version >= 3:
+        timing = {"order_by": "t", "half_life": [None, 3], "refresh": 2, "refresh_offset": 1}
+        refreshed = distenc.CatBoostEncoder(["k"], "y", label_delay=9, prior=distenc.Visible(0.25), **timing)
+        objects["refreshed"] = refreshed.partial_fit(ROWS, until=11)
+        objects["counts"] = distenc.CountEncoder(["k", "n"], outputs=["count", "share"], **timing).fit(ROWS)
+        objects["blazing-floats"] = blazing.TargetEncoder_f64.fit(MATRIX * 0.37, np.arange(32.0))
     for name in ("ordered", "folds"):  # scoring leaves cached values in an encoder
         objects[name].transform(ROWS)
     return objects

@@ -69,7 +69,7 @@ class Aggregation:
         named_keys = [{names[member]: columns.physical(member) for member in key} for key in keys]
         labels = columns.labels(recipe)
         faults = _faults(columns, recipe, labels)
-        first_fault = F.coalesce(*(F.when(fault.condition, number) for number, fault in enumerate(faults)))
+        first_fault = F.coalesce(*(F.when(fault.condition, number) for number, fault in enumerate(faults)), F.lit(None))
         named_keys.append({"fault": PhysicalColumn(first_fault.cast("long"), pa.int64())})
         if by_shard:
             named_keys.append({"shard": PhysicalColumn(F.col("shard"), pa.int64())})
@@ -150,7 +150,7 @@ class Aggregation:
 def _faults(columns: Columns, recipe: Recipe, labels: dict[str, Column]) -> list[_Fault]:
     """What `rows.validation` and `rows.targets` refuse, as conditions."""
     faults = []
-    label_by_target = [labels[recipe.layout.label_names[channels[0]]] for channels in recipe.layout.channels_by_target]
+    label_by_target = [labels[recipe.layout.label_names[channels[0]]] for _, channels in recipe.targets_with_channels]
     for target, label in zip(recipe.targets, label_by_target, strict=True):
         faults.append(_Fault(F.abs(label) == math.inf, errors.infinite_target(target.name)))
         if "woe" in recipe.kinds:
@@ -165,7 +165,7 @@ def _faults(columns: Columns, recipe: Recipe, labels: dict[str, Column]) -> list
         faults.append(_Fault(columns.physical(name).value.isNull(), errors.null_in(name, recipe.scheme.role)))
     if recipe.timing.label_time is not None:
         message = errors.early_label(recipe.timing.label_time, recipe.scheme.columns[0])
-        faults.append(_Fault(labels["arrival"] < labels["time"], message))
+        faults.append(_Fault(columns.ticks(recipe.timing.label_time) < labels["time"], message))
     if recipe.missing == "error":
         for name in recipe.key_columns:
             faults.append(_Fault(columns.physical(name).value.isNull(), errors.missing_value(name)))

@@ -28,7 +28,7 @@ def fit(frame: OrderedFrame, budget: Budget) -> Model:
     order_range = frame.survey().order_range if recipe.scheme.has_clock else OrderRange()
     aggregation = Aggregation.of(frame.passed, frame.columns, recipe, recipe.keys)
     if recipe.timing.delays:
-        aggregation = late_labels.arrived_by(aggregation, order_range.clock)
+        aggregation = late_labels.arrived_by(aggregation, recipe.clock_of(order_range))
     gathered = gather(aggregation, aggregation.cells(), budget)
     waiting = late_labels.waiting(frame, order_range, budget)
     return Model.of(replace(gathered.overall, order_range=order_range, waiting=waiting), gathered.totals())
@@ -47,7 +47,7 @@ def fit_by_cell(
     for position, fitted in enumerate(model.fitted_keys):
         lookup = rules.lookup_table(model, position, gathered.cells[position]).whole
         if position in gathered.large:  # that lookup is then empty
-            rule = model.overall.rule(position, fitted)
+            rule = model.overall.training_rule(position, fitted)
             lookups.append(JoinedLookup.for_training(gathered.large[position].cells, rules, rule, lookup))
         else:
             lookups.append(lookup)

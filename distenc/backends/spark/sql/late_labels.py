@@ -55,7 +55,7 @@ class PlacedLabels:
         if history:
             for table in history.overall.waiting:
                 rows = rows.unionByName(_waiting_as_rows(blocks.frame, table), allowMissingColumns=True)
-        times = BlockTimes.of(blocks.order_range.clock, blocks.times())
+        times = BlockTimes.of(recipe.clock_of(blocks.order_range), blocks.times())
         has_arrived = _is_labelled(recipe) & (F.col("arrival") <= times.clock) if len(times.shards) else F.lit(False)
 
         # An arrival that has passed an odd number of the blocks' first and last times lies within a block.
@@ -89,7 +89,7 @@ def waiting(frame: OrderedFrame, order_range: OrderRange, budget: Budget) -> tup
     """The table of a frame's labels that arrive after its last row, or no table if there are none."""
     if not (frame.recipe.timing.delays and order_range):
         return ()
-    rows, types = _waiting_rows(frame, order_range.clock)
+    rows, types = _waiting_rows(frame, frame.recipe.clock_of(order_range))
     least_footprint = max(8 * len(rows.columns) // statistics.BYTES_PER_ROW, 1)  # of one row
     table: Table
     if budget.has_folder:

@@ -57,8 +57,8 @@ def may_drift(columns: Columns, recipe: Recipe) -> list[list[bool]]:
     """By channel, for the count, the sum and the weight: whether rows add other values than 0 and 1."""
     has_weights = recipe.weight is not None
     drifts = []
-    for target, _ in recipe.layout.channels:
-        kind = kind_of(columns.type_of(target.name))
+    for target, *_ in recipe.layout.channels:
+        kind = kind_of(columns.type_of(target.name)) if recipe.targets else "booleans"
         has_any_numbers = not (kind == "booleans" or target.has_classes(kind))
         drifts.append([False, has_weights or has_any_numbers, has_weights])
     return drifts

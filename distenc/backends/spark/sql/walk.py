@@ -10,7 +10,7 @@ Among a million categories, the chance that two agree is below 1e-17.
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -69,7 +69,7 @@ class Walk:
         counts = F.col("key").isNull() | (F.col("key") == len(recipe.keys))
         added = [[F.when(counts, field) for field in fields] for fields in sums.read(recipe.shape)]
         seen = self._sums_before(["shard", "partition_key"], added)
-        baseline = baseline_of(visible_terms(recipe), list(map(Sums.of, seen)), SPARK)
+        baseline = baseline_of(recipe, visible_terms(recipe), list(map(Sums.of, seen)), SPARK)
         return ranked.withColumns({f"baseline_{position}": value for position, value in enumerate(baseline.values())})
 
     def _key_by_key(self, rows: DataFrame, positions: Sequence[int]) -> DataFrame:
@@ -101,7 +101,8 @@ class Walk:
 
         # Every stacked row gets the terms of all keys, with the smoothing of its own.
         terms = list(dict.fromkeys(term for rule in rules for term in rule.terms))
-        valued = self._with_rule_applied(stacked, Rule(terms, self._smoothing_by_key()), 0, F.col("is_missing"))
+        shared_rule = replace(rules[0], terms=terms, smoothing=self._smoothing_by_key())
+        valued = self._with_rule_applied(stacked, shared_rule, 0, F.col("is_missing"))
 
         entry = F.struct("key", *(f"term_{position}" for position in range(len(terms))))
         regrouped = valued.where(F.col("id").isNotNull()).groupBy("id", "partition_key")

@@ -44,7 +44,7 @@ def fit_ordered(frame: OrderedFrame, history: Model | None, budget: Budget) -> t
     recipe = frame.recipe
     blocks = ShuffledBlocks.of(frame)
     if history:
-        blocks.order_range.check_later_than(history.overall.order_range)
+        history.overall.check_precedes(blocks.order_range)
     aggregation = Aggregation.of(blocks.rows, frame.columns, recipe, scanned_keys(recipe), by_shard=True)
     # As one struct, the frame's columns are copied at each sort, not rewritten.
     passed = F.struct(*frame.passed_names).alias("row")
@@ -92,7 +92,9 @@ def _with_travelling_labels(rows: DataFrame, placed: PlacedLabels, columns: Colu
     if recipe.weight is not None:
         travelling["row_weight"] = F.col("row_weight")
     labels = placed.rows.where("travels").select(*aliased(travelling))
-    return rows.drop(*label_names).withColumn("order_0", F.col("time")).unionByName(labels, allowMissingColumns=True)
+    if not recipe.timing.refreshes:  # like an arrival, the start of a period is in ticks already, and a date is not
+        rows = rows.withColumn("order_0", F.col("time"))
+    return rows.drop(*label_names).unionByName(labels, allowMissingColumns=True)
 
 
 def _carries(aggregation: Aggregation, cells: DataFrame) -> DataFrame:
