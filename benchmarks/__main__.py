@@ -39,6 +39,8 @@ BENCHMARKS = {
     "hot-keys": ("scale", "hot_keys"),
     "dask-large-key": ("scale", "large_key_on_dask"),
     "spark-large-key": ("scale", "large_key_on_spark"),
+    "large-night": ("nights", "large_night"),
+    "folder-size": ("nights", "folder_size"),
     "dask-tenfold": ("scale", "tenfold_on_dask"),
     "spark-tenfold": ("scale", "tenfold_on_spark"),
     "growth": ("growth", "growth"),

@@ -19,7 +19,7 @@ _CHECKOUT = Path(__file__).resolve().parent.parent
 def compare(commit: str, names: Sequence[str], rounds: int) -> Iterator[Row]:
     """A row for each time that the named benchmarks measure. The sides take turns, so that both meet the same load."""
     with tempfile.TemporaryDirectory() as folder:
-        other = _exported(commit, Path(folder))
+        other = exported(commit, Path(folder))
         for name in names:
             runs: dict[Path, list[dict[str, float]]] = {other: [], _CHECKOUT: []}
             for turn in range(rounds):
@@ -30,7 +30,7 @@ def compare(commit: str, names: Sequence[str], rounds: int) -> Iterator[Row]:
                 yield {"Benchmark": name, "Job": job, f"{commit}, s": before, "Now, s": now, "Ratio": now / before}
 
 
-def _exported(commit: str, folder: Path) -> Path:
+def exported(commit: str, folder: Path) -> Path:
     """Fill a folder with a commit's package, and today's benchmarks."""
     archive = subprocess.check_output(["git", "archive", commit, "distenc"], cwd=_CHECKOUT)
     with tarfile.open(fileobj=io.BytesIO(archive)) as files:

@@ -19,6 +19,7 @@ import pyarrow as pa
 
 from distenc.errors import InvalidTypeError
 from distenc.model.model import Model
+from distenc.model.rewriting import Rewriter
 from distenc.spec.recipe import Recipe
 from distenc.spec.targets import Target
 from distenc.spec.timing import Timing
@@ -64,6 +65,11 @@ class Backend(ABC):
     def budget(self) -> Budget:
         """How much the driver may hold, and where this engine's workers can leave the rest."""
         return Budget.current()
+
+    @property
+    def rewriter(self) -> Rewriter:
+        """What merges and filters the tables of large keys: this engine's tasks, if it has any."""
+        return self.budget.rewriter
 
     def type_of(self, name: str) -> pa.DataType:
         """A column's type, or the null type if that is left to be checked when its values are read."""

@@ -11,7 +11,9 @@ from typing import TYPE_CHECKING, Any
 from distenc.backends import Backend
 from distenc.blocks.partitioned import lookups, ordered, totals
 from distenc.blocks.partitioned.partitions import Partitions
+from distenc.blocks.rewriting import TaskRewriter
 from distenc.model.model import Model
+from distenc.model.rewriting import Rewriter
 from distenc.rows.rows import Rows
 from distenc.spec.recipe import Recipe
 from distenc.spec.targets import Target
@@ -31,6 +33,10 @@ class PartitionedBackend(Backend):
     @abstractmethod
     def partitions(self, columns: Iterable[str]) -> Partitions:
         """The frame's partitions, for a job that reads these columns. One may be listed twice."""
+
+    @property
+    def rewriter(self) -> Rewriter:
+        return TaskRewriter(lambda tasks: self.partitions([]).runner, self.budget)
 
     def some_text(self, name: str) -> list[str]:
         if kind_of(self.type_of(name)) not in ("text", "nulls"):

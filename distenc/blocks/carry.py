@@ -18,9 +18,8 @@ import numpy as np
 from distenc import kernels
 from distenc.blocks.buckets import Buckets, Role
 from distenc.blocks.cells import Cells, by_key
-from distenc.blocks.messages import DRIVER, Inbox, Message, bucket_at, joined
+from distenc.blocks.messages import DRIVER, Inbox, Message, TableRows, bucket_at, joined
 from distenc.blocks.shards import block_of, has_rows
-from distenc.blocks.summarize import WaitingLabels
 from distenc.model import folds
 from distenc.model.late_labels import waiting_key
 from distenc.spec.keys import CellKey
@@ -53,7 +52,7 @@ class Carrier:
         for position, parts in by_key(inbox.of_class(Cells)).items():
             key_carries, totals[position] = run_through_blocks(position, self.keys[position], parts)
             carries.append(Message(key_carries.shards, key_carries))
-        waiting = [part.rows for part in inbox.of_class(WaitingLabels)]
+        waiting = [part.rows for part in inbox.of_class(TableRows)]
         # `hand_over` writes a large table to a file, and the driver then gets only that file's place.
         for_driver = [
             part

@@ -16,6 +16,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from distenc.stats.grouping import rows_by_number
+from distenc.stats.statistics import Statistics
 
 DRIVER = -1
 
@@ -53,6 +54,30 @@ class Divisible(ABC):
     @abstractmethod
     def join(cls: type[Self], parts: Sequence[Self]) -> Self:
         """The rows of several contents, end to end."""
+
+
+@dataclass(frozen=True)
+class TableRows(Divisible):
+    """Rows of one table: in a fit, that of the waiting labels, and in a merge, that of a large key."""
+
+    rows: Statistics
+
+    @classmethod
+    def join(cls, parts: Sequence[TableRows]) -> TableRows:
+        return cls(Statistics.join([part.rows for part in parts]))
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __sizeof__(self) -> int:
+        return self.rows.__sizeof__()
+
+    @property
+    def kind(self) -> Hashable:
+        return self.rows.types
+
+    def take(self, rows: NDArray[np.int64]) -> TableRows:
+        return TableRows(self.rows.take(rows))
 
 
 @dataclass(frozen=True, eq=False)

@@ -22,7 +22,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from distenc.blocks.cells import Cells, ShardedLabels
-from distenc.blocks.messages import DRIVER, Divisible, Message, bucket_address, joined
+from distenc.blocks.messages import DRIVER, Divisible, Message, TableRows, bucket_address, joined
 from distenc.blocks.plan import BlockTimes
 from distenc.blocks.shards import BEFORE_ALL, ROWLESS_PART, block_of, shard_of
 from distenc.model.late_labels import LateLabels
@@ -34,30 +34,6 @@ from distenc.stats.factorizing import factorize
 from distenc.stats.hashing import hash_columns
 from distenc.stats.labels import GrandTotal
 from distenc.stats.statistics import Statistics, Table
-
-
-@dataclass(frozen=True)
-class WaitingLabels(Divisible):
-    """Rows for the model's table of the labels that arrive after its clock."""
-
-    rows: Statistics
-
-    @classmethod
-    def join(cls, parts: Sequence[WaitingLabels]) -> WaitingLabels:
-        return cls(Statistics.join([part.rows for part in parts]))
-
-    def __len__(self) -> int:
-        return len(self.rows)
-
-    def __sizeof__(self) -> int:
-        return self.rows.__sizeof__()
-
-    @property
-    def kind(self) -> tuple[object, ...]:
-        return self.rows.types
-
-    def take(self, rows: NDArray[np.int64]) -> WaitingLabels:
-        return WaitingLabels(self.rows.take(rows))
 
 
 @dataclass(frozen=True)
@@ -111,7 +87,7 @@ class Summary:
             hashes = hash_columns(hashed) if hashed and buckets > 1 else np.zeros(len(cells), np.int64)
             messages.append(Message(bucket_address(hashes % buckets), cells))
         for rows in self.waiting:  # these are never added up, so they are only spread evenly
-            messages.append(Message(bucket_address(np.arange(len(rows)) % buckets), WaitingLabels(rows)))
+            messages.append(Message(bucket_address(np.arange(len(rows)) % buckets), TableRows(rows)))
         return joined(messages)
 
 

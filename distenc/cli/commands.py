@@ -63,10 +63,7 @@ def transform(**values: Any) -> None:
 @distenc.command()
 @flags.applied(
     *flags.JOB,
-    click.option("--batch-id", required=True, metavar="ID", help="Names the batch, so that it counts only once."),
-    click.option(
-        "--until", metavar="TIME", help="With --refresh: move the clock on to this time, also if INPUT has no rows."
-    ),
+    *flags.UPDATING,
     flags.output(),
     flags.KEEP_VERSIONS,
     flags.MAX_UNSEEN,
@@ -82,6 +79,7 @@ def update(**values: Any) -> None:
     \b
     Examples:
       distenc update events/day=2025-03-01 --model model --batch-id 2025-03-01 --output train/day=2025-03-01
+      distenc update fixed/day=2025-03-01 --model model --batch-id 2025-03-01 --replace
       distenc update logs.events --engine spark --where "day = '2025-03-01'" --model model --batch-id 2025-03-01
     """
     _run("update", values)
@@ -96,7 +94,7 @@ def update(**values: Any) -> None:
 def rollback(model: str, before_batch: str) -> None:
     """Return a model to its state before a batch.
 
-    To correct a day's labels, roll back, then run update again for that day and each later one.
+    To correct a single batch, update --replace is quicker.
 
     \b
     Example:
@@ -110,16 +108,39 @@ def rollback(model: str, before_batch: str) -> None:
 @distenc.command()
 @flags.applied(
     click.argument("model", metavar="DIR"),
-    flags.MODEL_VERSION,
-    click.option("--json", is_flag=True, help="Print JSON, with every batch."),
+    click.option("--column", required=True, metavar="NAME", help="A column of the keys."),
+    flags.VALUES,
+    click.option("--values-file", metavar="FILE", help="A value on each line, or CSV that has this column."),
     *flags.SHARED,
 )
-def inspect(model: str, model_version: int | None, json: bool) -> None:
-    """Show a model's settings, keys, batches and versions.
+def forget(model: str, column: str, values: list[str] | None, values_file: str | None) -> None:
+    """Delete some values from every version and batch that a model's folder keeps.
+
+    Their labels remain in the prior and in other keys' sums. Outputs stay as they are.
 
     \b
     Example:
+      distenc forget model --column user --values u17,u204
+    """
+    from distenc.cli import forgetting
+
+    click.echo(forgetting.forget(model, column, values or [], values_file))
+
+
+@distenc.command()
+@flags.applied(
+    click.argument("model", metavar="DIR|OUT"),
+    flags.MODEL_VERSION,
+    click.option("--json", is_flag=True, help="Print JSON, with every batch and file."),
+    *flags.SHARED,
+)
+def inspect(model: str, model_version: int | None, json: bool) -> None:
+    """Show a model's settings, keys, batches and versions, or what an output was made from.
+
+    \b
+    Examples:
       distenc inspect model --json
+      distenc inspect train/day=2025-03-01
     """
     from distenc.cli import versions
 

@@ -15,7 +15,7 @@ from distenc.errors import InvalidValueError
 
 #: The header must be among so many lines.
 TOP_LINES = 100
-_SEPARATORS = ",;\t|"
+SEPARATORS = ",;\t|"
 
 
 @dataclass(frozen=True)
@@ -65,10 +65,10 @@ def _dialect(line: str, settings: Settings) -> tuple[str, bool]:
     chosen = "\t" if settings.delimiter in ("tab", "\\t") else settings.delimiter
     if chosen and len(chosen) != 1:
         raise InvalidValueError(f"--delimiter must be one character, or tab, not {chosen!r}.")
-    if settings.header and not chosen and sum(mark in line for mark in _SEPARATORS) > 1:
+    if settings.header and not chosen and sum(mark in line for mark in SEPARATORS) > 1:
         raise InvalidValueError(f"The separator of {line.strip()[:60]!r} is ambiguous. Pass --delimiter.")
     try:
-        dialect = csv.Sniffer().sniff(line[:4096], chosen or _SEPARATORS)
+        dialect = csv.Sniffer().sniff(line[:4096], chosen or SEPARATORS)
     except csv.Error:  # a line of one column
         return chosen or ",", False
     return dialect.delimiter, dialect.skipinitialspace

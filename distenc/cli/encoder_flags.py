@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import math
 import re
 from collections.abc import Sequence
+from dataclasses import asdict
 from typing import Any
 
 import click
@@ -14,7 +16,7 @@ from distenc.cli.wording import flag
 from distenc.errors import InvalidValueError
 from distenc.internal import Encoder
 from distenc.spec import parameters
-from distenc.spec.keys import Binned, Key, checked_keys, column_of
+from distenc.spec.keys import Binned, Key, checked_keys, column_of, title_of
 from distenc.spec.parameters import PARAMETERS, Form
 from distenc.spec.shuffled import Shuffled
 from distenc.spec.visible import Visible
@@ -153,3 +155,29 @@ def number_or_word(text: str) -> Any:
     if sigmoid:
         return Sigmoid(*numbers)
     return Visible(*numbers) if visible else numbers[0]
+
+
+def as_typed(key: Key) -> str:
+    """A key as the command line writes it, such as user+site."""
+    return "+".join(map(title_of, key))
+
+
+def for_json(value: Any) -> Any:
+    """A value in a form that JSON can hold."""
+    if isinstance(value, dict):
+        return {_as_json_key(key): for_json(entry) for key, entry in value.items()}
+    if isinstance(value, list | tuple):
+        return list(map(for_json, value))
+    if isinstance(value, Sigmoid):
+        return f"sigmoid({value.midpoint},{value.width})"
+    if isinstance(value, Visible):
+        return f"visible({value.fallback})"
+    if isinstance(value, Binned):
+        return asdict(value)
+    return None if isinstance(value, float) and math.isnan(value) else value
+
+
+def _as_json_key(key: Any) -> str:
+    """A key, or the name of a channel, as text."""
+    parts = key if isinstance(key, tuple) else (key,)
+    return as_typed(tuple(part if isinstance(part, str | Binned) else str(part).lower() for part in parts))

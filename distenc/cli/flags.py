@@ -72,10 +72,41 @@ MODEL_VERSION = click.option("--model-version", type=int, help="Which version to
 KEEP_VERSIONS = click.option(
     "--keep-versions",
     type=click.IntRange(min=2),
-    default=14,
-    show_default=True,
-    help="Older versions of the model are deleted. A rollback needs the one before its batch.",
+    help="Keep so many versions of the model whole.  [default: 14, of which the last 3 are whole]",
 )
+UPDATING = (
+    click.option("--batch-id", required=True, metavar="ID", help="Names the batch, so that it counts only once."),
+    click.option("--replace", is_flag=True, help="Correct a batch that the model holds, and write any output again."),
+    click.option(
+        "--until", metavar="TIME", help="With --refresh: move the clock on to this time, also if INPUT has no rows."
+    ),
+    click.option(
+        "--late-rows",
+        type=_choice("error", "count"),
+        default="error",
+        show_default=True,
+        help="With --output, for rows behind the clock: fail, or count their labels and give them null outputs.",
+    ),
+    click.option(
+        "--max-gap",
+        metavar="DURATION",
+        help="Fail, and publish nothing, if the clock would cross a longer time without rows, such as 3d.",
+    ),
+    click.option(
+        "--prune-below",
+        type=click.FloatRange(min=0),
+        metavar="WEIGHT",
+        help="After the batch, drop the categories whose weight has faded below this.",
+    ),
+    click.option(
+        "--keep-batches",
+        type=click.IntRange(min=0),
+        default=90,
+        show_default=True,
+        help="Keep the statistics of at least so many batches, for --replace and rollback.",
+    ),
+)
+VALUES = _list_option("--values", help="The values to forget.")
 MAX_UNSEEN = click.option(
     "--max-unseen",
     type=click.FloatRange(0, 1),
@@ -98,7 +129,7 @@ SHARED = (
 def output(*, required: bool = False) -> Flag:
     return applied(
         click.option("--output", required=required, metavar="OUT", help="A folder, or a .csv or .parquet name."),
-        click.option("--output-format", metavar="NAME", help="parquet, csv or, on Spark, another file format."),
+        click.option("--output-format", metavar="NAME", help="parquet, csv, delta or, on Spark, another format."),
         _list_option("--partition-by", help="Write a folder for each value of these columns."),
         click.option("--overwrite", is_flag=True, help="Replace an existing output and, under fit, an existing model."),
         click.option("--report", metavar="FILE", help="Write JSON: rows, time, categories, unseen and missing shares."),
@@ -178,7 +209,7 @@ def _help_of(parameter: Parameter) -> str:
 
 
 RUNNING = (
-    click.option("--format", metavar="NAME", help="Of INPUT: parquet, csv or, on Spark, table or any data source."),
+    click.option("--format", metavar="NAME", help="Of INPUT: parquet, csv, delta or, on Spark, table or any source."),
     _list_option(
         "--key-types",
         _pairs,
@@ -198,7 +229,7 @@ RUNNING = (
     click.option("--master", metavar="URL", help="Spark: the master. By default spark-submit's, or local[*]."),
     click.option("--remote", metavar="URL", help="Spark: a Connect server, such as sc://host."),
     _pairs_option("--spark-conf", help="Spark: a setting for a new session. May be repeated."),
-    _pairs_option("--read-option", help="Spark: an option of the reader, such as versionAsOf=12. May be repeated."),
+    _pairs_option("--read-option", help="versionAsOf=12 for a Delta table or, on Spark, any option of the reader."),
     click.option("--where", multiple=True, metavar="SQL", help="Spark: read only rows that meet all of these."),
     click.option(
         "--spark-plan", type=_choice("auto", "sql", "arrow"), help="Spark: for ordered values.  [default: auto]"

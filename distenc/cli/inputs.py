@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import pyarrow as pa
 
-from distenc.cli.settings import Settings
+from distenc.cli.settings import VERSION_OPTION, Settings
 from distenc.datafiles import listing, table_formats
-from distenc.errors import InvalidValueError
+from distenc.datafiles.delta_input import DeltaInput
+from distenc.errors import DistencError, InvalidValueError
 from distenc.storage.places import Place, is_on_databricks
 
 #: How the files of spreadsheets start: the newer ones are zip archives.
@@ -24,6 +25,8 @@ class Source:
     place: Place | None = None
     #: Only for Parquet and CSV.
     files: tuple[Place, ...] = ()
+    #: Only for a Delta table that the driver's Python can see.
+    delta: DeltaInput | None = None
 
     def folder_texts(self, needed: list[str]) -> pa.Table:
         """What `listing.folder_texts` gives for the files."""
@@ -33,16 +36,24 @@ class Source:
 
 def is_path(settings: Settings) -> bool:
     """Whether INPUT may be a file or folder that distenc lists itself."""
-    return settings.format in (None, "parquet", "csv")
+    return settings.format in (None, "parquet", "csv") or (settings.format == "delta" and settings.engine != "spark")
 
 
 def locate(settings: Settings) -> Source:
     """Find a job's INPUT, and refuse one that could not be read whole."""
     shown = settings.input
     on_spark = settings.engine == "spark"
+    if delta := _delta_input(settings):
+        return Source("delta", Place.of(shown), delta=delta)
+    if settings.read_option and not on_spark:
+        raise InvalidValueError(f"{shown!r} is no Delta table, so --read-option needs --engine spark.")
+    if settings.format == "delta" and not on_spark:
+        raise InvalidValueError(f"There is no Delta table at {shown!r}.")
     if settings.format and not is_path(settings):
         if not on_spark:
-            raise InvalidValueError(f"--format {settings.format} needs --engine spark. Others read parquet and csv.")
+            raise InvalidValueError(
+                f"--format {settings.format} needs --engine spark. Others read parquet, csv and delta."
+            )
         return Source(settings.format, Place.of(shown) if shown.startswith("/dbfs/") and is_on_databricks() else None)
     place = Place.of(shown)
     if on_spark and not settings.format and "/" not in shown and not place.exists():
@@ -51,14 +62,30 @@ def locate(settings: Settings) -> Source:
     if table := table_formats.table_near(place, names):
         if on_spark and not settings.format and table.root.path == place.path:
             return Source(table.format, place)
-        raise InvalidValueError(
-            f"{table.root.url!r} is {table.described}, whose plain files include deleted rows. Read that folder "
-            f"with --engine spark --format {table.format}, and choose rows with --where."
+        raise table.refusal(
+            f"Read that folder with --engine spark --format {table.format}, and choose rows with --where."
         )
     files = listing.input_files(place, names, shown)
     format_ = settings.format or listing.format_of(files[0].name)
     _check_start(files[0], format_)
     return Source(format_, place, tuple(files))
+
+
+def _delta_input(settings: Settings) -> DeltaInput | None:
+    """The Delta table that INPUT is, at its newest version or at that of --read-option versionAsOf."""
+    if settings.format not in (None, "delta"):
+        return None
+    version = settings.read_option.get(VERSION_OPTION)
+    if version is not None and not version.isdecimal():
+        raise InvalidValueError(f"--read-option {VERSION_OPTION} must be a version's number, not {version!r}.")
+    try:
+        delta = DeltaInput.at(Place.of(settings.input), None if version is None else int(version))
+    except (DistencError, ImportError, OSError):
+        if settings.format and settings.engine == "spark":  # Spark may reach what Python cannot
+            return None
+        raise
+    chooses_version = any(name != VERSION_OPTION and "asof" in name.lower() for name in settings.read_option)
+    return replace(delta, version=None) if delta and chooses_version else delta
 
 
 def _check_start(file: Place, format_: str) -> None:

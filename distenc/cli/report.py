@@ -9,12 +9,12 @@ from dataclasses import replace
 from typing import Any
 
 from distenc import internal
+from distenc.cli.encoder_flags import as_typed
 from distenc.cli.engines import Engine
 from distenc.cli.settings import Settings
 from distenc.errors import InvalidValueError
 from distenc.internal import Encoder
 from distenc.model.model import Model
-from distenc.spec.keys import Key, title_of
 from distenc.spec.targets import EVERY_ROW
 from distenc.storage.places import Place
 
@@ -31,6 +31,12 @@ class Report:
         self._start = time.monotonic()
         self._rows: int | None = None
         self._figures_by_key: dict[str, dict[str, float | None]] = {}
+        #: What went wrong upstream.
+        self.warnings: list[str] = []
+        #: How many rows were behind the model's clock, once an update with an output knows that.
+        self.late_rows: int | None = None
+        #: After a replacement, the ids of the batches whose outputs are out of date.
+        self.outdated: list[str] | None = None
 
     def check(self) -> None:
         """Refuse to replace anything but an earlier report, whole or cut short."""
@@ -47,7 +53,7 @@ class Report:
         probe = _probe(model)
         outputs = [probe.recipe.outputs_of(key)[:2] for key in probe.recipe.keys]  # the first target's count and mean
         probed = internal.with_model(encoder, probe).transform(frame)
-        counts = engine.count(probed, [name for pair in outputs for name in pair])
+        counts = engine.queries(probed).count([name for pair in outputs for name in pair])
         self._rows = counts.rows
         self.describe(model)
 
@@ -77,25 +83,24 @@ class Report:
         file = Place.of(self._settings.report)
         with suppress(OSError, ValueError, LookupError, TypeError):
             earlier = json.loads(file.read() if file.is_file() else "")
-            if (status, earlier["status"], earlier["batch_id"]) == ("skipped", "done", self._settings.batch_id):
+            was_done = (earlier["status"], earlier["batch_id"]) == ("done", self._settings.batch_id)
+            if status == "skipped" and was_done and not self.warnings:
                 return  # a retry has no figures to put in place of these
         content = {
             "command": self._command,
             "status": status,
             "error": error,
+            "warnings": self.warnings,
             "model": self._settings.model,
             "version": version,
             "batch_id": self._settings.batch_id,
             "rows": self._rows,
+            "late_rows": self.late_rows,
+            "outdated": self.outdated,
             "seconds": round(time.monotonic() - self._start, 3),
             "keys": self._figures_by_key,
         }
         file.write(f"{json.dumps(content, indent=1)}\n".encode())
-
-
-def as_typed(key: Key) -> str:
-    """A key as the command line writes it, such as user+site."""
-    return "+".join(map(title_of, key))
 
 
 def category_counts(model: Model) -> dict[str, int]:

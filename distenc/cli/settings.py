@@ -13,7 +13,8 @@ from distenc.options import Options
 
 #: The flags that name a cluster, and the engine of each.
 _ENGINE_OF = {"scheduler": "dask", "master": "spark", "remote": "spark"}
-_SPARK_ONLY = ("where", "read_option")
+#: The one --read-option that every engine takes, for a Delta table.
+VERSION_OPTION = "versionAsOf"
 
 
 @dataclass(frozen=True)
@@ -50,7 +51,12 @@ class Settings:
     batch_id: str | None = None
     until: str | None = None
     model_version: int | None = None
-    keep_versions: int = 0
+    keep_versions: int | None = None
+    keep_batches: int = 0
+    replace: bool = False
+    late_rows: str = "error"
+    max_gap: str | None = None
+    prune_below: float | None = None
     max_unseen: float | None = None
 
     @classmethod
@@ -61,6 +67,8 @@ class Settings:
                 raise InvalidValueError(f"{flag(name)} is empty. Is a variable in the command unset?")
         if math.isnan(flags.get("max_unseen") or 0):
             raise InvalidValueError("--max-unseen must be a share from 0 to 1, not NaN.")
+        if not math.isfinite(flags.get("prune_below") or 0):
+            raise InvalidValueError(f"--prune-below must be a weight, not {flags['prune_below']}.")
         try:
             codecs.lookup(flags["encoding"])
         except LookupError as error:
@@ -79,7 +87,10 @@ def _engine(flags: dict[str, Any]) -> str:
     if len(addresses) > 1:
         raise InvalidValueError(f"{' and '.join(map(flag, addresses))} each name a cluster. Give only one.")
     engine: str = flags["engine"] or (_ENGINE_OF[addresses[0]] if addresses else "pandas")
-    for name, needed in (_ENGINE_OF | dict.fromkeys(_SPARK_ONLY, "spark")).items():
+    needs = _ENGINE_OF | {"where": "spark"}
+    if flags["read_option"].keys() - {VERSION_OPTION}:
+        needs["read_option"] = "spark"
+    for name, needed in needs.items():
         if flags[name] and engine != needed:
             raise InvalidValueError(f"{flag(name)} needs --engine {needed}, and the engine is {engine}.")
     return engine

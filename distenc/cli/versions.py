@@ -1,23 +1,27 @@
-"""`rollback` and `inspect`, which need only the model's folder."""
+"""`rollback` and `inspect`, which need no engine."""
 
 from __future__ import annotations
 
 import json
-import math
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import asdict
+from dataclasses import replace
 from typing import Any
 
 from distenc import errors, internal
-from distenc.cli.encoder_flags import settings_of
-from distenc.cli.report import as_typed, category_counts
+from distenc.cli import origins
+from distenc.cli.encoder_flags import for_json, settings_of
+from distenc.cli.report import category_counts
+from distenc.datafiles import lineage
 from distenc.encoders.classes import load
-from distenc.errors import InvalidValueError
+from distenc.errors import InvalidValueError, ModelNotFoundError
 from distenc.model.journal import Journal
-from distenc.spec.keys import Binned, as_written
-from distenc.spec.visible import Visible
-from distenc.stats.sigmoid import Sigmoid
+from distenc.model.model import Model
+from distenc.model.rewriting import Rewriter
+from distenc.spec.keys import as_written
+from distenc.storage import upkeep
+from distenc.storage.budget import Budget
+from distenc.storage.ledgers import Ledger
 from distenc.storage.model_folders import ModelFolder
 
 
@@ -25,30 +29,61 @@ def roll_back(path: str, batch_id: str) -> str:
     """Save the model's state from before a batch as a new version, so that no reader loses its files."""
     folder = ModelFolder.of(path)
     newest = folder.choose()
+    upkeep.finish_rewrite(folder)  # or a forgotten value could come back
     journal = folder.journal(newest)
     if not (batch := journal.find(batch_id)):
         if any(earlier.is_related(journal) and earlier.find(batch_id) for _, earlier in _journals(folder)):
             return f"Batch {batch_id!r} has been taken out already, and the model is unchanged."
-        raise InvalidValueError(f"The model holds no batch {batch_id!r}. Its batches: {_ids(journal)}.")
+        raise InvalidValueError(f"The model holds no batch {batch_id!r}. Its batches: {listed(journal)}.")
+    later = ", ".join(str(later.id) for later in journal.batches[journal.batches.index(batch) :])
+    advice = f"Replay these batches, in order: {later}"
     version = next((version for version, earlier in _journals(folder) if earlier.state == batch.state_before), None)
-    if version is None:
+    ledger = folder.ledger(newest)
+    position = ledger and ledger.position_of(batch_id, journal)
+    if ledger and position:
+        if version is None:
+            model = model_before(folder, ledger, position, journal, Budget.current().rewriter)
+        else:
+            model = folder.load(version)
+        kept_ids = ledger.batch_ids(journal)[: position - 1]
+        ledger = Ledger(ledger.records[:position], tuple(name for name in ledger.outdated if name in kept_ids))
+    elif version is not None:
+        model = folder.load(version)
+        ledger = None
+    else:
         raise InvalidValueError(
-            f"No version from just before batch {batch_id!r} is kept. Fit again on the corrected rows, and raise "
-            "--keep-versions to reach further back."
+            f"The folder has neither the statistics of batch {batch_id!r} nor a version from just before it. Fit again "
+            "on the corrected rows. To reach further back, raise --keep-batches or --keep-versions."
         )
-    model = folder.load(version)
     if (model.journal.roots, model.journal.unnamed) != (journal.roots, journal.unnamed):
         errors.warn("Rows that were merged in, or added without a batch id, are taken out too. Add them again.")
-    saved = folder.save(model, newest)
-    later = ", ".join(str(later.id) for later in journal.batches[journal.batches.index(batch) :])
-    return f"Version {saved} is a copy of version {version}. Replay these batches, in order: {later}"
+    saved = folder.save(model, newest, ledger)
+    origin = f"the model from before batch {batch_id!r}" if version is None else f"a copy of version {version}"
+    return f"Version {saved} is {origin}. {advice}"
+
+
+def model_before(folder: ModelFolder, ledger: Ledger, position: int, journal: Journal, rewriter: Rewriter) -> Model:
+    """The model as it was before the batch at a position in a version's ledger, given that version's journal."""
+    replayed = folder.replay(ledger.records[:position], rewriter)
+    return replace(replayed, journal=journal.before(journal.batches[position - len(ledger.records)]))
 
 
 def described(path: str, version: int | None, *, as_json: bool) -> str:
-    """What `inspect` prints of a version, by default the newest."""
+    """What `inspect` prints of an output, or of a model's version, by default the newest."""
     folder = ModelFolder.of(path)
-    version = folder.choose(version)
-    encoder: Any = load(path, version=version)
+    if folder.versions():
+        return _described_version(folder, folder.choose(version), as_json=as_json)
+    lineages = lineage.read(folder.place)
+    if not lineages:
+        raise ModelNotFoundError(
+            f"There is no saved model in {path!r}, and no output with a lineage. Release 0.1 recorded none."
+        )
+    return json.dumps({"lineage": lineages}, indent=1) if as_json else "\n\n".join(map(origins.described, lineages))
+
+
+def _described_version(folder: ModelFolder, version: int, *, as_json: bool) -> str:
+    ledger = folder.ledger(version)
+    encoder: Any = load(folder.shown, version=version)
     model = internal.model_of(encoder)
     order_range = model.overall.order_range
     has_clock = model.recipe.timing.refreshes and model.overall.has_begun
@@ -57,18 +92,20 @@ def described(path: str, version: int | None, *, as_json: bool) -> str:
     facts: dict[str, Any] = {
         "version": version,
         "versions": folder.versions(),
-        "settings": _for_json(settings_of(encoder)),
+        "settings": for_json(settings_of(encoder)),
         "labelled_rows": int(model.overall.total.counts.max()),
         "waiting_labels": int(model.overall.waiting_counts.max()),
-        "prior": _for_json(encoder.prior_) if has_target else None,
+        "prior": for_json(encoder.prior_) if has_target else None,
         "latest": order_range.last_shown if order_range else None,
         "clock": model.overall.scoring_time_shown if has_clock else None,
         "batches": encoder.batches_,
+        "replaceable": ledger.batch_ids(model.journal) if ledger else [],
+        "outdated": list(ledger.outdated) if ledger else [],
         "keys": {
             name: {
                 "categories": count,
                 "types": list(map(str, table.types)),
-                "smoothing": _for_json(encoder.smoothing_[as_written(key)]) if has_target else None,
+                "smoothing": for_json(encoder.smoothing_[as_written(key)]) if has_target else None,
                 "outputs": model.recipe.outputs_of(key),
             }
             for (name, count), table, key in by_key
@@ -84,34 +121,15 @@ def described(path: str, version: int | None, *, as_json: bool) -> str:
         "Prior": facts["prior"],
         "Latest row": facts["latest"],
         "Clock": facts["clock"],
-        "Batches": _ids(model.journal),
+        "Batches": listed(model.journal),
+        "Replaceable from": next(iter(facts["replaceable"]), None),
+        "Outputs out of date": ", ".join(facts["outdated"]) or None,
         **{
             f"Key {name}": f"{key['categories']:,} categories, to {', '.join(key['outputs'])}"
             for name, key in facts["keys"].items()
         },
     }
     return "\n".join(f"{name}: {value}" for name, value in lines.items() if value is not None)
-
-
-def _for_json(value: Any) -> Any:
-    """A value in a form that JSON can hold."""
-    if isinstance(value, dict):
-        return {_as_json_key(key): _for_json(entry) for key, entry in value.items()}
-    if isinstance(value, list | tuple):
-        return list(map(_for_json, value))
-    if isinstance(value, Sigmoid):
-        return f"sigmoid({value.midpoint},{value.width})"
-    if isinstance(value, Visible):
-        return f"visible({value.fallback})"
-    if isinstance(value, Binned):
-        return asdict(value)
-    return None if isinstance(value, float) and math.isnan(value) else value
-
-
-def _as_json_key(key: Any) -> str:
-    """A key, or the name of a channel, as text."""
-    parts = key if isinstance(key, tuple) else (key,)
-    return as_typed(tuple(part if isinstance(part, str | Binned) else str(part).lower() for part in parts))
 
 
 def _journals(folder: ModelFolder) -> Iterator[tuple[int, Journal]]:
@@ -121,7 +139,7 @@ def _journals(folder: ModelFolder) -> Iterator[tuple[int, Journal]]:
             yield version, folder.journal(version)
 
 
-def _ids(journal: Journal) -> str:
+def listed(journal: Journal) -> str:
     """The batch ids for a message. Of many, it has only the first and the last few."""
     ids = [str(batch.id) for batch in journal.batches]
     return ", ".join(ids if len(ids) <= 6 else [ids[0], f"({len(ids) - 5:,} more)", *ids[-4:]]) or "none"

@@ -137,7 +137,7 @@ def common_schema(footers: Sequence[Footer], type_of_blank: Callable[[pa.Field],
         )
     except pa.ArrowException as error:
         raise InvalidTypeError(f"The files' columns cannot be read as one table: {error}. Rewrite some.") from error
-    _check_spelling([footer.schema for footer in footers])
+    check_spelling([footer.schema for footer in footers])
     guesses = {name: footer.schema.field(name) for footer in reversed(footers) for name in footer.blank}
     return pa.schema(
         (field.name, type_of_blank(guesses[field.name]) if field.type == pa.null() else field.type) for field in schema
@@ -184,7 +184,7 @@ def _with_joinable_dictionaries(schemas: Sequence[pa.Schema]) -> list[pa.Schema]
     return [pa.schema(map(joinable, schema)) for schema in schemas]
 
 
-def _check_spelling(schemas: Sequence[pa.Schema]) -> None:
+def check_spelling(schemas: Sequence[pa.Schema]) -> None:
     """Refuse files that have one column in different letter case, which would be read as two half-empty ones."""
     headers = {frozenset(schema.names) for schema in schemas}
     names = frozenset().union(*headers)

@@ -53,10 +53,10 @@ def input_files(place: Place, names: list[str], shown: str) -> list[Place]:
 
 def folder_texts(root: Place, files: Sequence[Place], needed: Collection[str]) -> pa.Table:
     """The values in folders named NAME=VALUE, with a row for each file. The root's own path gives only needed ones."""
-    above = {name: value for name, value in _pairs(root.path).items() if name in needed}
-    by_file = [above | _pairs(file.path.removeprefix(root.path).rpartition("/")[0]) for file in files]
-    names = dict.fromkeys(name for pairs in by_file for name in pairs)
-    return pa.table({name: pa.array([pairs.get(name) for pairs in by_file], pa.string()) for name in names})
+    above = {name: value for name, value in pairs(root.path).items() if name in needed}
+    by_file = [above | pairs(file.path.removeprefix(root.path).rpartition("/")[0]) for file in files]
+    names = dict.fromkeys(name for values in by_file for name in values)
+    return pa.table({name: pa.array([values.get(name) for values in by_file], pa.string()) for name in names})
 
 
 def with_plain_types(texts: pa.Table) -> pa.Table:
@@ -80,7 +80,7 @@ def unfit_for_folder(column: str, value: str | bytes) -> InvalidValueError:
     )
 
 
-def _pairs(path: str) -> dict[str, str | None]:
+def pairs(path: str) -> dict[str, str | None]:
     """The values in those of a path's folders that are named NAME=VALUE."""
-    pairs = (map(unquote, part.split("=", 1)) for part in path.split("/") if "=" in part)
-    return {name: None if value == NULL_FOLDER else value for name, value in pairs}
+    halves = (map(unquote, part.split("=", 1)) for part in path.split("/") if "=" in part)
+    return {name: None if value == NULL_FOLDER else value for name, value in halves}

@@ -21,7 +21,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from distenc import errors
-from distenc.datafiles import csv_writer, footers, table_formats
+from distenc.datafiles import csv_writer, footers, lineage, table_formats
+from distenc.datafiles.lineage import Lineage
 from distenc.datafiles.listing import LISTING, SUCCESS, data_files, format_of
 from distenc.datafiles.pieces import ParquetInput
 from distenc.errors import ConcurrentSaveError, InvalidValueError
@@ -44,8 +45,8 @@ class Writer(ABC):
         """Whether the rows are computed in this process, so that `write_one_file` can take them all."""
         return False
 
-    def write_one_file(self, file: Place) -> None:
-        """Write the rows to a single Parquet file."""
+    def write_one_file(self, file: Place, notes: dict[bytes, bytes]) -> None:
+        """Write the rows to a single Parquet file, with these further entries in its footer."""
         raise NotImplementedError
 
     def count_written(self, folder: Place, format_: str) -> int | None:
@@ -100,11 +101,7 @@ class Output:
 
     def check(self) -> list[str]:
         """Refuse a place that this job may not replace. Returns the files of the folder there."""
-        if table := table_formats.table_that_would_hide(self._place):
-            raise InvalidValueError(
-                f"The output {self._shown!r} lies in {table.root.url!r}, {table.described}, whose readers see only the "
-                "files in its log. Choose an output outside it, and append that to the table."
-            )
+        self._check_not_hidden()
         names = self._place.files()
         ours = {LISTING}
         if LISTING in names:
@@ -115,15 +112,16 @@ class Output:
                 f"{self._shown!r} holds {foreign[0]!r}, which distenc did not write there, so it is never replaced. "
                 "Choose another output, or empty it yourself."
             )
-        if (names or self._place.is_file()) and not (self._overwrite or self._claim.is_held_by(self._job)):
-            raise InvalidValueError(f"{self._shown!r} exists already. Pass overwrite=True to replace it.")
+        if names or self._place.is_file():
+            self._check_may_replace()
         return names
 
-    def write_draft(self, writer: Writer) -> None:
-        """Write the rows beside the output, and check that all are there."""
+    def write_draft(self, writer: Writer, origin: Lineage | None = None) -> None:
+        """Write the rows and any lineage beside the output, and check that all rows are there."""
         (self._run / "alive").write(b"")
         name = self._place.name
         rows_before = writer.count_input()
+        noted = lineage.content_of(origin) if origin else b""
         is_one_file = name.lower().endswith(".parquet") and writer.can_write_one_file and not self._partition_by
         if self.format == "csv":  # one writer, so that every engine gives the same text
             parts = self._run / "parts"
@@ -131,13 +129,17 @@ class Output:
             self._check_rows(writer.count_written(parts, "parquet"), rows_before, writer)
             tables = ParquetInput.of(data_files(parts, parts.files())).tables()
             csv_writer.write(tables, self._draft, name, self._partition_by)
+            if noted and self._draft.is_file():
+                lineage.beside(self._draft).write(noted)
         elif self.format == "parquet" and is_one_file:
-            writer.write_one_file(self._draft)
+            writer.write_one_file(self._draft, {lineage.IN_FOOTER: noted} if noted else {})
             self._check_rows(footers.count_rows([self._draft]), rows_before, writer)
         else:
             writer.write(self._draft, self.format, self._partition_by)
             self._check_rows(writer.count_written(self._draft, self.format), rows_before, writer)
         if not self._draft.is_file():
+            if noted:
+                (self._draft / lineage.IN_FOLDER).write(noted)
             (self._draft / SUCCESS).write(b"")
             (self._draft / LISTING).write(json.dumps(self._draft.files()).encode())
 
@@ -147,10 +149,7 @@ class Output:
             raise ConcurrentSaveError(f"Another run published {self._shown!r} first, and this one did not.")
         old = self.check()
         self._claim.take(self._job)
-        if self._place.is_local:
-            self._rename()
-        else:
-            self._copy(old)
+        self._put_in_place(old)
 
     def discard_draft(self) -> None:
         """Delete what this run has written beside the output."""
@@ -167,6 +166,29 @@ class Output:
                     (self._beside / name / "alive").unlink()
                     (self._beside / name).remove()
             self._beside.remove()
+
+    def _check_not_hidden(self) -> None:
+        if table := table_formats.table_that_would_hide(self._place):
+            raise InvalidValueError(
+                f"The output {self._shown!r} lies in {table.root.url!r}, {table.described}, whose readers see only the "
+                "files in its log. Choose an output outside it, and append that to the table."
+            )
+
+    def _check_may_replace(self) -> None:
+        if not (self._overwrite or self._claim.is_held_by(self._job)):
+            raise InvalidValueError(f"{self._shown!r} exists already. Pass overwrite=True to replace it.")
+
+    def _put_in_place(self, old: list[str]) -> None:
+        """Replace the output, which holds these files, by the draft. A CSV file is never beside another's lineage."""
+        lineage_file = lineage.beside(self._place)
+        if lineage_file.exists():
+            lineage_file.unlink()
+        if self._place.is_local:
+            self._rename()
+        else:
+            self._copy(old)
+        if (drafted := lineage.beside(self._draft)).exists():
+            lineage_file.overwrite(drafted.read(), draft=drafted.new_draft())
 
     def _check_rows(self, written: int | None, rows_before: int, writer: Writer) -> None:
         """Refuse a draft with more or fewer rows than the input. `written` is None if it has no file at all."""

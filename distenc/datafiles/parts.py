@@ -62,9 +62,10 @@ def write_part(
         file.write_from_task(content.getvalue().to_pybytes())
 
 
-def write_file(tables: Iterable[pa.Table], schema: pa.Schema, file: Place) -> None:
-    """Write some tables in a schema to one file."""
-    with file.fs.open(file.path, "wb") as sink, pq.ParquetWriter(sink, schema) as writer:
+def write_file(tables: Iterable[pa.Table], schema: pa.Schema, file: Place, notes: dict[bytes, bytes]) -> None:
+    """Write some tables in a schema to one file, with these further entries in its footer."""
+    noted_schema = schema.with_metadata((schema.metadata or {}) | notes)
+    with file.fs.open(file.path, "wb") as sink, pq.ParquetWriter(sink, noted_schema) as writer:
         for table in tables:
             writer.write_table(in_schema(table, schema))
 
@@ -117,7 +118,7 @@ def _write_partitioned(table: pa.Table, name: str, folder: Place, partition_by: 
     import pyarrow.dataset
 
     for column_name in partition_by:
-        _check_folder_names(column_name, table[column_name])
+        check_folder_names(column_name, table[column_name])
     table = table.unify_dictionaries()
     if (count := len(table.group_by(list(partition_by)).aggregate([]))) > _MOST_FOLDERS:
         raise InvalidValueError(f"partition_by would make {count:,} folders. The limit is {_MOST_FOLDERS:,}.")
@@ -138,7 +139,8 @@ def _write_partitioned(table: pa.Table, name: str, folder: Place, partition_by: 
             (folder / path).write_from_task((written / path).read())
 
 
-def _check_folder_names(name: str, column: pa.ChunkedArray) -> None:
+def check_folder_names(name: str, column: pa.ChunkedArray) -> None:
+    """Refuse a column by which an output cannot be partitioned."""
     if kind_of(column.type) in ("text", "bytes"):
         unfit = pa.array(["", NULL_FOLDER]).cast(category_type(column.type))
         distinct = pc.unique(decoded(column)).cast(unfit.type)

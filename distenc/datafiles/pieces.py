@@ -78,6 +78,8 @@ class Partition:
     def read(self, names: Sequence[str], threads: int) -> pa.Table:
         """Some columns of the schema. Text that is stored as a dictionary stays one, until `in_schema`."""
         schema = pa.schema(map(self.schema.field, names))
+        if not self.pieces:
+            return schema.empty_table()
         texts = frozenset(field.name for field in schema if footers.is_text(field.type))
         as_dictionaries = texts.intersection(*(piece.dictionaries for piece in self.pieces))
         return pa.concat_tables(piece.read(schema, as_dictionaries, threads) for piece in self.pieces)
@@ -106,6 +108,13 @@ class ParquetInput:
         from_folders = pa.table({}) if from_folders is None else from_folders
         added = [field for field in from_folders.schema if field.name not in schema.names]
         return cls(all_footers, pa.schema([*schema, *added]), from_folders)
+
+    @classmethod
+    def in_schema(cls, files: Sequence[Place], from_folders: pa.Table, schema: pa.Schema) -> ParquetInput:
+        """The same for a table whose log gives the schema. It may have no files."""
+        all_footers = footers.read_all(files)
+        footers.check_spelling([schema, *(footer.schema for footer in all_footers)])
+        return cls(all_footers, schema, from_folders)
 
     @property
     def blank(self) -> frozenset[str]:

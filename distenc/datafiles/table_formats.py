@@ -5,6 +5,7 @@ from __future__ import annotations
 from contextlib import suppress
 from dataclasses import dataclass
 
+from distenc.errors import InvalidValueError
 from distenc.storage.places import Place
 
 #: The folder that holds each format's log.
@@ -23,6 +24,14 @@ class TableFolder:
     @property
     def described(self) -> str:
         return f"{'an' if self.format == 'iceberg' else 'a'} {self.format.title()} table"
+
+    def refusal(self, remedy: str) -> InvalidValueError:
+        """The error for reading the table's files as plain ones. The remedy is for formats that only Spark reads."""
+        if self.format == "delta":
+            remedy = "Name that folder or one of its partitions, as a Delta table."
+        return InvalidValueError(
+            f"{self.root.url!r} is {self.described}, whose plain files include deleted rows. {remedy}"
+        )
 
 
 def table_near(place: Place, files: list[str]) -> TableFolder | None:

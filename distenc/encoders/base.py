@@ -6,20 +6,22 @@ import copy
 import inspect
 import os
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from datetime import date
 from typing import Any, ClassVar, TypeVar, cast
 
+from distenc import checks
 from distenc.backends import Backend, backend_for
 from distenc.encoders import preparation
+from distenc.encoders.additions import Addition
 from distenc.encoders.dask_guards import dask_is_inferring_meta, pinned_by_dask, refuse_partition, shape_of_result
 from distenc.encoders.reading import ReadsFit
 from distenc.errors import InvalidTypeError, InvalidValueError, NotFittedError
-from distenc.model import journal, merging, warning_signs
+from distenc.model import dropping, journal, merging, warning_signs
 from distenc.model.model import Model
-from distenc.spec import moments, parameters, schema
+from distenc.spec import parameters, schema
 from distenc.spec.recipe import Recipe
 from distenc.spec.schemes import Ordered
 from distenc.storage import pickles, work_folders
@@ -97,9 +99,8 @@ class Encoder(ReadsFit):
         backend = backend_for(frame)
         checked_id = journal.checked_id(batch_id)
         with self._changing_fit():
-            moment = moments.checked_until(until, self._recipe().timing)
             if not (self._model and self._model.journal.find(checked_id)):
-                self._advance_to(self._with_batch(backend, checked_id), checked_id, moment, backend)
+                self._model = self._addition(backend, checked_id, until, training_values=False).added()
             self._is_incremental = True
         return self
 
@@ -119,10 +120,43 @@ class Encoder(ReadsFit):
             raise InvalidValueError(f"The encoders were fitted with different {difference}. Fit both alike.")
         merged_journal = first.journal.merged(second.journal)
         result = copy.copy(self)
-        result._model = replace(merging.merged(first, second, Budget.current().store), journal=merged_journal)
+        result._model = replace(merging.merged([first, second], Budget.current().rewriter), journal=merged_journal)
         result._seen_versions = other._seen_versions | self._seen_versions
         result._is_incremental = True
         return result
+
+    def forget(self: Self, values: Mapping[str, Iterable[Any]]) -> Self:
+        """A new encoder that has these values in no key, cross or waiting label. This one stays as it is.
+
+        They are then unseen. Their labels remain in the prior, and in the sums of keys without that column.
+
+        Parameters
+        ----------
+        values : dict
+            From a column of the keys to a list of its values.
+
+        Examples
+        --------
+        >>> import distenc, pandas as pd
+        >>> encoder = distenc.MeanEncoder(["user"], "y").fit(pd.DataFrame({"user": ["ann", "bo"], "y": [1, 0]}))
+        >>> encoder.forget({"user": ["ann"]}).table("user")["user"].tolist()
+        ['bo']
+        """
+        model = self._fitted()
+        checked = dropping.checked_values(values, model.recipe)
+        return self._edited(dropping.forgotten(model, checked, Budget.current().rewriter))
+
+    def prune(self: Self, min_weight: float) -> Self:
+        """A new encoder without the categories that weigh too little. They are then unseen. This one stays as it is.
+
+        Parameters
+        ----------
+        min_weight : float
+            A category stays if its labels, faded to the clock, weigh this much for some target under some half-life.
+            Without weights and half-lives, it is a number of labels.
+        """
+        least = checks.number("min_weight", min_weight, least=0)
+        return self._edited(dropping.pruned(self._fitted(), least, Budget.current().rewriter))
 
     def fit_transform(self, frame: Frame, *, partition_info: object = None) -> Frame:
         """Fit, and encode the same rows for training.
@@ -282,25 +316,14 @@ class Encoder(ReadsFit):
         self._seen_versions = {}
         self._is_incremental = False
 
-    def _advance_to(
-        self, model: Model, batch_id: journal.BatchId | None, until: moments.Moment | None, backend: Backend
-    ) -> None:
-        """Take the model that has one more batch than the present one, with its clock moved on by any `until`."""
-        if until is not None:
-            until.check_suits(model.overall.order_range)
-            model = merging.closed_through(model, model.recipe.timing.period_before(until.time), backend.budget.store)
-        model.overall.warn_of_light_weights()
-        self._model = replace(model, journal=journal.extended(self._model.journal if self._model else None, batch_id))
-        self._is_incremental = True
+    def _addition(
+        self, backend: Backend, batch_id: journal.BatchId | None, until: Until, *, training_values: bool
+    ) -> Addition:
+        return Addition.of(backend, self._recipe(), self._model, batch_id, until, training_values=training_values)
 
-    def _with_batch(self, backend: Backend, batch_id: journal.BatchId | None) -> Model:
-        """The model of any earlier rows and of the backend's."""
-        history = self._model
-        batch = backend.fit(preparation.for_batch(backend, self._recipe(), history, training_values=False))
-        if history is None:
-            return batch
-        if history.journal.may_hold_rows_of(batch_id):
-            has_clock = history.recipe.scheme.has_clock
-            if not (has_clock and batch.overall.order_range.is_later_than(history.overall.order_range)):
-                raise journal.counted_twice(batch_id)
-        return merging.merged(history, batch, backend.budget.store)
+    def _edited(self: Self, model: Model) -> Self:
+        """A copy of the encoder whose model has lost some categories."""
+        result = copy.copy(self)
+        result._model = replace(model, journal=model.journal.after_edit())
+        result._is_incremental = True
+        return result

@@ -4,17 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from datetime import date, timedelta
-from typing import Any, cast
+from typing import cast
 
-from distenc import errors
-from distenc.backends import Backend, backend_for
-from distenc.encoders import preparation
+from distenc.backends import backend_for
 from distenc.encoders.base import Encoder, Frame, Until
 from distenc.encoders.dask_guards import dask_is_inferring_meta, refuse_partition, shape_of_result
-from distenc.errors import InvalidValueError, NotLaterError
+from distenc.errors import InvalidValueError
 from distenc.model import journal
-from distenc.model.model import Model
-from distenc.spec import moments
 from distenc.spec.shuffled import Shuffled
 
 Duration = str | timedelta | float | None
@@ -80,29 +76,12 @@ class OrderedEncoder(Encoder):
             )
         with self._changing_fit() as new_folders:
             history = self._model
-            moment = moments.checked_until(until, self._recipe().timing)
-            model, encoded = self._continue_scan(backend, checked_id)
-            self._advance_to(model, checked_id, moment, backend)
+            if history and history.journal.find(checked_id):
+                raise InvalidValueError(
+                    f"The encoder holds the batch {checked_id!r} already, so its rows would see their own labels. "
+                    "To get its training values again, load a version from before it."
+                )
+            self._model, encoded = self._addition(backend, checked_id, until, training_values=True).encoded()
+            self._is_incremental = True
             earlier_folders = history.work_folders if history else set()
             return cast(Frame, backend.keeping_folders(encoded, new_folders | earlier_folders))
-
-    def _continue_scan(self, backend: Backend, batch_id: journal.BatchId | None) -> tuple[Model, Any]:
-        """The model after a batch, and the batch's training values."""
-        history = self._model
-        if history and history.journal.find(batch_id):
-            raise InvalidValueError(
-                f"The encoder holds the batch {batch_id!r} already, so its rows would see their own labels. "
-                "To get its training values again, load a version from before it."
-            )
-        recipe = preparation.for_batch(backend, self._recipe(), history, training_values=True)
-        if recipe.prior == "mean" or recipe.smoothing == "auto":
-            errors.warn(
-                "With prior='mean' or smoothing='auto', every label moves every value, so batches do not get the "
-                "values of one backfill. For that, take a number or a Visible as the prior, and a fixed smoothing."
-            )
-        try:
-            return backend.fit_ordered(recipe, history)
-        except NotLaterError as error:
-            if history and history.journal.may_hold_rows_of(batch_id):
-                raise journal.counted_twice(batch_id) from error
-            raise

@@ -3,7 +3,7 @@
 They import nothing from `backends`, `blocks` or `rows`, and touch no underscored attribute of an encoder. `make lint`
 checks both. None of this is public.
 
-    this module   an encoder's recipe and model
+    this module   an encoder's recipe and model, and adding a batch step by step
     frames        columns of any frame in memory, and of arrays
     files         `Files` of an input that the command line has listed
     matrices      scoring from matrix to matrix
@@ -13,14 +13,27 @@ checks both. None of this is public.
 from __future__ import annotations
 
 import copy
-from typing import TypeVar
+from typing import Any, TypeVar
 
+from distenc.backends import backend_for
+from distenc.encoders.additions import Addition
 from distenc.encoders.base import Encoder
 from distenc.encoders.classes import CLASSES, load_from
 from distenc.model.model import Model
 from distenc.spec.recipe import Recipe
 
-__all__ = ["CLASSES", "Encoder", "is_fitted", "kind_of_encoder", "load_from", "model_of", "recipe_of", "with_model"]
+__all__ = [
+    "CLASSES",
+    "Addition",
+    "Encoder",
+    "addition_of",
+    "is_fitted",
+    "kind_of_encoder",
+    "load_from",
+    "model_of",
+    "recipe_of",
+    "with_model",
+]
 
 SomeEncoder = TypeVar("SomeEncoder", bound=Encoder)
 
@@ -49,3 +62,8 @@ def with_model(encoder: SomeEncoder, model: Model) -> SomeEncoder:
     other = copy.copy(encoder)
     other._model = model
     return other
+
+
+def addition_of(encoder: Encoder, frame: Any, batch_id: str, until: Any, *, training_values: bool) -> Addition:
+    """A frame as a batch for an encoder's model. The encoder stays as it is."""
+    return encoder._addition(backend_for(frame), batch_id, until, training_values=training_values)

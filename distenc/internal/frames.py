@@ -10,9 +10,19 @@ import pyarrow as pa
 from distenc.backends import backend_for
 from distenc.backends.memory.arrays import as_array, as_column, as_columns
 from distenc.backends.memory.backend import MemoryBackend
+from distenc.model.rewriting import Rewriter
 from distenc.rows.threads import for_each_key
 
-__all__ = ["as_array", "as_column", "as_columns", "column_names", "is_in_memory", "read_columns", "some_text"]
+__all__ = [
+    "as_array",
+    "as_column",
+    "as_columns",
+    "column_names",
+    "is_in_memory",
+    "read_columns",
+    "rewriter_for",
+    "some_text",
+]
 
 
 def column_names(frame: Any) -> Sequence[Hashable]:
@@ -35,3 +45,8 @@ def read_columns(frame: Any, names: Sequence[Any]) -> list[pa.ChunkedArray]:
     backend = backend_for(frame)
     assert isinstance(backend, MemoryBackend)
     return for_each_key(backend.rows, [(name,) for name in names], lambda rows, position: rows.read(names[position]))
+
+
+def rewriter_for(frame: Any) -> Rewriter:
+    """What merges large keys on the engine of any frame."""
+    return backend_for(frame).rewriter

@@ -61,6 +61,15 @@ class Journal:
         """Whether both continue the same fit."""
         return not set(self.roots).isdisjoint(other.roots)
 
+    def before(self, batch: Batch) -> Journal:
+        """The journal as it was before one of its batches, if only batches with ids have been added since."""
+        assert batch.state_before is not None
+        return replace(self, batches=self.batches[: self.batches.index(batch)], state=batch.state_before)
+
+    def after_edit(self) -> Journal:
+        """The journal once the statistics have changed without a batch."""
+        return replace(self, state=_random_name())
+
     def merged(self, other: Journal) -> Journal:
         """The journal of a merge of two models. It raises if they have rows in common."""
         held = self._ids()

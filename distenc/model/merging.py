@@ -1,71 +1,48 @@
-"""One model from two. It needs no engine, and holds a large key only a part at a time.
-
-Each function takes a `Store`, which it uses for a result if one of the tables that it merges lies in files.
-"""
+"""One model from several, and a model whose clock has moved on. A `Rewriter` does the work on the tables."""
 
 from __future__ import annotations
 
-import pickle
-import tempfile
-from collections.abc import Iterator, Sequence
+import operator
+from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path
+from functools import reduce
 
 from distenc.model import late_labels
 from distenc.model.model import Model
 from distenc.model.overall import Overall
-from distenc.spec.keys import Key
-from distenc.stats import matching
-from distenc.stats.arrow_columns import untyped_if_null
-from distenc.stats.grouping import rows_of_each
-from distenc.stats.hashing import hash_columns
+from distenc.model.rewriting import Rewriter
 from distenc.stats.labels import GrandTotal
-from distenc.stats.statistics import Statistics, Store, Table, merge, parts_for, widest_types
+from distenc.stats.statistics import Statistics, Store, Table, merge
 
 
-def merged(first: Model, second: Model, store: Store) -> Model:
-    """The model of the rows of both."""
-    if first.overall.waiting or second.overall.waiting:
-        clock = (first.overall + second.overall).clock
-        first = with_arrived(first, clock, store)
-        second = with_arrived(second, clock, store)
-    return added(first, second, store)
+def merged(models: Sequence[Model], rewriter: Rewriter) -> Model:
+    """The model of the rows of one or more models. It has a new journal."""
+    overall = reduce(operator.add, (model.overall for model in models))
+    total, arrived = _arrived(overall, overall.clock)
+    overall = without_arrived(replace(overall, total=total), rewriter.store)
+    return _of_tables(overall, [*(model.tables for model in models), *arrived], rewriter)
 
 
-def added(first: Model, second: Model, store: Store) -> Model:
+def added(first: Model, second: Model, rewriter: Rewriter) -> Model:
     """The model of the rows of both, whose statistics must hold every label that arrives by the later clock."""
-    overall = without_arrived(first.overall + second.overall, store)
-    by_key = zip(overall.recipe.keys, first.tables, second.tables, strict=True)
-    return Model.of(overall, [merged_table(key, left, right, store) for key, left, right in by_key])
+    overall = without_arrived(first.overall + second.overall, rewriter.store)
+    return _of_tables(overall, [first.tables, second.tables], rewriter)
 
 
-def closed_through(model: Model, period: float, store: Store) -> Model:
+def closed_through(model: Model, period: float | None, rewriter: Rewriter) -> Model:
     """The model once the period that starts at this time is over. It is the same one if its clock is that far."""
-    if model.overall.has_begun and period <= model.overall.clock:
+    if period is None or (model.overall.has_begun and period <= model.overall.clock):
         return model
-    model = with_arrived(model, period, store)
-    return Model(without_arrived(replace(model.overall, closed_period=period), store), model.fitted_keys)
+    model = with_arrived(model, period, rewriter)
+    return Model(without_arrived(replace(model.overall, closed_period=period), rewriter.store), model.fitted_keys)
 
 
-def with_arrived(model: Model, clock: float, store: Store) -> Model:
+def with_arrived(model: Model, clock: float, rewriter: Rewriter) -> Model:
     """The model with the waiting labels that arrive by a time in its statistics. They are still listed as waiting."""
-    recipe = model.recipe
-    totals = [model.overall.total]
-    arrived: list[Statistics] = []
-    for part in late_labels.arrived_by(recipe, model.overall.waiting, clock):
-        labels = part.weighted(recipe)
-        totals.append(GrandTotal.of(labels, recipe.total_shape))
-        by_key = [labels.by_category(part.key(key))[1] for key in recipe.keys]
-        if arrived:
-            by_key = [merge(key, both) for key, *both in zip(recipe.keys, arrived, by_key, strict=True)]
-        arrived = by_key
+    total, arrived = _arrived(model.overall, clock)
     if not arrived:
         return model
-    tables = [
-        merged_table(key, fitted, new.labelled(), store)
-        for key, fitted, new in zip(recipe.keys, model.tables, arrived, strict=True)
-    ]
-    return Model.of(replace(model.overall, total=GrandTotal.together(totals, recipe.total_shape)), tables)
+    return _of_tables(replace(model.overall, total=total), [model.tables, *arrived], rewriter)
 
 
 def without_arrived(overall: Overall, store: Store) -> Overall:
@@ -73,29 +50,26 @@ def without_arrived(overall: Overall, store: Store) -> Overall:
     return replace(overall, waiting=late_labels.still_waiting(overall.recipe, overall.waiting, overall.clock, store))
 
 
-def merged_table(key: Key, fitted: Table, batch: Table, store: Store) -> Table:
-    """One key's statistics for the rows of both tables. Neither may have a category without a label."""
-    batch_types = [untyped_if_null(member).type for member in batch.sample.categories]
-    matching.convert_key(key, fitted.sample.categories, batch_types)  # raises as scoring the batch would
-    if fitted.is_in_memory and batch.is_in_memory:
-        return merge(key, [fitted.read(), batch.read()])
-    return store(_merged_by_bucket(key, [fitted, batch]))
+def _arrived(overall: Overall, clock: float) -> tuple[GrandTotal, list[Sequence[Table]]]:
+    """What the waiting labels that arrive by a time add.
+
+    That is the new total and, unless there are no such labels, one list of their statistics for each key.
+    """
+    recipe = overall.recipe
+    totals = [overall.total]
+    arrived: list[Statistics] = []
+    for part in late_labels.arrived_by(recipe, overall.waiting, clock):
+        labels = part.weighted(recipe)
+        totals.append(GrandTotal.of(labels, recipe.total_shape))
+        by_key = [labels.by_category(part.key(key))[1] for key in recipe.keys]
+        if arrived:
+            by_key = [merge(key, both) for key, *both in zip(recipe.keys, arrived, by_key, strict=True)]
+        arrived = by_key
+    total = GrandTotal.together(totals, recipe.total_shape)
+    return total, [[statistics.labelled() for statistics in arrived]] if arrived else []
 
 
-def _merged_by_bucket(key: Key, tables: Sequence[Table]) -> Iterator[Statistics]:
-    """Spread all categories over files on the local disk by their hash, and then merge each file."""
-    types = widest_types(key, tables)
-    buckets = parts_for(sum(table.footprint for table in tables))
-    with tempfile.TemporaryDirectory(prefix="distenc-") as folder:
-        files = [Path(folder, str(number)) for number in range(buckets)]
-        parts_per_file = 0
-        for part in (part for table in tables for part in table.parts()):
-            parts_per_file += 1
-            for file, rows in zip(files, rows_of_each(hash_columns(part.categories) % buckets, buckets), strict=True):
-                with file.open("ab") as sink:
-                    pickle.dump(part.take(rows), sink)
-        for file in files:
-            with file.open("rb") as source:
-                parts = [pickle.load(source) for _ in range(parts_per_file)]
-            file.unlink()
-            yield merge(key, parts, types).labelled()
+def _of_tables(overall: Overall, tables_by_source: Sequence[Sequence[Table]], rewriter: Rewriter) -> Model:
+    """The model in which each key has the sums of its table from every source."""
+    by_key = zip(overall.recipe.keys, *tables_by_source, strict=True)
+    return Model.of(overall, [rewriter.merged(key, tables) for key, *tables in by_key])

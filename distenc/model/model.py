@@ -44,8 +44,8 @@ class Model:
     @classmethod
     def of(cls, overall: Overall, tables: Sequence[Table]) -> Model:
         """The model of each key's statistics. It raises if labels were lost on their way through files."""
-        for key, table in zip(overall.recipe.keys, tables, strict=True):
-            if np.any(table.label_counts != overall.total.counts):
+        for position, (key, table) in enumerate(zip(overall.recipe.keys, tables, strict=True)):
+            if np.any(table.label_counts + overall.dropped.get(position, 0) != overall.total.counts):
                 raise errors.lost_file(f"The statistics of key {as_written(key)!r}")
         return cls(overall, tuple(map(overall.fit_key, tables)))
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -19,6 +20,7 @@ from distenc.spec.order_ranges import OrderRange
 from distenc.spec.recipe import Recipe
 from distenc.spec.schemes import Ordered
 from distenc.spec.targets import Target
+from distenc.spec.timing import scale_of
 from distenc.stats.auto_smoothing import choose_smoothing
 from distenc.stats.formulas import Growth, Sums, faded_channels
 from distenc.stats.labels import GrandTotal
@@ -61,6 +63,8 @@ class Overall:
     waiting: tuple[Table, ...] = ()
     #: The start of the latest period that an `until` has closed, if one was given.
     closed_period: float | None = None
+    #: By a key's position, each channel's number of labels in the categories that were forgotten or pruned.
+    dropped: Mapping[int, Floats] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         for target, _, has_labels in self._target_totals():
@@ -85,6 +89,7 @@ class Overall:
             OrderRange.covering([self.order_range, other.order_range]),
             self.waiting + other.waiting,
             max(closed_periods, default=None),
+            {**self.dropped, **{key: counts + self.dropped.get(key, 0) for key, counts in other.dropped.items()}},
         )
 
     @property
@@ -112,7 +117,11 @@ class Overall:
     @property
     def scoring_time_shown(self) -> str:
         """The `scoring_time` as a message shows it."""
-        return moments.shown(self.scoring_time, self.recipe.timing, self.order_range)
+        if self.order_range:
+            scale = scale_of(self.order_range.ends[0].type)
+        else:
+            scale = "wall time" if isinstance(self.recipe.timing.refresh, str) else "numbers"
+        return moments.shown(self.scoring_time, scale)
 
     @cached_property
     def scoring_growths(self) -> list[Growth]:

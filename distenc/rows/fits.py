@@ -16,6 +16,7 @@ from distenc.model import folds, late_labels, merging
 from distenc.model.folds import CellRules
 from distenc.model.model import Model
 from distenc.model.overall import FittedKey, Overall
+from distenc.model.rewriting import Rewriter
 from distenc.model.training import ALL_ROWS, scanned_keys, scanned_tables
 from distenc.rows.order import order_range_of
 from distenc.rows.rows import Rows
@@ -29,7 +30,7 @@ from distenc.spec.keys import Key
 from distenc.spec.recipe import Recipe
 from distenc.stats.arrow_columns import untyped_if_null
 from distenc.stats.labels import GrandTotal, Labels
-from distenc.stats.statistics import Statistics, Store, Table
+from distenc.stats.statistics import Statistics, Table
 
 
 def fit(rows: Rows, recipe: Recipe) -> Model:
@@ -63,7 +64,7 @@ def fit_by_cell(rows: Rows, recipe: Recipe) -> tuple[Model, Outputs]:
     return _fit_keys(rows, overall, fit_key, tiled), terms.outputs()
 
 
-def fit_ordered(rows: Rows, recipe: Recipe, history: Model | None, store: Store) -> tuple[Model, Outputs]:
+def fit_ordered(rows: Rows, recipe: Recipe, history: Model | None, rewriter: Rewriter) -> tuple[Model, Outputs]:
     """The model of any history and of some later rows, and the ordered training values of those rows."""
     labels, overall = _arrived_labels(rows, recipe)
     earlier_tables = scanned_tables(history) if history else []
@@ -72,8 +73,8 @@ def fit_ordered(rows: Rows, recipe: Recipe, history: Model | None, store: Store)
         history.overall.check_precedes(overall.order_range)
         clock = (history.overall + overall).clock
         foreign = list(late_labels.arrived_by(recipe, history.overall.waiting, clock))
-        history = merging.with_arrived(history, clock, store)
-        overall = merging.without_arrived(history.overall + overall, store)
+        history = merging.with_arrived(history, clock, rewriter)
+        overall = merging.without_arrived(history.overall + overall, rewriter.store)
     scan = Scan(recipe, Timeline.of(rows, recipe, labels, foreign), overall.baseline)
     terms = Terms(recipe, rows.size)
 
@@ -90,7 +91,7 @@ def fit_ordered(rows: Rows, recipe: Recipe, history: Model | None, store: Store)
         coded, statistics = code_key(rows, key, position)
         table: Table = statistics
         if history:
-            table = merging.merged_table(key, history.tables[position], statistics.labelled(), store)
+            table = rewriter.merged(key, [history.tables[position], statistics.labelled()])
         fitted = overall.fit_key(table)
         scan.write(coded, overall.training_rule(position, fitted), terms.of_key(position))
         return fitted

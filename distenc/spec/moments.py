@@ -55,13 +55,12 @@ def checked_until(value: Any, timing: Timing) -> Moment | None:
     return Moment(times.item(), scale_of(array.type))
 
 
-def shown(time: float, timing: Timing, order_range: OrderRange) -> str:
-    """A time in ticks, as a value of the order column of rows in some range. The timing must have a refresh."""
-    if not isinstance(timing.refresh, str):
+def shown(time: float, scale: str | None) -> str:
+    """A time in ticks, as a value of a column for which `scale_of` gives this scale."""
+    if scale == "numbers":
         return str(time)
-    is_zoned = bool(order_range) and scale_of(order_range.ends[0].type) == "instants"
     text = str(np.datetime64(int(time), "us")).replace("T", " ").removesuffix(".000000")
-    return f"{text} UTC" if is_zoned else text
+    return f"{text} UTC" if scale == "instants" else text
 
 
 def _as_number(value: Any) -> float:

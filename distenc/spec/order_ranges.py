@@ -76,6 +76,10 @@ class OrderRange:
         sequence = _sequence(_concatenated(self.names, [first_here, last_there]))
         return bool(sequence[0].as_py() == 1)  # the sort is stable, so a tie is not later
 
+    def ends_with(self, other: OrderRange) -> bool:
+        """Whether the last rows of both ranges have the same values."""
+        return [ends[1].as_py() for ends in self.ends] == [ends[1].as_py() for ends in other.ends]
+
     def _shown(self, end: int) -> str:
         return ", ".join(f"{name}={ends[end].as_py()}" for name, ends in zip(self.names, self.ends, strict=True))
 

@@ -10,6 +10,7 @@ import numpy as np
 from distenc import options
 from distenc.errors import NoWorkDirError
 from distenc.model.model import Model
+from distenc.model.rewriting import Rewriter
 from distenc.stats.statistics import Statistics, Table
 from distenc.storage import work_folders
 from distenc.storage.parquet_tables import ParquetTable
@@ -77,6 +78,11 @@ class Budget:
     def store(self, parts: Iterable[Statistics]) -> ParquetTable:
         """Write the parts of a table to a new work folder."""
         return ParquetTable.write(parts, self.new_folder())
+
+    @property
+    def rewriter(self) -> Rewriter:
+        """What merges and filters large tables where there is no engine: this process."""
+        return Rewriter(self.store, can_store=self.has_folder)
 
     @property
     def has_folder(self) -> bool:

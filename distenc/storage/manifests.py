@@ -34,6 +34,8 @@ from distenc.stats.statistics import Statistics, Table
 from distenc.storage import parquet_tables
 from distenc.storage.budget import Budget
 from distenc.storage.earlier import formats
+from distenc.storage.parquet_tables import ParquetTable
+from distenc.storage.places import Place
 
 FORMAT_VERSION = 3
 
@@ -88,6 +90,7 @@ def write(model: Model, write_file: WriteFile) -> Manifest:
             "columns": list(map(_write_member, key)),
             "parent": recipe.parent_positions[position],
             "smoothing": list(map(_write_value, fitted.smoothing)),
+            "dropped": overall.dropped[position].tolist() if position in overall.dropped else None,
             **_write_table(fitted.table, str(position), write_file),
         }
         for position, (key, fitted) in enumerate(zip(recipe.keys, model.fitted_keys, strict=True))
@@ -128,18 +131,37 @@ def read(manifest: Manifest, open_table: Callable[[SavedTable], Table], budget: 
     return with_tables(manifest, tables, waiting)
 
 
+def read_in(folder: Place, manifest: Manifest, budget: Budget) -> Model:
+    """`read`, for tables in a folder. Those that the budget does not admit are only checked, and stay there."""
+
+    def read_file(name: str) -> bytes:
+        return (folder / name).read()
+
+    def open_table(saved: SavedTable) -> Table:
+        if saved.is_admitted:
+            return Statistics.join(list(saved.parts(read_file)))
+        for _ in saved.contents(read_file):
+            pass
+        return ParquetTable.of([folder / name for name in saved.file_names], saved.types, saved.footprint)
+
+    return read(manifest, open_table, budget)
+
+
 def with_tables(manifest: Manifest, tables: Sequence[Table], waiting: Sequence[Table]) -> Model:
     """The model that a manifest of the current format describes, given its tables."""
     recipe = _read_recipe(manifest)
     total = GrandTotal(np.column_stack([manifest["labels"][name] for name in FIELDS if name in manifest["labels"]]))
     ends = tuple(map(_read_range_ends, manifest["span"]))
     order_range = OrderRange(recipe.scheme.columns, ends) if ends else OrderRange()
-    fitted_keys = (
-        FittedKey(table, tuple(map(_read_value, key["smoothing"])))
-        for key, table in zip(manifest["keys"], tables, strict=True)
-    )
-    overall = Overall(recipe, total, order_range, tuple(waiting), manifest["closed_period"])
-    return Model(overall, tuple(fitted_keys), read_journal(manifest))
+    keys = manifest["keys"]
+    dropped = {position: np.array(key["dropped"]) for position, key in enumerate(keys) if key.get("dropped")}
+    overall = Overall(recipe, total, order_range, tuple(waiting), manifest["closed_period"], dropped)
+    return Model(overall, _fitted_keys(manifest, tables), read_journal(manifest))
+
+
+def as_saved(replayed: Model, manifest: Manifest) -> Model:
+    """A model that a replay has made again, with the journal and the smoothing that its manifest has."""
+    return Model(replayed.overall, _fitted_keys(manifest, replayed.tables), read_journal(manifest))
 
 
 def read_journal(manifest: Manifest) -> Journal:
@@ -161,6 +183,16 @@ def checksum(manifest: Manifest) -> str:
     return hashlib.sha256(json.dumps(others, sort_keys=True).encode()).hexdigest()
 
 
+def sealed(manifest: Manifest) -> Manifest:
+    """The manifest with its checksum."""
+    return manifest | {"sha256": checksum(manifest)}
+
+
+def check_seal(manifest: Manifest) -> None:
+    if manifest["sha256"] != checksum(manifest):
+        raise ValueError("the manifest does not match its checksum")
+
+
 def too_new(subject: str, format_version: int) -> InvalidValueError:
     """The error for a model that a later release has stored."""
     return InvalidValueError(
@@ -172,6 +204,11 @@ def too_new(subject: str, format_version: int) -> InvalidValueError:
 def write_range_ends(ends: pa.Array) -> dict[str, Any]:
     """One order column's entry in the field "span"."""
     return {"type": str(ends.type), "values": to_physical(ends).cast(pa.string()).to_pylist()}
+
+
+def _fitted_keys(manifest: Manifest, tables: Sequence[Table]) -> tuple[FittedKey, ...]:
+    by_key = zip(manifest["keys"], tables, strict=True)
+    return tuple(FittedKey(table, tuple(map(_read_value, key["smoothing"]))) for key, table in by_key)
 
 
 def _read_range_ends(entry: dict[str, Any]) -> pa.Array:
@@ -232,13 +269,10 @@ def _read_recipe(manifest: Manifest) -> Recipe:
 
 def _write_table(table: Table, name: str, write_file: WriteFile) -> dict[str, Any]:
     checksums = []
-    footprint = 0
-    for number, part in enumerate(table.parts()):
-        content = parquet_tables.to_parquet(part)
+    for number, content in enumerate(parquet_tables.file_contents(table)):
         write_file(_file_name(name, number), content)
         checksums.append(hashlib.sha256(content).hexdigest())
-        footprint += part.footprint
-    return {"types": list(map(str, table.types)), "weight": footprint, "sha256": checksums}
+    return {"types": list(map(str, table.types)), "weight": table.footprint, "sha256": checksums}
 
 
 def _read_table(entry: dict[str, Any], name: str, title: str, is_admitted: bool) -> SavedTable:

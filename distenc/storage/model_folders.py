@@ -1,4 +1,7 @@
-"""A model's folder: numbered versions, each a manifest and a folder of tables. docs/models.md has the layout."""
+"""A model's folder: numbered versions, each a manifest and a folder of tables. docs/models.md has the layout.
+
+A version that has a ledger can do without its tables, since a replay gives them again. It is then *thin*.
+"""
 
 from __future__ import annotations
 
@@ -6,25 +9,31 @@ import json
 import os
 import re
 import uuid
-from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, replace
-from functools import partial
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 from distenc import checks
 from distenc.errors import ConcurrentSaveError, InvalidValueError, ModelNotFoundError
 from distenc.model.journal import Journal
 from distenc.model.model import Model
-from distenc.stats.statistics import Statistics, Table
-from distenc.storage import manifests
+from distenc.model.rewriting import Rewriter
+from distenc.storage import ledgers, manifests
 from distenc.storage.budget import Budget
-from distenc.storage.manifests import Manifest, SavedTable
-from distenc.storage.parquet_tables import ParquetTable
+from distenc.storage.ledgers import Ledger, Record
+from distenc.storage.manifests import Manifest
 from distenc.storage.places import Place
 
+#: The folders that hold a folder for each version's tables, and one for each record of a ledger.
+TABLES = "tables"
+RECORDS = "batches"
+#: The name of one of those. It starts with the number of the version that it was written for.
+PART_NAME = re.compile(r"(\d{6,})-[0-9a-f]{32}")
+
 _MANIFEST_NAME = re.compile(r"manifest-(\d{6,})\.json")
-_TABLES_NAME = re.compile(r"(\d{6,})-[0-9a-f]{32}")
+#: What reading a damaged file may raise.
+_DAMAGE = (ValueError, TypeError, LookupError, AttributeError, FileNotFoundError)
 
 
 @dataclass(frozen=True)
@@ -65,53 +74,89 @@ class ModelFolder:
     def check_newest(self, version: int) -> None:
         """Raise if another writer has saved since this version."""
         if self.newest() != version:
-            raise self._overtaken(version + 1)
+            raise _overtaken(self, version + 1)
 
-    def save(self, model: Model, after: int) -> int:
+    def save(self, model: Model, after: int, ledger: Ledger | None = None) -> int:
         """Add the version `after` one that must still be the newest, and return its number."""
         self.check_is_folder()
         model = replace(model, journal=model.journal.saved_over(self._readable_journal(after), model.fingerprint))
-        version = after + 1
-        tables = self._tables(f"{version:06d}-{uuid.uuid4().hex}")
+        with self.drafting(after) as draft:
+            manifest = draft.write_tables(model)
+            if ledger is not None:
+                manifest["ledger"] = ledger.written(draft.write_record)
+        draft.publish(manifest)
+        return draft.version
+
+    @contextmanager
+    def drafting(self, after: int) -> Iterator[Draft]:
+        """Gives the draft of the version `after` the newest. Its files are deleted if the block fails."""
+        draft = Draft(self, after + 1)
         try:
-            manifest = manifests.write(model, lambda name, content: (tables / name).write(content))
-            self.check_newest(after)  # the next number alone may be free again, after `prune`
-        except OSError:
-            tables.remove()
-            self.check_newest(after)  # the winner may have pruned these tables
+            yield draft
+            self.check_newest(after)  # the next number alone may be free again, once old versions are deleted
+        except Exception:
+            draft.discard()
+            self.check_newest(after)  # the winner may have deleted the files that the block was reading or writing
             raise
-        manifest["tables"] = tables.name
-        manifest["sha256"] = manifests.checksum(manifest)
-        self._publish(version, json.dumps(manifest, indent=1).encode(), tables)
-        return version
 
     def load(self, version: int) -> Model:
-        """The model of a version. Keys that the budget does not admit stay in its files."""
+        """The model of a version. Keys that the budget does not admit stay in its files, or go to a work folder."""
+        budget = Budget.current()
         with self._reading(version) as manifest:
-            open_table = partial(_open_table, self._tables(manifest["tables"]))
-            return manifests.read(manifest, open_table, Budget.current())
+            ledger = Ledger.read(manifest)
+            try:
+                if manifest["tables"] is not None:
+                    return manifests.read_in(self.part(TABLES, manifest["tables"]), manifest, budget)
+            except FileNotFoundError:
+                if ledger is None:
+                    raise
+            assert ledger is not None
+        replayed = self.replay(ledger.records, budget.rewriter)
+        return budget.applied_to(manifests.as_saved(replayed, manifest))
+
+    def manifest(self, version: int) -> Manifest:
+        """The checked manifest of a version."""
+        with self._reading(version) as manifest:
+            return manifest
 
     def journal(self, version: int) -> Journal:
         """The journal of a version. This reads no table."""
         with self._reading(version) as manifest:
             return manifests.read_journal(manifest)
 
-    def prune(self, keep: int) -> None:
-        """Delete all but the last versions, and what writers that died or lost have left."""
-        versions = self.versions()
-        for version in versions[:-keep]:
-            self._manifest(version).unlink()
-        kept = versions[-keep:]
-        tables_by_version = defaultdict(list)
-        for match in filter(None, map(_TABLES_NAME.fullmatch, (self.place / "tables").names())):
-            tables_by_version[int(match[1])].append(match[0])
-        for version, names in tables_by_version.items():
-            unused = names if version < kept[0] else []
-            if version in kept and len(names) > 1:  # only its manifest tells which writer won
-                with suppress(InvalidValueError), self._reading(version) as manifest:
-                    unused = [name for name in names if name != manifest["tables"]]
-            for name in unused:
-                self._tables(name).remove()
+    def ledger(self, version: int) -> Ledger | None:
+        """The ledger of a version, if it has one. This reads no record."""
+        with self._reading(version) as manifest:
+            return Ledger.read(manifest)
+
+    def record(self, name: str) -> Record:
+        """A saved record of a ledger."""
+        with self._reading_records():
+            return Record.read(self.part(RECORDS, name), Budget.current())
+
+    def notes(self, record: str | Record) -> dict[str, Any]:
+        """The `notes` of one of a ledger's records. This reads no table."""
+        with self._reading_records():
+            return record.notes if isinstance(record, Record) else Record.read_notes(self.part(RECORDS, record))
+
+    def replay(self, records: Sequence[str | Record], rewriter: Rewriter) -> Model:
+        """The model of a base and of some batches after it. It has a new journal."""
+
+        def read() -> Iterator[Record]:
+            with self._reading_records():
+                places = (self.part(RECORDS, record) if isinstance(record, str) else record for record in records)
+                yield from ledgers.read_all(places, Budget.current(), rewriter)
+
+        return ledgers.replay(read(), rewriter, Budget.current())
+
+    def manifest_file(self, version: int) -> Place:
+        return self.place / f"manifest-{version:06d}.json"
+
+    def part(self, kind: str, name: str) -> Place:
+        """The folder of a version's tables, or of a record. `kind` is `TABLES` or `RECORDS`."""
+        if not PART_NAME.fullmatch(name):
+            raise ValueError(f"{name!r} is not the name of a folder of tables")
+        return self.place / kind / name
 
     def _readable_journal(self, version: int) -> Journal | None:
         """The journal of a version. None for version 0, and for a damaged one, which may be replaced."""
@@ -120,58 +165,81 @@ class ModelFolder:
                 return self.journal(version)
         return None
 
-    def _publish(self, version: int, content: bytes, tables: Place) -> None:
-        """Create a version's manifest. If another writer has done so first, delete the tables and raise."""
-        file = self._manifest(version)
-        try:
-            file.create(content, draft=tables / "manifest.draft")
-        except OSError as error:  # not every store's client makes it a FileExistsError
-            if not file.exists():
-                raise
-            if file.read() != content:  # a store's client repeats a request whose answer was lost
-                tables.remove()
-                raise self._overtaken(version) from error
-
     @contextmanager
     def _reading(self, version: int) -> Iterator[Manifest]:
         """Gives a version's manifest. Whatever goes wrong in reading it, within the block too, counts as damage."""
         try:
-            manifest = json.loads(self._manifest(version).read())
+            manifest = json.loads(self.manifest_file(version).read())
             if manifest["format_version"] <= manifests.FORMAT_VERSION:
-                if manifest["sha256"] != manifests.checksum(manifest):
-                    raise ValueError("the manifest does not match its checksum")
+                manifests.check_seal(manifest)
                 yield manifest
                 return
-        except (ValueError, TypeError, LookupError, AttributeError, FileNotFoundError) as error:
+        except _DAMAGE as error:
             raise InvalidValueError(
                 f"Version {version} of the model in {self.shown!r} is damaged ({type(error).__name__}: {error}). "
                 "Restore it, or delete its manifest to go back to the version before."
             ) from error
         raise manifests.too_new(f"The model in {self.shown!r}", manifest["format_version"])
 
-    def _manifest(self, version: int) -> Place:
-        return self.place / f"manifest-{version:06d}.json"
-
-    def _tables(self, name: str) -> Place:
-        if not _TABLES_NAME.fullmatch(name):
-            raise ValueError(f"{name!r} is not the name of a folder of tables")
-        return self.place / "tables" / name
-
-    def _overtaken(self, version: int) -> ConcurrentSaveError:
-        return ConcurrentSaveError(
-            f"Another writer saved version {version} of {self.shown!r} first, and this one was not saved. "
-            "Start again from the newest version."
-        )
+    @contextmanager
+    def _reading_records(self) -> Iterator[None]:
+        try:
+            yield
+        except _DAMAGE as error:
+            raise InvalidValueError(
+                f"The batches' statistics in {self.shown!r} are damaged ({type(error).__name__}: {error}). Restore the "
+                f"folder {RECORDS!r}, or give them up by one update with --keep-batches 0."
+            ) from error
 
 
-def _open_table(folder: Place, saved: SavedTable) -> Table:
-    """Read a table that the budget admits. The files of any other are only checked, and stay where they are."""
+@dataclass
+class Draft:
+    """The files of a version that is being written. No reader knows of them until its manifest is published."""
 
-    def read_file(name: str) -> bytes:
-        return (folder / name).read()
+    folder: ModelFolder
+    version: int
+    _parts: list[Place] = field(default_factory=list)
 
-    if saved.is_admitted:
-        return Statistics.join(list(saved.parts(read_file)))
-    for _ in saved.contents(read_file):
-        pass
-    return ParquetTable.of([folder / name for name in saved.file_names], saved.types, saved.footprint)
+    def write_tables(self, model: Model) -> Manifest:
+        """Write a model's tables to a new folder, and return the manifest that names it."""
+        tables = self._new_part(TABLES)
+        return manifests.write(model, lambda name, content: (tables / name).write(content)) | {"tables": tables.name}
+
+    def write_record(self, record: Record) -> str:
+        """Write a record to a new folder, and return its name."""
+        part = self._new_part(RECORDS)
+        record.write(part)
+        return part.name
+
+    def publish(self, manifest: Manifest) -> None:
+        """Create the version's manifest. If another writer has done so first, delete the draft and raise."""
+        file = self.folder.manifest_file(self.version)
+        content = manifest_content(manifest)
+        try:
+            file.create(content, draft=self.folder.part(TABLES, manifest["tables"]) / "manifest.draft")
+        except OSError as error:  # not every store's client makes it a FileExistsError
+            if not file.exists():
+                raise
+            if file.read() != content:  # a store's client repeats a request whose answer was lost
+                self.discard()
+                raise _overtaken(self.folder, self.version) from error
+
+    def discard(self) -> None:
+        for part in self._parts:
+            part.remove()
+
+    def _new_part(self, kind: str) -> Place:
+        self._parts.append(self.folder.part(kind, f"{self.version:06d}-{uuid.uuid4().hex}"))
+        return self._parts[-1]
+
+
+def manifest_content(manifest: Manifest) -> bytes:
+    """The content of a version's manifest, with its checksum."""
+    return json.dumps(manifests.sealed(manifest), indent=1).encode()
+
+
+def _overtaken(folder: ModelFolder, version: int) -> ConcurrentSaveError:
+    return ConcurrentSaveError(
+        f"Another writer saved version {version} of {folder.shown!r} first, and this one was not saved. "
+        "Start again from the newest version."
+    )

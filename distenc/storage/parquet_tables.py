@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -17,6 +17,9 @@ from distenc.stats.matching import witness_rows
 from distenc.stats.physical import from_physical, to_physical
 from distenc.stats.statistics import Statistics, Table
 from distenc.storage.places import Place
+
+#: A folder keeps many small files, so each has no more than a reader needs. The manifest has the types.
+_COMPACT = {"compression": "zstd", "write_statistics": False, "store_schema": False}
 
 
 @dataclass(frozen=True, eq=False)
@@ -137,8 +140,15 @@ def to_parquet(statistics: Statistics) -> bytes:
         for name, column in sums_to_columns(statistics.sums).items()
     }
     sink = pa.BufferOutputStream()
-    pq.write_table(pa.table(members | sums), sink, use_dictionary=list(sums))
+    pq.write_table(pa.table(members | sums), sink, use_dictionary=list(sums), **_COMPACT)
     return bytes(sink.getvalue())
+
+
+def file_contents(table: Table) -> Iterator[bytes]:
+    """The content of a file for each part of a table. Files that it has already are taken as they are."""
+    if isinstance(table, ParquetTable):
+        return (file.read_expected() for file in table.files)
+    return map(to_parquet, table.parts())
 
 
 def from_parquet(content: bytes, types: Sequence[pa.DataType]) -> Statistics:

@@ -182,6 +182,14 @@ class Place:
         finally:
             draft.unlink()
 
+    def overwrite(self, content: bytes, *, draft: Place) -> None:
+        """Replace a file, so that a reader meets the old content or the new. The draft is used on a local disk."""
+        if self.is_local:
+            draft.write(content)
+            os.replace(draft.path, self.path)
+        else:
+            self.write(content)
+
     def unlink(self) -> None:
         """Delete a file, if it is there."""
         try:

@@ -108,7 +108,7 @@ def test_a_delta_folder_is_never_plain_parquet(cli, path):
     write("lake/table/day=1/part.parquet", day(0))
     Path("lake/table/_delta_log").mkdir()
     Path("lake/table/_delta_log/00000000000000000000.json").write_text("{}")
-    for flags in ("", "--engine dask", "--engine spark --format parquet"):
+    for flags in ("", "--engine dask", "--format parquet", "--engine spark --format parquet"):
         assert "lake/table' is a Delta table" in cli.fails(f"fit {path} --model m {STRICT} {flags}")
 
 

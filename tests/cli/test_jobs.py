@@ -95,8 +95,9 @@ def test_rollback_and_replay(cli):
     facts = json.loads(cli("inspect m --json"))
     assert (facts["versions"], facts["batches"], facts["labelled_rows"]) == ([6, 7], ["d1", "d2", "d3"], 15)
     assert len(list(Path("m/tables").iterdir())) == 2
-    assert "Latest row: t=2\nBatches: d1, d2\nKey k: 1 categories" in cli("inspect m --model-version 6")
-    assert "--keep-versions" in cli.fails("rollback m --before-batch d1")
+    assert "Latest row: t=2\nBatches: d1, d2\nReplaceable from: d1\n" in cli("inspect m --model-version 6")
+    assert "the model from before batch 'd1'" in cli("rollback m --before-batch d1")
+    assert distenc.load("m").table("k")["count"].tolist() == [1]
 
 
 def test_a_retry_changes_nothing(cli):
@@ -256,6 +257,7 @@ def test_progress_and_warnings_are_lines(cli, capsys, monkeypatch):
 def test_help_has_examples_and_loads_nothing_heavy():
     script = (
         "import sys; sys.modules.update(dict.fromkeys(['numpy', 'pyarrow', 'fsspec'])); from distenc.cli import main\n"
-        "for command in [], ['fit'], ['transform'], ['update'], ['rollback'], ['inspect']: main([*command, '--help'])"
+        "for command in [], ['fit'], ['transform'], ['update'], ['rollback'], ['forget'], ['inspect']:"
+        " main([*command, '--help'])"
     )
-    assert subprocess.check_output([sys.executable, "-c", script], text=True).count("\n  Example") == 6
+    assert subprocess.check_output([sys.executable, "-c", script], text=True).count("\n  Example") == 7

@@ -1,5 +1,6 @@
 """Crashes, rival runs and other people's files."""
 
+import itertools
 import os
 import subprocess
 import sys
@@ -9,8 +10,9 @@ import pytest
 
 import distenc
 from distenc.datafiles import outputs
-from distenc.storage.model_folders import ModelFolder
-from tests.support.commands import STRICT, before_first_call, day, read, tree, write
+from distenc.storage import upkeep
+from distenc.storage.model_folders import Draft, ModelFolder
+from tests.support.commands import STRICT, before_first_call, day, files_with, read, tree, write
 
 
 @pytest.fixture
@@ -37,6 +39,37 @@ def test_of_two_updates_one_wins(fitted, monkeypatch, owner, name):
     assert distenc.load("m").batches_ == ["1"]
     fitted(line)
     assert read("2")["k_te"].to_pylist() == [0.25] * 4
+
+
+RIVALS = {
+    "update": "update 2.parquet --model m --batch-id 2",
+    "replace": "update 0.parquet --model m --batch-id 1 --replace",
+    "forget": "forget m --column k --values gone",
+}
+
+
+@pytest.mark.parametrize("method", ["write_tables", "publish"])
+@pytest.mark.parametrize(("loser", "winner"), itertools.permutations(RIVALS, 2))
+def test_of_two_writers_one_wins_and_the_other_can_run_again(fitted, monkeypatch, loser, winner, method):
+    write("1.parquet", day(1) | {"k": ["a", "gone"]})
+    fitted("update 1.parquet --model m --batch-id 1")
+    before_first_call(monkeypatch, Draft, method, lambda: fitted(RIVALS[winner]))
+    assert "Another writer saved version 3" in fitted.fails(RIVALS[loser])
+    fitted(RIVALS[loser])
+    counts = [distenc.load("m", version=version).table("k")["count"][0] for version in range(1, 5)]
+    assert counts[-1] == (6 if "update" in (loser, winner) else 2)
+    assert bool(files_with("m", "gone")) == ("forget" not in (loser, winner))
+
+
+def test_the_next_writer_finishes_a_forget_that_died(fitted, monkeypatch):
+    write("1.parquet", day(1) | {"k": ["a", "gone"]})
+    fitted("update 1.parquet --model m --batch-id 1")
+    before_first_call(monkeypatch, upkeep, "tidy", lambda: 1 / 0)
+    fitted.fails(RIVALS["forget"])
+    assert files_with("m", "gone")
+    fitted(RIVALS["update"])
+    assert not files_with("m", "gone")
+    assert distenc.load("m", version=2).table("k")["k"].tolist() == ["a"]
 
 
 def test_a_run_whose_draft_was_swept_publishes_nothing(fitted, monkeypatch):
@@ -67,7 +100,7 @@ def test_an_output_is_replaced_only_when_told(fitted, output):
     fitted(f"transform 1.parquet --model m --output {output} --overwrite --engine dask")
     fitted(f"fit {output} --model n --columns k --target y")
     assert distenc.load("n").table("k")["count"].tolist() == [2]
-    assert not list(Path().glob(".*"))
+    assert [file.name for file in Path().glob(".*")] == ([".out.csv.lineage"] if "csv" in output else [])
 
 
 def test_a_folder_with_other_files_is_never_emptied(fitted):

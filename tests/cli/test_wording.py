@@ -9,7 +9,7 @@ import pyarrow as pa
 import pytest
 
 import distenc
-from distenc.cli.commands import fit
+from distenc.cli.commands import distenc as group
 from distenc.cli.wording import _PHRASES, with_flags
 from tests.support.commands import STRICT, day, read, tree, write
 
@@ -35,7 +35,7 @@ def test_no_message_keeps_a_python_spelling_or_names_a_flag_that_does_not_exist(
         for path in package.rglob("*.py")
         if NOT_REACHED.isdisjoint(path.relative_to(package).with_suffix("").parts)
     ]
-    flags = {name for parameter in fit.params for name in parameter.opts} | {"--batch-id", "--until"}
+    flags = {name for command in group.commands.values() for parameter in command.params for name in parameter.opts}
     reworded = [with_flags(text) for module in modules for text in messages(module) if text.count(" ") > 5]
     assert len(reworded) > 100
     for text in reworded:

@@ -1,5 +1,6 @@
 """Running commands, and writing and reading their files."""
 
+import contextlib
 import shlex
 from pathlib import Path
 
@@ -58,6 +59,17 @@ def day(number, label=0):
 
 def tree(folder="."):
     return {str(file): file.read_bytes() for file in Path(folder).rglob("*") if file.is_file()}
+
+
+def files_with(folder, text):
+    """The files that hold a text: as a value in Parquet, also of an unfinished file, or in quotes in any other."""
+
+    def holds(file):
+        with contextlib.suppress(pa.ArrowInvalid):
+            return any(text in column.to_pylist() for column in pq.read_table(file).columns)
+        return f'"{text}"'.encode() in file.read_bytes()
+
+    return [file for file in Path(folder).rglob("*") if file.is_file() and holds(file)]
 
 
 def values(path, encoder):

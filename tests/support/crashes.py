@@ -11,25 +11,55 @@ import shutil
 import signal
 import sys
 from pathlib import Path
+from typing import NamedTuple
+
+import pyarrow.csv
 
 import distenc
 from distenc.cli import main
-from tests.support.commands import STRICT, day, read, tree, write
+from distenc.storage.model_folders import ModelFolder
+from tests.support.commands import STRICT, day, files_with, read, tree, write
 
-#: The command, and the labelled rows in the model and the values in `out`, before it and after.
+
+class Job(NamedTuple):
+    line: str
+    #: Each is the model's batches, its categories' labelled rows, and the output's values. None is absent.
+    before: tuple
+    after: tuple
+    model: str = "m"
+    output: str = "fresh"
+
+
+FIRST = (["0"], [2], None)
 JOBS = {
-    "fit": (f"fit 1.parquet --model new {STRICT} --output fresh --report report", (None, None), (2, [1, 1])),
-    "refit": (f"fit 1.parquet --model m {STRICT} --output out --overwrite", (1, [1]), (2, [1, 1])),
-    "update": ("update 1.parquet --model m --batch-id 1 --output fresh --keep-versions 2", (1, None), (3, [0.5, 0.5])),
-    "transform": ("transform 1.parquet --model m --output fresh", (1, None), (1, [0.5, 0.5])),
-    "rollback": ("rollback m --before-batch empty", (1, None), (1, None)),
-}
+    "fit": Job(
+        f"fit 1.parquet --model new {STRICT} --output fresh --report report",
+        (None, None, None), ([], [2], [1, 1]), model="new",
+    ),
+    "refit": Job(
+        f"fit 1.parquet --model m {STRICT} --output out --overwrite", (["0"], [2], [1]), ([], [2], [1, 1]), output="out"
+    ),
+    "update": Job(
+        "update 1.parquet --model m --batch-id 1 --output fresh --keep-versions 2 --keep-batches 1 --prune-below 1",
+        FIRST, (["0", "1"], [4], [1 / 3] * 2),
+    ),
+    "replace": Job("update 1.parquet --model m --batch-id 0 --replace --output fresh", FIRST, (["0"], [3], [0.5] * 2)),
+    "transform": Job(
+        "transform 1.parquet --model m --output fresh.csv", FIRST, (["0"], [2], [1 / 3] * 2), output="fresh.csv"
+    ),
+    "rollback": Job("rollback m --before-batch 0", FIRST, ([], [1], None)),
+    "forget": Job("forget m --column k --values a", FIRST, (["0"], [], None)),
+}  # fmt: skip
 
 
-def state(line):
-    model, output = "new" if "new" in line else "m", "fresh" if "fresh" in line or "rollback" in line else "out"
-    rows = distenc.load(model).table("k")["count"].sum() if list(Path(model).glob("manifest-*")) else None
-    return rows, read(output)["k_te"].to_pylist() if Path(output).exists() else None
+def state(job):
+    batches = rows = output = None
+    if versions := ModelFolder.of(job.model).versions():
+        *_, newest = [distenc.load(job.model, version=version) for version in versions]  # every one must open
+        batches, rows = newest.batches_, newest.table("k")["count"].tolist()
+    if Path(job.output).exists():
+        output = (pyarrow.csv.read_csv if "csv" in job.output else read)(job.output)["k_te"].to_pylist()
+    return batches, rows, output
 
 
 def run_until(line, crash, step):
@@ -57,21 +87,23 @@ def run_until(line, crash, step):
     os._exit(bool(met))
 
 
-def check(job, crash):
-    line, before, after = JOBS[job]
+def check(name, crash):
+    job = JOBS[name]
     for step in itertools.count():
-        os.chdir(shutil.copytree("start", f"{job}-{crash}-{step}"))
-        got_through = run_until(line, crash, step)
-        rows, output = left = state(line)
-        assert left == after or (rows == before[0] and output in (before[1], None, after[1])), (step, left)
+        os.chdir(shutil.copytree("start", f"{name}-{crash}-{step}"))
+        got_through = run_until(job.line, crash, step)
+        *model, output = left = state(job)
+        is_as_before = model == list(job.before[:2]) and output in (job.before[2], None, job.after[2])
+        assert left == job.after or is_as_before, (name, step, left)
         # Between two renames, the old output lies beside its place.
-        assert output or not before[1] or list(Path().glob(".out.distenc/*/old/*.parquet")), step
+        assert output or not job.before[2] or list(Path().glob(".out.distenc/*/old/*.parquet")), (name, step)
         try:
-            main(line.split())
+            main(job.line.split())
         except SystemExit:  # it had done all that it had to
-            assert left == after and not [name for name in tree() if "claim" in name and job == "transform"], step
-        assert state(line) == after, step
-        assert distenc.load("m").batches_ == {"update": ["empty", "1"], "refit": [], "rollback": []}.get(job, ["empty"])
+            assert left == job.after, (name, step)
+            assert name != "transform" or not [file for file in tree() if "claim" in file], step
+        assert state(job) == job.after, (name, step)
+        assert name != "forget" or not files_with("m", "a"), step
         os.chdir("..")
         if got_through:
             assert step > 3
@@ -81,10 +113,9 @@ def check(job, crash):
 if __name__ == "__main__":
     write("start/0.parquet", day(0))
     write("start/1.parquet", day(1))
-    write("start/empty.parquet", read("start/0.parquet")[:0])
     os.chdir("start")
     main(f"fit 0.parquet --model m {STRICT} --output out".split())
-    main(["update", "empty.parquet", "--model", "m", "--batch-id", "empty"])
+    main(["update", "0.parquet", "--model", "m", "--batch-id", "0"])
     os.chdir("..")
-    for job in JOBS:
-        check(job, sys.argv[1])
+    for name in JOBS:
+        check(name, sys.argv[1])

@@ -15,6 +15,7 @@ import pytest
 
 import distenc
 from distenc import CatBoostEncoder, MeanEncoder, Sigmoid, TargetEncoder
+from distenc.encoders.additions import Addition
 from distenc.errors import NotLaterError
 from distenc.stats import statistics
 from tests.support import oracle, samples
@@ -246,8 +247,8 @@ def test_a_shared_history_is_not_merged(tmp_path):
 @pytest.mark.parametrize("method", ["partial_fit", "partial_fit_transform"])
 def test_batches_from_several_threads_all_count(monkeypatch, tmp_path, method):
     """Each call is slow between reading the fit and replacing it. One that is overtaken gets no training values."""
-    encoder, add = strict(), CatBoostEncoder._advance_to
-    monkeypatch.setattr(CatBoostEncoder, "_advance_to", lambda *given: time.sleep(0.02) or add(*given))
+    encoder, add = strict(), Addition._entered
+    monkeypatch.setattr(Addition, "_entered", lambda *given: time.sleep(0.02) or add(*given))
 
     def add_batch(number):
         with contextlib.suppress(NotLaterError):

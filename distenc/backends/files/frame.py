@@ -14,6 +14,7 @@ from distenc import checks
 from distenc.backends.files.engines import engine_for
 from distenc.backends.files.table import LazyTable
 from distenc.datafiles import listing, table_formats
+from distenc.datafiles.delta_input import DeltaInput
 from distenc.datafiles.outputs import Output
 from distenc.datafiles.pieces import ParquetInput, in_schema
 from distenc.errors import InvalidTypeError, InvalidValueError
@@ -22,7 +23,7 @@ from distenc.storage.places import Place
 
 
 class Files:
-    """A lazy frame over a Parquet file or folder. Every method that takes a frame takes it, and gives one back.
+    """A lazy frame over Parquet files or a Delta table. Every method that takes a frame takes it, and gives one back.
 
     Each task reads and writes its own row groups with Arrow. That is the fastest way from Parquet to Parquet, and the
     table need not fit in memory. The list of files is fixed now. The rows are in the order of the files' names.
@@ -31,6 +32,7 @@ class Files:
     ----------
     path : str or path
         A local path or any fsspec URL, which the workers must reach too. A folder named NAME=VALUE gives a column.
+        A Delta table, or a partition of one, needs ``distenc[delta]``, and is read at the version that it has now.
     engine : SparkSession or Dask Client, optional
         What runs the tasks. Its workers need distenc. By default, threads in this process.
     columns : list of str, optional
@@ -57,14 +59,8 @@ class Files:
         task_engine = engine_for(engine)
         wanted = None if columns is None else list(dict.fromkeys(checks.names("columns", columns)))
         place = Place.of(path)
-        names = place.files()
-        if table := table_formats.table_near(place, names):
-            raise InvalidValueError(
-                f"{table.root.url!r} is {table.described}, whose plain files include deleted rows. Read it with "
-                f"spark.read.format({table.format!r}), and encode that frame."
-            )
-        files = listing.input_files(place, names, os.fspath(path))
-        parquet = ParquetInput.of(files, listing.with_plain_types(listing.folder_texts(place, files, wanted or ())))
+        delta = DeltaInput.at(place)
+        parquet = delta.parquet() if delta else _plain_parquet(place, os.fspath(path), wanted or ())
         schema.check_present(parquet.schema.names, wanted or (), ignore_case=False, holder="input")
         self._table = LazyTable.of(parquet, wanted or parquet.schema.names, task_engine, place)
 
@@ -126,3 +122,13 @@ def frame_of(table: LazyTable) -> Files:
 def table_of(frame: Files) -> LazyTable:
     """The lazy table behind a frame."""
     return frame._table
+
+
+def _plain_parquet(place: Place, shown: str, wanted: Sequence[str]) -> ParquetInput:
+    """The Parquet files at a place, which must be no part of a table."""
+    names = place.files()
+    if table := table_formats.table_near(place, names):
+        remedy = f"Read it with spark.read.format({table.format!r}), and encode that frame."
+        raise table.refusal(remedy)
+    files = listing.input_files(place, names, shown)
+    return ParquetInput.of(files, listing.with_plain_types(listing.folder_texts(place, files, wanted)))

@@ -85,6 +85,10 @@ class LazyTable(Writer):
         extend = partial(_Extended.of, inputs, recipe.outputs, encode)
         return replace(self, schema=schema, sources=self.engine.runner.map(extend, self.sources, *beside))
 
+    def edited(self, edit: Callable[[pa.Table], pa.Table], inputs: Sequence[str]) -> LazyTable:
+        """The table with other values in the same rows and columns. `edit` gets those that are read, and the inputs."""
+        return replace(self, sources=self.engine.runner.map(partial(_Edited, edit, inputs), self.sources))
+
     def count_input(self) -> int:
         return sum(self.sizes)
 
@@ -97,8 +101,8 @@ class LazyTable(Writer):
     def can_write_one_file(self) -> bool:
         return self.engine.is_in_process
 
-    def write_one_file(self, file: Place) -> None:
-        parts.write_file(self._tables(), self.schema, file)
+    def write_one_file(self, file: Place, notes: dict[bytes, bytes]) -> None:
+        parts.write_file(self._tables(), self.schema, file, notes)
 
     def _tables(self) -> Iterator[pa.Table]:
         """The partitions in their sequence. Only as many are held as there are threads."""
@@ -135,6 +139,22 @@ class _Extended:
         table = self.source.read(list(dict.fromkeys([*passed, *self.inputs])), threads)
         outputs = self.encode(Rows(self.size, table.column, threads), *self.arguments)
         return with_outputs(table, self.outputs, outputs).select(names)
+
+
+@dataclass(frozen=True)
+class _Edited:
+    """A `Source` whose rows pass through a function."""
+
+    edit: Callable[[pa.Table], pa.Table]
+    inputs: Sequence[str]
+    source: Source
+
+    @property
+    def size(self) -> int:
+        return self.source.size
+
+    def read(self, names: Sequence[str], threads: int) -> pa.Table:
+        return self.edit(self.source.read(list(dict.fromkeys([*names, *self.inputs])), threads)).select(names)
 
 
 def _read(function: Callable[..., Any], names: Sequence[str], threads: int, source: Source, *beside: Any) -> Any:

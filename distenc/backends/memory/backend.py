@@ -50,7 +50,7 @@ class MemoryBackend(Backend):
         return fits.fit(self.rows, recipe)
 
     def fit_ordered(self, recipe: Recipe, history: Model | None) -> tuple[Model, Any]:
-        model, outputs = fits.fit_ordered(self.rows, recipe, history, self.budget.store)
+        model, outputs = fits.fit_ordered(self.rows, recipe, history, self.rewriter)
         return model, self._with_outputs(recipe, outputs)
 
     def fit_by_cell(self, recipe: Recipe) -> tuple[Model, Any]:

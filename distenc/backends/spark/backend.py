@@ -13,12 +13,14 @@ from distenc.backends.spark import arrow_plan, heap, plans, sample
 from distenc.backends.spark.columns import Columns
 from distenc.backends.spark.expressions import column
 from distenc.backends.spark.ordered_frame import OrderedFrame
+from distenc.backends.spark.rewriting import rewriter_of
 from distenc.backends.spark.session import budget_of
 from distenc.backends.spark.sql import fits, lookup, windows
 from distenc.backends.spark.sql.join import JoinedLookup
 from distenc.errors import InvalidValueError
 from distenc.model.lookup import Lookup
 from distenc.model.model import Model
+from distenc.model.rewriting import Rewriter
 from distenc.model.text_order import SAMPLED_TEXTS
 from distenc.rows.sampling import Sample
 from distenc.spec import schema
@@ -49,6 +51,10 @@ class SparkBackend(Backend):
     @property
     def budget(self) -> Budget:
         return budget_of(self._session)
+
+    @property
+    def rewriter(self) -> Rewriter:
+        return rewriter_of(self._session, self.budget)
 
     def type_of(self, name: str) -> pa.DataType:
         return self._columns.type_of(name)

@@ -1,17 +1,17 @@
-"""What a job needs of an engine, besides encoding: to start, read, count and write."""
+"""What a job needs of an engine, besides encoding: to start, read, query and write."""
 
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
 from importlib import import_module
 from typing import Any
 
 import pyarrow as pa
 
 from distenc.cli import csv_reader, text_columns
+from distenc.cli.engines.queries import ArrowQueries, Queries
 from distenc.cli.inputs import Source
 from distenc.cli.needs import Needs
 from distenc.cli.settings import Settings
@@ -21,21 +21,6 @@ from distenc.datafiles.pieces import ParquetInput
 from distenc.errors import InvalidValueError
 from distenc.internal import frames
 from distenc.storage.budget import Budget
-
-
-@dataclass(frozen=True)
-class Counts:
-    """A frame's number of rows and, by the name of a column, how many of them are null there and how many are 0."""
-
-    rows: int
-    nulls: dict[str, int]
-    zeros: dict[str, int]
-
-    @classmethod
-    def together(cls, parts: Sequence[Counts]) -> Counts:
-        nulls = {name: sum(part.nulls[name] for part in parts) for name in parts[0].nulls}
-        zeros = {name: sum(part.zeros[name] for part in parts) for name in parts[0].zeros}
-        return cls(sum(part.rows for part in parts), nulls, zeros)
 
 
 class Engine(ABC):
@@ -72,7 +57,9 @@ class Engine(ABC):
         return text, next(text_columns.typed(lambda: [text], needs, self.settings))
 
     def parquet_input(self, source: Source, needs: Needs) -> ParquetInput:
-        """A Parquet source as one table."""
+        """A source of Parquet files, or a Delta table, as one table."""
+        if source.delta:
+            return source.delta.parquet()
         return ParquetInput.of(source.files, self.folder_columns(source, needs)[1], needs.type_of_blank)
 
     def check_folder_names(self, frame: Any, partition_by: Sequence[str]) -> None:  # noqa: B027
@@ -82,9 +69,9 @@ class Engine(ABC):
     def read_typed(self, source: Source, needs: Needs) -> Any:
         """The frame of a source whose columns have types, which is any but CSV."""
 
-    @abstractmethod
-    def count(self, frame: Any, names: list[str]) -> Counts:
-        """Count a frame's rows, and the nulls and zeros in some of its columns."""
+    def queries(self, frame: Any) -> Queries:
+        """What answers a job's questions about one of this engine's frames."""
+        return ArrowQueries(frame)
 
     @abstractmethod
     def writer(self, frame: Any) -> Writer:

@@ -8,10 +8,9 @@ from dataclasses import dataclass
 from typing import Any
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from distenc.cli import csv_reader, text_columns
-from distenc.cli.engines import Counts, Engine
+from distenc.cli.engines import Engine
 from distenc.cli.inputs import Source
 from distenc.cli.needs import Needs
 from distenc.cli.settings import Settings
@@ -39,9 +38,6 @@ class FilesEngine(Engine):
         names = needs.to_read(parquet.schema.names)
         return files.frame_of(files.LazyTable.of(parquet, names, self._task_engine, source.place))
 
-    def count(self, frame: Any, names: list[str]) -> Counts:
-        return count_files(frame, names)
-
     def writer(self, frame: Any) -> Writer:
         return files.table_of(frame)
 
@@ -52,9 +48,6 @@ class LocalEngine(FilesEngine):
     def read_csv(self, source: Source, needs: Needs) -> pa.Table:
         text = list(csv_reader.text_tables(source, needs, self.settings))
         return pa.concat_tables(text_columns.typed(lambda: text, needs, self.settings))
-
-    def count(self, frame: Any, names: list[str]) -> Counts:
-        return _counts_of(frame.select(names)) if isinstance(frame, pa.Table) else super().count(frame, names)
 
     def writer(self, frame: Any) -> Writer:
         return _TableWriter(frame) if isinstance(frame, pa.Table) else super().writer(frame)
@@ -74,20 +67,9 @@ class _TableWriter(Writer):
     def write(self, folder: Place, format_: str, partition_by: Sequence[str]) -> None:
         parts.write_part(self.table, 0, self.table.schema, folder, partition_by)
 
-    def write_one_file(self, file: Place) -> None:
-        parts.write_file([self.table], self.table.schema, file)
+    def write_one_file(self, file: Place, notes: dict[bytes, bytes]) -> None:
+        parts.write_file([self.table], self.table.schema, file, notes)
 
 
 def started(settings: Settings) -> AbstractContextManager[Engine]:
     return nullcontext(LocalEngine(settings, files.engine_for(None)))
-
-
-def count_files(frame: files.Files, names: list[str]) -> Counts:
-    """The `Counts` of some columns of a `Files`."""
-    return Counts.together(files.table_of(frame).collect(_counts_of, names))
-
-
-def _counts_of(table: pa.Table) -> Counts:
-    nulls = {name: table[name].null_count for name in table.column_names}
-    zeros = {name: pc.sum(pc.equal(table[name], 0), min_count=0).as_py() for name in table.column_names}
-    return Counts(len(table), nulls, zeros)

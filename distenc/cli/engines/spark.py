@@ -10,19 +10,21 @@ from typing import Any
 
 import pyarrow as pa
 from pyspark.errors import AnalysisException
-from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import DataFrame, DataFrameReader, SparkSession
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
-from distenc.cli.engines import Counts, Engine, spark_files
-from distenc.cli.engines.files import count_files
+from distenc.cli.engines import Engine, spark_files
+from distenc.cli.engines.queries import Queries
 from distenc.cli.engines.spark_files import Obstacle
 from distenc.cli.engines.spark_parquet import ParquetReader
+from distenc.cli.engines.spark_queries import SparkQueries
 from distenc.cli.engines.spark_session import session_for
 from distenc.cli.inputs import Source
 from distenc.cli.needs import Needs
-from distenc.cli.settings import Settings
+from distenc.cli.settings import VERSION_OPTION, Settings
 from distenc.datafiles import table_formats
+from distenc.datafiles.delta_input import DeltaInput
 from distenc.datafiles.listing import NULL_FOLDER, data_files, unfit_for_folder
 from distenc.datafiles.outputs import Writer
 from distenc.errors import DistencError, InvalidValueError
@@ -39,6 +41,8 @@ class SparkEngine(Engine):
 
     #: The job's input, once Spark's own reader has made a frame of it.
     _input: DataFrame
+    #: Why that reader is used.
+    _obstacle: str
 
     def __init__(self, settings: Settings, session: SparkSession) -> None:
         super().__init__(settings)
@@ -52,19 +56,16 @@ class SparkEngine(Engine):
         try:
             return self._files(source, needs)
         except (Obstacle, DistencError, OSError, pa.ArrowException) as obstacle:  # Spark may yet read what Arrow cannot
-            level = logging.WARNING if source.files else logging.INFO
-            _log.log(level, "The job uses Spark's own reader, which is slower: %s.", str(obstacle).rstrip("."))
+            level = logging.WARNING if source.files or source.delta else logging.INFO
+            self._obstacle = str(obstacle).partition(". ")[0].rstrip(".")
+            _log.log(level, "The job uses Spark's own reader, which is slower: %s.", self._obstacle)
         self._input = self._frame(source, needs)
         for condition in self.settings.where:
             self._input = self._input.where(condition)
         return self._input
 
-    def count(self, frame: Any, names: list[str]) -> Counts:
-        if isinstance(frame, files.Files):
-            return count_files(frame, names)
-        tests = (test for name in names for test in (column(name).isNull(), column(name) == 0))
-        rows, *counts = frame.agg(F.count("*"), *map(F.count_if, tests)).collect()[0]
-        return Counts(rows, dict(zip(names, counts[::2], strict=True)), dict(zip(names, counts[1::2], strict=True)))
+    def queries(self, frame: Any) -> Queries:
+        return super().queries(frame) if isinstance(frame, files.Files) else SparkQueries(frame)
 
     def check_folder_names(self, frame: Any, partition_by: Sequence[str]) -> None:
         if isinstance(frame, files.Files):
@@ -80,15 +81,15 @@ class SparkEngine(Engine):
 
     def _files(self, source: Source, needs: Needs) -> files.Files:
         """The input as a `Files` on this session. It raises if the job cannot go that way."""
-        if not (source.place and source.files):
-            raise Obstacle("the input is no plain Parquet")
-        spark_files.check_job(self.session, self.settings, needs)
+        if not (source.place and (source.files or source.delta)):
+            raise Obstacle("the input is neither Parquet nor Delta")
+        spark_files.check_job(self.session, self.settings, needs, is_delta=bool(source.delta))
         budget = self.budget
         if needs.is_fitting and not (budget.has_folder or needs.beside_output):
             raise Obstacle("without --output or --work-dir, the executors share no folder")
         engine = FilesOnSpark(self.session, needs.beside_output.url if needs.beside_output else None)
         parquet = spark_files.in_spark_types(self.parquet_input(source, needs), self.settings.partition_by or ())
-        if not (budget.on_this_machine and source.place.is_local):
+        if parquet.footers and not (budget.on_this_machine and source.place.is_local):
             others = [Place.of(path) for path in (self.settings.output, budget.work_dir) if path]
             spark_files.check_reach(engine, parquet.footers[0].file, others)
         return files.frame_of(files.LazyTable.of(parquet, needs.to_read(parquet.schema.names), engine, source.place))
@@ -101,6 +102,8 @@ class SparkEngine(Engine):
             from_folders = self.folder_columns(source, needs)
             return ParquetReader(self.session, source, source.place, needs, options, *from_folders).read()
         reader = self.session.read.options(**options)
+        if source.delta:
+            return self._delta_frame(reader, source.delta)
         if source.format != "table":
             return reader.format(source.format).load(spark_url(source.place) if source.place else shown)
         try:
@@ -109,6 +112,24 @@ class SparkEngine(Engine):
         except AnalysisException as error:
             cause = str(error).splitlines()[0]
             raise InvalidValueError(f"There is no file or folder {shown!r}, and as a table: {cause}") from error
+        return frame
+
+    def _delta_frame(self, reader: DataFrameReader, delta: DeltaInput) -> DataFrame:
+        """A Delta table as Spark's own connector reads it, pinned to the same version."""
+        if delta.version is not None:
+            reader = reader.option(VERSION_OPTION, delta.version)
+        try:
+            frame = reader.format("delta").load(spark_url(delta.root))
+            frame.schema  # noqa: B018  Connect looks the data source up only now
+        except Exception as error:
+            if "DATA_SOURCE_NOT_FOUND" not in str(error):
+                raise
+            raise InvalidValueError(
+                f"The job needs Spark's own Delta reader ({self._obstacle}), which this session lacks. Add the "
+                "delta-spark package to it."
+            ) from error
+        for name, text in delta.selection.items():
+            frame = frame.where(column(name).eqNullSafe(F.lit(text).cast(frame.schema[name].dataType)))
         return frame
 
 

@@ -11,7 +11,7 @@ from pyspark.sql import SparkSession
 
 from distenc import options
 from distenc.cli.needs import Needs
-from distenc.cli.settings import Settings
+from distenc.cli.settings import VERSION_OPTION, Settings
 from distenc.datafiles.footers import Footer, PinnedFile
 from distenc.datafiles.pieces import ParquetInput
 from distenc.internal import files
@@ -41,9 +41,9 @@ class Obstacle(Exception):
     """Why a job must use Spark's own reader."""
 
 
-def check_job(session: SparkSession, settings: Settings, needs: Needs) -> None:
+def check_job(session: SparkSession, settings: Settings, needs: Needs, *, is_delta: bool) -> None:
     """Raise an `Obstacle` if a flag or a setting asks for something that only Spark does."""
-    if settings.where or settings.read_option:
+    if settings.where or settings.read_option.keys() - ({VERSION_OPTION} if is_delta else set()):
         raise Obstacle("--where and --read-option are Spark's to apply")
     if options.current().spark_plan != "auto":
         raise Obstacle("--spark-plan chooses a plan for Spark's frames")

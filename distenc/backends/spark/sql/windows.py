@@ -23,6 +23,7 @@ from distenc.backends.spark.columns import Columns
 from distenc.backends.spark.expressions import SPARK, aliased, output_type
 from distenc.backends.spark.literals import literal
 from distenc.backends.spark.ordered_frame import OrderedFrame
+from distenc.backends.spark.rewriting import rewriter_of
 from distenc.backends.spark.shards import ShuffledBlocks, block_column, is_spread, part_column
 from distenc.backends.spark.sql import history as history_cells
 from distenc.backends.spark.sql import late_labels, sums
@@ -64,7 +65,7 @@ def fit_ordered(frame: OrderedFrame, history: Model | None, budget: Budget) -> t
     waiting = late_labels.waiting(frame, blocks.order_range, budget)
     model = Model.of(replace(gathered.overall, order_range=blocks.order_range, waiting=waiting), gathered.totals())
     if history:
-        model = merging.added(history, model, budget.store)
+        model = merging.added(history, model, rewriter_of(frame.passed.sparkSession, budget))
         cells = cells.unionByName(history_cells.cells(aggregation, history), allowMissingColumns=True)
 
     ranked = _ranked(blocks, blocks.shuffle(rows, _carries(aggregation, cells)), aggregation.checksums(gathered.rows))

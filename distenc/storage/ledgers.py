@@ -1,0 +1,130 @@
+"""A version's *ledger*: the statistics of its latest batches, each kept apart, and of all that came before them.
+
+Each of those is a *record*: a saved model of its own, which never changes, so that versions can share it. The first is
+the *base*. Adding up the base and the first few batches gives the model as it was after them. That is a *replay*, and
+reads no rows.
+"""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+from distenc.model import dropping, merging
+from distenc.model.journal import Journal
+from distenc.model.model import Model
+from distenc.model.rewriting import Rewriter
+from distenc.storage import manifests, work_folders
+from distenc.storage.budget import Budget
+from distenc.storage.places import Place
+
+#: A ledger grows by this fraction of the batches that it must keep before it folds the oldest into a new base.
+#: A new base for each batch would leave a whole copy of the model with each version.
+_SLACK = 1 / 6
+
+
+@dataclass(frozen=True)
+class Record:
+    """The statistics of one batch, or of a base."""
+
+    model: Model
+    #: A hash of the names and the stamps of the batch's files, if those are known.
+    source: str | None = None
+    #: The weight below which categories were dropped, once the batch had been added.
+    prune_below: float | None = None
+    #: Whether the batch's training values were written.
+    has_output: bool = False
+
+    @property
+    def notes(self) -> dict[str, Any]:
+        """All but the model."""
+        return {"source": self.source, "prune_below": self.prune_below, "has_output": self.has_output}
+
+    def write(self, folder: Place) -> None:
+        bare_model = replace(self.model, journal=Journal(state="", roots=()))
+        manifest = manifests.write(bare_model, lambda name, content: (folder / name).write(content))
+        (folder / "manifest.json").write(json.dumps(manifests.sealed(manifest | {"notes": self.notes})).encode())
+
+    @classmethod
+    def read(cls, folder: Place, budget: Budget) -> Record:
+        return cls(manifests.read_in(folder, _manifest_in(folder), budget), **cls.read_notes(folder))
+
+    @staticmethod
+    def read_notes(folder: Place) -> dict[str, Any]:
+        """The `notes` of a saved record. This reads no table."""
+        return dict(_manifest_in(folder)["notes"])
+
+
+@dataclass(frozen=True)
+class Ledger:
+    """The records of a version. Those after the base belong to the last batches of its journal, one each."""
+
+    #: Each is the name of a saved record, or a record that is to be saved with the version.
+    records: tuple[str | Record, ...]
+    #: The ids of the batches whose training values were written before an earlier batch was replaced.
+    outdated: tuple[str, ...] = ()
+
+    @classmethod
+    def read(cls, manifest: manifests.Manifest) -> Ledger | None:
+        """The ledger in a manifest, if it has one."""
+        entry = manifest.get("ledger")
+        return None if entry is None else cls(tuple(entry["records"]), tuple(entry["outdated"]))
+
+    def written(self, save: Callable[[Record], str]) -> dict[str, Any]:
+        """Its entry in a manifest. `save` writes a record, and gives its name."""
+        names = [record if isinstance(record, str) else save(record) for record in self.records]
+        return {"records": names, "outdated": list(self.outdated)}
+
+    def batch_ids(self, journal: Journal) -> list[str]:
+        """The ids of the batches that have records, given the version's journal."""
+        return [str(batch.id) for batch in journal.batches[len(journal.batches) + 1 - len(self.records) :]]
+
+    def position_of(self, batch_id: str, journal: Journal) -> int | None:
+        """Which of the records is that of a batch, if any."""
+        ids = self.batch_ids(journal)
+        return 1 + ids.index(batch_id) if batch_id in ids else None
+
+    def with_record(self, position: int, record: Record) -> Ledger:
+        """The ledger with a record in place of another, or after the last."""
+        return replace(self, records=(*self.records[:position], record, *self.records[position + 1 :]))
+
+    def to_fold(self, keep: int) -> int:
+        """How many of the first records are due to become one base, if so many batches must be kept. It may be 0."""
+        excess = len(self.records) - 1 - keep
+        return 1 + excess if excess > keep * _SLACK else 0
+
+
+def replay(records: Iterable[Record], rewriter: Rewriter, budget: Budget) -> Model:
+    """The model of a base and of the batches after it, in their sequence. It has a new journal.
+
+    Batches are merged many at a time, unless they would crowd the memory or a pruning lies between them.
+    """
+    pending: list[Model] = []
+    with work_folders.recording() as made:
+        for record in records:
+            pending.append(record.model)
+            held = sum(table.footprint for model in pending[1:] for table in model.tables if table.is_in_memory)
+            if record.prune_below is not None or held > budget.rows:
+                model = merging.merged(pending, rewriter)
+                if record.prune_below is not None:
+                    model = dropping.pruned(model, record.prune_below, rewriter)
+                pending = [model]
+                for folder in made - model.work_folders:  # each holds a large key as it was at an earlier step
+                    folder.remove()
+    return merging.merged(pending, rewriter)
+
+
+def read_all(records: Iterable[Place | Record], budget: Budget, rewriter: Rewriter) -> Iterator[Record]:
+    """Records, each read when it is due. The batches share the budget, if the rewriter can take tables in files."""
+    listed = list(records)
+    share = replace(budget, rows=budget.rows // len(listed)) if rewriter.can_store else budget
+    for position, record in enumerate(listed):
+        yield record if isinstance(record, Record) else Record.read(record, share if position else budget)
+
+
+def _manifest_in(folder: Place) -> manifests.Manifest:
+    manifest: manifests.Manifest = json.loads((folder / "manifest.json").read())
+    manifests.check_seal(manifest)
+    return manifest
