@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
 
-.PHONY: demo test test-all lint bench
+.PHONY: demo test test-all lint docs bench
 
 demo: $(VENV)/.demo
 	$(BIN)/python jobs/flights_demo.py
@@ -18,6 +18,10 @@ lint: $(VENV)/.lint $(VENV)/.demo
 	$(BIN)/ruff format --check .
 	$(BIN)/lint-imports --no-cache
 	$(BIN)/mypy
+
+docs: $(VENV)/.docs
+	$(BIN)/sphinx-build --quiet --fail-on-warning --fresh-env docs build/site
+	@echo "Open build/site/index.html"
 
 bench: $(VENV)/.bench
 	$(BIN)/python -m benchmarks $(ARGS)

@@ -57,6 +57,8 @@ BENCHMARKS = {
     "time-tenfold": ("timings", "tenfold"),
     "crosses": ("features", "crosses"),
     "quality": ("quality", "quality"),
+    "ames": ("ames", "compare"),
+    "leak": ("leak", "compare"),
     "unique-ids": ("quality", "unique_ids"),
     "served": ("served", "compare"),
     "late-labels": ("late_labels", "compare"),

@@ -17,7 +17,7 @@ from benchmarks.results import Row, as_table, shown
 ROOT = Path(__file__).resolve().parent.parent
 _TABLE = re.compile(r"(?<=<!-- table: )([\w-]+) -->\n.*?(?=<!-- end -->)", re.DOTALL)
 #: For the tables that need more than three.
-_DIGITS = {"quality": 4, "late-labels": 4, "served": 4}
+_DIGITS = {"quality": 4, "late-labels": 4, "served": 4, "ames": 4}
 _TIMES = "\N{MULTIPLICATION SIGN}"
 
 
@@ -73,8 +73,9 @@ def write() -> None:
     """Bring all tables and charts up to date."""
     for path, text in generated().items():
         path.write_text(text, encoding="utf-8")
-    _draw_headlines().savefig(ROOT / "docs" / "performance.png", dpi=90)
+    _draw_headlines().savefig(ROOT / "docs" / "reference" / "performance.png", dpi=90)
     _draw_late_labels().savefig(ROOT / "docs" / "time.png", dpi=90)
+    _draw_leak().savefig(ROOT / "docs" / "leak.png", dpi=90)
 
 
 def generated() -> dict[Path, str]:
@@ -85,7 +86,7 @@ def generated() -> dict[Path, str]:
         rows = list(_COMPOSED[name]()) if name in _COMPOSED else results.read(name)["rows"]
         return f"{name} -->\n{as_table(rows, _DIGITS.get(name, 3))}\n"
 
-    paths = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+    paths = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
     return {path: _TABLE.sub(table, path.read_text(encoding="utf-8")) for path in paths}
 
 
@@ -205,4 +206,21 @@ def _draw_late_labels() -> Figure:
     axes.set(xlabel="Half-life", ylabel="RMSE in minutes (lower is better)")
     axes.spines[["top", "right"]].set_visible(False)
     axes.legend(frameon=False)
+    return figure
+
+
+def _draw_leak() -> Figure:
+    rows = results.read("leak")["rows"]
+    figure = Figure(figsize=(7.5, 3.4), layout="constrained")
+    axes = figure.subplots()
+    for offset, column in ((-0.2, "Training rows"), (0.2, "New rows")):
+        scores = [row[column] for row in rows]
+        bars = axes.barh([place + offset for place in range(len(rows))], [score - 0.5 for score in scores], 0.36, 0.5)
+        bars.set_label(column)
+        axes.bar_label(bars, [f"{score:.2f}" for score in scores], padding=3)
+    axes.set_yticks(range(len(rows)), [row["Encoding"].replace("`", "") for row in rows])
+    axes.set(xlim=(0.5, 1), xlabel="AUC (0.5 is chance, and higher is better)")
+    axes.invert_yaxis()
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.legend(frameon=False, loc="lower right")
     return figure

@@ -86,6 +86,7 @@ def large_night() -> Iterator[Row]:
                 pq.write_table(night, f"{folder}/night.parquet")
                 labels += _NIGHT_ROWS
                 update = ["update", f"{folder}/night.parquet", "--model", model, "--batch-id", str(labels)]
+                update += ["--work-dir", f"{folder}/work"]
                 row[f"{job}, s"], row[f"{job}, MiB"] = _seconds_and_peak([*update, *engine_flags, *output])
             yield row
         assert len(distenc.load(model).batches_) == 2 * len(engines)

@@ -1,4 +1,4 @@
-"""The public tables of the quality benchmark. docs/choosing.md credits them."""
+"""The public tables of the quality benchmark. docs/reference/quality.md credits them."""
 
 from __future__ import annotations
 

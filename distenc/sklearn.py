@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import inspect
-from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from numbers import Integral
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 import pandas as pd
@@ -15,9 +14,10 @@ import pyarrow as pa
 from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.model_selection import check_cv
+from sklearn.utils._set_output import _get_output_config
 from sklearn.utils.validation import _check_feature_names_in, check_array, check_is_fitted
 
-from distenc import checks, internal
+from distenc import checks, errors, internal
 from distenc.encoders.classes import (
     Classes,
     CountOutputs,
@@ -37,6 +37,9 @@ from distenc.internal import Encoder, frames
 from distenc.spec import parameters, schema
 from distenc.spec.keys import Binned, Member
 from distenc.spec.shuffled import Shuffled
+from distenc.stats.arrow_columns import as_floats, decoded
+from distenc.stats.category_types import kind_of
+from distenc.stats.column_looks import is_categorical, looks_continuous
 
 try:
     from sklearn.utils.validation import validate_data
@@ -47,7 +50,8 @@ __all__ = ["CatBoostEncoder", "CountEncoder", "TargetEncoder"]
 
 #: A column is given by its name or its position.
 Key = Member | int | tuple[Member | int, ...]
-Columns = Sequence[Key] | None
+Columns = Sequence[Key] | Member | int | None
+Remainder = Literal["drop", "passthrough"]
 Parents = Mapping[Any, Key] | None
 
 
@@ -58,6 +62,9 @@ class _Transformer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     _KIND: ClassVar[str]
 
     columns: Columns
+    remainder: Remainder
+    #: The names of the columns of X that the result has after the encodings. Older releases had none.
+    _passed: Sequence[str] = ()
 
     def __init__(self, arguments: dict[str, Any]) -> None:
         """`arguments` are the `locals()` of a subclass's constructor."""
@@ -68,11 +75,14 @@ class _Transformer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         """Encode new rows by lookup. On the training rows, each would see its own label."""
         check_is_fitted(self)
         key_columns = internal.model_of(self.encoder_).recipe.key_columns
-        table = _columns_of(self._checked(X, reset=False), self._names(), key_columns)
-        return self._encodings(self.encoder_.transform(pa.table(table)))
+        X = self._checked(X, reset=False)
+        return self._result(self.encoder_.transform(pa.table(_columns_of(X, self._names(), key_columns))), X)
 
     def get_feature_names_out(self, input_features: Any = None) -> NDArray[np.object_]:
-        """``city_te`` for a key, and ``city__shop_te`` for a cross. The columns of an array are x0, x1 and so on."""
+        """``city_te`` for a key, ``city__shop_te`` for a cross, and then the names of any columns that pass through.
+
+        The columns of an array are x0, x1 and so on.
+        """
         check_is_fitted(self)
         recipe = replace(internal.model_of(self.encoder_).recipe, prefix="")
         new_names = dict(zip(self._names(), _check_feature_names_in(self, input_features), strict=True))
@@ -80,7 +90,8 @@ class _Transformer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         def renamed(member: Member) -> Member:
             return Binned(new_names[member.name], member.edges) if isinstance(member, Binned) else new_names[member]
 
-        return np.array([name for key in recipe.keys for name in recipe.outputs_of(tuple(map(renamed, key)))], object)
+        outputs = [name for key in recipe.keys for name in recipe.outputs_of(tuple(map(renamed, key)))]
+        return np.array([*outputs, *(new_names[name] for name in self._passed)], object)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         """A parameter that an older release lacked gets its default."""
@@ -100,12 +111,12 @@ class _Transformer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     def _has_target(self) -> bool:
         return self._KIND in parameters.PARAMETERS["target"].defaults
 
-    @abstractmethod
     def _completed(self, arguments: dict[str, Any]) -> dict[str, Any]:
         """All arguments of the core encoder, given its targets and those that it has under the same names."""
+        return arguments
 
-    def _prepare(self, X: Any, y: Any, sample_weight: Any) -> tuple[Any, dict[str, pa.ChunkedArray]]:
-        """A core encoder that is not fitted yet, and those of its columns that the arguments hold."""
+    def _prepare(self, X: Any, y: Any, sample_weight: Any) -> tuple[Any, dict[str, pa.ChunkedArray], Any]:
+        """A core encoder that is not fitted yet, those of its columns that the arguments hold, and the checked X."""
         self.__dict__.pop("encoder_", None)  # the names that it goes with are about to be replaced
         if y is None and self._has_target:
             raise InvalidValueError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
@@ -113,30 +124,56 @@ class _Transformer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         self._headers = list(X.columns) if isinstance(X, pd.DataFrame) else []
         targets = frames.as_columns("y", y, len(X)) if self._has_target else {}
         added = {self._free_name(name): column for name, column in targets.items()}
-        encoder: Any = self._core_encoder(list(added))
+        encoder: Any = self._core_encoder(X, list(added))
         if sample_weight is not None:
             encoder.weight = self._free_name("sample_weight")
             added[encoder.weight] = frames.as_column("sample_weight", sample_weight, len(X))
+        recipe = internal.recipe_of(encoder)
+        from_x = [name for name in recipe.inputs if name not in added]
+        passes = checks.choice("remainder", self.remainder, ("drop", "passthrough")) == "passthrough"
+        self._passed = [name for name in self._names() if name not in from_x] if passes else []
+        if clashes := set(self._passed).intersection(recipe.outputs):
+            raise InvalidValueError(f"The output {min(clashes)!r} clashes with a column of X. Drop or rename that one.")
         # The core's result has the columns of X too, though this one's has not.
         while not set(internal.recipe_of(encoder).outputs).isdisjoint(self._names()):
             encoder.prefix += "_"
-        from_x = [name for name in internal.recipe_of(encoder).inputs if name not in added]
-        return encoder, _columns_of(X, self._names(), from_x) | added
+        table = _columns_of(X, self._names(), from_x)
+        if self.columns is None:
+            _warn_of_continuous({name: table[name] for name in recipe.key_columns}, next(iter(targets.values()), None))
+        return encoder, table | added, X
 
-    def _core_encoder(self, targets: list[str]) -> Encoder:
+    def _core_encoder(self, X: Any, targets: list[str]) -> Encoder:
         arguments: dict[str, Any] = {"target": targets} if targets else {}
         for parameter in parameters.of_encoder(self._KIND):
             if parameter.sklearn_name == parameter.name:
                 value = getattr(self, parameter.name)
                 arguments[parameter.name] = self._by_name(value) if parameter.names_columns else value
+        if isinstance(smoothing := arguments.get("smoothing"), Mapping):
+            arguments["smoothing"] = {self._by_name(key): entry for key, entry in smoothing.items()}
+        if self.columns is None or (isinstance(self.columns, str) and self.columns == "categorical"):
+            arguments["columns"] = self._chosen_columns(X, arguments)
         return internal.CLASSES[self._KIND](**self._completed(arguments))
+
+    def _chosen_columns(self, X: Any, arguments: dict[str, Any]) -> list[str]:
+        """All columns, or the categorical ones, apart from those that give the order and the labels' times."""
+        order = parameters.PARAMETERS["order_by"].checked(arguments.get("order_by"))
+        not_keys = [*(order.columns if isinstance(order, Shuffled) else order or ()), arguments.get("label_time")]
+        names = [name for name in self._names() if name not in not_keys]
+        if self.columns is None:
+            return names
+        names = [name for name, column in _columns_of(X, self._names(), names).items() if is_categorical(column.type)]
+        if not names:
+            raise InvalidValueError(
+                "X has no column of text, categories or booleans. List the keys in columns, or give them such a type."
+            )
+        return names
 
     def _checked(self, X: Any, *, reset: bool) -> Any:
         """X as a frame or an array. With `reset` its columns are noted, and else they must be those of the fit."""
-        if not hasattr(X, "columns"):
+        if not frames.is_frame(X):
             X = frames.as_array(X) if isinstance(X, list | tuple | np.ma.MaskedArray) else X
             X = check_array(X, dtype=None, ensure_all_finite=False, ensure_min_samples=int(reset), estimator=self)
-        elif not frames.is_in_memory(X):
+        elif (X := frames.in_memory(X)) is None:
             raise InvalidTypeError("scikit-learn needs rows in memory. On Dask and Spark, use distenc's own encoders.")
         # Older releases of scikit-learn would not know an Arrow table's names.
         header = X if isinstance(X, np.ndarray) else pd.DataFrame(columns=frames.column_names(X))
@@ -169,9 +206,33 @@ class _Transformer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
             raise InvalidValueError(f"There is no column at position {position}: X has {self.n_features_in_}.")
         return self._names()[position]
 
-    def _encodings(self, encoded: pa.Table) -> NDArray[Any]:
-        """The outputs in a table, by row and output."""
-        return np.array([encoded[name].to_numpy() for name in self.encoder_.output_columns]).T
+    def _result(self, encoded: pa.Table, X: Any) -> Any:
+        """The outputs in a table, and then the columns of X that pass through, by row and column."""
+        outputs = np.array([encoded[name].to_numpy() for name in self.encoder_.output_columns]).T
+        if not self._passed:
+            return outputs
+        positions = [self._names().index(name) for name in self._passed]
+        if isinstance(X, pd.DataFrame) and _get_output_config("transform", self)["dense"] == "pandas":
+            return pd.concat([pd.DataFrame(outputs, X.index), X.iloc[:, positions]], axis=1)  # each keeps its type
+        passed = _columns_of(X, self._names(), self._passed).values()
+        return np.column_stack([outputs, *map(_as_array, passed)])
+
+
+def _as_array(column: pa.ChunkedArray) -> NDArray[Any]:
+    """A column that passes through: as floats with NaN for null if it holds numbers, and else as objects."""
+    column = decoded(column)
+    if kind_of(column.type) in ("integers", "floats", "decimals", "booleans", "nulls"):
+        return np.asarray(as_floats(column))
+    return np.fromiter(column.to_pylist(), object, len(column))
+
+
+def _warn_of_continuous(keys: Mapping[str, pa.ChunkedArray], target: pa.ChunkedArray | None) -> None:
+    if names := [name for name, column in keys.items() if looks_continuous(column, target)]:
+        more = f" and {len(names) - 3} more" if len(names) > 3 else ""
+        errors.warn(
+            f"By default every column is encoded as categories, but these look continuous: {names[:3]}{more}. To keep "
+            "them as numbers, pass columns='categorical' and remainder='passthrough'. Or list the keys in columns."
+        )
 
 
 def _columns_of(X: Any, names: list[str], needed: Sequence[str]) -> dict[str, pa.ChunkedArray]:
@@ -190,21 +251,14 @@ class _OrderedTransformer(_Transformer):
     """A transformer whose rows may be ordered by columns of X."""
 
     def _fit(self, X: Any, y: Any, sample_weight: Any) -> None:
-        encoder, table = self._prepare(X, y, sample_weight)
+        encoder, table, _ = self._prepare(X, y, sample_weight)
         self.encoder_ = encoder.fit(pa.table(table))
 
     def _fit_transform(self, X: Any, y: Any, sample_weight: Any) -> NDArray[Any]:
-        encoder, table = self._prepare(X, y, sample_weight)
+        encoder, table, X = self._prepare(X, y, sample_weight)
         encoded = encoder.fit_transform(pa.table(table))
         self.encoder_ = encoder
-        return self._encodings(encoded)
-
-    def _completed(self, arguments: dict[str, Any]) -> dict[str, Any]:
-        if self.columns is not None:
-            return arguments
-        order = parameters.PARAMETERS["order_by"].checked(arguments["order_by"])
-        not_keys = [*(order.columns if isinstance(order, Shuffled) else order or ()), arguments.get("label_time")]
-        return arguments | {"columns": [name for name in self._names() if name not in not_keys]}
+        return self._result(encoded, X)
 
 
 class CatBoostEncoder(_OrderedTransformer):
@@ -212,9 +266,11 @@ class CatBoostEncoder(_OrderedTransformer):
 
     Parameters
     ----------
-    columns : list, optional
-        The keys, by name or position, with a tuple for a cross. By default every column but those of `order_by`
-        and `label_time`.
+    columns : list or "categorical", optional
+        The keys, by name or position, with a tuple for a cross. "categorical" takes the columns of text, categories
+        and booleans. By default every column. Neither takes those of `order_by` and `label_time`.
+    remainder : {"drop", "passthrough"}
+        With "passthrough", the columns of X that the encoder does not read follow the encodings.
     order_by : str, int, list or Shuffled, optional
         Columns of X. By default the order of the rows, which must then not be sorted by y.
     label_time : str or int, optional
@@ -242,6 +298,7 @@ class CatBoostEncoder(_OrderedTransformer):
         self,
         columns: Columns = None,
         *,
+        remainder: Remainder = "drop",
         order_by: str | int | Sequence[str | int] | Shuffled | None = None,
         label_delay: Duration = None,
         label_time: str | int | None = None,
@@ -277,8 +334,8 @@ class CountEncoder(_OrderedTransformer):
 
     Parameters
     ----------
-    columns : list, optional
-        The keys, by name or position, with a tuple for a cross. By default every column but those of `order_by`.
+    columns, remainder
+        As in `CatBoostEncoder`.
     order_by : str, int, list or Shuffled, optional
         Columns of X. With it, in `fit_transform`, a row counts only the rows that are strictly earlier.
     half_life, refresh, refresh_offset, missing, outputs, dtype
@@ -302,6 +359,7 @@ class CountEncoder(_OrderedTransformer):
         self,
         columns: Columns = None,
         *,
+        remainder: Remainder = "drop",
         order_by: str | int | Sequence[str | int] | Shuffled | None = None,
         half_life: HalfLife = None,
         refresh: Duration = None,
@@ -327,8 +385,11 @@ class TargetEncoder(_Transformer):
 
     Parameters
     ----------
-    columns : list, optional
-        The keys, by name or position, with a tuple for a cross. By default every column.
+    columns : list or "categorical", optional
+        The keys, by name or position, with a tuple for a cross. "categorical" takes the columns of text, categories
+        and booleans. By default every column.
+    remainder : {"drop", "passthrough"}
+        With "passthrough", the columns of X that the encoder does not read follow the encodings.
     cv : int, splitter or iterable of splits
         A number of folds, made by hashing each row's position or, with `groups`, its group. A splitter
         must test each row once, and train on all the others.
@@ -358,6 +419,7 @@ class TargetEncoder(_Transformer):
         self,
         columns: Columns = None,
         *,
+        remainder: Remainder = "drop",
         cv: Any = 5,
         seed: int = 0,
         smoothing: Smoothing = "auto",
@@ -379,13 +441,13 @@ class TargetEncoder(_Transformer):
 
         `groups` is only for that, but scikit-learn routes to both what this one takes.
         """
-        encoder, table = self._prepare(X, y, sample_weight)
+        encoder, table, _ = self._prepare(X, y, sample_weight)
         self.encoder_ = encoder.fit(pa.table(table))
         return self
 
     def fit_transform(self, X: Any, y: Any, groups: Any = None, sample_weight: Any = None) -> NDArray[Any]:
         """Fit, and encode the same rows for training. `groups` has a value for each row."""
-        encoder, table = self._prepare(X, y, sample_weight)
+        encoder, table, X = self._prepare(X, y, sample_weight)
         rows = len(table[encoder.target[0]])
         if not isinstance(self.cv, Integral):
             encoder.fold_column = self._free_name("fold")
@@ -395,11 +457,9 @@ class TargetEncoder(_Transformer):
             table[encoder.fold_by] = frames.as_column("groups", groups, rows)
         encoded = encoder.fit_transform(pa.table(table))
         self.encoder_ = encoder
-        return self._encodings(encoded)
+        return self._result(encoded, X)
 
     def _completed(self, arguments: dict[str, Any]) -> dict[str, Any]:
-        if self.columns is None:
-            arguments["columns"] = self._names()
         if isinstance(self.cv, Integral):
             arguments["folds"] = checks.integer("cv", self.cv, least=2)
         return arguments

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-COLUMNS = ["time_hour", "carrier", "flight", "tailnum", "origin", "dest", "arr_delay"]
+COLUMNS = ["time_hour", "carrier", "flight", "tailnum", "origin", "dest", "distance", "hour", "arr_delay"]
 FILES = 4
 
 

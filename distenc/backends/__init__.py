@@ -35,6 +35,8 @@ _FRAMES = [
     ("pyarrow", "Table", "memory.on_arrow"),
     ("pyarrow", "RecordBatch", "memory.on_arrow"),
     ("polars", "DataFrame", "memory.on_polars"),
+    ("polars", "LazyFrame", "memory.on_lazy_polars"),
+    ("pyspark.pandas", "DataFrame", "spark.on_pandas"),
     ("dask.dataframe", "DataFrame", "dask.backend"),
     ("pyspark.sql", "DataFrame", "spark.backend"),
     ("pyspark.sql.connect.dataframe", "DataFrame", "spark.backend"),
@@ -77,6 +79,9 @@ class Backend(ABC):
 
     def check(self, recipe: Recipe, *, training_values: bool) -> None:  # noqa: B027
         """Refuse, without any work, a fit that this engine cannot do."""
+
+    def load(self, names: Sequence[str] | None) -> None:  # noqa: B027
+        """Get ready for a fit that reads these columns, or all. A query whose rows must be in memory runs now."""
 
     def keeping_folders(self, result: Any, folders: set[WorkFolder]) -> Any:
         """The same result, made to keep these work folders while it is in use.
@@ -125,7 +130,10 @@ def backend_for(frame: Any, *, in_task: bool = False) -> Backend:
             backend: Backend = import_module(f"{__name__}.{backend_module}").BACKEND(frame, in_task=in_task)
             return backend
     shown = f"{type(frame).__module__}.{type(frame).__name__}"
-    hint = " Call its collect() first." if type(frame).__name__ == "LazyFrame" else ""
+    is_one_column = isinstance(frame, pa.ChunkedArray) or hasattr(type(frame), "to_frame")
+    if hasattr(frame, "__arrow_c_stream__") and not is_one_column:
+        return backend_for(pa.table(frame), in_task=in_task)
+    hint = " For arrays, take the encoders of distenc.sklearn." if hasattr(frame, "shape") else ""
     raise InvalidTypeError(
-        f"Expected a pandas, Polars, Dask or Spark DataFrame, an Arrow table or Files, not {shown}.{hint}"
+        f"Expected a pandas, Polars, Dask or Spark DataFrame, an Arrow table or stream, or Files, not {shown}.{hint}"
     )

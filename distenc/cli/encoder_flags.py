@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Sequence
-from dataclasses import asdict
 from typing import Any
 
 import click
@@ -16,7 +15,7 @@ from distenc.cli.wording import flag
 from distenc.errors import InvalidValueError
 from distenc.internal import Encoder
 from distenc.spec import parameters
-from distenc.spec.keys import Binned, Key, checked_keys, column_of, title_of
+from distenc.spec.keys import Binned, Key, binned_as_dict, checked_keys, column_of, title_of
 from distenc.spec.parameters import PARAMETERS, Form
 from distenc.spec.shuffled import Shuffled
 from distenc.spec.visible import Visible
@@ -134,10 +133,13 @@ def _by_target(parameter: str, items: Sequence[str], targets: Sequence[str]) -> 
 
 
 def _binned(name: str, edges: str) -> Binned:
+    if quantiles := re.fullmatch(r"quantiles[(:](\d+)\)?", edges, re.IGNORECASE):
+        return Binned(name, quantiles=int(quantiles[1]))
     try:
         numbers = list(map(float, edges.split(",")))
     except ValueError as error:
-        raise InvalidValueError(f"--bins needs numbers, as in {name}=18,65, not {edges!r}.") from error
+        remedy = f"as in {name}=18,65 or {name}=quantiles(10)"
+        raise InvalidValueError(f"--bins needs numbers, {remedy}, not {edges!r}.") from error
     return Binned(name, numbers)
 
 
@@ -173,7 +175,7 @@ def for_json(value: Any) -> Any:
     if isinstance(value, Visible):
         return f"visible({value.fallback})"
     if isinstance(value, Binned):
-        return asdict(value)
+        return binned_as_dict(value)
     return None if isinstance(value, float) and math.isnan(value) else value
 
 

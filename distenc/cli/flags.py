@@ -160,7 +160,10 @@ def encoder(*, is_fitting: bool) -> list[Flag]:
         ),
         *listed.values(),
         _pairs_option(
-            "--bins", metavar="NAME=EDGES", hidden=hidden, help="Make a key's column into ranges, as in age=18,65."
+            "--bins",
+            metavar="NAME=EDGES",
+            hidden=hidden,
+            help="Make a key's column into ranges: age=18,65 or age=quantiles(10).",
         ),
         click.option(
             "--crosses",
@@ -219,6 +222,7 @@ RUNNING = (
     _list_option("--null-values", help="CSV: what stands for null, besides an empty field."),
     click.option("--delimiter", metavar="CHAR", help="CSV: the separator, or tab. By default as in the header."),
     click.option("--decimal", type=_choice(".", ","), default=".", help="CSV: the decimal mark.  [default: .]"),
+    click.option("--thousands", type=_choice(",", ".", "'", "space"), help="CSV: the mark for thousands, as in 1,040."),
     click.option("--date-format", metavar="FORMAT", help="CSV: how dates are written, such as %d/%m/%Y."),
     click.option("--encoding", default="utf-8", metavar="NAME", help="CSV: such as cp1252.  [default: utf-8]"),
     _list_option("--header", help="CSV: the names of all columns, for a file that has no header."),

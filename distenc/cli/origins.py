@@ -23,7 +23,7 @@ from distenc.version import __version__
 #: The settings that decide which rows an input gives.
 _READING = (
     *("format", "where", "read_option", "key_types", "null_values"),
-    *("delimiter", "decimal", "date_format", "encoding", "header"),
+    *("delimiter", "decimal", "thousands", "date_format", "encoding", "header"),
 )
 
 

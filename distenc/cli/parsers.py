@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable
 from functools import partial
 
@@ -21,9 +22,21 @@ _DAY_FORMATS = (
 )
 _TIME_FORMATS = ("", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p")
 
+#: For each value of --thousands, a pattern for its mark. A space may be a narrow or an unbreakable one.
+_THOUSANDS = {",": ",", ".": r"\.", "'": "['\u2019]", "space": "[ \u00a0\u202f]"}
 
-def for_type(type_: pa.DataType, decimal_mark: str, date_format: str | None) -> Parsers:
+
+def for_type(type_: pa.DataType, decimal_mark: str, thousands: str | None, date_format: str | None) -> Parsers:
     """The parsers whose values can be matched with those of a category type."""
+    parsers = _for_type(type_, decimal_mark, date_format)
+    if thousands and kind_of(type_) in ("integers", "floats", "decimals"):
+        return {
+            kind: partial(_ungrouped, _THOUSANDS[thousands], decimal_mark, parse) for kind, parse in parsers.items()
+        }
+    return parsers
+
+
+def _for_type(type_: pa.DataType, decimal_mark: str, date_format: str | None) -> Parsers:
     if type_ == TEXT:
         return {"text": text}
     if pa.types.is_temporal(type_):
@@ -58,6 +71,13 @@ def classes(values: pa.Array) -> pa.Array:
 def unless_a_code(parse: Parser) -> Parser:
     """A parser of numbers for a column that need not hold any, in which 007, +4712 and 12E4 are codes."""
     return lambda values: parse(_refusing(values, r"^(\+|-?0\d|\d+[eE]\d|-?[iInN])"))
+
+
+def _ungrouped(mark: str, decimal_mark: str, parse: Parser, values: pa.Array) -> pa.Array:
+    """Parse numbers without their marks for thousands. A mark in another place stays, so 1,5 never becomes 15."""
+    grouped = rf"^[-+]?[1-9]\d{{0,2}}({mark}\d{{2,3}})*{mark}\d{{3}}({re.escape(decimal_mark)}\d*)?$"
+    is_grouped = pc.match_substring_regex(values, grouped)
+    return parse(pc.if_else(is_grouped, pc.replace_substring_regex(values, mark, ""), values))
 
 
 def _integers(values: pa.Array) -> pa.Array:

@@ -33,6 +33,7 @@ class Settings:
     null_values: list[str] | None
     delimiter: str | None
     decimal: str
+    thousands: str | None
     date_format: str | None
     encoding: str
     header: list[str] | None
@@ -69,6 +70,8 @@ class Settings:
             raise InvalidValueError("--max-unseen must be a share from 0 to 1, not NaN.")
         if not math.isfinite(flags.get("prune_below") or 0):
             raise InvalidValueError(f"--prune-below must be a weight, not {flags['prune_below']}.")
+        if flags["thousands"] == flags["decimal"]:
+            raise InvalidValueError(f"--thousands and --decimal are both {flags['decimal']!r}. Give each its own mark.")
         try:
             codecs.lookup(flags["encoding"])
         except LookupError as error:

@@ -135,8 +135,8 @@ class _TextColumn:
         first = bisect.bisect(range(len(values)), False, key=lambda row: not _reads(likeliest, values[: row + 1]))
         return InvalidValueError(
             f"Column {self._name!r} holds {values[first].as_py()!r}, which cannot be read like the rest, as "
-            f"{self._expected}. Correct it, or say how to read it with --null-values, --decimal, --date-format or "
-            "--key-types."
+            f"{self._expected}. Correct it, or say how to read it with --null-values, --decimal, --thousands, "
+            "--date-format or --key-types."
         )
 
 
@@ -152,7 +152,7 @@ def _allowed_parsers(name: str, needs: Needs, settings: Settings) -> tuple[Parse
     """The parsers that a column's part in the job allows, best first, and what an error says that it should hold."""
 
     def of_type(type_: pa.DataType) -> Parsers:
-        return parsers.for_type(type_, settings.decimal, settings.date_format)
+        return parsers.for_type(type_, settings.decimal, settings.thousands, settings.date_format)
 
     numbers = of_type(pa.int64())
     numbers_but_no_codes = {kind: parsers.unless_a_code(parse) for kind, parse in numbers.items()}

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import math
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
@@ -15,6 +16,7 @@ from distenc.cli.report import category_counts
 from distenc.datafiles import lineage
 from distenc.encoders.classes import load
 from distenc.errors import InvalidValueError, ModelNotFoundError
+from distenc.export import captions, summary
 from distenc.model.journal import Journal
 from distenc.model.model import Model
 from distenc.model.rewriting import Rewriter
@@ -89,6 +91,7 @@ def _described_version(folder: ModelFolder, version: int, *, as_json: bool) -> s
     has_clock = model.recipe.timing.refreshes and model.overall.has_begun
     has_target = bool(model.recipe.targets)
     by_key = zip(category_counts(model).items(), model.tables, model.recipe.keys, strict=True)
+    figures = [summary.figures_of(model, position) for position in range(len(model.tables))]
     facts: dict[str, Any] = {
         "version": version,
         "versions": folder.versions(),
@@ -107,8 +110,9 @@ def _described_version(folder: ModelFolder, version: int, *, as_json: bool) -> s
                 "types": list(map(str, table.types)),
                 "smoothing": for_json(encoder.smoothing_[as_written(key)]) if has_target else None,
                 "outputs": model.recipe.outputs_of(key),
+                "summary": [for_json(vars(one)) for one in key_figures],
             }
-            for (name, count), table, key in by_key
+            for ((name, count), table, key), key_figures in zip(by_key, figures, strict=True)
         },
     }
     if as_json:
@@ -126,10 +130,21 @@ def _described_version(folder: ModelFolder, version: int, *, as_json: bool) -> s
         "Outputs out of date": ", ".join(facts["outdated"]) or None,
         **{
             f"Key {name}": f"{key['categories']:,} categories, to {', '.join(key['outputs'])}"
-            for name, key in facts["keys"].items()
+            + "".join(map(_shown, key_figures))
+            for (name, key), key_figures in zip(facts["keys"].items(), figures, strict=True)
         },
     }
     return "\n".join(f"{name}: {value}" for name, value in lines.items() if value is not None)
+
+
+def _shown(figures: summary.Figures) -> str:
+    """A further line of a key, for one target."""
+    parts = [f"{figures.rare:.0%} of the categories are rare"]
+    if figures.smoothing is not None:
+        parts.append(f"smoothing {captions.of_smoothing(figures.smoothing)}")
+    if not math.isnan(figures.explained):
+        parts.append(f"explains {figures.explained:.1%} of the variance")
+    return f"\n  {figures.target or 'rows'}: {', '.join(parts)}"
 
 
 def _journals(folder: ModelFolder) -> Iterator[tuple[int, Journal]]:

@@ -10,7 +10,7 @@ from distenc import errors
 from distenc.backends import Backend
 from distenc.encoders import preparation
 from distenc.errors import NotLaterError
-from distenc.model import journal, merging
+from distenc.model import journal, merging, spellings
 from distenc.model.model import Model
 from distenc.spec import moments
 from distenc.spec.order_ranges import OrderRange
@@ -45,7 +45,7 @@ class Addition:
         if moment and history:
             moment.check_suits(history.overall.order_range)
         recipe = preparation.for_batch(backend, recipe, history, training_values=training_values)
-        if training_values and (recipe.prior == "mean" or recipe.smoothing == "auto"):
+        if training_values and (recipe.prior == "mean" or recipe.chooses_smoothing):
             errors.warn(
                 "With prior='mean' or smoothing='auto', every label moves every value, so batches do not get the "
                 "values of one backfill. For that, take a number or a Visible as the prior, and a fixed smoothing."
@@ -94,4 +94,5 @@ class Addition:
     def _entered(self, model: Model) -> Model:
         """The model, with the batch in its journal."""
         model.overall.warn_of_light_weights()
+        spellings.check(model, self.history)
         return replace(model, journal=journal.extended(self.history.journal if self.history else None, self.batch_id))

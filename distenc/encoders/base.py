@@ -19,9 +19,10 @@ from distenc.encoders.additions import Addition
 from distenc.encoders.dask_guards import dask_is_inferring_meta, pinned_by_dask, refuse_partition, shape_of_result
 from distenc.encoders.reading import ReadsFit
 from distenc.errors import InvalidTypeError, InvalidValueError, NotFittedError
-from distenc.model import dropping, journal, merging, warning_signs
+from distenc.model import dropping, journal, merging, spellings, warning_signs
 from distenc.model.model import Model
 from distenc.spec import parameters, schema
+from distenc.spec.keys import Binned
 from distenc.spec.recipe import Recipe
 from distenc.spec.schemes import Ordered
 from distenc.storage import pickles, work_folders
@@ -58,7 +59,7 @@ class Encoder(ReadsFit):
         self._is_incremental = False
         self._lock = threading.RLock()
 
-    def fit(self: Self, frame: Any) -> Self:
+    def fit(self: Self, frame: Any, y: None = None) -> Self:
         """Learn from labelled rows, replacing any earlier fit. A fit that fails leaves that in place.
 
         To encode these same rows for training, call `fit_transform` instead.
@@ -67,11 +68,14 @@ class Encoder(ReadsFit):
         ----------
         frame : pandas, Polars, Dask or Spark DataFrame, Arrow table, or Files
             Holds the keys, the target, and any order or fold columns.
+        y
+            Is refused. The encoders of `distenc.sklearn` take ``X`` and ``y`` apart.
 
         Returns
         -------
         The encoder.
         """
+        _refuse_labels(y)
         backend = backend_for(frame)
         with self._changing_fit():
             recipe = preparation.for_fit(backend, self._recipe(), training_values=False)
@@ -109,8 +113,8 @@ class Encoder(ReadsFit):
 
         Parameters
         ----------
-        other : encoder
-            Of the same class and parameters, and fitted on other rows.
+        other
+            An encoder of the same class and parameters, and fitted on other rows.
         """
         if type(other) is not type(self):
             raise InvalidTypeError(f"A {type(self).__name__} merges with another, not with a {type(other).__name__}.")
@@ -118,6 +122,12 @@ class Encoder(ReadsFit):
         second = other._fitted()
         if difference := first.recipe.difference(second.recipe):
             raise InvalidValueError(f"The encoders were fitted with different {difference}. Fit both alike.")
+        for ours, theirs in zip(first.recipe.members, second.recipe.members, strict=True):
+            if isinstance(ours, Binned) and isinstance(theirs, Binned) and ours.edges != theirs.edges:
+                raise InvalidValueError(
+                    f"The encoders found other quantiles of {ours.name!r}. Give both the same edges for it, or add the "
+                    "rows by partial_fit."
+                )
         merged_journal = first.journal.merged(second.journal)
         result = copy.copy(self)
         result._model = replace(merging.merged([first, second], Budget.current().rewriter), journal=merged_journal)
@@ -143,7 +153,7 @@ class Encoder(ReadsFit):
         ['bo']
         """
         model = self._fitted()
-        checked = dropping.checked_values(values, model.recipe)
+        checked = preparation.values_to_forget(values, model.recipe)
         return self._edited(dropping.forgotten(model, checked, Budget.current().rewriter))
 
     def prune(self: Self, min_weight: float) -> Self:
@@ -158,7 +168,7 @@ class Encoder(ReadsFit):
         least = checks.number("min_weight", min_weight, least=0)
         return self._edited(dropping.pruned(self._fitted(), least, Budget.current().rewriter))
 
-    def fit_transform(self, frame: Frame, *, partition_info: object = None) -> Frame:
+    def fit_transform(self, frame: Frame, y: None = None, *, partition_info: object = None) -> Frame:
         """Fit, and encode the same rows for training.
 
         Call it once, on the whole frame. Called on one partition or batch after another, it would
@@ -169,6 +179,8 @@ class Encoder(ReadsFit):
         ----------
         frame : pandas, Polars, Dask or Spark DataFrame, Arrow table, or Files
             Holds the keys, the target, and any order or fold columns.
+        y
+            Is refused. The encoders of `distenc.sklearn` take ``X`` and ``y`` apart.
         partition_info
             Not for callers. Dask's ``map_partitions`` passes it, and is refused.
 
@@ -176,6 +188,7 @@ class Encoder(ReadsFit):
         -------
         A frame of the same kind, with `output_columns` after its own.
         """
+        _refuse_labels(y)
         refuse_partition(partition_info, "fit_transform")
         if dask_is_inferring_meta():
             return shape_of_result(frame, self._recipe())
@@ -312,6 +325,7 @@ class Encoder(ReadsFit):
         """Take a model in place of any earlier fit."""
         model.overall.check_labelled()
         model.overall.warn_of_light_weights()
+        spellings.check(model)
         self._model = model
         self._seen_versions = {}
         self._is_incremental = False
@@ -327,3 +341,11 @@ class Encoder(ReadsFit):
         result._model = replace(model, journal=model.journal.after_edit())
         result._is_incremental = True
         return result
+
+
+def _refuse_labels(y: object) -> None:
+    if y is not None:
+        raise InvalidTypeError(
+            "This encoder takes one frame that holds the target column too. To pass X and y apart, take the "
+            "encoder of the same name from distenc.sklearn."
+        )

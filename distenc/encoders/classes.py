@@ -16,8 +16,8 @@ from distenc.spec.visible import Visible
 from distenc.stats.sigmoid import Sigmoid
 from distenc.storage.model_folders import ModelFolder
 
-Columns = Iterable[Member | Key]
-Smoothing = float | Sigmoid | Literal["auto"]
+Columns = Member | Iterable[Member | Key]
+Smoothing = float | Sigmoid | Literal["auto"] | Mapping[Any, Any]
 Prior = float | Visible | Literal["mean", "visible"]
 Unseen = Literal["prior", "null", "error"]
 Missing = Literal["category", "prior", "null", "error"]
@@ -44,8 +44,8 @@ class CatBoostEncoder(OrderedEncoder, _EncodesTarget):
 
     Parameters
     ----------
-    columns : list
-        The keys: a column's name, a `Binned` column, or a tuple of those for their cross.
+    columns : list or str
+        The keys: a column's name, a `Binned` column, or a tuple of those for their cross. One name needs no list.
     target : str or list of str
         Columns of numbers, booleans, or text with two classes. Nulls are rows without a label.
     order_by : str, list of str or Shuffled, optional
@@ -64,8 +64,9 @@ class CatBoostEncoder(OrderedEncoder, _EncodesTarget):
         would have given it with the model of the last update.
     refresh_offset : str, timedelta or float, optional
         The updates are this long after each multiple of `refresh`, counted from 1970 or from 0.
-    smoothing : float, Sigmoid or "auto"
-        A number m gives ``(sum + m * prior) / (count + m)``. "auto" chooses an m for each key.
+    smoothing : float, Sigmoid, "auto" or dict
+        A number m gives ``(sum + m * prior) / (count + m)``. "auto" chooses an m for each key. A dict has one of those
+        for each key, as `smoothing_` does. A key that it lacks gets the default.
     prior : float, "mean", "visible" or Visible
         "mean" is the mean of all labels. "visible" is the mean of those that the row may see, or null if it sees
         none, and ``Visible(0.5)`` has 0.5 in place of that null. With any but "mean", and a fixed smoothing,

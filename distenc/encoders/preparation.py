@@ -1,21 +1,26 @@
-"""What happens before a fit: every check that needs no rows, then a look at the targets' classes and warning signs."""
+"""What happens before a fit or a `forget`: the checks that need no rows, then a look at classes and warning signs."""
 
 from __future__ import annotations
 
+from collections.abc import Mapping, Set
 from dataclasses import replace
+from typing import Any
 
+from distenc import checks
 from distenc.backends import Backend
-from distenc.errors import InvalidValueError
-from distenc.model import text_order, warning_signs
+from distenc.encoders.quantiles import with_found_edges
+from distenc.errors import InvalidTypeError, InvalidValueError
+from distenc.model import dropping, text_order, warning_signs
 from distenc.model.model import Model
 from distenc.spec import schema
 from distenc.spec.recipe import Recipe
+from distenc.stats.arrow_columns import as_categories, canonical
 
 
 def for_fit(backend: Backend, recipe: Recipe, *, training_values: bool) -> Recipe:
-    """The recipe for a fresh fit of a frame, with the classes of its targets."""
+    """The recipe for a fresh fit of a frame, with the classes of its targets and the edges of its quantiles."""
     _check_columns(backend, recipe, training_values)
-    return _with_classes(backend, recipe, training_values, is_batch=False)
+    return _with_classes(backend, with_found_edges(backend, recipe), training_values, is_batch=False)
 
 
 def for_batch(backend: Backend, recipe: Recipe, history: Model | None, *, training_values: bool) -> Recipe:
@@ -27,7 +32,9 @@ def for_batch(backend: Backend, recipe: Recipe, history: Model | None, *, traini
     _check_columns(backend, recipe, training_values)
     if history:
         history.check_types(backend.type_of, backend.text_advice)
-        recipe = replace(recipe, targets=history.recipe.targets)
+        recipe = replace(recipe, keys=history.recipe.keys, targets=history.recipe.targets)
+    else:
+        recipe = with_found_edges(backend, recipe)
     return _with_classes(backend, recipe, training_values, is_batch=True)
 
 
@@ -37,6 +44,7 @@ def _check_columns(backend: Backend, recipe: Recipe, training_values: bool) -> N
         schema.check_free(backend.names, recipe.outputs, ignore_case=backend.ignores_case)
     schema.check_input_types(recipe, backend.type_of)
     backend.check(recipe, training_values=training_values)
+    backend.load(None if training_values else recipe.inputs)
 
 
 def _with_classes(backend: Backend, recipe: Recipe, training_values: bool, *, is_batch: bool) -> Recipe:
@@ -52,3 +60,18 @@ def _with_classes(backend: Backend, recipe: Recipe, training_values: bool, *, is
     if recipe.timing.label_time is not None:
         warning_signs.check_dropped_labels(recipe, backend.count_dropped_labels(recipe))
     return recipe
+
+
+def values_to_forget(given: Any, recipe: Recipe) -> dropping.Values:
+    """The checked argument of `forget`. Its values are read as those of a frame's column are."""
+    from distenc.backends.memory.arrays import as_column  # which loads pandas
+
+    if not isinstance(given, Mapping):
+        raise InvalidTypeError("forget takes a dict from a column to a list of its values, such as {'user': ['a']}.")
+    values = {}
+    for name, listed in given.items():
+        dropping.check_can_forget(recipe, name)
+        if not (hasattr(listed, "__array__") and checks.is_listing(listed)):
+            listed = list(listed) if isinstance(listed, Set) else checks.as_list(listed)
+        values[name] = as_categories(canonical(name, as_column(name, listed)))
+    return values

@@ -96,6 +96,26 @@ class ReadsFit:
 
         return fitted_table(self._fitted(), self._position(key))
 
+    def summary(self) -> pd.DataFrame:
+        """Which keys matter: a row for each key and target.
+
+        Returns
+        -------
+        pandas.DataFrame
+            ``key`` and ``target``; the number of ``categories``; the share of those that are ``rare``, with under 10
+            labelled rows; the ``smoothing``; and the share of the target's variance that the key has ``explained``
+            beyond chance. That is near 0 for a key that tells nothing, such as a unique id. It is NaN if all labels
+            fade.
+
+        Examples
+        --------
+        >>> import distenc, pandas as pd
+        >>> frame = pd.DataFrame({"id": range(40), "city": ["a", "b"] * 20, "y": [1, 0] * 20})
+        >>> distenc.TargetEncoder(["id", "city"], "y").fit(frame).summary()[["key", "explained"]].values.tolist()
+        [['id', 0.0], ['city', 1.0]]
+        """
+        return summary.as_frame(self._fitted())
+
     @property
     def batches_(self) -> list[str | int]:
         """The ids of the batches that were added since `fit`, oldest first. A date is its ISO text."""

@@ -12,8 +12,8 @@ import numpy as np
 from distenc import kernels
 from distenc.kernels.arrays import Codes, Floats
 from distenc.kernels.pooling import AGELESS, SQUARES
-from distenc.stats.auto_smoothing import choose_smoothing
 from distenc.stats.formulas import Sums
+from distenc.stats.key_signal import choose_smoothing
 from distenc.stats.labels import GrandTotal, Labels
 from distenc.stats.smoothing import shrunk
 from distenc.stats.statistics import Statistics

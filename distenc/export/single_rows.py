@@ -7,7 +7,7 @@ import threading
 from bisect import bisect_right
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from datetime import date, datetime, timedelta, timezone
+from datetime import date, datetime, time, timedelta, timezone
 from decimal import Decimal
 from functools import cache
 from typing import Any
@@ -25,6 +25,7 @@ from distenc.spec import schema
 from distenc.spec.keys import Binned, Key, column_of
 from distenc.stats import category_types
 from distenc.stats.category_types import type_named
+from distenc.stats.foreign_types import as_text, stand_in_for
 from distenc.stats.physical import to_physical
 
 #: The name of a value's category type, and the value in its physical form. A missing value has neither.
@@ -36,6 +37,8 @@ _TEXT = str(category_types.TEXT)
 _BYTES = str(category_types.BYTES)
 _ZONED = str(category_types.ZONED)
 _NAIVE = str(category_types.NAIVE)
+_DURATION = str(category_types.DURATION)
+_TIME = str(category_types.TIME)
 _DATE = str(pa.date32())
 _BOOLEAN = str(pa.bool_())
 _SIGNED = str(pa.int64())
@@ -148,10 +151,12 @@ def _reader(class_: Any, name: str) -> Callable[[Any], TypedValue]:
     """The function that reads values of a class. `name` is the column's, for the error if there is none."""
     if class_.__name__ in ("NoneType", "NAType", "NaTType"):  # by name, since pandas may not be loaded
         return lambda _: _MISSING
-    readers: list[tuple[Any, Callable[[Any], TypedValue] | None]] = [
+    readers: list[tuple[Any, Callable[[Any], TypedValue]]] = [
         (str, lambda value: (_TEXT, value)),
         (bool | np.bool_, lambda value: (_BOOLEAN, int(value))),
-        (np.timedelta64, None),  # NumPy takes it for an integer
+        (np.timedelta64, _read_numpy_duration),  # before the integers, among which NumPy counts it
+        (timedelta, lambda value: (_DURATION, timedelta.__floordiv__(value, _MICROSECOND))),
+        (time, lambda value: (_TIME, _read_timestamp(datetime.combine(_NAIVE_EPOCH, value, None))[1])),
         (int | np.integer, lambda value: (_SIGNED if int(value) < 2**63 else _UNSIGNED, int(value))),
         (float, lambda value: _MISSING if math.isnan(value) else (_FLOAT64, value)),
         (np.float32 | np.float16, lambda value: _MISSING if math.isnan(value) else (_FLOAT32, float(value))),
@@ -162,12 +167,20 @@ def _reader(class_: Any, name: str) -> Callable[[Any], TypedValue]:
         (np.datetime64, _read_numpy_time),
     ]
     reader = next((reader for classes, reader in readers if issubclass(class_, classes)), None)
+    if reader is None and class_.__name__ in ("Period", "Interval"):
+        return _read_period_or_interval
+    if reader is None and (stand_in := stand_in_for(class_)):
+        return lambda value: _read(stand_in(value), name)
     if reader is None:
         raise InvalidTypeError(
             f"Column {name!r} holds a {class_.__name__}, which distenc cannot compare. Give one row, with text, a "
-            "number, a boolean, a date, a timestamp, bytes or None in each column."
+            "number, a boolean, a date, a time, a duration, bytes or None in each column."
         )
     return reader
+
+
+def _read(value: Any, name: str) -> TypedValue:
+    return _reader(value.__class__, name)(value)
 
 
 def _read_timestamp(value: datetime) -> TypedValue:
@@ -180,3 +193,13 @@ def _read_numpy_time(value: np.datetime64) -> TypedValue:
         return _MISSING
     type_, unit = (_DATE, "D") if np.datetime_data(value.dtype)[0] == "D" else (_NAIVE, "us")
     return type_, int(value.astype(f"datetime64[{unit}]").astype(np.int64))
+
+
+def _read_numpy_duration(value: np.timedelta64) -> TypedValue:
+    return _MISSING if np.isnat(value) else (_DURATION, int(value // np.timedelta64(1, "us")))
+
+
+def _read_period_or_interval(value: Any) -> TypedValue:
+    import pandas as pd
+
+    return _TEXT, as_text(pa.chunked_array([pa.array(pd.array([value]))]))[0].as_py()

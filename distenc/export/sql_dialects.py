@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 import pyarrow as pa
 
 from distenc.errors import InvalidValueError
-from distenc.stats.category_types import BYTES, NAIVE, TEXT, ZONED
+from distenc.stats.category_types import BYTES, DURATION, NAIVE, TEXT, TIME, ZONED
 
 
 @dataclass(frozen=True)
@@ -65,6 +65,8 @@ DIALECTS = {
             pa.float64(): "DOUBLE",
             ZONED: "TIMESTAMP WITH TIME ZONE",
             NAIVE: "TIMESTAMP(_[MN]?S)?",
+            DURATION: "INTERVAL",
+            TIME: "TIME",
             pa.null(): '"?NULL"?',
         },
         comparisons={

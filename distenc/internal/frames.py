@@ -18,7 +18,8 @@ __all__ = [
     "as_column",
     "as_columns",
     "column_names",
-    "is_in_memory",
+    "in_memory",
+    "is_frame",
     "read_columns",
     "rewriter_for",
     "some_text",
@@ -35,9 +36,18 @@ def some_text(frame: Any, name: str) -> list[str]:
     return backend_for(frame).some_text(name)
 
 
-def is_in_memory(frame: Any) -> bool:
-    """Whether this process holds a frame's rows."""
-    return isinstance(backend_for(frame), MemoryBackend)
+def is_frame(value: Any) -> bool:
+    """Whether a value has named columns, unlike an array or a list of rows."""
+    return hasattr(type(value), "columns") or isinstance(value, pa.RecordBatchReader)
+
+
+def in_memory(frame: Any) -> Any:
+    """A frame whose rows this process holds, after running any query or stream. None for one on Dask or Spark."""
+    backend = backend_for(frame)
+    if not isinstance(backend, MemoryBackend):
+        return None
+    backend.load(None)
+    return backend.frame
 
 
 def read_columns(frame: Any, names: Sequence[Any]) -> list[pa.ChunkedArray]:

@@ -8,42 +8,25 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from distenc import checks
-from distenc.errors import InvalidTypeError, InvalidValueError, MissingColumnError
+from distenc.errors import InvalidValueError, MissingColumnError
 from distenc.model.model import Model
 from distenc.model.rewriting import Filter, Rewriter
 from distenc.spec.keys import Member
 from distenc.spec.order_ranges import OrderRange
 from distenc.spec.recipe import Recipe
 from distenc.stats import matching
-from distenc.stats.arrow_columns import as_categories, canonical, is_missing
+from distenc.stats.arrow_columns import is_missing
 from distenc.stats.formulas import Growth, channels_of, faded_channels
 from distenc.stats.statistics import Statistics, Table
 
 #: By the name of a column, some of its values in their category type.
 Values = Mapping[str, pa.Array]
-
-
-def checked_values(given: Any, recipe: Recipe) -> Values:
-    """The values that a user has given to `forget`."""
-    if not isinstance(given, Mapping):
-        raise InvalidTypeError("forget takes a dict from a column to a list of its values, such as {'user': ['a']}.")
-    values = {}
-    for name, listed in given.items():
-        check_can_forget(recipe, name)
-        try:
-            array = listed if isinstance(listed, pa.Array | pa.ChunkedArray) else _as_array(listed)
-        except (pa.ArrowException, OverflowError) as error:
-            raise InvalidTypeError(f"The values to forget in {name!r} must all have one type: {error}") from error
-        values[name] = as_categories(canonical(name, pa.chunked_array(getattr(array, "chunks", [array]), array.type)))
-    return values
 
 
 def check_can_forget(recipe: Recipe, name: str) -> None:
@@ -97,10 +80,6 @@ def is_among(name: str, categories: pa.Array, values: pa.Array) -> NDArray[np.bo
     if pa.types.is_floating(values.type):  # Arrow tells -0.0 from 0.0
         return matches | np.isin(converted.to_numpy(zero_copy_only=False), values.to_numpy())
     return matches | np.asarray(pc.is_in(converted, values), bool)
-
-
-def _as_array(listed: Any) -> pa.Array:
-    return pa.array(list(listed) if isinstance(listed, set | frozenset) else checks.as_list(listed), from_pandas=True)
 
 
 def _filtered(model: Model, filters: Sequence[Filter | None], rewriter: Rewriter) -> Model:

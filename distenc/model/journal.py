@@ -137,6 +137,10 @@ def checked_id(value: Any) -> BatchId | None:
     if isinstance(value, Integral) and not isinstance(value, bool):
         return int(value)
     if not isinstance(value, str):
+        if hasattr(value, "shape") and hasattr(value, "__len__"):
+            raise InvalidTypeError(
+                "The second argument names the batch. The labels belong in the frame, as its target column."
+            )
         raise InvalidTypeError(f"batch_id must be text, an integer or a date, not {value!r}.")
     if not value.strip():
         raise InvalidValueError("The batch id is empty. Give one that no other batch has, such as its date.")

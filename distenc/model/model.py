@@ -6,6 +6,7 @@ import uuid
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import starmap
 from typing import Any, TypeVar
 
 import numpy as np
@@ -47,7 +48,7 @@ class Model:
         for position, (key, table) in enumerate(zip(overall.recipe.keys, tables, strict=True)):
             if np.any(table.label_counts + overall.dropped.get(position, 0) != overall.total.counts):
                 raise errors.lost_file(f"The statistics of key {as_written(key)!r}")
-        return cls(overall, tuple(map(overall.fit_key, tables)))
+        return cls(overall, tuple(starmap(overall.fit_key, enumerate(tables))))
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A task gets the model without what is derived from it."""

@@ -21,8 +21,8 @@ from distenc.spec.recipe import Recipe
 from distenc.spec.schemes import Ordered
 from distenc.spec.targets import Target
 from distenc.spec.timing import scale_of
-from distenc.stats.auto_smoothing import choose_smoothing
 from distenc.stats.formulas import Growth, Sums, faded_channels
+from distenc.stats.key_signal import choose_smoothing
 from distenc.stats.labels import GrandTotal
 from distenc.stats.sigmoid import Sigmoid
 from distenc.stats.statistics import Table
@@ -149,12 +149,12 @@ class Overall:
         """For each channel, the prior at scoring."""
         return [value for term, value in self.baseline.items() if term.kind == "mean"]
 
-    def fit_key(self, table: Table) -> FittedKey:
-        """What a model keeps of one key's statistics over all rows."""
+    def fit_key(self, position: int, table: Table) -> FittedKey:
+        """What a model keeps of the key at a position, given its statistics over all rows."""
         table = table.fitted()
         smoothing: list[float | Sigmoid] = []
-        for channels in self.recipe.layout.channels_by_target:
-            chosen = self.recipe.smoothing
+        for target_number, channels in enumerate(self.recipe.layout.channels_by_target):
+            chosen = self.recipe.smoothing_of(position, target_number)
             if isinstance(chosen, str):  # "auto"
                 chosen = choose_smoothing(table.parts(), self.total, channels)
             smoothing += [chosen] * len(channels)
@@ -226,7 +226,7 @@ class Overall:
 
     def warn_of_light_weights(self) -> None:
         """Warn if `smoothing="auto"` meets weights that are far below 1."""
-        if self.recipe.smoothing != "auto":
+        if not self.recipe.chooses_smoothing:
             return
         for _, sums, _ in self._target_totals():
             if 0 < sums.weight < _LEAST_MEAN_WEIGHT * sums.count:

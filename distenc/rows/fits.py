@@ -39,7 +39,7 @@ def fit(rows: Rows, recipe: Recipe) -> Model:
 
     def fit_key(rows: Rows, position: int) -> FittedKey:
         _, statistics = labels.by_category(rows.key(recipe.keys[position]))
-        return overall.fit_key(statistics)
+        return overall.fit_key(position, statistics)
 
     return _fit_keys(rows, overall, fit_key, fit_tiles(rows, overall, labels, None))
 
@@ -55,7 +55,7 @@ def fit_by_cell(rows: Rows, recipe: Recipe) -> tuple[Model, Outputs]:
     def fit_key(rows: Rows, position: int) -> FittedKey:
         codes, cells = labels.by_category(rows.key(folds.cell_key(recipe, recipe.keys[position])))
         totals, seen = folds.totals_and_seen(recipe, cells)
-        fitted = overall.fit_key(totals)
+        fitted = overall.fit_key(position, totals)
         values = rules.values(overall.training_rule(position, fitted), cells, seen)
         kernels.gather(values, codes, terms.of_key(position))
         return fitted
@@ -92,7 +92,7 @@ def fit_ordered(rows: Rows, recipe: Recipe, history: Model | None, rewriter: Rew
         table: Table = statistics
         if history:
             table = rewriter.merged(key, [history.tables[position], statistics.labelled()])
-        fitted = overall.fit_key(table)
+        fitted = overall.fit_key(position, table)
         scan.write(coded, overall.training_rule(position, fitted), terms.of_key(position))
         return fitted
 

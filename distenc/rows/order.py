@@ -66,7 +66,7 @@ def order_values(rows: Rows, scheme: Scheme) -> pa.Table:
         return pa.table({"hash": rows.hashes(scheme.columns, scheme.seed)})
     columns = {}
     for position, name in enumerate(scheme.columns):
-        column = rows.read(name)
+        column = rows.order_column(name)
         if isinstance(scheme, Ordered) and scheme.timing:  # ticks have no nanoseconds, and rows must tie as theirs do
             column = canonical(name, column)
         column = decoded(column)

@@ -22,6 +22,7 @@ from distenc.spec.targets import Target
 from distenc.spec.timing import Ticks, Timing, ticks
 from distenc.stats.arrow_columns import as_floats, canonical, decoded, is_missing
 from distenc.stats.category_types import is_view, kind_of
+from distenc.stats.foreign_types import as_order, is_foreign
 from distenc.stats.hashing import hash_columns
 from distenc.stats.labels import Labels
 
@@ -62,6 +63,10 @@ class Rows:
         """The canonical column of each of a key's members."""
         return list(map(self._member, key))
 
+    def order_column(self, name: str) -> pa.ChunkedArray:
+        """A column as it gives an order or a time."""
+        return as_order(self.read(name))
+
     def hashes(self, key: CellKey, seed: int = 0) -> NDArray[np.int64]:
         """Each row's hash over a key's members."""
         return hash_columns(self.key(key), seed)
@@ -88,7 +93,7 @@ class Rows:
     def times(self, recipe: Recipe) -> Ticks:
         """Each row's time. The recipe must have a timing."""
         (order,) = recipe.scheme.columns
-        return ticks(order, self.read(order))
+        return ticks(order, self.order_column(order))
 
     def arrivals(self, recipe: Recipe) -> Ticks:
         """When each row's label arrives, or with a refresh the start of that period.
@@ -97,7 +102,7 @@ class Rows:
         """
         timing = recipe.timing
         if timing.label_time is not None:
-            return timing.period_starts(ticks(timing.label_time, self.read(timing.label_time)))
+            return timing.period_starts(ticks(timing.label_time, self.order_column(timing.label_time)))
         times = self.times(recipe)
         return timing.period_starts(timing.delayed(times, are_floats=times.dtype.kind == "f"))
 
@@ -108,7 +113,7 @@ class Rows:
     def some_text(self, name: str) -> list[str]:
         """Evenly spaced values of a column, or none if it does not hold text."""
         column = self.read(name)
-        if kind_of(column.type) != "text":
+        if kind_of(column.type) != "text" or is_foreign(column.type):
             return []
         step = max(self.size // SAMPLED_TEXTS, 1)
         values = (column[row].as_py() for row in range(0, self.size, step))

@@ -35,7 +35,7 @@ def fit_tiles(rows: Rows, overall: Overall, labels: Labels, outputs: NDArray[Any
     """By position, the fit of each key that lies in a tile. Their in-sample values are written to any `outputs`."""
     recipe = overall.recipe
     wants_only_means = recipe.shape == (1, 2) and recipe.kinds == ("mean",) and not recipe.layout.has_parents
-    if rows.size * len(recipe.keys) < _FEWEST_VALUES or not wants_only_means:
+    if rows.size * len(recipe.keys) < _FEWEST_VALUES or not wants_only_means or len(recipe.smoothings) > 1:
         return {}
 
     def fit_some_keys(start: int) -> dict[int, FittedKey]:
@@ -72,9 +72,10 @@ def _fit_tile(tile: NDArray[Any], labels: Labels, overall: Overall, outputs: NDA
         return []
     numbers = pa.array(np.arange(sums.shape[1]).astype(tile.dtype))
     categories = numbers.cast(category_type(numbers.type))
-    fitted = [overall.fit_key(Statistics((categories,), column_sums[:, None])) for column_sums in sums]
+    # All keys ask for the same smoothing, so the first stands for each.
+    fitted = [overall.fit_key(0, Statistics((categories,), column_sums[:, None])) for column_sums in sums]
     if outputs is not None and codes is not None:
-        smoothing: Any = overall.recipe.smoothing
+        smoothing: Any = overall.recipe.smoothings[0]
         if smoothing == "auto":
             smoothing = np.array([key.smoothing for key in fitted])
         kernels.gather_tile(tile_means(sums, smoothing, overall), codes, outputs)

@@ -12,7 +12,8 @@ from distenc.spec import schema
 from distenc.spec.recipe import Recipe
 from distenc.spec.schemes import Scheme
 from distenc.spec.timing import ticks
-from distenc.stats.arrow_columns import is_missing
+from distenc.stats.arrow_columns import decoded, is_missing
+from distenc.stats.foreign_types import as_order
 
 
 def check_training_rows(rows: Rows, recipe: Recipe) -> None:
@@ -56,7 +57,7 @@ def _check_times(rows: Rows, recipe: Recipe) -> None:
     if name is None:
         recipe.timing.check_range(order, times, label_times_are_floats=False)
         return
-    label_times = ticks(name, rows.read(name))
+    label_times = ticks(name, rows.order_column(name))
     recipe.timing.check_range(order, times, label_times_are_floats=label_times.dtype.kind == "f")
     if ((label_times < times) & ~is_missing(rows.read(name))).any():
         raise InvalidValueError(errors.early_label(name, order))
@@ -69,4 +70,5 @@ def _type_of(column: pa.ChunkedArray) -> pa.DataType:
 
 
 def _rises(values: pa.Array) -> bool:
-    return not pc.any(pc.less(values[1:], values[:-1])).as_py()
+    ordered = decoded(as_order(pa.chunked_array([values])))
+    return not pc.any(pc.less(ordered[1:], ordered[:-1])).as_py()

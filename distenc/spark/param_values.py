@@ -2,7 +2,7 @@
 
 Saved stages have these forms, so none may change:
 
-    Sigmoid, Shuffled, Binned   a dict of their fields
+    Sigmoid, Shuffled, Binned   a dict of their fields. That of a Binned has "quantiles" only if it does
     Visible                     {"distenc.Visible": its fallback}
     any other dict              {"items": [[key, value], ...]}, since JSON's keys can only be text
     a timedelta                 text, such as "7d"
@@ -19,7 +19,7 @@ import numpy as np
 
 from distenc import checks
 from distenc.spec.durations import checked_duration
-from distenc.spec.keys import Binned
+from distenc.spec.keys import Binned, binned_as_dict, binned_from_dict
 from distenc.spec.shuffled import Shuffled
 from distenc.spec.visible import Visible
 from distenc.stats.sigmoid import Sigmoid
@@ -29,7 +29,9 @@ _VISIBLE = "distenc.Visible"
 
 def to_json(value: Any) -> Any:
     """A value in the form that JSON can hold. One that has that form already stays as it is."""
-    if isinstance(value, Sigmoid | Shuffled | Binned):
+    if isinstance(value, Binned):
+        return binned_as_dict(value)
+    if isinstance(value, Sigmoid | Shuffled):
         return {name: to_json(field) for name, field in asdict(value).items()}
     if isinstance(value, Visible):
         return {_VISIBLE: value.fallback}
@@ -57,7 +59,8 @@ def _dict(items: list[Any]) -> dict[Any, Any]:
 _MAKERS: dict[frozenset[Any], Callable[..., Any]] = {
     frozenset({"midpoint", "width"}): Sigmoid,
     frozenset({"columns", "seed"}): Shuffled,
-    frozenset({"name", "edges"}): Binned,
+    frozenset({"name", "edges"}): binned_from_dict,
+    frozenset({"name", "edges", "quantiles"}): binned_from_dict,
     frozenset({_VISIBLE}): lambda **held: Visible(held[_VISIBLE]),
     frozenset({"items"}): _dict,
 }

@@ -37,6 +37,16 @@ class _Stage(EncoderParams):
         #: The fitted encoder. Only a model has one.
         self._encoder: Encoder | None = None
 
+    def getOutputNames(self) -> list[str]:
+        """The names of the columns that the stage adds, as `VectorAssembler` takes them.
+
+        They are `outputCols` if that is set. For a multiclass target, an estimator needs `classes` to know them.
+        """
+        chosen = self._value_of("outputCols")
+        if chosen is not None:
+            return list(checks.names("outputCols", chosen))
+        return (self._encoder or self._new_encoder()).output_columns
+
     def __copy__(self: Self) -> Self:
         """PySpark's `copy` starts from this one, and needs all attributes."""
         other = object.__new__(type(self))

@@ -1,6 +1,7 @@
 """Keys: what an encoder groups rows by. A key has one or more *members*, and with several it is a *cross*."""
 
-from collections.abc import Iterable
+import copy
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from enum import Enum
 from itertools import pairwise
@@ -14,7 +15,7 @@ MOST_EDGES = 1000
 
 
 @public
-@dataclass(frozen=True, init=False)
+@dataclass(frozen=True, init=False, eq=False, repr=False)
 class Binned:
     """A key, or a member of a cross, whose categories are ranges of a numeric column.
 
@@ -25,6 +26,9 @@ class Binned:
     edges : list of float
         Rising. A bin holds its left edge and not its right one. One more bin lies before the first
         edge, and one from the last edge on. A null or NaN is missing.
+    quantiles : int
+        In place of `edges`: so many bins, with about as many rows each. A fit finds their edges, and the model
+        keeps them for scoring and for later batches.
 
     Examples
     --------
@@ -35,20 +39,70 @@ class Binned:
     """
 
     name: str
+    #: With `quantiles`, it is empty but in the keys of a fitted model.
     edges: tuple[float, ...]
+    quantiles: int | None = None
 
-    def __init__(self, name: str, edges: Iterable[float]) -> None:
-        if not checks.is_listing(edges):
-            raise InvalidTypeError(f"Binned's edges must be a list of numbers, such as [18, 65], not {edges!r}.")
-        listed = tuple(checks.number("Each of Binned's edges (the outer bins need none)", edge) for edge in edges)
-        if not 0 < len(listed) <= MOST_EDGES:
-            raise InvalidValueError(f"Binned takes 1 to {MOST_EDGES:,} edges, not {len(listed):,}.")
-        if any(left >= right for left, right in pairwise(listed)):
-            raise InvalidValueError(f"Binned's edges must rise, with none twice, unlike {list(listed)!r}.")
-        if max(-listed[0], listed[-1]) >= 2**53:  # below that, integers compare exactly as floats
-            raise InvalidValueError(f"Binned's edges must be within 2**53 of 0. Scale {name!r} down.")
+    def __init__(self, name: str, edges: Iterable[float] | None = None, *, quantiles: int | None = None) -> None:
         object.__setattr__(self, "name", checks.text("Binned's name", name))
-        object.__setattr__(self, "edges", listed)
+        if (edges is None) == (quantiles is None):
+            raise InvalidTypeError("Binned takes either edges, such as [18, 65], or a number of quantiles.")
+        if quantiles is None:
+            object.__setattr__(self, "edges", _checked_edges(name, edges))
+        elif checks.integer("Binned's quantiles", quantiles, least=2) > MOST_EDGES:
+            raise InvalidValueError(f"Binned takes up to {MOST_EDGES:,} quantiles, not {quantiles:,}.")
+        else:
+            object.__setattr__(self, "edges", ())
+            object.__setattr__(self, "quantiles", int(quantiles))
+
+    def __eq__(self, other: object) -> bool:
+        """Quantiles are the same key before their edges are found and after."""
+        return isinstance(other, Binned) and self._identity == other._identity
+
+    def __hash__(self) -> int:
+        return hash(self._identity)
+
+    def __repr__(self) -> str:
+        bins = f"quantiles={self.quantiles}" if self.quantiles else f"edges={self.edges}"
+        return f"Binned(name={self.name!r}, {bins})"
+
+    @property
+    def _identity(self) -> tuple[object, ...]:
+        return self.name, self.quantiles or self.edges
+
+
+def with_edges(binned: Binned, edges: Iterable[float]) -> Binned:
+    """Quantiles, with the edges that were found for them."""
+    result = copy.copy(binned)
+    object.__setattr__(result, "edges", _checked_edges(binned.name, edges))
+    return result
+
+
+def binned_as_dict(binned: Binned) -> dict[str, Any]:
+    """The bins as JSON holds them. Stored models and stages have this form."""
+    entry = {"name": binned.name, "edges": list(binned.edges)}
+    return entry | {"quantiles": binned.quantiles} if binned.quantiles else entry
+
+
+def binned_from_dict(name: str, edges: Sequence[float], quantiles: int | None = None) -> Binned:
+    """The bins that `binned_as_dict` has given these entries."""
+    if quantiles is None:
+        return Binned(name, edges)
+    binned = Binned(name, quantiles=quantiles)
+    return with_edges(binned, edges) if edges else binned
+
+
+def _checked_edges(name: str, edges: Any) -> tuple[float, ...]:
+    if not checks.is_listing(edges):
+        raise InvalidTypeError(f"Binned's edges must be a list of numbers, such as [18, 65], not {edges!r}.")
+    listed = tuple(checks.number("Each of Binned's edges (the outer bins need none)", edge) for edge in edges)
+    if not 0 < len(listed) <= MOST_EDGES:
+        raise InvalidValueError(f"Binned takes 1 to {MOST_EDGES:,} edges, not {len(listed):,}.")
+    if any(left >= right for left, right in pairwise(listed)):
+        raise InvalidValueError(f"Binned's edges must rise, with none twice, unlike {list(listed)!r}.")
+    if max(-listed[0], listed[-1]) >= 2**53:  # below that, integers compare exactly as floats
+        raise InvalidValueError(f"Binned's edges must be within 2**53 of 0. Scale {name!r} down.")
+    return listed
 
 
 #: A column's name, or the bins of a column.
@@ -100,6 +154,8 @@ def checked_keys(columns: Any) -> tuple[Key, ...]:
             f"columns={columns!r} is ambiguous. "
             f"Write {list(columns)!r} for separate keys, or [{columns!r}] for a cross."
         )
+    if isinstance(columns, str | Binned):
+        columns = [columns]
     if not checks.is_listing(columns):
         raise InvalidTypeError(f"columns must be a list, such as ['city', ('city', 'shop')], not {columns!r}.")
     keys = tuple(checked_key("Each key in columns", key) for key in columns)

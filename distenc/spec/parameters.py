@@ -14,12 +14,12 @@ from functools import partial
 from typing import Any
 
 from distenc import checks
-from distenc.errors import InvalidTypeError, InvalidValueError
+from distenc.errors import DistencError, InvalidTypeError, InvalidValueError
 from distenc.spec.durations import Duration, checked_duration, in_ticks
 from distenc.spec.keys import Key, checked_key, checked_keys
 from distenc.spec.shuffled import Shuffled
+from distenc.spec.smoothings import checked_smoothing
 from distenc.spec.visible import Visible
-from distenc.stats.sigmoid import Sigmoid
 
 #: The kinds of encoder: `CatBoostEncoder`, `TargetEncoder`, `MeanEncoder` and `CountEncoder`.
 ENCODERS = ("catboost", "target", "mean", "count")
@@ -105,6 +105,21 @@ def _one_of(*choices: str) -> dict[str, Any]:
     return {"check": partial(checks.choice, choices=choices), "form": Form.CHOICE, "choices": choices}
 
 
+def _check_target(name: str, value: Any) -> tuple[str, ...]:
+    """Refuse the labels themselves. A series or an array passes only if it lists different names."""
+    is_lazy = type(value).__module__.startswith(("dask", "pyspark")) or type(value).__name__ == "Expr"
+    if not is_lazy:
+        try:
+            return checks.names(name, value)
+        except DistencError:
+            if not (checks.is_listing(value) and hasattr(value, "shape")):
+                raise
+    raise InvalidTypeError(
+        "target takes the name of a column of the frame, and not its values. To pass X and y apart, take the "
+        "encoders of distenc.sklearn."
+    )
+
+
 def _check_order(name: str, value: Any) -> tuple[str, ...] | Shuffled:
     return value if isinstance(value, Shuffled) else checks.names(name, value)
 
@@ -121,12 +136,6 @@ def _check_half_life(name: str, value: Any) -> Duration | tuple[Duration | None,
     if not 0 < len(listed) <= MOST_HALF_LIVES or len(set(listed)) < len(listed):
         raise InvalidValueError(f"half_life must list 1 to {MOST_HALF_LIVES} half-lives and none twice, not {value!r}.")
     return listed[0] if len(listed) == 1 else listed
-
-
-def _check_smoothing(name: str, value: Any) -> float | Sigmoid | str:
-    if isinstance(value, Sigmoid) or value == "auto":
-        return value
-    return checks.number(name, value, least=0, expected="a number, a Sigmoid or 'auto'")
 
 
 def _check_prior(name: str, value: Any) -> float | Visible | str:
@@ -178,7 +187,7 @@ _LIST = [
     Parameter(
         name="target",
         defaults=_with_target(REQUIRED),
-        check=checks.names,
+        check=_check_target,
         help="One or more columns of numbers, booleans, or text with two classes.",
         form=Form.NAMES,
         spark_name="labelCol",
@@ -285,7 +294,7 @@ _LIST = [
     Parameter(
         name="smoothing",
         defaults={"catboost": 1.0, "target": "auto", "mean": 0.0},
-        check=_check_smoothing,
+        check=checked_smoothing,
         help="The prior's weight in rows, auto, or a sigmoid.",
         form=Form.NUMBER_OR_WORD,
         metavar="M|auto|sigmoid(MIDPOINT,WIDTH)",

@@ -16,11 +16,11 @@ from distenc.spec.keys import Key, Member, as_written, column_of, title_of
 from distenc.spec.layout import COUNTING_KINDS, Layout
 from distenc.spec.order_ranges import OrderRange
 from distenc.spec.schemes import SCHEMES, InSample, Ordered, Scheme
+from distenc.spec.smoothings import Smoothing, SmoothingByKey
 from distenc.spec.targets import Target
 from distenc.spec.timing import Timing
 from distenc.spec.visible import Visible
 from distenc.stats.labels import Labels
-from distenc.stats.sigmoid import Sigmoid
 
 #: What a `CountEncoder` has in place of the parameters that it lacks. No value of its outputs depends on them.
 _WITHOUT_TARGET: dict[str, Any] = {
@@ -50,7 +50,7 @@ class Recipe:
     parent_positions: tuple[int | None, ...]
 
     # Each of the fields below is the checked parameter of its name.
-    smoothing: float | Sigmoid | str
+    smoothing: Smoothing | SmoothingByKey
     prior: float | Visible | str
     min_count: int
     unseen: str
@@ -63,6 +63,11 @@ class Recipe:
     def of(cls, encoder: str, values: Mapping[str, Any]) -> Recipe:
         """Check the parameters of one of `parameters.ENCODERS`, each alone and all together."""
         checked = _WITHOUT_TARGET | parameters.checked(encoder, values)
+        if isinstance(checked["smoothing"], Mapping):
+            default = parameters.PARAMETERS["smoothing"].defaults[encoder]
+            checked["smoothing"] = SmoothingByKey.of(
+                checked["smoothing"], checked["columns"], checked["target"], default
+            )
         recipe = cls(
             keys=checked["columns"],
             targets=targets.targets_of(checked),
@@ -98,7 +103,26 @@ class Recipe:
             "parents": parents or None,
             **self.scheme.parameters,
         }
+        if isinstance(self.smoothing, SmoothingByKey):
+            values["smoothing"] = self.smoothing.as_dict(self.keys, [target.name for target in self.targets])
         return parameters.with_defaults(self.encoder, values)
+
+    def smoothing_of(self, position: int, target_number: int) -> Smoothing:
+        """The smoothing that was asked for the key at a position, and for one of the targets."""
+        by_key = self.smoothing
+        return by_key.values[position][target_number] if isinstance(by_key, SmoothingByKey) else by_key
+
+    @cached_property
+    def smoothings(self) -> list[Smoothing]:
+        """Each smoothing that was asked for, once."""
+        if isinstance(self.smoothing, SmoothingByKey):
+            return list(dict.fromkeys(value for by_target in self.smoothing.values for value in by_target))
+        return [self.smoothing]
+
+    @property
+    def chooses_smoothing(self) -> bool:
+        """Whether any key's smoothing is "auto"."""
+        return "auto" in self.smoothings
 
     @cached_property
     def timing(self) -> Timing:
@@ -139,7 +163,7 @@ class Recipe:
     @property
     def total_shape(self) -> tuple[int, int]:
         """The `shape` of the sums of all labels together. To choose the smoothing, they need the squares."""
-        return (self.shape[0], SQUARES + 1) if self.smoothing == "auto" else self.shape
+        return (self.shape[0], SQUARES + 1) if self.chooses_smoothing else self.shape
 
     @cached_property
     def members(self) -> list[Member]:
@@ -185,11 +209,12 @@ class Recipe:
         return f"{name} ({value!r} and {theirs[name]!r})"
 
     def _check_timing(self) -> None:
-        if self.timing.fades and not (isinstance(self.smoothing, float) and self.smoothing > 0):
-            raise InvalidValueError(
-                f"half_life needs a number above 0 as smoothing, not {self.smoothing!r}: faded labels give way to the "
-                "prior."
-            )
+        for smoothing in self.smoothings:
+            if self.timing.fades and not (isinstance(smoothing, float) and smoothing > 0):
+                raise InvalidValueError(
+                    f"half_life needs a number above 0 as smoothing, not {smoothing!r}: faded labels give way to the "
+                    "prior."
+                )
         if self.timing.label_time in self.key_columns and self.timing.label_time not in self.scheme.columns:
             raise InvalidValueError(
                 f"The label_time column {self.timing.label_time!r} is also a key, but no row knows it at its own time. "

@@ -15,6 +15,7 @@ from distenc.spec.recipe import Recipe
 from distenc.spec.schemes import Ordered, Scheme
 from distenc.spec.targets import Target
 from distenc.stats.category_types import kind_of, required_category_type
+from distenc.stats.foreign_types import order_type
 
 #: Gives a column's type, or the null type if only its values can tell.
 TypeOf = Callable[[str], pa.DataType]
@@ -76,7 +77,8 @@ def member_type(member: Member, type_of: TypeOf) -> pa.DataType:
 def check_scheme(scheme: Scheme, type_of: TypeOf) -> None:
     """Refuse columns that cannot give the order, the folds or the labels' times."""
     if isinstance(scheme, Ordered) and scheme.timing:
-        scheme.timing.check_types(scheme.columns[0], list(map(type_of, scheme.columns + scheme.timing.columns)))
+        types = [order_type(type_of(name)) for name in scheme.columns + scheme.timing.columns]
+        scheme.timing.check_types(scheme.columns[0], types)
     for name in scheme.columns:
         kind = kind_of(required_category_type(name, type_of(name)))
         if scheme.has_clock and kind in ("booleans", "bytes"):

@@ -8,11 +8,14 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from distenc.stats.category_types import FLOAT_BITS, category_type, is_view, required_category_type
+from distenc.stats.foreign_types import as_text, is_foreign
 
 
 def canonical(name: object, column: pa.ChunkedArray) -> pa.ChunkedArray:
     """A column in its category type. Dictionaries, views and 32-bit offsets stay, since the kernels read them."""
     wanted = required_category_type(name, column.type)
+    if is_foreign(column.type):
+        return as_text(column)
     if column.type in (wanted, pa.string(), pa.binary()) or is_view(column.type):
         return column
     if pa.types.is_dictionary(column.type):
@@ -21,7 +24,7 @@ def canonical(name: object, column: pa.ChunkedArray) -> pa.ChunkedArray:
             return column
         if column.num_chunks:
             return pa.chunked_array(_with_canonical_values(name, chunk) for chunk in column.chunks)
-    if pa.types.is_timestamp(column.type) and column.type.unit == "ns":
+    if pa.types.is_temporal(column.type) and getattr(column.type, "unit", None) == "ns":
         nanoseconds = np.asarray(column.cast(pa.int64()).fill_null(0))  # Arrow's rounding overflows at the earliest
         column = pa.chunked_array([pa.array(nanoseconds // 1000, mask=is_missing(column))])
     return column.cast(wanted)
@@ -29,6 +32,8 @@ def canonical(name: object, column: pa.ChunkedArray) -> pa.ChunkedArray:
 
 def decoded(column: pa.ChunkedArray) -> pa.ChunkedArray:
     """A column's values, also if it is a dictionary, in a layout that all of Arrow's functions take."""
+    if is_foreign(column.type):
+        return as_text(column)
     if is_view(column.type):
         return column.cast(category_type(column.type))
     if not pa.types.is_dictionary(column.type):

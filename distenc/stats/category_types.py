@@ -12,11 +12,14 @@ from functools import cache
 import pyarrow as pa
 
 from distenc.errors import InvalidTypeError
+from distenc.stats.foreign_types import is_foreign
 
 TEXT = pa.large_string()
 BYTES = pa.large_binary()
 ZONED = pa.timestamp("us", "UTC")
 NAIVE = pa.timestamp("us")
+DURATION = pa.duration("us")
+TIME = pa.time64("us")
 #: For each type of float, the power of two up to which it holds every integer.
 FLOAT_BITS = {pa.float64(): 53, pa.float32(): 24}
 
@@ -26,6 +29,8 @@ _KINDS = {
     ZONED: "zoned timestamps",
     NAIVE: "naive timestamps",
     pa.date32(): "dates",
+    DURATION: "durations",
+    TIME: "times of day",
     pa.bool_(): "booleans",
     pa.int64(): "integers",
     pa.uint64(): "integers",
@@ -43,13 +48,21 @@ _BY_NAME = {
 }
 
 
-@cache
 def category_type(type_: pa.DataType) -> pa.DataType | None:
     """The type that stands for all types of this kind, or None if they cannot be keys."""
+    return TEXT if is_foreign(type_) else _category_type(type_)  # not every release can hash an extension type
+
+
+@cache
+def _category_type(type_: pa.DataType) -> pa.DataType | None:
     if pa.types.is_dictionary(type_):
         return category_type(type_.value_type)
     if pa.types.is_timestamp(type_):
         return ZONED if type_.tz else NAIVE
+    if pa.types.is_duration(type_):
+        return DURATION
+    if pa.types.is_time(type_):
+        return TIME
     if pa.types.is_decimal(type_):
         return pa.decimal128(38, max(type_.scale, 0)) if type_.precision <= 38 else None
     if pa.types.is_fixed_size_binary(type_):
@@ -63,7 +76,7 @@ def required_category_type(name: object, type_: pa.DataType) -> pa.DataType:
     if required is None:
         raise InvalidTypeError(
             f"Column {name!r} holds {kind_of(type_)}, which distenc cannot compare. Cast it to text, integers, "
-            "floats, booleans, dates, timestamps, bytes or decimals of up to 38 digits."
+            "floats, booleans, dates, times, durations, bytes or decimals of up to 38 digits."
         )
     return required
 

@@ -15,8 +15,10 @@ from distenc import kernels
 from distenc.kernels.arrays import Codes, Floats
 from distenc.kernels.pooling import COUNT
 from distenc.stats.factorizing import factorize
-from distenc.stats.formulas import Growth, Sums, pooled
+from distenc.stats.formulas import Growth, Sums, pooled, without_float_warnings
 from distenc.stats.statistics import Statistics
+
+_ROWS_IN_CACHE = 32_000
 
 
 @dataclass(frozen=True)
@@ -81,6 +83,20 @@ class Labels:
         """The sums of each of `size` codes, by channel and field."""
         return kernels.sum_labels(self.for_kernels(codes), self.fields, size, squares=self.needs_squares)
 
+    @without_float_warnings
+    def squares_about_zero(self) -> Floats:
+        """For each channel, the weighted squares of its labels."""
+        squares = np.zeros(self.values.shape[1])
+        weights = self.weights_by_half_life
+        for start in range(0, len(self), _ROWS_IN_CACHE):
+            stretch = slice(start, start + _ROWS_IN_CACHE)
+            for channel, labels in enumerate(self.values[stretch].T):
+                terms = labels * labels
+                if len(weights):
+                    terms *= weights[stretch, channel % weights.shape[1]]
+                squares[channel] += np.fmax(terms, 0, out=terms).sum()  # which makes 0 of NaN
+        return squares
+
     def by_category(self, columns: Sequence[pa.ChunkedArray]) -> tuple[Codes, Statistics]:
         """Each row's code for a key, and the statistics of every code, also of those without a label."""
         factorized = factorize(columns, len(self))
@@ -97,18 +113,23 @@ class GrandTotal:
 
     #: By channel and field.
     sums: Floats
+    #: For each channel, the weighted squares of its labels, or NaN if a model was saved without them. They cost less
+    #: than the field of that name, and serve only a summary. Under a half-life they mean nothing.
+    squares_about_zero: Floats
 
     @classmethod
     def of(cls, labels: Labels, shape: tuple[int, int]) -> GrandTotal:
         """The total of some labels. `shape` is the number of channels and that of fields."""
         one_code = np.zeros(len(labels), np.int32)
-        return cls(replace(labels, fields=shape[1]).sums(one_code, 1)[0])
+        return cls(replace(labels, fields=shape[1]).sums(one_code, 1)[0], labels.squares_about_zero())
 
     @classmethod
     def together(cls, parts: Iterable[GrandTotal], shape: tuple[int, int]) -> GrandTotal:
         """The total of several totals, or of none."""
-        sums = [part.sums[None] for part in parts] or [np.zeros((1, *shape))]
-        return cls(reduce(pooled, sums)[0])
+        totals = list(parts) or [cls(np.zeros(shape), np.zeros(shape[0]))]
+        sums = reduce(pooled, (total.sums[None] for total in totals))[0]
+        with np.errstate(over="ignore"):
+            return cls(sums, np.sum([total.squares_about_zero for total in totals], axis=0))
 
     @property
     def counts(self) -> Floats:

@@ -1,4 +1,4 @@
-"""The saved format: a model as a JSON manifest and Parquet files. docs/models.md describes it.
+"""The saved format: a model as a JSON manifest and Parquet files. docs/reference/models.md describes it.
 
 Every name in a manifest is spelt out here, so that renaming a field of a class never changes the format.
 """
@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import hashlib
 import json
+import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -14,16 +15,18 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from distenc import checks
 from distenc.errors import InvalidValueError
 from distenc.kernels.pooling import FIELDS
 from distenc.model.journal import Batch, Journal
 from distenc.model.model import Model
 from distenc.model.overall import FittedKey, Overall
 from distenc.spec import parameters
-from distenc.spec.keys import Binned, Member
+from distenc.spec.keys import Binned, Member, binned_as_dict, binned_from_dict
 from distenc.spec.order_ranges import OrderRange
 from distenc.spec.recipe import Recipe
 from distenc.spec.schemes import Folded, InSample, Ordered, Scheme
+from distenc.spec.smoothings import SmoothingByKey
 from distenc.spec.timing import Timing
 from distenc.spec.visible import Visible
 from distenc.stats.category_types import type_named
@@ -85,6 +88,7 @@ def write(model: Model, write_file: WriteFile) -> Manifest:
     """Write a model's tables, and return its manifest."""
     recipe = model.recipe
     overall = model.overall
+    squares_about_zero = overall.total.squares_about_zero.tolist()
     keys = [
         {
             "columns": list(map(_write_member, key)),
@@ -100,6 +104,8 @@ def write(model: Model, write_file: WriteFile) -> Manifest:
         for name, value in recipe.parameters.items()
         if name not in (*recipe.scheme.parameters, *_LISTED_BY_KEY)
     }
+    if isinstance(recipe.smoothing, SmoothingByKey):
+        shared["smoothing"] = [list(map(_write_value, by_target)) for by_target in recipe.smoothing.values]
     return {
         "format_version": FORMAT_VERSION,
         "encoder": recipe.encoder,
@@ -107,6 +113,7 @@ def write(model: Model, write_file: WriteFile) -> Manifest:
         "parameters": shared,
         "classes": [list(target.known) for target in recipe.targets],
         "labels": dict(zip(FIELDS, overall.total.sums.T.tolist(), strict=False)),
+        "squares_about_zero": [value if math.isfinite(value) else None for value in squares_about_zero],
         "span": list(map(write_range_ends, overall.order_range.ends)),
         "closed_period": overall.closed_period,
         "waiting": [_write_table(table, "waiting", write_file) for table in overall.waiting],
@@ -150,7 +157,8 @@ def read_in(folder: Place, manifest: Manifest, budget: Budget) -> Model:
 def with_tables(manifest: Manifest, tables: Sequence[Table], waiting: Sequence[Table]) -> Model:
     """The model that a manifest of the current format describes, given its tables."""
     recipe = _read_recipe(manifest)
-    total = GrandTotal(np.column_stack([manifest["labels"][name] for name in FIELDS if name in manifest["labels"]]))
+    sums = np.column_stack([manifest["labels"][name] for name in FIELDS if name in manifest["labels"]])
+    total = GrandTotal(sums, np.array(manifest["squares_about_zero"], float))
     ends = tuple(map(_read_range_ends, manifest["span"]))
     order_range = OrderRange(recipe.scheme.columns, ends) if ends else OrderRange()
     keys = manifest["keys"]
@@ -262,6 +270,9 @@ def _read_recipe(manifest: Manifest) -> Recipe:
             key: keys[parent] for key, parent in zip(keys, parent_positions, strict=True) if parent is not None
         },
     }
+    if isinstance(values.get("smoothing"), list):
+        by_key = SmoothingByKey(tuple(tuple(map(_read_value, by_target)) for by_target in values["smoothing"]))
+        values["smoothing"] = by_key.as_dict(keys, checks.as_list(values["target"]))
     recipe = Recipe.of(manifest["encoder"], parameters.with_defaults(manifest["encoder"], values))
     by_target = zip(recipe.targets, manifest["classes"], strict=True)
     return replace(recipe, targets=tuple(replace(target, known=tuple(known)) for target, known in by_target))
@@ -284,11 +295,11 @@ def _file_name(table_name: str, number: int) -> str:
 
 
 def _write_member(member: Member) -> str | dict[str, Any]:
-    return {"name": member.name, "edges": list(member.edges)} if isinstance(member, Binned) else member
+    return binned_as_dict(member) if isinstance(member, Binned) else member
 
 
 def _read_member(entry: str | dict[str, Any]) -> Member:
-    return Binned(entry["name"], entry["edges"]) if isinstance(entry, dict) else entry
+    return binned_from_dict(**entry) if isinstance(entry, dict) else entry
 
 
 def _write_value(value: Any) -> Any:

@@ -48,8 +48,7 @@ def test_the_text_types_of_polars_and_their_views_in_arrow(type_):
 @pytest.mark.parametrize(
     ("column", "message"),
     [
-        (pl.Series([object(), object()]), "holds Object"),
-        *([(pl.Series([1, 2], dtype=pl.Int128), "holds Int128")] if hasattr(pl, "Int128") else []),
+        (pl.Series([object(), object()]), "cannot be read as one type"),
         (pl.Series([[1], [2]]), "cannot compare"),
         (pl.Series(["jan", "feb"], dtype=pl.Enum(["jan", "feb"])), "categorical whose order"),
     ],
@@ -59,11 +58,6 @@ def test_columns_that_cannot_be_compared_only_pass_through(column, message):
     assert CatBoostEncoder(["k"], "y").fit_transform(frame)["other"].to_list() == column.to_list()
     with pytest.raises(TypeError, match=f"'other'.*{message}"):
         CatBoostEncoder(["k"], "y", order_by="other").fit_transform(frame)
-
-
-def test_a_lazy_frame_is_refused():
-    with pytest.raises(TypeError, match=r"LazyFrame. Call its collect\(\)"):
-        MeanEncoder(["k"], "y").fit(pl.LazyFrame({"k": [1], "y": [1]}))
 
 
 def test_neither_needs_pandas():

@@ -213,3 +213,25 @@ def test_days_without_rows_or_labels(each_cli):
         save("k,y,t" + rows)
         each_cli(f"update in.csv --model m --batch-id {number} --output {number} --max-unseen 0")
     assert (len(read("0")), read("1")["k_te"].to_pylist()) == (0, [3.5 / 3])
+
+
+@pytest.mark.parametrize(
+    ("values", "flags"),
+    [
+        (["1,040.25", "12,34,567", "-7"], "--thousands ,"),
+        (["1.040,25", "1.234.567", "-7"], "--thousands . --decimal ,"),
+        (["1 040,25", "1\u202f234\u00a0567", "-7"], "--thousands space --decimal ,"),
+    ],
+)
+def test_marks_for_thousands(cli, values, flags):
+    Path("in.csv").write_text("k;y\n" + "".join(f"1,000;{value}\n" for value in values), encoding="utf-8")
+    line = "fit in.csv --model m --columns k --target y"
+    assert "--thousands" in cli.fails(line)
+    cli(f"{line} {flags}")
+    assert distenc.load("m").table("k")[["k", "sum"]].values.tolist() == [["1,000", 1040.25 + 1234567 - 7]]
+
+
+@pytest.mark.parametrize("value", ["1,5", "0,125", "1,0405"])
+def test_a_decimal_comma_is_not_taken_for_thousands(cli, value):
+    Path("in.csv").write_text(f"k;y\na;1,000\na;{value}\n")
+    assert repr(value) in cli.fails("fit in.csv --model m --columns k --target y --thousands ,")

@@ -40,7 +40,9 @@ def test_no_message_keeps_a_python_spelling_or_names_a_flag_that_does_not_exist(
     assert len(reworded) > 100
     for text in reworded:
         assert set(re.findall(r"--[a-z-]+", text)) <= flags, text
-        assert not re.search(r"\w='|distenc\.\w|\b(label|half|fold|order|work|broadcast|target)_\w", text), text
+        assert not re.search(r"\w='|distenc\.(?!sklearn)\w|\b(label|half|fold|order|work|broadcast|target)_\w", text), (
+            text
+        )
 
 
 @pytest.mark.parametrize(

@@ -15,9 +15,10 @@ from benchmarks import documents
 
 ROOT = Path(__file__).parents[2]
 EXAMPLES = {
-    path.name: examples
-    for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+    str(path.relative_to(ROOT)): examples
+    for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
     if (examples := re.findall(r"```python\n(.*?)```", path.read_text(encoding="utf-8"), re.DOTALL))
+    and path.name != "tutorial.md"
 }
 
 
@@ -28,6 +29,21 @@ def test_examples_run_and_print_what_they_say(document, spark, tmp_path, monkeyp
     source = "\n".join(EXAMPLES[document])
     exec(source, {"spark": spark})
     assert capsys.readouterr().out.splitlines() == re.findall(r"print\(.*\)\s+# (.*)", source)
+
+
+@pytest.mark.cluster
+def test_the_tutorial(java, tmp_path):
+    """Its commands and its Python run in their sequence, from the second block on: the first installs distenc."""
+    (tmp_path / "jobs").symlink_to(ROOT / "jobs")
+    text = (ROOT / "docs/tutorial.md").read_text(encoding="utf-8")
+    blocks = re.findall(r"```(python|sh)\n(.*?)```", text, re.DOTALL)[1:]
+    shell = "__import__('subprocess').run({!r}, shell=True, check=True, stdout=2)"
+    source = "\n".join(code if language == "python" else shell.format(f"set -e\n{code}") for language, code in blocks)
+    environment = {name: value for name, value in os.environ.items() if not name.startswith("SPARK_")}
+    environment |= {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}", "SPARK_LOCAL_IP": "127.0.0.1"}
+    printed = subprocess.check_output([sys.executable, "-c", source], cwd=tmp_path, env=environment, text=True)
+    expected = re.findall(r"print\(.*\)\s+# (.*)", source)
+    assert [line for line in printed.splitlines() if line in expected] == expected
 
 
 @pytest.mark.parametrize("name", [name for name in distenc.__all__ if name[0].isupper() and name != "DistencError"])

@@ -35,8 +35,8 @@ def test_the_summary(budget, tmp_path):
         page = ElementTree.fromstring(distenc.load(tmp_path)._repr_html_())
     assert "".join(page.find("p").itertext()) == "MeanEncoder of <y>: 13 labelled rows, prior 1"
     assert [[cell.text for cell in row] for row in page.find("table/tbody")] == [
-        [NAME, "3", "66.7%", "m = 2.5"],
-        [f"n \N{MULTIPLICATION SIGN} {NAME}", "3", "66.7%", "m = 2.5"],
+        [NAME, "3", "66.7%", "m = 2.5", "9.2%"],
+        [f"n \N{MULTIPLICATION SIGN} {NAME}", "3", "66.7%", "m = 2.5", "9.2%"],
     ]
 
 

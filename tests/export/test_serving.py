@@ -215,6 +215,7 @@ def test_standard_sql(seed):
     assert_close(scored, oracle.scoring_values(encoder, train, test))
 
 
+@pytest.mark.filterwarnings("ignore:Column .* differ only in letter case")
 def test_duckdb_compares_text_by_its_bytes():
     export = fitted({"k": ["a", "A"], "y": [1, 3]}).to_sql("t", dialect="duckdb")
     with duckdb.connect() as database:

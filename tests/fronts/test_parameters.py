@@ -104,7 +104,7 @@ def test_a_transformer_has_the_listed_parameters(kind):
     listed = parameters.of_encoder(kind)
     constructor = defaults_of(SKLEARN[kind])
     arguments = constructor.keys() | defaults_of(SKLEARN[kind].fit_transform).keys()
-    assert arguments - {"X", "y"} == {one.sklearn_name for one in listed} - {None, "y"}
+    assert arguments - {"X", "y", "remainder"} == {one.sklearn_name for one in listed} - {None, "y"}
     for one in listed:
         if one.name in constructor and one.name != "columns":
             assert constructor[one.name] == one.defaults[kind]

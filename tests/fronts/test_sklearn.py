@@ -21,6 +21,9 @@ from tests.support import oracle, samples
 from tests.support.engines import to_pandas
 from tests.support.oracle import assert_close
 
+# scikit-learn's checks encode random floats.
+pytestmark = pytest.mark.filterwarnings("ignore:By default every column is encoded")
+
 NAMES = ["city", "shop", "size"]
 TRAIN, TEST = samples.table(0), samples.table(1)
 LEAK_FREE = "fit_transform gives training values, which must differ from those of transform"
@@ -187,7 +190,8 @@ def test_a_search_over_a_column_transformer_learns_the_signal_and_not_the_ids(cl
         (TargetEncoder(), np.ones((6, 2, 2)), "y0 must be one column"),
         (TargetEncoder([1]), range(6), "no column at position 1"),
         (TargetEncoder(["K"]), range(6), "Did you mean 'k'"),
-        (TargetEncoder("k"), range(6), "columns must be a list"),
+        (TargetEncoder("categorical"), range(6), "no column of text"),
+        (TargetEncoder(remainder="keep"), range(6), "remainder must be one of"),
     ],
 )
 def test_errors(encoder, y, message):

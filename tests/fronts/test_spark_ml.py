@@ -303,3 +303,14 @@ def test_params(class_):
 def test_an_error_names_the_param():
     with pytest.raises(ValueError, match=r"^minCount must be at least 0"):
         CatBoostEncoder(inputCols=["k"], minCount=-1).fit(None)
+
+
+def test_a_stage_tells_its_outputs_to_an_assembler(spark):
+    frame = spark.sql("SELECT id AS t, id % 2 AS k, id / 9 AS x, id % 3 AS label FROM range(12)")
+    keys = ["k", ("k", distenc.Binned("x", quantiles=2))]
+    stage = CatBoostEncoder(inputCols=keys, orderCol="t", outputs=["mean", "share"], smoothing={keys[1]: 4})
+    assembler = VectorAssembler(inputCols=stage.getOutputNames(), outputCol="features")
+    model = Pipeline(stages=[stage, assembler]).fit(frame)
+    assert model.transform(frame).columns[4:] == [*model.stages[0].getOutputNames(), "features"]
+    assert list(model.stages[0].encoder.smoothing_.values()) == [1, 4]
+    assert stage.setOutputCols(list("abcd")).getOutputNames() == list("abcd")

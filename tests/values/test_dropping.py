@@ -76,7 +76,7 @@ def test_values_are_matched_as_in_scoring(held, given):
         ({"K": ["a"]}, "No key has the column 'K'"),
         ({"n": [1]}, "only the bins"),
         ({"k": [7]}, "holds integers, but the encoder was fitted on text"),
-        ({"k": ["a", 1]}, "must all have one type"),
+        ({"k": ["a", 1]}, "cannot be read as one type"),
         (["a"], "takes a dict"),
     ],
 )

@@ -26,7 +26,6 @@ def refused(type_, message, call, *arguments):
     ("given", "type_", "message"),
     [
         ({"columns": ("key", "time")}, TypeError, "ambiguous"),
-        ({"columns": "key"}, TypeError, "must be a list"),
         ({"columns": {"key"}}, TypeError, "must be a list"),
         ({"columns": []}, ValueError, "empty"),
         ({"columns": [()]}, ValueError, "at least one"),

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
+import numpy as np
 import polars as pl
 import pyarrow as pa
 
 from distenc.backends.memory.backend import MemoryBackend
 from distenc.backends.memory.on_arrow import output_array
-from distenc.errors import InvalidTypeError
 from distenc.rows.rows import Rows
 from distenc.rows.terms import Outputs
 from distenc.spec.recipe import Recipe
@@ -19,17 +19,22 @@ class PolarsBackend(MemoryBackend):
     """An eager Polars frame."""
 
     def _read(self, threads: int) -> Rows:
-        return Rows(self.frame.height, lambda name: _to_arrow(self.frame.get_column(name)), threads)
+        return Rows(self.frame.height, lambda name: to_arrow(self.frame.get_column(name)), threads)
 
     def _with_outputs(self, recipe: Recipe, outputs: Outputs, *, may_have_nulls: bool = True) -> pl.DataFrame:
         named = zip(recipe.outputs, outputs, strict=True)
         return self.frame.hstack([pl.Series(name, output_array(values, may_have_nulls)) for name, values in named])
 
 
-def _to_arrow(series: pl.Series) -> pa.ChunkedArray:
-    # Arrow has no 128-bit integers, and would get the addresses of objects.
-    if str(series.dtype) in ("Object", "Int128", "UInt128"):
-        raise InvalidTypeError(f"Column {series.name!r} holds {series.dtype} values. Cast it to text or to Int64.")
+def to_arrow(series: pl.Series) -> pa.ChunkedArray:
+    """A series as an Arrow column."""
+    if series.dtype == pl.Object:  # Arrow would get their addresses
+        from distenc.backends.memory.arrays import as_column  # which loads pandas
+
+        return as_column(series.name, np.fromiter(series, object, len(series)))
+    if str(series.dtype) in ("Int128", "UInt128"):  # Arrow has no such integers
+        narrow = series.cast(pl.Int64, strict=False)
+        series = narrow if narrow.null_count() == series.null_count() else series.cast(pl.String)
     as_views = _ARROW_HAS_VIEWS and series.dtype in (pl.String, pl.Binary)  # as Polars holds them
     level = pl.CompatLevel.newest() if as_views else pl.CompatLevel.oldest()
     chunks = [chunk.to_arrow(compat_level=level) for chunk in series.get_chunks()]

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from distenc.errors import InvalidTypeError
 from distenc.rows.rows import Rows
+from distenc.stats.foreign_types import stand_in_for
 
 #: A categorical with up to so many categories is converted whole.
 _FEW_CATEGORIES = 1000
@@ -46,19 +47,25 @@ def holds_numpy_numbers(series: pd.Series) -> bool:
 def to_arrow(name: str, series: pd.Series) -> pa.ChunkedArray:
     """A series as an Arrow column. `name` is the column's, for the error."""
     try:
-        if series.dtype == object:
-            array = _from_objects(series.to_numpy())
-        elif holds_numpy_numbers(series):
-            array = pa.array(series.to_numpy())  # the kernels know NaN as missing
-        elif isinstance(series.dtype, pd.SparseDtype):
-            return to_arrow(name, series.sparse.to_dense())
-        elif isinstance(series.dtype, pd.CategoricalDtype):
-            array = _from_categorical(series.array)
-        else:
-            array = pa.array(series)
+        return _chunked(_from_series(series))
     except (pa.ArrowException, TypeError, OverflowError, UnicodeError) as error:
         raise InvalidTypeError(f"Column {name!r} cannot be read as one type ({error}). Cast it to one.") from error
+
+
+def _chunked(array: pa.Array | pa.ChunkedArray) -> pa.ChunkedArray:
     return array if isinstance(array, pa.ChunkedArray) else pa.chunked_array([array])
+
+
+def _from_series(series: pd.Series) -> pa.Array | pa.ChunkedArray:
+    if isinstance(series.dtype, pd.SparseDtype):
+        return _from_series(series.sparse.to_dense())
+    if series.dtype == object or series.dtype.kind == "c":
+        return _from_objects(series.to_numpy(object))
+    if holds_numpy_numbers(series):
+        return pa.array(series.to_numpy())  # the kernels know NaN as missing
+    if isinstance(series.dtype, pd.CategoricalDtype):
+        return _from_categorical(series.array)
+    return pa.array(series)
 
 
 def _from_categorical(values: pd.Categorical) -> pa.Array:
@@ -70,9 +77,11 @@ def _from_categorical(values: pd.Categorical) -> pa.Array:
         used = np.unique(values.codes[is_present])
         codes = np.where(is_present, np.searchsorted(used, values.codes), -1)
         values = pd.Categorical.from_codes(codes, values.categories.take(used), values.ordered)
-    if values.categories.dtype == object:
-        _from_objects(values.categories.to_numpy())  # refuses a mix
-    return pa.array(values)
+    categories = _from_series(pd.Series(values.categories))
+    if isinstance(categories, pa.ChunkedArray):
+        categories = categories.combine_chunks()
+    codes = pa.array(values.codes, mask=values.codes < 0)
+    return pa.DictionaryArray.from_arrays(codes, categories, ordered=values.ordered, safe=False)
 
 
 def _from_objects(objects: NDArray[Any]) -> pa.Array:
@@ -83,10 +92,23 @@ def _from_objects(objects: NDArray[Any]) -> pa.Array:
         if len(kinds) > 1:
             raise TypeError(f"it mixes {' and '.join(sorted(kinds))}")
         objects = np.where(missing, np.array(None), objects)
+        class_ = type(objects[missing.argmin()])
+        if class_ in (pd.Period, pd.Interval):
+            return pa.array(_in_own_type(objects, class_))
+        if stand_in := stand_in_for(class_):
+            return _from_objects(np.array([None if value is None else stand_in(value) for value in objects], object))
     try:
         return pa.array(objects, from_pandas=True)
     except OverflowError:
         return pa.array(objects, pa.uint64(), from_pandas=True)
+
+
+def _in_own_type(objects: NDArray[Any], class_: type) -> Any:
+    """Periods or intervals in the array that pandas has for them."""
+    try:
+        return pd.PeriodIndex(objects).array if class_ is pd.Period else pd.arrays.IntervalArray(objects)
+    except ValueError as error:  # they differ in their length, or in which end is closed
+        raise TypeError(str(error)) from error
 
 
 def _describe(value: object) -> str:

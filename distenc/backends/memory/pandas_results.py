@@ -19,8 +19,10 @@ _COLUMNS_AT_A_TIME = 16
 
 def with_outputs(frame: pd.DataFrame, names: Sequence[str], outputs: Outputs, threads: int = 1) -> pd.DataFrame:
     """A new frame, with the outputs after the columns of this one. Writing to it never changes `frame`."""
+    if type(frame) is not pd.DataFrame:  # only this keeps all that a subclass has of its own
+        return frame.assign(**dict(zip(names, outputs, strict=True)))
     added = pd.DataFrame(outputs.T, frame.index, pd.Index(names, name=frame.columns.name), copy=False)
-    if outputs.size >= _MANY_VALUES and type(frame) is pd.DataFrame and not _copies_on_write():
+    if outputs.size >= _MANY_VALUES and not _copies_on_write():
         result = _concat_with_one_copy(frame, added, threads)
     else:
         result = pd.concat([frame, added], axis=1)

@@ -17,6 +17,7 @@ from distenc.internal import files
 from distenc.model.overall import Overall
 from distenc.spec.timing import Timing, ticks
 from distenc.stats.arrow_columns import canonical, decoded
+from distenc.stats.foreign_types import as_order
 from distenc.stats.physical import to_physical
 
 
@@ -128,7 +129,7 @@ def _counts_of(table: pa.Table) -> Counts:
 
 
 def _stretches_of(table: pa.Table, start: float, width: float) -> list[Stretch]:
-    times = ticks(table.column_names[0], table[0])
+    times = ticks(table.column_names[0], as_order(table[0]))
     times = times[times >= start]
     groups = pa.table({"group": np.floor((times - start) / width), "time": times}).group_by("group")
     summary = groups.aggregate([("time", "min"), ("time", "max"), ("time", "count")])
@@ -136,10 +137,11 @@ def _stretches_of(table: pa.Table, start: float, width: float) -> list[Stretch]:
 
 
 def _is_late(cutoff: Cutoff, table: pa.Table) -> NDArray[np.bool_]:
+    columns = {name: as_order(table[name]) for name in cutoff.names}
     if cutoff.timing.refreshes:
-        values = [cutoff.timing.period_starts(ticks(name, table[name])) for name in cutoff.names]
+        values = [cutoff.timing.period_starts(ticks(name, column)) for name, column in columns.items()]
     else:
-        values = [to_physical(decoded(canonical(name, table[name]))).to_numpy() for name in cutoff.names]
+        values = [to_physical(decoded(canonical(name, column))).to_numpy() for name, column in columns.items()]
     return np.asarray(cutoff.is_late(values), bool)
 
 

@@ -29,6 +29,7 @@ def _from_format_1(manifest: dict[str, Any]) -> dict[str, Any]:
 
 
 def _from_format_2(manifest: dict[str, Any]) -> dict[str, Any]:
-    """In format 2 the scheme told the kind of encoder, and only rows moved the clock."""
+    """In format 2 the scheme told the kind of encoder, only rows moved the clock, and no squares were about zero."""
     encoder = {"ordered": "catboost", "folded": "target", "in-sample": "mean"}[manifest["scheme"]["name"]]
-    return manifest | {"format_version": 3, "encoder": encoder, "closed_period": None}
+    unknown = [None] * len(manifest["labels"]["count"])
+    return manifest | {"format_version": 3, "encoder": encoder, "closed_period": None, "squares_about_zero": unknown}

@@ -14,6 +14,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from pyspark.sql import Column, DataFrame
@@ -26,6 +27,7 @@ from distenc.backends.spark.sql import sums
 from distenc.backends.spark.sql.stacking import Stacking
 from distenc.blocks.sharded import Checksums
 from distenc.errors import InvalidValueError
+from distenc.kernels.pooling import SUM
 from distenc.spec.keys import CellKey
 from distenc.spec.recipe import Recipe
 from distenc.stats.category_types import kind_of
@@ -95,6 +97,8 @@ class Aggregation:
     def cells(self, *by: str) -> DataFrame:
         """A lazy frame with the columns `by`, the stacking's `category_names`, and sums in the `total_shape`."""
         added = sums.of_rows(self.recipe, self.recipe.total_shape[1])
+        by_channel = zip(added, self.recipe.layout.label_names, strict=True)
+        squares = [fields[SUM] * F.col(label_name) for fields, label_name in by_channel]
         unstacked = list(by)
         if self._is_by_shard:
             is_checksum = F.col("key") == self.faults_key + 1
@@ -109,12 +113,16 @@ class Aggregation:
         rows = self.frame.select(*unstacked, *aliased(self.labels), F.array(*entries).alias("entries"))
         # For `inline`, Spark adds a filter that repeats it all.
         stacked = rows.select(*unstacked, *self.labels, F.inline_outer("entries"))
-        return stacked.groupBy(*by, *self.stacking.category_names).agg(*self._added_up(added, self.drifts))
+        return stacked.groupBy(*by, *self.stacking.category_names).agg(
+            *self._added_up(added, self.drifts), *self._squares_about_zero(squares)
+        )
 
     def over_all_shards(self, cells: DataFrame) -> DataFrame:
         """What `cells()` gives, from what `cells("shard")` does."""
         added = sums.read(self.recipe.total_shape)
-        return cells.groupBy(*self.stacking.category_names).agg(*self._added_up(added, ()))
+        return cells.groupBy(*self.stacking.category_names).agg(
+            *self._added_up(added, ()), *self._squares_about_zero(list(map(F.col, self._square_names)))
+        )
 
     def grand_total(self, cells: pa.Table) -> GrandTotal:
         """The total of all labels, from the collected cells. It raises if a row has a fault."""
@@ -122,7 +130,8 @@ class Aggregation:
         if faults.null_count < len(faults):
             raise InvalidValueError(self.fault_messages[pc.min(faults).as_py()])
         shape = self.recipe.total_shape
-        return GrandTotal.together(map(GrandTotal, sums_from_columns(rows, shape)), shape)
+        squares = np.column_stack([rows[name].fill_null(0).to_numpy() for name in self._square_names])
+        return GrandTotal.together(map(GrandTotal, sums_from_columns(rows, shape), squares), shape)
 
     def checksums(self, cells: pa.Table) -> Checksums:
         """Each shard's checksum, from the collected cells."""
@@ -133,6 +142,14 @@ class Aggregation:
     @property
     def _is_by_shard(self) -> bool:
         return len(self.keys) > self.faults_key + 1
+
+    @property
+    def _square_names(self) -> list[str]:
+        return [f"about_zero_{channel}" for channel in range(self.recipe.shape[0])]
+
+    def _squares_about_zero(self, parts: Sequence[Column]) -> list[Column]:
+        """The aggregates of the grand total's field of that name, given each channel's squares."""
+        return [F.sum(part).alias(name) for part, name in zip(parts, self._square_names, strict=True)]
 
     def _cells_of_check(self, cells: pa.Table, position: int) -> tuple[pa.Table, pa.ChunkedArray]:
         """The cells of a key that checks the rows, and their categories."""

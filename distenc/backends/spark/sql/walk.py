@@ -27,6 +27,7 @@ from distenc.model.outputs import Rule, baseline_of, visible_terms
 from distenc.model.training import ScanRules, overrides_missing, training_values
 from distenc.spec.layout import Term
 from distenc.stats.formulas import Sums
+from distenc.stats.sigmoid import Sigmoid
 
 #: A window for each key is faster than one for all, but makes the plan as deep as the keys are many.
 MOST_WINDOWS = 24
@@ -58,7 +59,9 @@ class Walk:
         """The rows without the carries, and with the terms of all keys as "term_0" and so on. Takes each key's size."""
         if visible_terms(self.rules.recipe):
             ranked = self._with_row_baselines(ranked)
-        if len(footprints) > MOST_WINDOWS:
+        smoothings = self.rules.recipe.smoothings
+        can_stack = len(smoothings) == 1 or not any(isinstance(smoothing, Sigmoid) for smoothing in smoothings)
+        if len(footprints) > MOST_WINDOWS and can_stack:  # only numbers can vary from row to row
             return self._all_keys_at_once(ranked)
         # The largest keys come first, because the sorts after a key's own are rid of its carries.
         return self._key_by_key(ranked, sorted(range(len(footprints)), key=lambda position: -footprints[position]))
@@ -117,7 +120,7 @@ class Walk:
 
     def _smoothing_by_key(self) -> Sequence[Any]:
         """For each channel, the smoothing of a stacked row's key."""
-        if self.rules.recipe.smoothing != "auto":
+        if len({rule.smoothing for rule in self.rules.rules}) == 1:
             return self.rules.rules[0].smoothing
         by_channel = zip(*(rule.smoothing for rule in self.rules.rules), strict=True)
         # The null is for the carries of `ALL_ROWS`.

@@ -1,0 +1,57 @@
+"""pandas-on-Spark frames. They are encoded as Spark frames, and come back with their index and their types."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import pandas as pd
+from pyspark.sql import DataFrame
+
+from distenc import checks
+from distenc.backends.spark.backend import SparkBackend
+from distenc.errors import InvalidTypeError
+from distenc.model.model import Model
+from distenc.spec.recipe import Recipe
+
+
+class PandasOnSparkBackend(SparkBackend):
+    """A `pyspark.pandas.DataFrame`."""
+
+    def __init__(self, frame: Any, *, in_task: bool = False) -> None:
+        if others := [name for name in frame.columns if not isinstance(name, str)]:
+            raise InvalidTypeError(f"The frame's column {others[0]!r} needs text as its name. {checks.RENAME_ADVICE}")
+        self._original = frame
+        self._index_columns = [f"__distenc_index_{level}" for level in range(frame.index.nlevels)]
+        # Spark holds only a categorical's codes, and categories are matched by their values.
+        by_name = frame.dtypes.items()
+        decoded = {name: _values_of(frame[name]) for name, dtype in by_name if isinstance(dtype, pd.CategoricalDtype)}
+        plain = frame.assign(**decoded) if decoded else frame
+        super().__init__(plain.to_spark(index_col=self._index_columns), in_task=in_task)
+
+    def fit_ordered(self, recipe: Recipe, history: Model | None) -> tuple[Model, Any]:
+        model, encoded = super().fit_ordered(recipe, history)
+        return model, self._as_pandas(encoded)
+
+    def fit_by_cell(self, recipe: Recipe) -> tuple[Model, Any]:
+        model, encoded = super().fit_by_cell(recipe)
+        return model, self._as_pandas(encoded)
+
+    def score(self, model: Model) -> Any:
+        return self._as_pandas(super().score(model))
+
+    def _as_pandas(self, encoded: DataFrame) -> Any:
+        result = encoded.pandas_api(index_col=self._index_columns)
+        result.index.names = self._original.index.names
+        types = result.dtypes
+        for name, dtype in self._original.dtypes.items():
+            if types[name] != dtype:
+                result[name] = result[name].astype(dtype)
+        return result
+
+
+def _values_of(categorical: Any) -> Any:
+    """A categorical series as a series of its values, with its nulls."""
+    return categorical.astype(categorical.dtype.categories.dtype)
+
+
+BACKEND = PandasOnSparkBackend

@@ -1,0 +1,97 @@
+"""How much of a target a key explains: a one-way analysis of variance, from the key's sums."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+from distenc.stats.formulas import Sums, without_float_warnings
+from distenc.stats.labels import GrandTotal
+from distenc.stats.statistics import Statistics
+
+#: Labels whose spread is below this fraction of their mean are all equal, but for rounding.
+_ROUNDING = 1e-13
+#: Squares that are worked out from those about 0 have lost their digits if they are a smaller fraction of those.
+_CANCELLED = 1e-10
+
+
+@dataclass
+class _Categories:
+    """What the analysis needs of the categories that have any weight in one target."""
+
+    count: int = 0
+    #: How many of them have a single label.
+    singletons: int = 0
+    #: The weighted squares of their means' deviations from the mean of all labels.
+    squares_between: float = 0.0
+    squared_weights: float = 0.0
+
+    @classmethod
+    def of(cls, parts: Iterable[Statistics], overall: Sums, channels: range) -> _Categories:
+        result = cls()
+        means = overall.total / overall.weight
+        for part in parts:
+            sums = Sums.of(part.sums[:, channels].T)
+            has_weight = sums.weight[0] > 0
+            weights = sums.weight[0][has_weight]
+            deviations = sums.total[:, has_weight] / weights - means[:, None]
+            result.count += len(weights)
+            result.singletons += int(np.count_nonzero(sums.count[0][has_weight] == 1))
+            result.squares_between += float(np.sum(weights * deviations**2))
+            result.squared_weights += float(np.sum(weights**2))
+        return result
+
+
+def choose_smoothing(parts: Iterable[Statistics], total: GrandTotal, channels: range) -> float:
+    """The prior's weight for "auto": the variance of labels within categories, over that of their true means.
+
+    The result is at least 1, and at most the weight of all labels, which it is if the key shows no signal.
+    `parts` are those of one key, and `channels` those of one target.
+    """
+    overall = Sums.of(total.sums[channels].T)
+    rows = float(overall.weight[0])
+    if not rows:
+        return 1.0
+    squares = float(overall.squares.sum())
+    categories = _Categories.of(parts, overall, channels)
+    if categories.count == 1 or categories.count >= rows or _are_all_equal(squares, overall):
+        return rows
+    noise = max(squares - categories.squares_between, 0.0) / (rows - categories.count)
+    excess = categories.squares_between - (categories.count - 1) * noise
+    signal = excess / (rows - categories.squared_weights / rows)
+    return max(noise / signal, 1.0) if signal * rows > noise else rows
+
+
+@without_float_warnings
+def explained_share(parts: Iterable[Statistics], total: GrandTotal, channels: range, *, has_squares: bool) -> float:
+    """The share of a target's variance that a key explains beyond chance. It is NaN if that variance is unknown.
+
+    It is the adjusted R squared, times the share of the labels that are not alone in their category. Without that
+    factor, a few repeats among unique ids would decide it. `has_squares` says whether the total's own field holds them.
+    """
+    overall = Sums.of(total.sums[channels].T)
+    rows = float(overall.count[0])
+    if not overall.weight[0]:
+        return math.nan
+    if has_squares:
+        squares = float(overall.squares.sum())
+    else:
+        about_zero = float(total.squares_about_zero[channels].sum())
+        squares = about_zero - float(np.sum(overall.total * (overall.total / overall.weight)))
+        if not (math.isfinite(squares) and squares > _CANCELLED * about_zero):
+            return math.nan
+    if _are_all_equal(squares, overall):
+        return math.nan
+    categories = _Categories.of(parts, overall, channels)
+    if categories.count >= rows:
+        return 0.0
+    noise = max(squares - categories.squares_between, 0.0) / (rows - categories.count)
+    adjusted = 1 - noise / (squares / (rows - 1))
+    return max(adjusted, 0.0) * (1 - categories.singletons / rows)
+
+
+def _are_all_equal(squares: float, overall: Sums) -> bool:
+    return bool(math.sqrt(squares / overall.weight[0]) <= _ROUNDING * abs(overall.total[0] / overall.weight[0]))
