@@ -16,3 +16,5 @@ napoleon_use_rtype = False
 html_theme = "furo"
 html_title = f"distenc {release}"
 html_show_copyright = False
+html_static_path = ["_static"]
+html_css_files = ["style.css"]

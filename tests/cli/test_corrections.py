@@ -166,3 +166,13 @@ def test_ninety_nights_take_no_more_room_than_fourteen_whole_versions(cli):
         write("night.parquet", {"k": random.integers(20_000, size=500), "y": random.random(500), "t": [night] * 500})
         cli(f"update night.parquet --model m --batch-id {night}")
     assert sum(map(len, tree("m").values())) < 14 * whole
+
+
+def test_a_stored_nightly_folder_opens_whole_and_goes_on(cli):
+    """Its rows were `a` and `b`, with the label 1, at each time from 0 to 4. Then `b` was forgotten."""
+    shutil.copytree(SAVED / "nightly-3", "m")
+    assert [counts(version=version) for version in range(1, 7)] == [[1], [2], [3], [4], [5], [5]]
+    write("2.parquet", day(2) | {"t": [2] * 4})
+    cli("update 2.parquet --model m --batch-id 2 --replace")
+    assert distenc.load("m").table("k")[["count", "sum"]].values.tolist() == [[8, 4]]
+    assert "version 3" in cli(f"inspect {SAVED / 'output-3'}")

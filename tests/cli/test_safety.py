@@ -23,6 +23,7 @@ def fitted(cli):
     return cli
 
 
+@pytest.mark.costly
 @pytest.mark.parametrize("crash", ["kill", "full disk"])
 def test_a_crash_at_each_step(tmp_path, crash):
     environment = os.environ | {"PYTHONPATH": str(Path(__file__).parents[2])}

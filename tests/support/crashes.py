@@ -5,6 +5,8 @@ This is a script because it forks, and because an audit hook cannot be removed.
 
 import errno
 import itertools
+import json
+import math
 import os
 import resource
 import shutil
@@ -13,6 +15,7 @@ import sys
 from pathlib import Path
 from typing import NamedTuple
 
+import deltalake  # noqa: F401  so that no child has to load it
 import pyarrow.csv
 
 import distenc
@@ -47,6 +50,10 @@ JOBS = {
     "transform": Job(
         "transform 1.parquet --model m --output fresh.csv", FIRST, (["0"], [2], [1 / 3] * 2), output="fresh.csv"
     ),
+    "delta": Job(
+        "update 1.parquet --model m --batch-id 1 --output table --output-format delta --keep-batches 0",
+        FIRST, (["0", "1"], [4], [1 / 3] * 2), output="table",
+    ),
     "rollback": Job("rollback m --before-batch 0", FIRST, ([], [1], None)),
     "forget": Job("forget m --column k --values a", FIRST, (["0"], [], None)),
 }  # fmt: skip
@@ -57,9 +64,32 @@ def state(job):
     if versions := ModelFolder.of(job.model).versions():
         *_, newest = [distenc.load(job.model, version=version) for version in versions]  # every one must open
         batches, rows = newest.batches_, newest.table("k")["count"].tolist()
-    if Path(job.output).exists():
+    if job.output == "table":
+        output = committed_values(job.output) or None
+    elif Path(job.output).exists():
         output = (pyarrow.csv.read_csv if "csv" in job.output else read)(job.output)["k_te"].to_pylist()
     return batches, rows, output
+
+
+def committed_values(table):
+    """A Delta table's outputs. Once deltalake has run in this process, it refuses to run in a child."""
+    files = set()
+    for commit in sorted(Path(table).glob("_delta_log/*.json")):
+        for action in map(json.loads, commit.read_text().splitlines()):
+            files |= {action["add"]["path"]} if "add" in action else set()
+            files -= {action["remove"]["path"]} if "remove" in action else set()
+    return [value for file in files for value in read(f"{table}/{file}")["k_te"].to_pylist()]
+
+
+def run_again(job):
+    """Returns whether the job succeeded."""
+    if job.output == "table":
+        return run_until(job.line, None, math.inf)
+    try:
+        main(job.line.split())
+    except SystemExit:
+        return False
+    return True
 
 
 def run_until(line, crash, step):
@@ -97,9 +127,7 @@ def check(name, crash):
         assert left == job.after or is_as_before, (name, step, left)
         # Between two renames, the old output lies beside its place.
         assert output or not job.before[2] or list(Path().glob(".out.distenc/*/old/*.parquet")), (name, step)
-        try:
-            main(job.line.split())
-        except SystemExit:  # it had done all that it had to
+        if not run_again(job):  # it had done all that it had to
             assert left == job.after, (name, step)
             assert name != "transform" or not [file for file in tree() if "claim" in file], step
         assert state(job) == job.after, (name, step)
