@@ -3,6 +3,11 @@
 from __future__ import annotations
 
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+
+_noted_warnings: ContextVar[list[str] | None] = ContextVar("noted warnings", default=None)
 
 
 class DistencError(Exception):
@@ -49,7 +54,19 @@ class ConcurrentSaveError(DistencError, FileExistsError):
 
 def warn(message: str) -> None:
     """Warn of values that follow the rules, but are unlikely to be what was meant."""
+    if (noted := _noted_warnings.get()) is not None and message not in noted:
+        noted.append(message)
     warnings.warn(message, UserWarning, stacklevel=2)
+
+
+@contextmanager
+def noting_warnings(noted: list[str]) -> Iterator[None]:
+    """Add this thread's warnings within the block to a list too."""
+    token = _noted_warnings.set(noted)
+    try:
+        yield
+    finally:
+        _noted_warnings.reset(token)
 
 
 # Each function below gives the message for one fault in the data.

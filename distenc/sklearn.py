@@ -5,6 +5,7 @@ from __future__ import annotations
 import inspect
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from importlib import import_module
 from numbers import Integral
 from typing import Any, ClassVar, Literal
 
@@ -129,18 +130,25 @@ class _Transformer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
             encoder.weight = self._free_name("sample_weight")
             added[encoder.weight] = frames.as_column("sample_weight", sample_weight, len(X))
         recipe = internal.recipe_of(encoder)
-        from_x = [name for name in recipe.inputs if name not in added]
-        passes = checks.choice("remainder", self.remainder, ("drop", "passthrough")) == "passthrough"
-        self._passed = [name for name in self._names() if name not in from_x] if passes else []
-        if clashes := set(self._passed).intersection(recipe.outputs):
-            raise InvalidValueError(f"The output {min(clashes)!r} clashes with a column of X. Drop or rename that one.")
+        read_names = [name for name in recipe.inputs if name not in added]
+        self._passed = self._remainder(read_names, recipe.outputs)
         # The core's result has the columns of X too, though this one's has not.
         while not set(internal.recipe_of(encoder).outputs).isdisjoint(self._names()):
             encoder.prefix += "_"
-        table = _columns_of(X, self._names(), from_x)
+        columns = _columns_of(X, self._names(), read_names)
         if self.columns is None:
-            _warn_of_continuous({name: table[name] for name in recipe.key_columns}, next(iter(targets.values()), None))
-        return encoder, table | added, X
+            keys = {name: columns[name] for name in recipe.key_columns}
+            _warn_of_continuous(keys, next(iter(targets.values()), None))
+        return encoder, columns | added, X
+
+    def _remainder(self, read_names: Sequence[str], outputs: Sequence[str]) -> list[str]:
+        """The names of the columns that pass through, given those that the encoder reads and writes."""
+        if checks.choice("remainder", self.remainder, ("drop", "passthrough")) == "drop":
+            return []
+        names = [name for name in self._names() if name not in read_names]
+        if clashes := set(names).intersection(outputs):
+            raise InvalidValueError(f"The output {min(clashes)!r} clashes with a column of X. Drop or rename that one.")
+        return names
 
     def _core_encoder(self, X: Any, targets: list[str]) -> Encoder:
         arguments: dict[str, Any] = {"target": targets} if targets else {}
@@ -211,11 +219,15 @@ class _Transformer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         outputs = np.array([encoded[name].to_numpy() for name in self.encoder_.output_columns]).T
         if not self._passed:
             return outputs
-        positions = [self._names().index(name) for name in self._passed]
-        if isinstance(X, pd.DataFrame) and _get_output_config("transform", self)["dense"] == "pandas":
-            return pd.concat([pd.DataFrame(outputs, X.index), X.iloc[:, positions]], axis=1)  # each keeps its type
-        passed = _columns_of(X, self._names(), self._passed).values()
-        return np.column_stack([outputs, *map(_as_array, passed)])
+        container = _get_output_config("transform", self)["dense"]
+        if container == "pandas" and isinstance(X, pd.DataFrame):
+            positions = [self._names().index(name) for name in self._passed]
+            return pd.concat([pd.DataFrame(outputs, X.index), X.iloc[:, positions]], axis=1)
+        passed = list(_columns_of(X, self._names(), self._passed).values())
+        if container == "default":
+            return np.column_stack([outputs, *map(_as_array, passed)])
+        table = pa.table([*outputs.T, *passed], names=list(self.get_feature_names_out()))  # each keeps its type
+        return table.to_pandas() if container == "pandas" else import_module("polars").from_arrow(table)
 
 
 def _as_array(column: pa.ChunkedArray) -> NDArray[Any]:

@@ -10,12 +10,13 @@ from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
-from distenc import errors, internal
+from distenc import internal
 from distenc.cli import console, engines, inputs, origins
 from distenc.cli.encoder_flags import check_agreement
 from distenc.cli.needs import Needs
 from distenc.cli.report import Report
 from distenc.cli.settings import Settings
+from distenc.datafiles import lineage
 from distenc.datafiles.delta_output import DeltaOutput
 from distenc.datafiles.listing import LISTING
 from distenc.datafiles.outputs import Output
@@ -37,6 +38,7 @@ _WHOLE_VERSIONS = 3
 class Job:
     """One run of a command."""
 
+    #: It exists once `reading` has started it.
     engine: engines.Engine
 
     def __init__(self, command: str, settings: Settings) -> None:
@@ -59,11 +61,6 @@ class Job:
 
     def step(self, doing: str) -> AbstractContextManager[None]:
         return console.step(doing, quiet=self.settings.quiet)
-
-    def warn(self, message: str) -> None:
-        """Warn of something that went wrong upstream, also in the report."""
-        self.report.warnings.append(message)
-        errors.warn(message)
 
     def load(self, version: int) -> Any:
         with self.step("Loading the model"):
@@ -97,15 +94,15 @@ class Job:
             with self.step("Counting unseen and missing rows"):
                 self.report.measure(encoder, frame, self.engine)
 
-    def publish(self, encoded: Any, encoder: Encoder, version: int, newest: int | None) -> None:
+    def publish(self, encoded: Any, encoder: Encoder, *, version: int, newest: int | None) -> None:
         """Write any output, and move it into place, unless the model is no longer at its `newest` version.
 
         `version` is the one that the lineage names.
         """
         if self.output:
             with self.step("Writing the output"):
-                lineage = origins.lineage_of(self.command, self.settings, self.origin, encoder, version)
-                self.output.write_draft(self.engine.writer(encoded), lineage)
+                origin = origins.lineage_of(self.command, self.settings, self.origin, encoder, version)
+                self.output.write_draft(self.engine.writer(encoded), origin)
                 if newest is not None:
                     self.folder.check_newest(newest)
                 self.output.publish()
@@ -144,7 +141,7 @@ def _output_of(settings: Settings, job: str) -> Output | None:
     if not settings.output:
         return None
     partition_by = settings.partition_by or []
-    overwrite = settings.overwrite or settings.replace
+    overwrite = settings.overwrite or (settings.replace and not _is_of_other_batch(settings))
     on_spark = settings.engine == "spark"
     if format_ == "delta" and not (on_spark and _is_left_to_spark(settings.output)):
         return DeltaOutput(
@@ -153,6 +150,12 @@ def _output_of(settings: Settings, job: str) -> Output | None:
     if format_ == "table" or (format_ not in (None, "parquet", "csv") and not on_spark):
         raise InvalidValueError(f"--output-format is parquet, csv, delta or, on Spark, a file format, not {format_}.")
     return Output(settings.output, job, format_=format_, partition_by=partition_by, overwrite=overwrite)
+
+
+def _is_of_other_batch(settings: Settings) -> bool:
+    """Whether the output's lineage shows that it holds other rows than those of the job's batch."""
+    lineages = lineage.read(Place.of(settings.output or ""))
+    return bool(lineages) and all(entry["batch_id"] != settings.batch_id for entry in lineages)
 
 
 def _is_left_to_spark(output: str) -> bool:

@@ -6,7 +6,7 @@ from contextlib import suppress
 from itertools import combinations
 from typing import Any
 
-from distenc import internal, options
+from distenc import errors, internal, options
 from distenc.cli import console, inputs
 from distenc.cli.encoder_flags import new_encoder
 from distenc.cli.job import Job, needs_of
@@ -29,7 +29,8 @@ def run(command: str, settings: Settings) -> str:
         job = Job(command, settings)
         job.report.check()
         try:
-            return {"fit": _fit, "transform": _transform, "update": update}[command](job)
+            with errors.noting_warnings(job.report.warnings):
+                return {"fit": _fit, "transform": _transform, "update": update}[command](job)
         except Exception as error:
             with suppress(OSError):
                 job.report.write("failed", None, console.one_line(error))
@@ -51,7 +52,7 @@ def _fit(job: Job) -> str:
         with job.step("Fitting"):
             encoded = encoder.fit_transform(frame) if job.output else encoder.fit(frame)
         job.measure(encoder, frame)
-        job.publish(encoded, encoder, newest + 1, newest)
+        job.publish(encoded, encoder, version=newest + 1, newest=newest)
         claim.take(f"{job.identity} {newest + 1}")
         version = job.save(internal.model_of(encoder), newest)
     done = job.done(internal.model_of(encoder), version, f"Fitted version {version} of {settings.model!r}")
@@ -64,7 +65,7 @@ def _transform(job: Job) -> str:
     encoder = job.load(version)
     with job.reading(needs_of(encoder, is_fitting=False)) as frame:
         job.measure(encoder, frame)
-        job.publish(encoder.transform(frame), encoder, version, None)
+        job.publish(encoder.transform(frame), encoder, version=version, newest=None)
     return job.done(internal.model_of(encoder), version, f"Scored with version {version} of {job.settings.model!r}")
 
 

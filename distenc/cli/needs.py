@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from distenc.model.dropping import tables_with
 from distenc.model.model import Model
 from distenc.spec.keys import Binned
 from distenc.spec.recipe import Recipe
@@ -82,12 +83,9 @@ class Needs:
         return any(pc.any(pc.starts_with(values, " ")).as_py() for values in texts)
 
     def _fitted_values(self, name: str) -> Iterator[pa.Array]:
-        """Arrays of values that the model has for a column: from its order range, and from each key's table."""
+        """Arrays of values that the model has for a column: from its order range, and from each table."""
         if self.model is None:
             return
-        by_column: list[tuple[object, pa.Array]] = list(
-            zip(self.order, self.model.overall.order_range.ends, strict=False)
-        )
-        for key, table in zip(self.recipe.keys, self.model.tables, strict=True):
-            by_column += zip(key, table.sample.categories, strict=True)
-        yield from (values for column, values in by_column if column == name)
+        by_order_column = zip(self.order, self.model.overall.order_range.ends, strict=False)
+        yield from (ends for column, ends in by_order_column if column == name)
+        yield from (table.sample.categories[position] for table, position in tables_with(self.model, name))

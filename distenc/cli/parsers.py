@@ -74,7 +74,10 @@ def unless_a_code(parse: Parser) -> Parser:
 
 
 def _ungrouped(mark: str, decimal_mark: str, parse: Parser, values: pa.Array) -> pa.Array:
-    """Parse numbers without their marks for thousands. A mark in another place stays, so 1,5 never becomes 15."""
+    """Parse numbers without their marks for thousands. A mark in another place stays, so 1,5 never becomes 15.
+
+    Inner groups may have two digits, as they do in India.
+    """
     grouped = rf"^[-+]?[1-9]\d{{0,2}}({mark}\d{{2,3}})*{mark}\d{{3}}({re.escape(decimal_mark)}\d*)?$"
     is_grouped = pc.match_substring_regex(values, grouped)
     return parse(pc.if_else(is_grouped, pc.replace_substring_regex(values, mark, ""), values))

@@ -12,6 +12,7 @@ from distenc import internal
 from distenc.cli.encoder_flags import as_typed
 from distenc.cli.engines import Engine
 from distenc.cli.settings import Settings
+from distenc.cli.wording import with_flags
 from distenc.errors import InvalidValueError
 from distenc.internal import Encoder
 from distenc.model.model import Model
@@ -31,7 +32,7 @@ class Report:
         self._start = time.monotonic()
         self._rows: int | None = None
         self._figures_by_key: dict[str, dict[str, float | None]] = {}
-        #: What went wrong upstream.
+        #: The warnings of the run.
         self.warnings: list[str] = []
         #: How many rows were behind the model's clock, once an update with an output knows that.
         self.late_rows: int | None = None
@@ -90,7 +91,7 @@ class Report:
             "command": self._command,
             "status": status,
             "error": error,
-            "warnings": self.warnings,
+            "warnings": list(map(with_flags, self.warnings)),
             "model": self._settings.model,
             "version": version,
             "batch_id": self._settings.batch_id,

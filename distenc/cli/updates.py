@@ -18,8 +18,8 @@ from distenc.internal import Addition, Encoder, frames
 from distenc.model import dropping, journal, merging
 from distenc.model.comparing import have_same_statistics
 from distenc.model.model import Model
+from distenc.spec.keys import as_written
 from distenc.storage.ledgers import Ledger, Record
-from distenc.storage.places import Place
 
 
 def update(job: Job) -> str:
@@ -28,7 +28,7 @@ def update(job: Job) -> str:
     newest = job.folder.choose()
     run = _Update(job, batch_id, newest, job.folder.journal(newest), job.folder.ledger(newest))
     if job.settings.replace:
-        return run.replace()
+        return run.correct()
     return run.skip() if run.journal.find(batch_id) else run.add()
 
 
@@ -52,12 +52,12 @@ class _Update:
             ledger = None
             if job.settings.keep_batches:
                 ledger = self.ledger or Ledger((Record(internal.model_of(encoder)),))
-                ledger = self._folded(ledger.with_record(len(ledger.records), self._record(addition)), addition)
-            job.publish(encoded, encoder, self.newest + 1, self.newest)
+                ledger = self._shortened(ledger.with_record(len(ledger.records), self._record(addition)), addition)
+            job.publish(encoded, encoder, version=self.newest + 1, newest=self.newest)
             version = job.save(model, self.newest, ledger)
         return job.done(model, version, f"Added batch {self.batch_id!r} as version {version}")
 
-    def replace(self) -> str:
+    def correct(self) -> str:
         """Put a batch in place of the one that has its id, and add the later ones again from their records."""
         job = self.job
         ledger, position = self._place_in_ledger()
@@ -72,15 +72,16 @@ class _Update:
             is_same = record.prune_below == old.prune_below and have_same_statistics(old.model, record.model)
             outdated = self._outdated(ledger, position, has_changed=not is_same)
             job.report.outdated = outdated
-            if is_same and record.notes == old.notes and tuple(outdated) == ledger.outdated:  # as in a retry
-                job.publish(encoded, encoder, self.newest, self.newest)
+            is_retry = is_same and record.source is not None and record.notes == old.notes
+            if is_retry and tuple(outdated) == ledger.outdated:
+                job.publish(encoded, encoder, version=self.newest, newest=self.newest)
                 job.tidy()
                 model, version = internal.model_of(encoder), self.newest
                 done = f"Batch {self.batch_id!r} has not changed, so the model stays at version {version}"
             else:
                 model = self._with_later_batches(model, ledger, position, addition)
                 ledger = replace(ledger.with_record(position, record), outdated=tuple(outdated))
-                job.publish(encoded, encoder, self.newest + 1, self.newest)
+                job.publish(encoded, encoder, version=self.newest + 1, newest=self.newest)
                 version = job.save(model, self.newest, ledger)
                 done = f"Replaced batch {self.batch_id!r} in version {version}"
         line = job.done(model, version, done)
@@ -96,9 +97,11 @@ class _Update:
         try:
             self._warn_if_changed()
         except (DistencError, OSError) as error:
-            job.warn(f"Whether batch {self.batch_id!r} still has the same rows is unknown: {console.one_line(error)}")
+            errors.warn(
+                f"Whether batch {self.batch_id!r} still has the same rows is unknown: {console.one_line(error)}"
+            )
         job.finish("skipped", self.newest)
-        if job.settings.output and not Place.of(job.settings.output).exists():
+        if job.output and not job.output.is_written():
             errors.warn(f"{job.settings.output!r} is not written. For its values, pass --replace.")
         return f"The model holds batch {self.batch_id!r} already, and is unchanged."
 
@@ -117,7 +120,7 @@ class _Update:
             addition = internal.addition_of(encoder, frame, self.batch_id, None, training_values=False)
             given = merging.closed_through(addition.alone, held.overall.closed_period, addition.backend.rewriter)
             if not have_same_statistics(held, given):
-                job.warn(
+                errors.warn(
                     f"The model holds batch {self.batch_id!r} with other rows than {job.settings.input!r} has now. To "
                     "correct it, pass --replace. If these are further rows, give them a batch id of their own."
                 )
@@ -144,11 +147,11 @@ class _Update:
             if settings.max_gap is not None:
                 move.check_max_gap(settings.max_gap)
             elif warning := move.warning():
-                job.warn(warning)
+                errors.warn(warning)
             if job.output and settings.keep_batches:
                 _check_read_alike(history, addition.alone, model)
             if settings.prune_below is not None:
-                model = dropping.pruned(model, settings.prune_below, addition.backend.rewriter)
+                model = _pruned(model, settings.prune_below, addition)
         return addition, model, encoded
 
     def _encoded(self, addition: Addition, frame: Any) -> tuple[Model, Any]:
@@ -166,23 +169,23 @@ class _Update:
         model, encoded = addition.encoded_with_late_rows()
         job.report.late_rows = late_rows = job.engine.queries(frame).count_late(cutoff)
         rows = "1 row is" if late_rows == 1 else f"{late_rows:,} rows are"
-        job.warn(f"{rows} behind the model's clock. Their labels count, and their outputs are null.")
+        errors.warn(f"{rows} behind the model's clock. Such rows' labels count, and their outputs are null.")
         return model, job.engine.queries(encoded).blank_late(cutoff, model.recipe.outputs)
 
     def _record(self, addition: Addition) -> Record:
         job = self.job
         return Record(addition.alone, job.origin.signature, job.settings.prune_below, has_output=bool(job.output))
 
-    def _folded(self, ledger: Ledger, addition: Addition) -> Ledger:
-        """The ledger with its oldest batches in the base, once it has outgrown --keep-batches."""
-        count = ledger.to_fold(self.job.settings.keep_batches)
+    def _shortened(self, ledger: Ledger, addition: Addition) -> Ledger:
+        """The ledger with its oldest batches merged into the base, once it has outgrown --keep-batches."""
+        count = ledger.records_to_merge(self.job.settings.keep_batches)
         if not count:
             return ledger
         with self.job.step("Adding up the oldest batches"):
             base = self.job.folder.replay(ledger.records[:count], addition.backend.rewriter)
-        folded = Ledger((Record(base), *ledger.records[count:]))
-        kept_ids = folded.batch_ids(journal.extended(self.journal, self.batch_id))
-        return replace(folded, outdated=tuple(batch_id for batch_id in ledger.outdated if batch_id in kept_ids))
+        shortened = Ledger((Record(base), *ledger.records[count:]))
+        kept_ids = shortened.batch_ids(journal.extended(self.journal, self.batch_id))
+        return replace(shortened, outdated=tuple(batch_id for batch_id in ledger.outdated if batch_id in kept_ids))
 
     def _place_in_ledger(self) -> tuple[Ledger, int]:
         """The ledger, and the position of the batch's record in it. It raises if the batch cannot be replaced."""
@@ -221,6 +224,18 @@ class _Update:
         for batch in self.journal.batches[len(new_journal.batches) :]:
             new_journal = journal.extended(new_journal, batch.id)
         return replace(replayed, journal=new_journal)
+
+
+def _pruned(model: Model, least_weight: float, addition: Addition) -> Model:
+    """The model after --prune-below, with a warning if that leaves nothing of a key."""
+    pruned = dropping.pruned(model, least_weight, addition.backend.rewriter)
+    for key, before, after in zip(model.recipe.keys, model.tables, pruned.tables, strict=True):
+        if before.footprint and not after.footprint:
+            errors.warn(
+                f"--prune-below has dropped every category of {as_written(key)!r}, and the model forgets its type "
+                "with them. Check the clock and, for CSV input, pass --key-types from now on."
+            )
+    return pruned
 
 
 def _check_read_alike(history: Model, batch: Model, both: Model) -> None:

@@ -28,7 +28,7 @@ _HONOURED = {
 
 
 #: A `deltalake.DeltaTable`. The package is optional.
-Table = Any
+DeltaTable = Any
 
 
 class Snapshot(NamedTuple):
@@ -84,7 +84,7 @@ class DeltaInput:
         constants = pa.table({name: values.filter(is_selected) for name, values in partitions.items()})
         return Snapshot(places, constants, schema)
 
-    def _check_readable(self, table: Table) -> None:
+    def _check_readable(self, table: DeltaTable) -> None:
         features = set(table.protocol().reader_features or ())
         obstacles = [f"the feature {name}" for name in sorted(features - _HONOURED)]
         if table.metadata().configuration.get("delta.columnMapping.mode", "none") != "none":
@@ -136,7 +136,7 @@ def location(root: Place) -> str:
     return root.path if root.is_local else root.url
 
 
-def open_table(root: Place, version: int | None = None) -> Table:
+def open_table(root: Place, version: int | None = None) -> DeltaTable:
     """The table in a folder, by default of the newest version."""
     return library(root).DeltaTable(location(root), version=version)
 
@@ -147,7 +147,9 @@ def explaining_errors(root: Place, verb: str) -> Iterator[None]:
     delta_error = library(root).exceptions.DeltaError
     try:
         yield
-    except delta_error as error:
+    except Exception as error:
+        if not (isinstance(error, delta_error) or type(error) is Exception):  # some of its errors have no class
+            raise
         cause = " ".join(str(error).split())
         raise InvalidValueError(f"{root.url!r} is a Delta table, which deltalake cannot {verb}: {cause}") from error
 

@@ -1,4 +1,6 @@
-"""An output that is a Delta table. It holds the rows of many batches, and a job replaces its own in one commit.
+"""An output that is a Delta table. It holds the rows of many batches, and an update replaces its own in one commit.
+
+A fit or a transform replaces all rows, since earlier batches' outputs do not belong with those of a new fit.
 
 The workers write a draft of Parquet beside the table, as for any output. The driver then streams that to `deltalake`.
 """
@@ -44,7 +46,10 @@ class DeltaOutput(Output):
         self._lineage: Lineage = {}
 
     def check(self) -> list[str]:
-        """Refuse a place that holds anything but such a table. An update may always replace its batch's rows."""
+        """Refuse a place that holds anything but such a table. An update may always replace its batch's rows.
+
+        No files are returned, since the table's log says which ones a commit replaces.
+        """
         delta_input.library(self._place)
         delta_input.location(self._place)
         self._check_not_hidden()
@@ -62,10 +67,12 @@ class DeltaOutput(Output):
             )
         if present != self._partition_columns:
             raise InvalidValueError(f"{self._shown!r} is partitioned by {present[1:]}. Give those as partition_by.")
-        batch_by_file = pc.struct_field(pa.table(table.get_add_actions())["partition"], [BATCH_COLUMN])
-        if self._batch_id is None and batch_by_file.null_count:
+        if self._batch_id is None:
             self._check_may_replace()
         return []
+
+    def is_written(self) -> bool:
+        return any(entry["batch_id"] == self._batch_id for entry in lineage.read(self._place))
 
     def write_draft(self, writer: Writer, origin: Lineage | None = None) -> None:
         super().write_draft(writer)
@@ -93,19 +100,17 @@ class DeltaOutput(Output):
         lineage.write_for_batch(self._place, self._batch_id, self._lineage)
 
     def _commit(self, rows: pa.RecordBatchReader) -> None:
-        """Put these rows in place of those that the table has of the batch."""
-        test = "IS NULL" if self._batch_id is None else "= '{}'".format(self._batch_id.replace("'", "''"))
+        """Put these rows in place of those that the table has of the batch or, without a batch, of all."""
+        settings = {"schema_mode": "overwrite"}
+        if self._batch_id is not None:
+            quoted_id = self._batch_id.replace("'", "''")
+            settings = {"schema_mode": "merge", "predicate": f"{BATCH_COLUMN} = '{quoted_id}'"}
         with delta_input.explaining_errors(self._place, "write"):
-            delta_input.library(self._place).write_deltalake(
-                delta_input.location(self._place),
-                rows,
-                partition_by=self._partition_columns,
-                mode="overwrite",
-                predicate=f"{BATCH_COLUMN} {test}",
-                schema_mode="merge",
-            )
+            write = delta_input.library(self._place).write_deltalake
+            location = delta_input.location(self._place)
+            write(location, rows, partition_by=self._partition_columns, mode="overwrite", **settings)
 
-    def _table(self) -> delta_input.Table | None:
+    def _table(self) -> delta_input.DeltaTable | None:
         """The table as it is now, if it has had its first commit."""
         if not any(name.endswith(".json") for name in (self._place / "_delta_log").names()):
             return None
@@ -114,11 +119,14 @@ class DeltaOutput(Output):
 
     def _schema_for(self, draft: ParquetInput) -> pa.Schema:
         """The schema in which a draft is written. `deltalake` would cast to the table's types, even with a loss."""
-        table = self._table()
+        table = None if self._batch_id is None else self._table()
         held = {field.name: field.type for field in pa.schema(table.schema().to_arrow())} if table else {}
         types = {}
         for field in draft.schema:
             type_ = _nearest_type(field.type)
+            is_guessed = field.name in draft.blank and kind_of(type_) == "text"
+            if is_guessed and field.name not in (*held, *self._partition_columns):
+                continue  # a later batch that has values will give the column its type
             types[field.name] = held.get(field.name, type_)
             if field.name not in draft.blank and not _holds(types[field.name], type_):
                 raise self._other_type(field.name, type_, types[field.name])
@@ -158,8 +166,14 @@ def _nearest_type(type_: pa.DataType) -> pa.DataType:
 
 def _holds(table_type: pa.DataType, type_: pa.DataType) -> bool:
     """Whether a table's column can take values of a type. The cast still checks that each number fits."""
-    if type_.num_fields or table_type.num_fields:
-        return bool(type_.num_fields and table_type.num_fields)
+    if type_ == pa.null():
+        return True
+    if pa.types.is_struct(type_) and pa.types.is_struct(table_type):
+        held = {field.name: field.type for field in table_type}
+        return all(field.name in held and _holds(held[field.name], field.type) for field in type_)
+    if type_.num_fields or table_type.num_fields:  # a list or a map has one field, for its entries
+        are_alike = type_.num_fields == table_type.num_fields == 1
+        return are_alike and _holds(table_type.field(0).type, type_.field(0).type)
     if pa.types.is_floating(type_) and pa.types.is_floating(table_type):
         return bool(type_.bit_width <= table_type.bit_width)
     kinds = {kind_of(table_type), kind_of(type_)}

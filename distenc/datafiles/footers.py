@@ -69,6 +69,10 @@ class PinnedFile:
             raise InvalidValueError(
                 f"{place.url!r} is damaged, or is not Parquet. Mend it, or move it away."
             ) from error
+        except pa.ArrowNotImplementedError as error:
+            raise InvalidTypeError(
+                f"{place.url!r} has a column that Arrow cannot read ({error}). Write it as text or 64-bit numbers."
+            ) from error
         finally:
             self.check_unchanged()
 

@@ -32,7 +32,9 @@ def beside(file: Place) -> Place:
 
 
 def write_for_batch(table: Place, batch_id: str | None, lineage: Lineage) -> None:
-    """Record the lineage of one batch's rows in a Delta table."""
+    """Record the lineage of one batch's rows in a Delta table. Without a batch, they are all of its rows."""
+    if batch_id is None:
+        (table / _IN_TABLE).remove()
     name = hashlib.sha256(json.dumps(batch_id).encode()).hexdigest()[:32]
     file = table / _IN_TABLE / f"{name}.json"
     file.overwrite(content_of(lineage), draft=file.new_draft())

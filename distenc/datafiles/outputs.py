@@ -116,6 +116,10 @@ class Output:
             self._check_may_replace()
         return names
 
+    def is_written(self) -> bool:
+        """Whether some run has published it."""
+        return self._place.exists()
+
     def write_draft(self, writer: Writer, origin: Lineage | None = None) -> None:
         """Write the rows and any lineage beside the output, and check that all rows are there."""
         (self._run / "alive").write(b"")

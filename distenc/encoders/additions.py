@@ -94,5 +94,5 @@ class Addition:
     def _entered(self, model: Model) -> Model:
         """The model, with the batch in its journal."""
         model.overall.warn_of_light_weights()
-        spellings.check(model, self.history)
+        spellings.warn_of_variants(model, self.history)
         return replace(model, journal=journal.extended(self.history.journal if self.history else None, self.batch_id))

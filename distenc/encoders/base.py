@@ -125,8 +125,8 @@ class Encoder(ReadsFit):
         for ours, theirs in zip(first.recipe.members, second.recipe.members, strict=True):
             if isinstance(ours, Binned) and isinstance(theirs, Binned) and ours.edges != theirs.edges:
                 raise InvalidValueError(
-                    f"The encoders found other quantiles of {ours.name!r}. Give both the same edges for it, or add the "
-                    "rows by partial_fit."
+                    f"The encoders found other quantiles of {ours.name!r}. Add the rows by partial_fit, or fit both "
+                    f"with the same edges, such as {list(ours.edges)}."
                 )
         merged_journal = first.journal.merged(second.journal)
         result = copy.copy(self)
@@ -325,7 +325,7 @@ class Encoder(ReadsFit):
         """Take a model in place of any earlier fit."""
         model.overall.check_labelled()
         model.overall.warn_of_light_weights()
-        spellings.check(model)
+        spellings.warn_of_variants(model)
         self._model = model
         self._seen_versions = {}
         self._is_incremental = False

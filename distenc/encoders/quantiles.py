@@ -63,7 +63,9 @@ def _edges(values: Floats, quantiles: int) -> list[float]:
 
     A bin holds its left edge. So a value that fills a bin by itself gets the next value as an edge too, which ends it.
     """
-    edges, uses = np.unique(np.quantile(values, np.arange(quantiles) / quantiles), return_counts=True)
-    positions_after = np.searchsorted(values, edges[uses > 1], "right")
-    edges = np.union1d(edges, values[positions_after[positions_after < len(values)]])
-    return list(edges[1:].tolist() if len(edges) > 1 else edges.tolist())  # no value lies below the first
+    left_ends, uses = np.unique(np.quantile(values, np.arange(quantiles) / quantiles), return_counts=True)
+    heavy_values = left_ends[uses > 1]
+    positions_after = np.searchsorted(values, heavy_values, "right")
+    next_values = values[positions_after[positions_after < len(values)]]
+    least, *edges = np.union1d(left_ends, next_values).tolist()
+    return edges or [least]  # no value lies below the least, so it is an edge only if there is no other

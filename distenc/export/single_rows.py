@@ -157,7 +157,7 @@ def _reader(class_: Any, name: str) -> Callable[[Any], TypedValue]:
         (np.timedelta64, _read_numpy_duration),  # before the integers, among which NumPy counts it
         (timedelta, lambda value: (_DURATION, timedelta.__floordiv__(value, _MICROSECOND))),
         (time, lambda value: (_TIME, _read_timestamp(datetime.combine(_NAIVE_EPOCH, value, None))[1])),
-        (int | np.integer, lambda value: (_SIGNED if int(value) < 2**63 else _UNSIGNED, int(value))),
+        (int | np.integer, _read_integer),
         (float, lambda value: _MISSING if math.isnan(value) else (_FLOAT64, value)),
         (np.float32 | np.float16, lambda value: _MISSING if math.isnan(value) else (_FLOAT32, float(value))),
         (Decimal, lambda value: _MISSING if value.is_nan() else (_DECIMAL, value)),
@@ -181,6 +181,13 @@ def _reader(class_: Any, name: str) -> Callable[[Any], TypedValue]:
 
 def _read(value: Any, name: str) -> TypedValue:
     return _reader(value.__class__, name)(value)
+
+
+def _read_integer(value: Any) -> TypedValue:
+    number = int(value)
+    if -(2**63) <= number < 2**63:
+        return _SIGNED, number
+    return (_UNSIGNED, number) if 0 < number < 2**64 else (_TEXT, str(number))
 
 
 def _read_timestamp(value: datetime) -> TypedValue:

@@ -56,7 +56,7 @@ DIALECTS = {
         double="DOUBLE",
         failure=lambda message: "error('" + message.replace("'", "''") + "')",
         type_patterns={
-            TEXT: "VARCHAR|ENUM.*",
+            TEXT: "VARCHAR|UUID|ENUM.*",
             BYTES: "BLOB",
             pa.bool_(): "BOOLEAN",
             pa.date32(): "DATE",
@@ -66,13 +66,14 @@ DIALECTS = {
             ZONED: "TIMESTAMP WITH TIME ZONE",
             NAIVE: "TIMESTAMP(_[MN]?S)?",
             DURATION: "INTERVAL",
-            TIME: "TIME",
+            TIME: "TIME(_NS)?",
             pa.null(): '"?NULL"?',
         },
         comparisons={
             **_NAN_AS_NULL,
             "text": 'CAST({} AS VARCHAR) COLLATE "binary"',
             "naive timestamps": _DUCKDB_MICROSECONDS,
+            "times of day": "CAST({} AS TIME)",
         },
     ),
     "spark": Dialect(

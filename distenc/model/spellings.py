@@ -13,8 +13,8 @@ from distenc.stats.category_types import TEXT
 MOST_CATEGORIES = 50_000
 
 
-def check(model: Model, history: Model | None = None) -> None:
-    """Warn of each column that has such categories, unless it had as many in the model before a batch."""
+def warn_of_variants(model: Model, history: Model | None = None) -> None:
+    """Warn of each column that has categories which differ only in case or spaces, unless the history had those too."""
     variants_by_column = _variants_by_column(model)
     earlier = _variants_by_column(history) if history and variants_by_column else {}
     for name, groups in variants_by_column.items():
@@ -28,7 +28,7 @@ def check(model: Model, history: Model | None = None) -> None:
 
 
 def _variants_by_column(model: Model) -> dict[str, list[list[str]]]:
-    """For each column that has any, the groups of its values that differ only so. Its smallest key is looked at."""
+    """By column, the groups of values that differ only in case or spaces. They are taken from its smallest key."""
     values_by_column: dict[str, pa.Array] = {}
     small_keys = (pair for pair in zip(model.recipe.keys, model.tables, strict=True) if pair[1].is_in_memory)
     for key, table in sorted(small_keys, key=lambda pair: pair[1].size):

@@ -13,6 +13,8 @@ from distenc.spec.recipe import Recipe
 SAMPLED_TEXTS = 1000
 
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
+#: The label of a range, as Polars' `cut` gives it. The group is its left end.
+_RANGE = re.compile(rf"[(\[](-inf|{_NUMBER.pattern}), .*[)\]]")
 _MONTH = r"(?<![a-z])(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
 _DATE_OR_TIME = re.compile(
     rf"\d{{1,4}}([-/.])\d{{1,2}}\1\d|\d{{4}}[-/]\d{{1,2}}$|\d{{1,2}}[-/]\d{{4}}$|\d{{1,2}}:\d\d"
@@ -32,9 +34,10 @@ def columns_to_check(recipe: Recipe) -> tuple[str, ...]:
 
 
 def check(name: str, texts: Sequence[str], advice: str) -> None:
-    """Warn if most of these values of an order column are numbers or dates that sort wrongly as text."""
+    """Warn if most of these values of an order column are numbers, ranges or dates that sort wrongly as text."""
     ordered = sorted({text for text in texts if text})
     numbers = [text for text in ordered if _NUMBER.fullmatch(text)]
+    ranges = [match for match in map(_RANGE.fullmatch, ordered) if match]
     dates = [text for text in ordered if _DATE_OR_TIME.match(text)]
     if all(re.match(YEAR_LAST, text) for text in numbers):
         dates += numbers
@@ -43,6 +46,12 @@ def check(name: str, texts: Sequence[str], advice: str) -> None:
             f"The order column {name!r} holds dates or times as text, such as {example!r}, which sort by their "
             "characters. Rows may then see later labels. Cast it to dates or timestamps."
         )
+    elif 2 * len(ranges) > len(ordered):
+        if swapped := [pair for pair in pairwise(ranges) if float(pair[0][1]) > float(pair[1][1])]:
+            errors.warn(
+                f"The order column {name!r} holds ranges as text, so {swapped[0][0][0]!r} comes before "
+                f"{swapped[0][1][0]!r}. Order by the numbers that were cut, or by the ranges' ends."
+            )
     elif 2 * len(numbers) > len(ordered):
         for first, second in pairwise(numbers):
             if float(first) > float(second):

@@ -78,9 +78,9 @@ def rows_skipped(digest: Any, chance: float, operations: Operations = NUMPY) -> 
 
 def groups_of(rows: Rows, recipe: Recipe) -> pd.DataFrame:
     """The table of groups of the labelled ones among some rows."""
-    labels = rows.labels(recipe).values
     names, keys = zip(*hashed_keys(recipe).items(), strict=True)
     hashes = for_each_key(rows, keys, lambda rows, position: rows.hashes(keys[position], SEED))
+    labels = rows.labels(recipe).values
     columns = dict(zip(names, hashes, strict=True)) | dict(zip(recipe.layout.label_names, labels.T, strict=True))
     groups = pd.DataFrame({**columns, "rows": 1}, copy=False)
     return _with_each_digest_once(groups[~np.isnan(labels).all(axis=1)])

@@ -1,10 +1,12 @@
-"""Types that only some libraries have, as values that every engine can compare.
+"""*Foreign* types: those that only some libraries have. Here they become values that every engine can compare.
 
 type                  as a key                      as an order
 pandas' period        its text, such as 2025-03     its start
 pandas' interval      its text, such as (0, 1.5]    its left end
 UUID                  its text                      the same
 duration, time        itself                        the timestamp that long after 1970
+
+Python objects that Arrow has no type for at all, such as fractions, first get a plain value as their *stand-in*.
 """
 
 from __future__ import annotations
@@ -24,7 +26,7 @@ import pyarrow.compute as pc
 _PERIOD = "pandas.period"
 _INTERVAL = "pandas.interval"
 _UUID = "arrow.uuid"
-#: For Python's scalars that Arrow has no type for, what stands for a value. Complex numbers have no order, like bytes.
+#: By class, what makes a value's stand-in. A complex number becomes bytes, because those are refused as an order.
 _STAND_INS: list[tuple[Any, Callable[[Any], Any]]] = [
     (uuid.UUID | pathlib.PurePath | ipaddress.IPv4Address | ipaddress.IPv6Address, str),
     (Fraction, float),
@@ -110,6 +112,10 @@ def _text_of_ends(ends: pa.Array) -> pa.Array:
         ends = ends.cast(pa.timestamp("us", ends.type.tz and "UTC"), safe=False)
     elif pa.types.is_duration(ends.type):
         ends = ends.cast(pa.duration("us"), safe=False).cast(pa.int64())
+    elif pa.types.is_floating(ends.type):
+        is_whole = pc.and_(pc.equal(ends, pc.floor(ends)), pc.less(pc.abs(ends), 2.0**63))
+        whole_numbers = pc.if_else(is_whole, ends, None).cast(pa.int64(), safe=False)
+        return pc.coalesce(whole_numbers.cast(pa.string()), ends.cast(pa.string()))
     return ends.cast(pa.string())
 
 

@@ -14,8 +14,13 @@ from distenc.stats.statistics import Statistics
 
 #: Labels whose spread is below this fraction of their mean are all equal, but for rounding.
 _ROUNDING = 1e-13
-#: Squares that are worked out from those about 0 have lost their digits if they are a smaller fraction of those.
+#: The squares about the mean can be had as a difference of two large numbers. Below this fraction of those, rounding
+#: has left too few of their digits.
 _CANCELLED = 1e-10
+#: Uneven weights let chance explain more than the number of categories tells: at most the variance of the categories'
+#: mean weights, relative to the overall one. Past this much there is no figure, unless the categories are this large.
+_MOST_UNEVENNESS = 0.02
+_LARGE_CATEGORY = 500
 
 
 @dataclass
@@ -28,18 +33,23 @@ class _Categories:
     #: The weighted squares of their means' deviations from the mean of all labels.
     squares_between: float = 0.0
     squared_weights: float = 0.0
+    #: The squared deviations of their mean weights from that of all labels, once for each label.
+    weight_squares: float = 0.0
 
     @classmethod
     def of(cls, parts: Iterable[Statistics], overall: Sums, channels: range) -> _Categories:
         result = cls()
         means = overall.total / overall.weight
+        mean_weight = overall.weight[0] / overall.count[0]
         for part in parts:
             sums = Sums.of(part.sums[:, channels].T)
             has_weight = sums.weight[0] > 0
             weights = sums.weight[0][has_weight]
+            counts = sums.count[0][has_weight]
             deviations = sums.total[:, has_weight] / weights - means[:, None]
             result.count += len(weights)
-            result.singletons += int(np.count_nonzero(sums.count[0][has_weight] == 1))
+            result.singletons += int(np.count_nonzero(counts == 1))
+            result.weight_squares += float(np.sum(counts * (weights / counts - mean_weight) ** 2))
             result.squares_between += float(np.sum(weights * deviations**2))
             result.squared_weights += float(np.sum(weights**2))
         return result
@@ -52,25 +62,26 @@ def choose_smoothing(parts: Iterable[Statistics], total: GrandTotal, channels: r
     `parts` are those of one key, and `channels` those of one target.
     """
     overall = Sums.of(total.sums[channels].T)
-    rows = float(overall.weight[0])
-    if not rows:
+    weight = float(overall.weight[0])
+    if not weight:
         return 1.0
     squares = float(overall.squares.sum())
     categories = _Categories.of(parts, overall, channels)
-    if categories.count == 1 or categories.count >= rows or _are_all_equal(squares, overall):
-        return rows
-    noise = max(squares - categories.squares_between, 0.0) / (rows - categories.count)
+    if categories.count == 1 or categories.count >= weight or _are_all_equal(squares, overall):
+        return weight
+    noise = max(squares - categories.squares_between, 0.0) / (weight - categories.count)
     excess = categories.squares_between - (categories.count - 1) * noise
-    signal = excess / (rows - categories.squared_weights / rows)
-    return max(noise / signal, 1.0) if signal * rows > noise else rows
+    signal = excess / (weight - categories.squared_weights / weight)
+    return max(noise / signal, 1.0) if signal * weight > noise else weight
 
 
 @without_float_warnings
 def explained_share(parts: Iterable[Statistics], total: GrandTotal, channels: range, *, has_squares: bool) -> float:
-    """The share of a target's variance that a key explains beyond chance. It is NaN if that variance is unknown.
+    """The share of a target's variance that a key explains beyond chance. It is NaN if the sums do not tell.
 
     It is the adjusted R squared, times the share of the labels that are not alone in their category. Without that
-    factor, a few repeats among unique ids would decide it. `has_squares` says whether the total's own field holds them.
+    factor, a few repeats among unique ids would decide it. With `has_squares`, the total's sums hold the labels'
+    squares about their mean. Otherwise those are worked out from its `squares_about_zero`.
     """
     overall = Sums.of(total.sums[channels].T)
     rows = float(overall.count[0])
@@ -88,6 +99,9 @@ def explained_share(parts: Iterable[Statistics], total: GrandTotal, channels: ra
     categories = _Categories.of(parts, overall, channels)
     if categories.count >= rows:
         return 0.0
+    unevenness = categories.weight_squares * rows / overall.weight[0] ** 2
+    if unevenness > _MOST_UNEVENNESS and rows < _LARGE_CATEGORY * categories.count:
+        return math.nan
     noise = max(squares - categories.squares_between, 0.0) / (rows - categories.count)
     adjusted = 1 - noise / (squares / (rows - 1))
     return max(adjusted, 0.0) * (1 - categories.singletons / rows)

@@ -20,7 +20,7 @@ from distenc.storage import manifests, work_folders
 from distenc.storage.budget import Budget
 from distenc.storage.places import Place
 
-#: A ledger grows by this fraction of the batches that it must keep before it folds the oldest into a new base.
+#: A ledger grows by this fraction of the batches that it must keep before it merges the oldest into a new base.
 #: A new base for each batch would leave a whole copy of the model with each version.
 _SLACK = 1 / 6
 
@@ -82,7 +82,7 @@ class Ledger:
         return [str(batch.id) for batch in journal.batches[len(journal.batches) + 1 - len(self.records) :]]
 
     def position_of(self, batch_id: str, journal: Journal) -> int | None:
-        """Which of the records is that of a batch, if any."""
+        """Which of the records is that of a batch, if any. It is never 0, which is the base."""
         ids = self.batch_ids(journal)
         return 1 + ids.index(batch_id) if batch_id in ids else None
 
@@ -90,7 +90,7 @@ class Ledger:
         """The ledger with a record in place of another, or after the last."""
         return replace(self, records=(*self.records[:position], record, *self.records[position + 1 :]))
 
-    def to_fold(self, keep: int) -> int:
+    def records_to_merge(self, keep: int) -> int:
         """How many of the first records are due to become one base, if so many batches must be kept. It may be 0."""
         excess = len(self.records) - 1 - keep
         return 1 + excess if excess > keep * _SLACK else 0

@@ -156,7 +156,7 @@ def read_in(folder: Place, manifest: Manifest, budget: Budget) -> Model:
 
 def with_tables(manifest: Manifest, tables: Sequence[Table], waiting: Sequence[Table]) -> Model:
     """The model that a manifest of the current format describes, given its tables."""
-    recipe = _read_recipe(manifest)
+    recipe = read_recipe(manifest)
     sums = np.column_stack([manifest["labels"][name] for name in FIELDS if name in manifest["labels"]])
     total = GrandTotal(sums, np.array(manifest["squares_about_zero"], float))
     ends = tuple(map(_read_range_ends, manifest["span"]))
@@ -257,7 +257,8 @@ def _read_scheme(entry: dict[str, Any]) -> Scheme:
     raise ValueError(f"there is no scheme {entry['name']!r}")
 
 
-def _read_recipe(manifest: Manifest) -> Recipe:
+def read_recipe(manifest: Manifest) -> Recipe:
+    """The recipe in a manifest of the current format."""
     scheme = _read_scheme(manifest["scheme"])
     keys = [tuple(map(_read_member, key["columns"])) for key in manifest["keys"]]
     parent_positions = [key["parent"] for key in manifest["keys"]]

@@ -19,8 +19,10 @@ from distenc.errors import ConcurrentSaveError, InvalidValueError, ModelNotFound
 from distenc.model.journal import Journal
 from distenc.model.model import Model
 from distenc.model.rewriting import Rewriter
+from distenc.spec.recipe import Recipe
 from distenc.storage import ledgers, manifests
 from distenc.storage.budget import Budget
+from distenc.storage.earlier import formats
 from distenc.storage.ledgers import Ledger, Record
 from distenc.storage.manifests import Manifest
 from distenc.storage.places import Place
@@ -123,6 +125,11 @@ class ModelFolder:
         """The journal of a version. This reads no table."""
         with self._reading(version) as manifest:
             return manifests.read_journal(manifest)
+
+    def recipe(self, version: int) -> Recipe:
+        """The recipe of a version. This reads no table."""
+        with self._reading(version) as manifest:
+            return manifests.read_recipe(formats.upgraded(manifest))
 
     def ledger(self, version: int) -> Ledger | None:
         """The ledger of a version, if it has one. This reads no record."""

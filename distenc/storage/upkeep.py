@@ -24,8 +24,9 @@ def tidy(folder: ModelFolder, keep: int | None = None, keep_whole: int | None = 
 
     Versions before the last `keep_whole` become thin, if they can. None stands for all versions.
     """
-    for version in folder.versions()[: -keep if keep else 0]:
-        folder.manifest_file(version).unlink()
+    if keep:
+        for version in folder.versions()[:-keep]:
+            folder.manifest_file(version).unlink()
     finish_rewrite(folder)
     versions = folder.versions()
     manifests = _readable_manifests(folder, versions)
@@ -62,7 +63,7 @@ def rewrite(folder: ModelFolder, edit: Callable[[Model], Model]) -> int:
         def rewritten_version(version: int, *, may_be_thin: bool) -> Manifest:
             manifest = folder.manifest(version)
             ledger = manifest.get("ledger")
-            if ledger and may_be_thin:
+            if ledger and may_be_thin:  # a replay gives the order's range again, which may hold a value too
                 manifest = manifest | {"tables": None, "span": [], "rewrites": {}}
             else:
                 manifest = draft.write_tables(edit(folder.load(version)))

@@ -314,6 +314,7 @@ def test_an_output_that_differs_only_in_case_is_a_clash(spark_engine):
         MeanEncoder(["k"], "y").fit(spark_engine.frame({"k": [1], "y": [1], "K": [1]}))
 
 
+@pytest.mark.filterwarnings("ignore:Column .* differ only in letter case")
 def test_collated_text_is_matched_and_ordered_by_its_bytes(spark_engine):
     if not hasattr(F, "collate"):
         pytest.skip("collations came with Spark 4.0")

@@ -36,6 +36,8 @@ IN_PANDAS = {
     "times": pd.Series([dt.time(0), dt.time(9, 0, 0, 1), dt.time(10)]),
     "UUIDs": pd.Series([uuid.UUID(int=number) for number in (1, 9, 10)]),
     "fractions": pd.Series([Fraction(number, 3) for number in (1, 9, 10)]),
+    "huge integers": pd.Series([2**100 + number for number in range(3)]),
+    "half floats": pd.Series([0.5, 9, 10], dtype=np.float16),
     "enums": pd.Series(list(Size)),
     "complex": pd.Series([1j, 2, 3 + 1j]),
 }
@@ -93,6 +95,18 @@ def test_periods_of_two_lengths_and_intervals_with_other_ends_stay_apart():
     assert [encoder.table(name)[name][0] for name in "pi"] == ["2025-01", "(0, 1]"]
 
 
+def test_equal_intervals_match_whatever_their_type():
+    fitted, scored = (pd.IntervalIndex.from_breaks(ends) for ends in ([0, 10**10, 10**11], [-0.0, 1e10, 1e11]))
+    encoder = distenc.MeanEncoder("k", "y").fit(pd.DataFrame({"k": fitted, "y": [3, 5]}))
+    assert encoder.transform(pd.DataFrame({"k": scored}))["k_te"].tolist() == [3, 5]
+
+
+def test_ranges_as_text_are_no_silent_order():
+    rows = pl.DataFrame({"k": 1, "y": [0, 1, 1], "t": ["(-inf, 7.6]", "(7.6, 14.3]", "(14.3, inf]"]})
+    with warned("holds ranges as text"):
+        distenc.CatBoostEncoder("k", "y", order_by="t").fit(rows.cast({"t": pl.Categorical}))
+
+
 @pytest.mark.parametrize("kind", IN_POLARS)
 def test_any_scalar_of_polars_is_a_key_and_an_order(kind):
     by_rank = {"k": RANKS, "y": LABELS, "one": [1] * 8}
@@ -132,9 +146,14 @@ def test_an_arrow_stream_gives_a_table(stream):
     assert_close(trained.select(encoder.output_columns).to_pandas().T, oracle.training_values(encoder, table))
 
 
-def test_a_pandas_on_spark_frame_comes_back_as_one(spark):
-    import pyspark.pandas as ps
-
+@pytest.mark.smoke
+@pytest.mark.filterwarnings("ignore:::pyspark")
+def test_a_pandas_on_spark_frame_comes_back_as_one(spark, monkeypatch):
+    monkeypatch.setenv("PYARROW_IGNORE_TIMEZONE", "1")
+    try:
+        import pyspark.pandas as ps
+    except ImportError as error:  # CI then runs this on the oldest releases alone
+        pytest.skip(f"pandas-on-Spark does not load with this pandas: {error}")
     rows = pd.DataFrame({"k": pd.Categorical(["b", "a", None, "b"]), "y": [1, 0, 1, 0], "t": [1, 2, 3, 4]})
     rows = rows.set_axis(pd.Index([7, 5, 9, 8], name="id"))
     encoder = distenc.CatBoostEncoder("k", "y", order_by="t", min_count=1)

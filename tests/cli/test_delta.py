@@ -147,6 +147,11 @@ def test_a_job_that_needs_sparks_connector_says_why(cli, spark):
         ({"n": [1]}, {"n": [0.5, 1]}, "Column 'n' holds double, which does not fit the int64"),
         ({"n": [1]}, {"n": ["1", "2"]}, "does not fit the int64"),
         ({"n": pa.array([1], pa.float32())}, {"n": [0.1, 1]}, "does not fit the float"),
+        ({"n": [{"a": 1}]}, {"n": [{"a": 1, "b": 2}] * 2}, "does not fit the struct"),
+        ({"n": [[1]]}, {"n": [["1"], []]}, "does not fit the list"),
+        ({"n": [1]}, {"N": [1, 2]}, "deltalake cannot write"),
+        ({"n": [None]}, {"n": [1, 2]}, None),
+        ({"n": [{"a": [1]}]}, {"n": [{"a": [2]}, {"a": []}]}, None),
         ({"n": [1]}, {"n": pa.array([None, None], pa.string()), "new": [1, 2]}, None),
         ({"n": pa.array([1], pa.timestamp("ns"))}, {"u": pa.array([2**64 - 1] * 2, pa.uint64())}, None),
         ({"n": pa.array(["a"]).dictionary_encode()}, {"n": ["b", "c"], "list": [[1], []]}, None),
@@ -197,6 +202,19 @@ def test_a_job_that_fails_around_its_commit_can_run_again(cli, monkeypatch, step
     cli(line)
     assert len(rows_of("train")) == 2
     assert "Model: " in cli("inspect train")
+
+
+def test_a_new_fit_replaces_all_rows_and_a_skipped_batch_says_that_it_has_none(cli):
+    write("days/0.parquet", day(0))
+    cli(fit := f"fit days --model m {STRICT} --output train --output-format delta --overwrite")
+    write("days/1.parquet", day(1))
+    cli("update days/1.parquet --model m --batch-id 1 --output train --output-format delta")
+    cli(fit)
+    assert (len(rows_of("train")), len(json.loads(cli("inspect train --json"))["lineage"])) == (3, 1)
+    write("2.parquet", day(2))
+    cli(line := "update 2.parquet --model m --batch-id 2")
+    cli(f"{line} --output train --output-format delta")
+    assert "'train' is not written" in cli.warned
 
 
 def test_without_the_package(cli, monkeypatch):

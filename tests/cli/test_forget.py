@@ -60,11 +60,12 @@ def test_a_file_of_values_in_the_models_type(cli, content):
 
 
 def test_earlier_fits_in_the_folder_forget_too(cli):
-    write("0.parquet", rows(["7", "x"], 0))
+    write("0.parquet", rows([" 7", "x"], 0))
     write("1.parquet", rows([7, 9], 0))
     cli(f"fit 0.parquet --model m {FIT}")
     cli("fit 0.parquet --model m --columns site --target y --overwrite")
     cli(f"fit 1.parquet --model m {FIT} --overwrite")
+    cli("fit 0.parquet --model m --columns site --target y --overwrite")
     cli("forget m --column user --values 7")
     assert [distenc.load("m", version=version).table("user")["user"].tolist() for version in (1, 3)] == [["x"], [9]]
 
@@ -84,3 +85,14 @@ def test_refusals_change_nothing(cli, flags, message):
     before = tree()
     assert message in cli.fails(f"forget m {flags}")
     assert tree() == before
+
+
+def test_cleaned_rows_make_later_outputs_outdated_through_the_prior(cli):
+    for time in range(3):
+        write(f"{time}.parquet", rows(["ann", "bo"], time))
+    cli("fit 0.parquet --model m --columns user --target y --order-by t --prior 'visible(0)'")
+    for time in (1, 2):
+        cli(f"update {time}.parquet --model m --batch-id {time} --output out{time}")
+    cli("forget m --column user --values ann")
+    write("1.parquet", rows(["bo"], 1))
+    assert "out of date: 2\n" in cli("update 1.parquet --model m --batch-id 1 --output out1 --replace")

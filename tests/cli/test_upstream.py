@@ -152,3 +152,29 @@ def test_a_batch_of_csv_in_which_every_row_is_late(cli):
     cli(f"fit history.csv --model m {STRICT} --label-delay 2d --half-life 1h")
     cli("update late.csv --model m --batch-id 1 --output out.parquet --late-rows count")
     assert (read("out.parquet")["k_te"].to_pylist(), distenc.load("m").table("k")["count"].tolist()) == ([None], [2])
+
+
+def test_a_changed_label_is_noticed_beside_a_far_heavier_category(cli):
+    """Under this half-life, a weight at 63 is held as 2**63, and one at 65 as 2."""
+    write("0.parquet", day(0))
+    write("1.parquet", rows := {"k": ["a", "b"], "y": [1, 0], "t": [63, 65]})
+    write("2.parquet", {"k": ["b"], "y": [1], "t": [66]})
+    cli(f"fit 0.parquet --model m {STRICT} --half-life 1")
+    for number in (1, 2):
+        cli(f"update {number}.parquet --model m --batch-id {number} --output out{number}")
+    write("1.parquet", rows | {"y": [1, 1]})
+    cli(line := "update 1.parquet --model m --batch-id 1")
+    assert "pass --replace" in cli.warned
+    assert "exists already" in cli.fails(f"{line} --replace --output out2")
+    assert "out of date: 2\n" in cli(f"{line} --replace --output out1")
+
+
+def test_an_until_far_ahead_and_the_pruning_that_follows_reach_the_report(cli):
+    write("history.parquet", hourly(1, 7))
+    write("batch.parquet", hourly(8, 1))
+    cli(f"fit history.parquet --model m {STRICT} --refresh 1d --half-life 1d")
+    line = "update batch.parquet --model m --batch-id 8 --prune-below 0.001 --report report.json"
+    cli(f"{line} --until 2052-03-09")
+    assert [warning.split()[0] for warning in report()["warnings"]] == ["--until", "--prune-below"]
+    cli(f"{line} --until 2025-03-09 --replace")
+    assert (report()["warnings"], distenc.load("m").table("k")["count"].tolist()) == ([], [8 * 24])

@@ -56,6 +56,14 @@ def test_a_pandas_result_keeps_the_types_and_no_label_time_passes():
     pd.testing.assert_frame_equal(result.iloc[:, 3:], rows[["area", "rooms", "built"]])
 
 
+@pytest.mark.parametrize("output", ["pandas", "polars"])
+def test_the_columns_of_a_polars_frame_pass_as_they_are(output):
+    rows = pl.DataFrame({"city": ["a", "b"], "id": [2**60, 2**60 + 1], "day": pl.Series([0, 1]).cast(pl.Date)})
+    result = CountEncoder(**MIXED).set_output(transform=output).fit_transform(rows)
+    assert pa.table(result).to_pydict() == {"city_n": [1, 1], **rows.drop("city").to_dict(as_series=False)}
+    assert pa.table(result).schema.types == [pa.float64(), pa.int64(), pa.date32()]
+
+
 def test_a_column_without_values_in_the_training_rows_stays_a_key():
     encoder = CountEncoder(**MIXED).fit(pd.DataFrame({"pool": [None, None], "n": [1, 2]}))
     assert encoder.transform(pd.DataFrame({"pool": ["big"], "n": [3]})).tolist() == [[0, 3]]

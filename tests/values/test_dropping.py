@@ -23,7 +23,7 @@ from tests.support.oracle import assert_close
 def test_a_forgotten_value_is_unseen_and_later_batches_continue(engine, tmp_path, budget):
     rows = samples.table(0)
     first, second = rows.filter(pc.less(rows["t"], 25)), rows.filter(pc.greater_equal(rows["t"], 25))
-    settings = {"order_by": "t", "prior": 0.25, "half_life": 9, "outputs": ["mean", "count"]}
+    settings = {"order_by": "t", "prior": 0.25, "weight": "w", "outputs": ["mean", "count"]}
     encoder = distenc.CatBoostEncoder(["city", ("shop", "city"), "user"], "y", **settings)
     with distenc.set_options(broadcast_rows=budget, work_dir=tmp_path / "work"):
         encoder.fit(engine.frame(first)).forget({"city": ["city number 1", "absent"]}).save(tmp_path / "m")

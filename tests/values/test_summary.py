@@ -51,6 +51,14 @@ def test_ids_and_noise_explain_nothing_and_a_signal_its_share():
         assert encoder.summary()["explained"].tolist() == pytest.approx([0, 0, 0.5], abs=0.01)
 
 
+def test_uneven_weights_make_no_signal_of_noise():
+    random = np.random.default_rng(0)
+    rows = pd.DataFrame({"small": random.integers(1000, size=5000), "large": random.integers(5, size=5000)})
+    rows = rows.assign(y=random.normal(size=5000), w=random.lognormal(0, 1.5, 5000))
+    explained = distenc.MeanEncoder(["small", "large"], "y", weight="w").fit(rows).summary()["explained"]
+    assert explained.tolist() == pytest.approx([np.nan, 0], abs=0.02, nan_ok=True)
+
+
 @pytest.mark.parametrize(
     ("encoder", "labels"),
     [
@@ -144,6 +152,8 @@ def test_what_quantiles_refuse():
     for values in ([np.nan], [1, np.inf]):
         with pytest.raises(ValueError, match="needs some values, and no infinite one"):
             fitted(values)
+    with pytest.raises(TypeError, match="The binned column 'x' holds text"):
+        fitted(["a"])
     with pytest.raises(ValueError, match="found other quantiles"):
         fitted([1, 2]).merge(fitted([1, 3]))
     with pytest.raises(TypeError, match="either edges"):

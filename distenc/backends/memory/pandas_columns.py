@@ -61,6 +61,8 @@ def _from_series(series: pd.Series) -> pa.Array | pa.ChunkedArray:
         return _from_series(series.sparse.to_dense())
     if series.dtype == object or series.dtype.kind == "c":
         return _from_objects(series.to_numpy(object))
+    if series.dtype == np.float16:  # older releases of Arrow cannot cast those
+        return pa.array(series.to_numpy(np.float32))
     if holds_numpy_numbers(series):
         return pa.array(series.to_numpy())  # the kernels know NaN as missing
     if isinstance(series.dtype, pd.CategoricalDtype):
@@ -100,7 +102,17 @@ def _from_objects(objects: NDArray[Any]) -> pa.Array:
     try:
         return pa.array(objects, from_pandas=True)
     except OverflowError:
+        return _from_large_integers(objects)
+
+
+def _from_large_integers(objects: NDArray[Any]) -> pa.Array:
+    """Integers as unsigned ones if they fit, and else as text, as Polars' widest are."""
+    try:
         return pa.array(objects, pa.uint64(), from_pandas=True)
+    except OverflowError:
+        if pd.api.types.infer_dtype(objects, skipna=True) != "integer":
+            raise
+        return pa.array(list(map(str, objects)), mask=pd.isna(objects))
 
 
 def _in_own_type(objects: NDArray[Any], class_: type) -> Any:
