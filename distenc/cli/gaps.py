@@ -54,13 +54,13 @@ class ClockMove:
             gaps = self._gaps(most)
             if (gap := max(gaps, key=lambda gap: gap.length)).length > most:
                 raise InvalidValueError(
-                    f"{self._described(gap)} That is more than --max-gap {flag_value} allows, and nothing was published. "
-                    "Correct the times or, if they are right, raise --max-gap for this batch."
+                    f"{self._described(gap)} That is more than --max-gap {flag_value} allows, and nothing was "
+                    "published. Correct the times or, if they are right, raise --max-gap for this batch."
                 )
         if self._idle_time > most:
             raise InvalidValueError(
-                f"--until moves the clock to {self.after.scoring_time_shown}, further than --max-gap {flag_value} allows. "
-                "Nothing was published."
+                f"--until moves the clock to {self.after.scoring_time_shown}, further than --max-gap {flag_value} "
+                "allows. Nothing was published."
             )
 
     def warning(self) -> str | None:
@@ -71,8 +71,8 @@ class ClockMove:
         has_history = self._old_clock > self._first_row
         if has_history and self._idle_time > self._long_gap(self._old_clock, math.inf):
             return (
-                f"--until moves the clock far beyond the last row, to {self.after.scoring_time_shown}. If that is wrong, "
-                "run this update again with the right time and --replace."
+                f"--until moves the clock far beyond the last row, to {self.after.scoring_time_shown}. If that is "
+                "wrong, run this update again with the right time and --replace."
             )
         if distance <= 0 or (has_history and distance <= self._long_gap(self._old_clock, math.inf)):
             return None

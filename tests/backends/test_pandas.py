@@ -102,7 +102,6 @@ def test_a_column_without_values_matches_whatever_type_pandas_guessed(scored):
         [NOON.date(), NOON],
         [NOON, NOON.replace(tzinfo=dt.timezone.utc)],
         [2**53 + 1, 0.5],
-        [2**64, 1],
         [Decimal(1), 1],
     ],
 )

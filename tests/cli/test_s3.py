@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 import s3fs
+from deltalake import write_deltalake
 
 import distenc
 from distenc.errors import ConcurrentSaveError
@@ -59,8 +60,22 @@ def test_a_schedule_in_a_store(cli, store, engine):
     store.pipe_file(f"{root}/new.csv", b"k\na\n")
     cli(f"transform 's3://{root}/new.csv' {model} --output 's3://{root}/scored.csv'")
     assert store.cat_file(f"{root}/scored.csv") == b'"k","k_te"\n"a",0.25\n'
-    assert not [name for name in store.find(root) if "/." in name] + Place.of("s3://lake/work").files()
+    assert [name for name in store.find(root) if "/." in name] == [f"{root}/.scored.csv.lineage"]
+    assert not Place.of("s3://lake/work").files()
     assert "never replaced" in cli.fails(f"transform 's3://{root}/new.csv' {model} --output s3://lake/in --overwrite")
+
+
+def test_delta_tables_a_correction_and_forgetting_in_a_store(cli, store, monkeypatch):
+    monkeypatch.setenv("AWS_ALLOW_HTTP", "true")
+    monkeypatch.setenv("AWS_REGION", "us-east-1")
+    write_deltalake("s3://lake/events", pa.concat_tables(map(pa.table, map(day, range(3)))), partition_by=["t"])
+    places = "--model s3://lake/nightly --output s3://lake/train --output-format delta"
+    cli(f"fit s3://lake/events/t=0 {places} {STRICT}")
+    for number, flags in ((1, ""), (2, ""), (1, "--replace")):
+        cli(f"update s3://lake/events/t={number} {places} --batch-id {number} {flags}")
+    assert distenc.Files("s3://lake/train").to_arrow().sort_by("t")["k_te"].to_pylist() == [1, 0.5, 0.5] + [0.25] * 4
+    cli("forget s3://lake/nightly --column k --values a")
+    assert not any(len(distenc.load("s3://lake/nightly", version=version).table("k")) for version in range(1, 5))
 
 
 def test_the_store_lets_one_of_two_writers_win(cli, store, monkeypatch):
