@@ -163,6 +163,10 @@ def test_a_pandas_on_spark_frame_comes_back_as_one(spark, monkeypatch):
             assert isinstance(result, ps.DataFrame)
             assert encoder.table("k")["k"].dropna().tolist() == ["a", "b"]
             pd.testing.assert_frame_equal(result.to_pandas().loc[rows.index], method(rows))
+        binned = ps.from_pandas(rows.assign(k=pd.cut(rows.t, 2)))
+        with pytest.raises(TypeError, match=r"'k' has categories of the type interval.*rename_categories"):
+            encoder.fit(binned)
+        assert len(encoder.fit(binned.assign(k=binned.k.cat.rename_categories(str))).table("k")) == 2
 
 
 def test_a_subclass_keeps_what_assign_keeps():

@@ -6,6 +6,7 @@ from typing import Any
 
 import pandas as pd
 from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
 
 from distenc import checks
 from distenc.backends.spark.backend import SparkBackend
@@ -51,7 +52,14 @@ class PandasOnSparkBackend(SparkBackend):
 
 def _values_of(categorical: Any) -> Any:
     """A categorical series as a series of its values, with its nulls."""
-    return categorical.astype(categorical.dtype.categories.dtype)
+    values = categorical.dtype.categories
+    if isinstance(values, pd.IntervalIndex | pd.PeriodIndex):
+        raise InvalidTypeError(
+            f"The column {categorical.name!r} has categories of the type {values.dtype}, which Spark lacks. "
+            "Make them text with .cat.rename_categories(str)."
+        )
+    categories = F.lit(values.tolist())
+    return categorical.spark.transform(lambda code: F.get(categories, code.cast("int")))  # a null's code is -1
 
 
 BACKEND = PandasOnSparkBackend
