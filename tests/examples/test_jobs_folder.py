@@ -53,6 +53,7 @@ def test_a_year_of_daily_batches_equals_one_backfill(flights):
     assert_close(daily[encoder.output_columns], nightly().fit_transform(flights)[encoder.output_columns])
 
 
+@pytest.mark.costly
 def test_a_year_of_daily_updates_with_late_and_fading_labels_equals_one_backfill(flights, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     flags = ["--config", JOBS / "daily.toml", "--label-delay", "36h", "--half-life", "30d"]
