@@ -221,7 +221,7 @@ class _Transformer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
             return outputs
         container = _get_output_config("transform", self)["dense"]
         if container == "pandas" and isinstance(X, pd.DataFrame):
-            positions = [self._names().index(name) for name in self._passed]
+            positions = list(map(self._names().index, self._passed))
             return pd.concat([pd.DataFrame(outputs, X.index), X.iloc[:, positions]], axis=1)
         passed = list(_columns_of(X, self._names(), self._passed).values())
         if container == "default":

@@ -150,8 +150,9 @@ def number_or_word(text: str) -> Any:
     sigmoid = re.fullmatch(r"sigmoid[(:](.+),(.+?)\)?", text, re.IGNORECASE)
     visible = re.fullmatch(r"visible[(:](.+?)\)?", text, re.IGNORECASE)
     call = sigmoid or visible
+    number_texts = call.groups() if call else (text,)
     try:
-        numbers = [float(part) for part in (call.groups() if call else [text])]
+        numbers = list(map(float, number_texts))
     except ValueError:
         return text.lower()
     if sigmoid:

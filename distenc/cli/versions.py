@@ -84,6 +84,7 @@ def described(path: str, version: int | None, *, as_json: bool) -> str:
 
 
 def _described_version(folder: ModelFolder, version: int, *, as_json: bool) -> str:
+    """What `inspect` prints of one version of a model: its settings, clock, batches and keys."""
     ledger = folder.ledger(version)
     encoder: Any = load(folder.shown, version=version)
     model = internal.model_of(encoder)
@@ -130,15 +131,15 @@ def _described_version(folder: ModelFolder, version: int, *, as_json: bool) -> s
         "Outputs out of date": ", ".join(facts["outdated"]) or None,
         **{
             f"Key {name}": f"{key['categories']:,} categories, to {', '.join(key['outputs'])}"
-            + "".join(map(_shown, key_figures))
+            + "".join(map(_target_line, key_figures))
             for (name, key), key_figures in zip(facts["keys"].items(), figures, strict=True)
         },
     }
     return "\n".join(f"{name}: {value}" for name, value in lines.items() if value is not None)
 
 
-def _shown(figures: summary.Figures) -> str:
-    """A further line of a key, for one target."""
+def _target_line(figures: summary.Figures) -> str:
+    """The indented line that follows a key's own, with its figures for one target."""
     parts = [f"{figures.rare:.0%} of the categories are rare"]
     if figures.smoothing is not None:
         parts.append(f"smoothing {captions.of_smoothing(figures.smoothing)}")

@@ -13,8 +13,8 @@ from distenc.spec.recipe import Recipe
 SAMPLED_TEXTS = 1000
 
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
-#: The label of a range, as Polars' `cut` gives it. The group is its left end.
-_RANGE = re.compile(rf"[(\[](-inf|{_NUMBER.pattern}), .*[)\]]")
+#: The label of a range, as Polars' `cut` gives it.
+_RANGE = re.compile(rf"[(\[](?P<left_end>-inf|{_NUMBER.pattern}), .*[)\]]")
 _MONTH = r"(?<![a-z])(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
 _DATE_OR_TIME = re.compile(
     rf"\d{{1,4}}([-/.])\d{{1,2}}\1\d|\d{{4}}[-/]\d{{1,2}}$|\d{{1,2}}[-/]\d{{4}}$|\d{{1,2}}:\d\d"
@@ -47,11 +47,13 @@ def check(name: str, texts: Sequence[str], advice: str) -> None:
             "characters. Rows may then see later labels. Cast it to dates or timestamps."
         )
     elif 2 * len(ranges) > len(ordered):
-        if swapped := [pair for pair in pairwise(ranges) if float(pair[0][1]) > float(pair[1][1])]:
-            errors.warn(
-                f"The order column {name!r} holds ranges as text, so {swapped[0][0][0]!r} comes before "
-                f"{swapped[0][1][0]!r}. Order by the numbers that were cut, or by the ranges' ends."
-            )
+        for earlier, later in pairwise(ranges):
+            if float(earlier["left_end"]) > float(later["left_end"]):
+                errors.warn(
+                    f"The order column {name!r} holds ranges as text, so {earlier.string!r} comes before "
+                    f"{later.string!r}. Order by the numbers that were cut, or by the ranges' ends."
+                )
+                break
     elif 2 * len(numbers) > len(ordered):
         for first, second in pairwise(numbers):
             if float(first) > float(second):

@@ -10,7 +10,7 @@ from typing import Any
 import polars as pl
 import pyarrow as pa
 
-from distenc.backends.memory.on_polars import PolarsBackend, to_arrow
+from distenc.backends.memory.on_polars import WIDEST_INTEGERS, PolarsBackend, to_arrow
 from distenc.model.model import Model
 from distenc.rows.terms import Outputs
 from distenc.spec.recipe import Recipe
@@ -48,7 +48,7 @@ class LazyPolarsBackend(PolarsBackend):
 
 
 #: The types whose Arrow type depends on their values.
-_TYPED_BY_VALUES = ("Object", "Int128", "UInt128")
+_TYPED_BY_VALUES = ("Object", *WIDEST_INTEGERS)
 
 
 def _column(name: str) -> pl.Expr:

@@ -14,6 +14,9 @@ from distenc.spec.recipe import Recipe
 
 _ARROW_HAS_VIEWS = pa.cpp_version_info.major >= 18
 
+#: The names of Polars' integers that Arrow has no type for.
+WIDEST_INTEGERS = ("Int128", "UInt128")
+
 
 class PolarsBackend(MemoryBackend):
     """An eager Polars frame."""
@@ -32,7 +35,7 @@ def to_arrow(series: pl.Series) -> pa.ChunkedArray:
         from distenc.backends.memory.arrays import as_column  # which loads pandas
 
         return as_column(series.name, np.fromiter(series, object, len(series)))
-    if str(series.dtype) in ("Int128", "UInt128"):  # Arrow has no such integers
+    if str(series.dtype) in WIDEST_INTEGERS:
         narrow = series.cast(pl.Int64, strict=False)
         series = narrow if narrow.null_count() == series.null_count() else series.cast(pl.String)
     as_views = _ARROW_HAS_VIEWS and series.dtype in (pl.String, pl.Binary)  # as Polars holds them
