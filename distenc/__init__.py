@@ -16,12 +16,14 @@ if TYPE_CHECKING:
     from distenc.encoders.crosses import suggest_crosses
     from distenc.errors import DistencError
     from distenc.options import set_options
+    from distenc.spec.as_text import AsText
     from distenc.spec.keys import Binned
     from distenc.spec.shuffled import Shuffled
     from distenc.spec.visible import Visible
     from distenc.stats.sigmoid import Sigmoid
 
 __all__ = [
+    "AsText",
     "Binned",
     "CatBoostEncoder",
     "CountEncoder",
@@ -39,6 +41,7 @@ __all__ = [
 
 #: The module of each public name.
 _MODULES = {
+    "AsText": "spec.as_text",
     "Binned": "spec.keys",
     "CatBoostEncoder": "encoders.classes",
     "CountEncoder": "encoders.classes",

@@ -95,8 +95,16 @@ def bad_weight(column: str) -> str:
 def early_label(label_time: object, order: str) -> str:
     return (
         f"The label_time column {label_time!r} is before the order column {order!r} in some row. A label cannot be "
-        "known before its row's time, and a date is its midnight. Correct it, or set it to null to leave that "
-        "label out."
+        "known before its row's time, and a date is its midnight. Correct it."
+    )
+
+
+def label_without_time(label_time: str, order: str) -> str:
+    return (
+        f"The label_time column {label_time!r} is null in a row that has a label. If only one outcome has a time, give "
+        "the other the end of its waiting time, as in "
+        f"frame[{label_time!r}].fillna(frame[{order!r}] + window), or take label_delay in its place. "
+        "Where a label is not known yet, set the target to null."
     )
 
 
@@ -115,8 +123,8 @@ def changed_input(what: str) -> str:
     """The message for a frame whose second read differs from its first. `what` says how."""
     return (
         f"The frame gave other rows when it was read again ({what}). This needs a stable input: "
-        "read a fixed snapshot, or write the frame out first. If only the rows' sequence varies, give order_by "
-        "or fold_by."
+        "read a fixed snapshot, or write the frame out first, as an id from monotonically_increasing_id() needs too. "
+        "If only the rows' sequence varies, give order_by or fold_by."
     )
 
 

@@ -129,6 +129,7 @@ class _Transformer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         if sample_weight is not None:
             encoder.weight = self._free_name("sample_weight")
             added[encoder.weight] = frames.as_column("sample_weight", sample_weight, len(X))
+        internal.avoid_null_prior(encoder)
         recipe = internal.recipe_of(encoder)
         read_names = [name for name in recipe.inputs if name not in added]
         self._passed = self._remainder(read_names, recipe.outputs)
@@ -169,7 +170,7 @@ class _Transformer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         names = [name for name in self._names() if name not in not_keys]
         if self.columns is None:
             return names
-        names = [name for name, column in _columns_of(X, self._names(), names).items() if is_categorical(column.type)]
+        names = [name for name, column in _columns_of(X, self._names(), names).items() if is_categorical(column)]
         if not names:
             raise InvalidValueError(
                 "X has no column of text, categories or booleans. List the keys in columns, or give them such a type."
@@ -284,7 +285,7 @@ class CatBoostEncoder(_OrderedTransformer):
     remainder : {"drop", "passthrough"}
         With "passthrough", the columns of X that the encoder does not read follow the encodings.
     order_by : str, int, list or Shuffled, optional
-        Columns of X. By default the order of the rows, which must then not be sorted by y.
+        Columns of X. By default the order of the rows, which is refused if it follows y.
     label_time : str or int, optional
         A column of X.
     label_delay, half_life, refresh, refresh_offset
@@ -318,7 +319,7 @@ class CatBoostEncoder(_OrderedTransformer):
         refresh: Duration = None,
         refresh_offset: Duration = None,
         smoothing: Smoothing = 1.0,
-        prior: Prior = "mean",
+        prior: Prior = "auto",
         min_count: int = 2,
         unseen: Unseen = "prior",
         missing: Missing = "category",

@@ -22,7 +22,6 @@ from distenc.model.model import Model
 from distenc.model.rewriting import Rewriter
 from distenc.spec.recipe import Recipe
 from distenc.spec.targets import Target
-from distenc.spec.timing import Timing
 from distenc.storage.budget import Budget
 from distenc.storage.work_folders import WorkFolder
 
@@ -91,15 +90,11 @@ class Backend(ABC):
         return result
 
     @abstractmethod
-    def some_text(self, name: str) -> list[str]:
-        """A sample of a column's values, or none if it does not hold text."""
+    def text_examples(self, name: str) -> list[str]:
+        """A value of each form that an order column has, as `model.text_order` explains. None unless it holds text."""
 
     @abstractmethod
-    def count_dropped_labels(self, recipe: Recipe) -> int:
-        """The number of rows that have a value in a target, but no `label_time`."""
-
-    @abstractmethod
-    def classes(self, target: Target, timing: Timing) -> list[str]:
+    def classes(self, target: Target) -> list[str]:
         """The classes of a target's labels, or more than it may have. It has none unless it is multiclass or text."""
 
     @abstractmethod

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from abc import abstractmethod
 from collections.abc import Iterable
 from functools import partial
@@ -14,17 +13,14 @@ from distenc.blocks.partitioned.partitions import Partitions
 from distenc.blocks.rewriting import TaskRewriter
 from distenc.model.model import Model
 from distenc.model.rewriting import Rewriter
+from distenc.rows import validation
 from distenc.rows.rows import Rows
 from distenc.spec.recipe import Recipe
 from distenc.spec.targets import Target
-from distenc.spec.timing import Timing
 from distenc.stats.category_types import kind_of
 
 if TYPE_CHECKING:
     from distenc.rows.sampling import Sample
-
-#: `some_text` reads at most so many partitions.
-_SAMPLED_PARTITIONS = 8
 
 
 class PartitionedBackend(Backend):
@@ -38,25 +34,20 @@ class PartitionedBackend(Backend):
     def rewriter(self) -> Rewriter:
         return TaskRewriter(lambda tasks: self.partitions([]).runner, self.budget)
 
-    def some_text(self, name: str) -> list[str]:
+    def text_examples(self, name: str) -> list[str]:
         if kind_of(self.type_of(name)) not in ("text", "nulls"):
             return []
         partitions = self.partitions([name])
-        tasks = partitions.map(partial(Rows.some_text, name=name))
-        sampled = tasks[:: math.ceil(len(tasks) / _SAMPLED_PARTITIONS)]
-        return [text for texts in partitions.runner.collect(sampled) for text in texts]
+        by_partition = partitions.runner.collect(partitions.map(partial(validation.text_examples, name=name)))
+        return [text for examples in by_partition for text in examples]
 
-    def count_dropped_labels(self, recipe: Recipe) -> int:
-        partitions = self.partitions([*recipe.timing.columns, *(target.name for target in recipe.targets)])
-        return sum(partitions.runner.collect(partitions.map(partial(Rows.count_dropped_labels, recipe=recipe))))
-
-    def classes(self, target: Target, timing: Timing) -> list[str]:
+    def classes(self, target: Target) -> list[str]:
         kind = kind_of(self.type_of(target.name))
         if not (target.has_classes(kind) or kind == "nulls"):
             return []
-        partitions = self.partitions([target.name, *timing.columns])
+        partitions = self.partitions([target.name])
         runner = partitions.runner
-        tasks = partitions.map(partial(Rows.classes, target=target, timing=timing))
+        tasks = partitions.map(partial(Rows.classes, target=target))
         if target.is_multiclass:  # the first partition may be enough to tell that there are too many
             in_first: list[str] = runner.collect(tasks[:1])[0]
             if len(in_first) > target.most_classes:

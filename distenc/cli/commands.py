@@ -50,7 +50,7 @@ def fit(**values: Any) -> None:
     *flags.SHARED,
 )
 def transform(**values: Any) -> None:
-    """Score new rows by lookup. On training rows, this would leak their labels.
+    """Score new rows by lookup. For training rows, which would see their own labels, use fit --output.
 
     \b
     Examples:

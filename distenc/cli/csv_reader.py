@@ -19,7 +19,6 @@ import pyarrow.compute as pc
 import pyarrow.csv
 from fsspec.utils import infer_compression
 
-from distenc import errors
 from distenc.cli.csv_layout import TOP_LINES, Layout, layout_of
 from distenc.cli.inputs import Source
 from distenc.cli.needs import Needs
@@ -95,7 +94,7 @@ def _tables(file: Place, layout: Layout, encoding: str) -> Iterator[pa.Table]:
             table = pa.table({name: _unspaced(text) if name in layout.spaced else text for name, text in named})
             if len(table):
                 last_value = table.columns[-1][-1].as_py()
-            _warn_of_rows_in_values(file, table, layout.delimiter)
+            _check_no_rows_in_values(file, table, layout.delimiter)
             is_filled = reduce(pc.or_, (pc.not_equal(column, "") for column in table.columns))
             yield table if table.num_columns == 1 or pc.all(is_filled).as_py() else table.filter(is_filled)
     # Arrow lets a quote that is never closed take in the rest of the file.
@@ -107,15 +106,27 @@ def _tables(file: Place, layout: Layout, encoding: str) -> Iterator[pa.Table]:
         )
 
 
-def _warn_of_rows_in_values(file: Place, table: pa.Table, delimiter: str) -> None:
-    """Warn of a value that has as many separators as its lines would have as rows. Two stray quotes make one."""
-    for column in table.columns:
+def _check_no_rows_in_values(file: Place, table: pa.Table, delimiter: str) -> None:
+    """Refuse a value whose lines have just the separators that they would have as rows. Two stray quotes make one."""
+    if table.num_columns == 1:  # no separator tells rows from lines
+        return
+    separator = f"\\x{{{ord(delimiter):x}}}"
+    field = f"[^\\n{separator}]*"
+
+    def line(fields: int) -> str:
+        return separator.join([field] * fields)
+
+    for position, column in enumerate(table.columns):
         values = column.filter(pc.match_substring(column, "\n"))
-        separators_as_rows = pc.multiply(pc.count_substring(values, "\n"), table.num_columns - 1)
-        suspects = values.filter(pc.equal(pc.count_substring(values, delimiter), separators_as_rows))
+        if not len(values):
+            continue
+        as_rows = rf"^{line(table.num_columns - position)}\n(({line(table.num_columns)}|\r?)\n)*{line(position + 1)}$"
+        suspects = values.filter(pc.match_substring_regex(values, as_rows))
         if len(suspects):
-            shown = suspects[0].as_py()[:40]
-            errors.warn(f"In {file.url!r}, the value {shown!r} looks like several rows. Is there a stray quote?")
+            raise InvalidValueError(
+                f"In {file.url!r}, the value {suspects[0].as_py()[:40]!r} looks like several rows between two stray "
+                "quotes. Mend those lines. If it is one value, take its line breaks out, or store the table as Parquet."
+            )
 
 
 def _unspaced(values: pa.Array) -> pa.Array:

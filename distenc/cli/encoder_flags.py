@@ -9,12 +9,13 @@ from typing import Any
 
 import click
 
-from distenc import internal
+from distenc import checks, internal
 from distenc.cli.flags import key_of
 from distenc.cli.wording import flag
 from distenc.errors import InvalidValueError
 from distenc.internal import Encoder
 from distenc.spec import parameters
+from distenc.spec.as_text import AsText
 from distenc.spec.keys import Binned, Key, binned_as_dict, checked_keys, column_of, title_of
 from distenc.spec.parameters import PARAMETERS, Form
 from distenc.spec.shuffled import Shuffled
@@ -31,10 +32,20 @@ def new_encoder(flags: dict[str, Any]) -> Encoder:
     return _encoder(_parsed(flags, {}))
 
 
+def declare_text(encoder: Any, key_types: dict[str, str]) -> None:
+    """Put `AsText` in place of each of an encoder's order columns that --key-types calls text."""
+    scheme = internal.recipe_of(encoder).scheme
+    if scheme.has_clock and any(key_types.get(name) == "text" for name in scheme.columns):
+        names = checks.as_list(encoder.order_by)
+        encoder.order_by = [AsText(name) if key_types.get(name) == "text" else name for name in names]
+
+
 def settings_of(encoder: Encoder) -> dict[str, Any]:
     """An encoder's kind and its parameters that are not None, under the names of the flags."""
     kind = internal.kind_of_encoder(encoder)
     values = {parameter.name: getattr(encoder, parameter.name) for parameter in parameters.of_encoder(kind)}
+    if "prior" in values:
+        values["prior"] = internal.recipe_of(encoder).prior  # what "auto" stands for
     if isinstance(order := values.get("order_by"), Shuffled):
         values |= {"order_by": None, "shuffle_by": list(order.columns), "seed": order.seed}
     return {"encoder": kind} | {name: value for name, value in values.items() if value is not None}

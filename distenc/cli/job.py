@@ -12,7 +12,7 @@ from typing import Any
 
 from distenc import internal
 from distenc.cli import console, engines, inputs, origins
-from distenc.cli.encoder_flags import check_agreement
+from distenc.cli.encoder_flags import check_agreement, declare_text
 from distenc.cli.needs import Needs
 from distenc.cli.report import Report
 from distenc.cli.settings import Settings
@@ -66,6 +66,7 @@ class Job:
         with self.step("Loading the model"):
             encoder = load(self.settings.model, version=version)
         check_agreement(self.settings.encoder_flags, encoder)
+        declare_text(encoder, self.settings.key_types)
         return encoder
 
     @contextmanager

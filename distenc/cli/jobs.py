@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from contextlib import suppress
+from dataclasses import replace
 from itertools import combinations
 from typing import Any
 
 from distenc import errors, internal, options
 from distenc.cli import console, inputs
-from distenc.cli.encoder_flags import new_encoder
+from distenc.cli.encoder_flags import declare_text, new_encoder
 from distenc.cli.job import Job, needs_of
 from distenc.cli.needs import Needs
 from distenc.cli.settings import Settings
@@ -20,6 +21,9 @@ from distenc.errors import InvalidValueError
 from distenc.storage import work_folders
 from distenc.storage.model_folders import TABLES
 from distenc.storage.places import Place
+
+#: A fit without an output notes up to this number of its files, so that `transform` knows them again.
+_MOST_NOTED_FILES = 1000
 
 
 def run(command: str, settings: Settings) -> str:
@@ -40,6 +44,7 @@ def run(command: str, settings: Settings) -> str:
 def _fit(job: Job) -> str:
     settings = job.settings
     encoder: Any = new_encoder(settings.encoder_flags)
+    declare_text(encoder, settings.key_types)
     newest = job.folder.newest()
     claim = Claim(job.folder.place / ".claim")
     _check_model_is_free(job, newest, retried=claim.is_held_by(f"{job.identity} {newest}"))
@@ -51,11 +56,15 @@ def _fit(job: Job) -> str:
                 )
         with job.step("Fitting"):
             encoded = encoder.fit_transform(frame) if job.output else encoder.fit(frame)
+        model = internal.model_of(encoder)
+        if not job.output and model.recipe.hidden_targets(model.recipe.inputs):
+            unencoded_files = tuple(sorted(job.origin.file_hashes)[:_MOST_NOTED_FILES])
+            model = replace(model, journal=replace(model.journal, unencoded_files=unencoded_files))
         job.measure(encoder, frame)
         job.publish(encoded, encoder, version=newest + 1, newest=newest)
         claim.take(f"{job.identity} {newest + 1}")
-        version = job.save(internal.model_of(encoder), newest)
-    done = job.done(internal.model_of(encoder), version, f"Fitted version {version} of {settings.model!r}")
+        version = job.save(model, newest)
+    done = job.done(model, version, f"Fitted version {version} of {settings.model!r}")
     claim.release()
     return done
 
@@ -63,6 +72,13 @@ def _fit(job: Job) -> str:
 def _transform(job: Job) -> str:
     version = job.folder.choose(job.settings.model_version)
     encoder = job.load(version)
+    unencoded_files = internal.model_of(encoder).journal.unencoded_files
+    if unencoded_files and not job.origin.file_hashes.isdisjoint(unencoded_files):
+        raise InvalidValueError(
+            f"The model was fitted on files of {job.settings.input!r}, so transform would give each of their rows its "
+            "own label. For training values, run fit with --output. To look the rows up all the same, pass a copy "
+            "without the target."
+        )
     with job.reading(needs_of(encoder, is_fitting=False)) as frame:
         job.measure(encoder, frame)
         job.publish(encoder.transform(frame), encoder, version=version, newest=None)

@@ -35,6 +35,8 @@ class Origin:
     facts: dict[str, Any]
     #: A hash that stays the same as long as the rows do. None if only reading them would tell.
     signature: str | None
+    #: For each file that is known, a hash of it and of the rows that are chosen from it, however its path is written.
+    file_hashes: frozenset[str] = frozenset()
 
     @classmethod
     def of(cls, source: Source, settings: Settings) -> Origin:
@@ -46,18 +48,21 @@ class Origin:
             "where": list(settings.where),
         }
         identity: Any = None
+        files: list[Any] = []
         if source.place and source.files:
             with ThreadPoolExecutor() as pool:
                 pinned_files = list(pool.map(PinnedFile.of, source.files))
             identity = facts["files"] = [_file_facts(source.place, file) for file in pinned_files]
+            files = [[file.place.resolved().url, *file.stamp] for file in pinned_files]
         elif source.delta and source.delta.version is not None:
             identity = source.delta.version
             with suppress(DistencError):  # unlike the version, a partition's files outlast commits to other partitions
-                identity = [file.url for file in source.delta.snapshot.files]
+                identity = files = [file.url for file in source.delta.snapshot.files]
         if identity is None:
             return cls(facts, None)
         reading = [getattr(settings, name) for name in _READING]
-        return cls(facts, hashlib.sha256(json.dumps([facts["path"], identity, reading]).encode()).hexdigest()[:32])
+        file_hashes = frozenset(_hashed([file, settings.where])[:16] for file in files)
+        return cls(facts, _hashed([facts["path"], identity, reading])[:32], file_hashes)
 
 
 def lineage_of(command: str, settings: Settings, origin: Origin, encoder: Encoder, version: int) -> Lineage:
@@ -89,6 +94,10 @@ def described(lineage: Lineage) -> str:
         "Files": ", ".join(files if len(files) <= 6 else [*files[:5], f"({len(files) - 5:,} more)"]) or None,
     }
     return "\n".join(f"{name}: {value}" for name, value in lines.items() if value is not None)
+
+
+def _hashed(value: Any) -> str:
+    return hashlib.sha256(json.dumps(value).encode()).hexdigest()
 
 
 def _file_facts(root: Place, file: PinnedFile) -> dict[str, Any]:

@@ -18,11 +18,13 @@ from distenc.cli.needs import Needs
 from distenc.cli.parsers import Parser, Parsers
 from distenc.cli.settings import Settings
 from distenc.errors import InvalidValueError
-from distenc.model.text_order import YEAR_LAST, first_unsortable
+from distenc.spec.targets import MOST_CLASSES, Target, class_value
 from distenc.stats.category_types import NAIVE, TEXT, ZONED, kind_of
 
-#: Null in the target and in any column that is not text, unless --null-values is given.
+#: Null in any column that is not text, unless --null-values is given. `_nulls_among_classes` has the rule for classes.
 _USUAL_NULLS = ["NA", "N/A", "n/a", "na", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", "None", "\\N"]
+#: A date of digits alone, as in 09012024.
+_YEAR_LAST = r"^[0-3]?\d[0-3]\d(19|20)\d\d$"
 #: The types of --key-types, apart from "timestamp".
 _KEY_TYPES = {"text": TEXT, "int": pa.int64(), "float": pa.float64(), "bool": pa.bool_(), "date": pa.date32()}
 
@@ -42,15 +44,6 @@ def typed(read: Callable[[], Iterable[pa.Table]], needs: Needs, settings: Settin
         yield pa.table({name: column.parse(table[name].combine_chunks()) for name, column in columns.items()})
 
 
-def check_text_order(name: str, values: Iterable[str]) -> None:
-    """Refuse an order column that is stored as text, unless it holds ISO dates or times that are all written alike."""
-    if example := first_unsortable([value for value in values if value]):
-        raise InvalidValueError(
-            f"The order column {name!r} holds text, such as {example!r}, and dates must not be sorted as text. "
-            f"Store it as dates or timestamps or, if its text order is right, pass --key-types {name}=text."
-        )
-
-
 class _TextColumn:
     """One column of text: first it sees all values, and then it parses them."""
 
@@ -59,8 +52,9 @@ class _TextColumn:
         self._needs = needs
         self._settings = settings
         self._parsers, self._expected = _allowed_parsers(name, needs, settings)
-        target = needs.target(name)
-        self._classes = target.known if target else ()
+        self._target = needs.target(name)
+        #: If this is a target that may hold classes, its values so far. It stops at more than a target can have.
+        self._words: set[str] = set()
         #: Whether this is an order column of which every value so far could be a date such as 09012024.
         self._may_be_dates = name in needs.order and name not in settings.key_types
         self.has_values = False
@@ -69,10 +63,12 @@ class _TextColumn:
         """Rule out the parsers that cannot read these values."""
         if list(self._parsers) == ["text"]:
             return
-        values = self._with_nulls(text, is_text=False).drop_null()
+        if self._target and "classes" in self._parsers and len(self._words) <= 2 * MOST_CLASSES:
+            self._words.update(pc.utf8_trim_whitespace(text.unique()).drop_null()[: 3 * MOST_CLASSES].to_pylist())
+        values = self._with_nulls(text, "numbers").drop_null()
         self.has_values |= len(values) > 0
         if self._may_be_dates:
-            self._may_be_dates = pc.all(pc.match_substring_regex(values, YEAR_LAST), min_count=0).as_py()
+            self._may_be_dates = pc.all(pc.match_substring_regex(values, _YEAR_LAST), min_count=0).as_py()
         # Most parsers fail at the first value, which is quick.
         left = {
             kind: parse for kind, parse in self._parsers.items() if _reads(parse, values[:1]) and _reads(parse, values)
@@ -87,8 +83,9 @@ class _TextColumn:
         kind = next(iter(self._parsers)) if self.has_values or is_needed else "text"
         if self.has_values:
             self._check_unambiguous(kind, text)
-        values = self._with_nulls(text, is_text=kind == "text")
-        self._warn(kind, text, values)
+        values = self._with_nulls(text, kind)
+        if kind == "text" and self._name in self._needs.recipe.key_columns:
+            self._warn_of_spaces(values)
         return self._parsers[kind](values)
 
     def _check_unambiguous(self, kind: str, text: pa.Array) -> None:
@@ -104,25 +101,25 @@ class _TextColumn:
                 f"'%d%m%Y', or --key-types {self._name}=int if they are numbers."
             )
 
-    def _warn(self, kind: str, text: pa.Array, values: pa.Array) -> None:
-        if kind == "text" and self._name in self._needs.recipe.key_columns:
-            spaced = values.filter(pc.starts_with(values, " "))
-            if len(spaced) and not self._needs.has_spaced_categories(self._name):
-                errors.warn(
-                    f"Values of {self._name!r} such as {spaced[0].as_py()!r} start with a space, which counts as part "
-                    "of them. If it does not belong there, put a space after each separator in the header."
-                )
-        if kind == "classes" and self._settings.null_values is None and len(self._classes) < 2:
-            for word in filter(str.strip, text.filter(values.is_null()).drop_null().unique().to_pylist()):
-                errors.warn(f"{word!r} in {self._name!r} is read as no label. If it is a class, pass --null-values ''.")
+    def _warn_of_spaces(self, values: pa.Array) -> None:
+        spaced = values.filter(pc.starts_with(values, " "))
+        if len(spaced) and not self._needs.has_spaced_categories(self._name):
+            errors.warn(
+                f"Values of {self._name!r} such as {spaced[0].as_py()!r} start with a space, which counts as part "
+                "of them. If it does not belong there, put a space after each separator in the header."
+            )
 
-    def _with_nulls(self, text: pa.Array, *, is_text: bool) -> pa.Array:
-        """The values with null for each word for it. Unless they stay text, they lose their outer spaces."""
+    def _with_nulls(self, text: pa.Array, kind: str) -> pa.Array:
+        """The values with null for each word for it, for a kind of parser. All but text lose their outer spaces."""
         words = self._settings.null_values
+        is_text = kind == "text"
         if is_text and not words:
             return pc.if_else(pc.equal(text, ""), None, text)
-        if words is None:
-            words = [word for word in _USUAL_NULLS if word not in self._classes]
+        if words is None and self._target and kind == "classes":
+            words = _nulls_among_classes(self._target, self._words - {""})
+        elif words is None:
+            known_classes = self._target.known if self._target else ()
+            words = [word for word in _USUAL_NULLS if word not in known_classes]
         trimmed = pc.utf8_trim_whitespace(text)
         values = text if is_text else trimmed
         is_word = pc.is_in(trimmed, pa.array([word for word in words if word], pa.string()))
@@ -138,6 +135,28 @@ class _TextColumn:
             f"{self._expected}. Correct it, or say how to read it with --null-values, --decimal, --thousands, "
             "--date-format or --key-types."
         )
+
+
+def _nulls_among_classes(target: Target, words: set[str]) -> list[str]:
+    """Which of a target's words stand for no label. It raises for one that could as well be a class.
+
+    'None' is a class, as beside 'Mild' and 'Severe'. A word such as 'NA' is null only where no class is left for it.
+    """
+    classes = {*target.known, *([target.positive] if target.positive else [])}
+    suspects = sorted(words.intersection(_USUAL_NULLS) - classes - {"None"})
+    classes |= words.difference(suspects)
+    has_room = not target.known if target.is_multiclass else len(classes) < 2
+    if suspects and has_room and words.difference(suspects):
+        raise InvalidValueError(
+            f"{suspects[0]!r} in the target {target.name!r} may be a class, or stand for no label. "
+            f"Pass --null-values '' if it is a class, and else --null-values '{suspects[0]}'."
+        )
+    if "None" in words and not target.is_multiclass and len(classes) > 2:
+        raise InvalidValueError(
+            f"The target {target.name!r} holds 'None' beside two other classes. If it is a class too, fit with "
+            "--target-type multiclass. If it stands for no label, pass --null-values None."
+        )
+    return suspects
 
 
 def _reads(parse: Parser, values: pa.Array) -> bool:
@@ -173,7 +192,8 @@ def _allowed_parsers(name: str, needs: Needs, settings: Settings) -> tuple[Parse
         chosen = {kind: parse for kind, parse in times.items() if kind == settings.date_format}  # it may be all digits
         return chosen | numbers | times, "the numbers or dates that an order needs"
     if (target := needs.target(name)) and needs.is_fitting:
-        if target.positive or (target.known and not target.is_multiclass):
+        has_words = any(class_value(name, "integers") is None for name in target.known)
+        if target.positive or has_words or (target.known and not target.is_multiclass):
             return {"classes": parsers.text}, "classes"
         if target.is_multiclass:  # 1.0 is the class 1, but 01 is a class of its own
             return numbers_but_no_codes | {"classes": parsers.text}, "classes"

@@ -25,11 +25,10 @@ _PHRASES = {
     "neither the row order nor Shuffled": "neither the row order nor --shuffle-by",
     "Among several targets, give it as a dict by target": "Among several targets, write --positive TARGET=CLASS",
     "Take 'mean' or 'visible'": "Pass --prior mean or --prior visible",
-    "a number or a Visible as the prior": "a number or 'visible(P)' as --prior",
-    "a fixed smoothing": "a fixed --smoothing",
-    "a number, 'mean', 'visible' or a Visible": "a number, 'mean', 'visible' or 'visible(P)'",
+    "'visible' or a Visible": "'visible' or 'visible(P)'",
     "Visible's fallback": "The number in --prior 'visible(P)'",
     "give an encoder that one as positive": "pass that one as --positive",
+    "give an encoder the one that counts as 1 as positive": "pass the one that counts as 1 as --positive",
     "Pass overwrite=True": "Pass --overwrite",
     "Write it as Parquet": "Give --output a name that ends in .parquet, and drop any --output-format csv",
     "Drop that parameter": "Drop --positive",
@@ -52,6 +51,7 @@ _PARTS = re.compile(
     "|".join(
         [
             rf"(?P<phrase>{'|'.join(map(re.escape, _PHRASES))})",
+            r"""name it as distenc\.AsText\(['"]?(?P<text_column>.*?)['"]?\)(?=\.)""",
             rf"(?<![\w-])(?P<assigned>{_UNMISTAKABLE}|{_WORDS})=(?:'(?P<word>\w+)'|(?=\d))",
             r"""(?<!\w)(?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")""",  # the user's own text
             rf"(?P<named>(?<![\w-])(?:{_UNMISTAKABLE})\b|^(?:{_WORDS})\b)",
@@ -73,6 +73,8 @@ def with_flags(message: str) -> str:
 def _reworded(part: re.Match[str]) -> str:
     if part["phrase"]:
         return _PHRASES[part["phrase"]]
+    if part["text_column"] is not None:
+        return f"pass --key-types {part['text_column']}=text"
     if part["assigned"]:
         return f"{flag(part['assigned'])} {part['word'] or ''}"
     return flag(part["named"]) if part["named"] else part[0]

@@ -72,7 +72,8 @@ class CatBoostEncoder:
     def _encoder(self, alpha: float | None, use_alpha_when_unique: bool) -> encoders.CatBoostEncoder:
         prior: Any = "mean" if alpha is None else alpha
         min_count = 2 if use_alpha_when_unique else 1
-        return encoders.CatBoostEncoder(["X"], "Y", smoothing=self._p, prior=prior, min_count=min_count)
+        # DoWhy takes rows that are sorted by Y too. The core does that only for an order that it is given.
+        return encoders.CatBoostEncoder(["X"], "Y", order_by="row", smoothing=self._p, prior=prior, min_count=min_count)
 
 
 def _categories(X: ArrayLike) -> pa.ChunkedArray:
@@ -87,12 +88,12 @@ def _categories(X: ArrayLike) -> pa.ChunkedArray:
 
 
 def _table(X: ArrayLike, Y: ArrayLike) -> pa.Table:
-    """X and Y as a table. Classes in Y become their numbers in sort order, as in DoWhy."""
+    """X, Y and each row's position. Classes in Y become their numbers in sort order, as in DoWhy."""
     categories = _categories(X)
     labels = decoded(as_column("Y", Y, len(categories)))
     if kind_of(labels.type) in ("text", "booleans"):
         labels = pc.index_in(labels, pc.unique(labels).drop_null().sort())
-    return pa.table({"X": categories, "Y": labels})
+    return pa.table({"X": categories, "Y": labels, "row": np.arange(len(categories))})
 
 
 def _values(encoded: pa.Table) -> NDArray[np.float64]:

@@ -20,7 +20,6 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
 
-from distenc import errors
 from distenc.datafiles import csv_writer, footers, lineage, table_formats
 from distenc.datafiles.lineage import Lineage
 from distenc.datafiles.listing import LISTING, SUCCESS, data_files, format_of
@@ -89,8 +88,9 @@ class Output:
             raise InvalidValueError(f"The output {path!r} is the top of a store. Name a folder in it.")
         for name in partition_by:
             if name.startswith(("_", ".")):
-                errors.warn(
-                    f"pandas and Arrow will pass over the folders of {name!r}, as hidden ones. Rename that column."
+                raise InvalidValueError(
+                    f"partition_by names {name!r}, but pandas and Arrow would pass over its folders as hidden ones, "
+                    "and read no row. Rename that column."
                 )
         self._beside = parents[0] / f".{self._place.name}.distenc"
         self._claim = Claim(self._beside / "claim")

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
-from distenc import errors
 from distenc.backends import Backend
 from distenc.encoders import preparation
 from distenc.errors import NotLaterError
@@ -45,11 +45,6 @@ class Addition:
         if moment and history:
             moment.check_suits(history.overall.order_range)
         recipe = preparation.for_batch(backend, recipe, history, training_values=training_values)
-        if training_values and (recipe.prior == "mean" or recipe.chooses_smoothing):
-            errors.warn(
-                "With prior='mean' or smoothing='auto', every label moves every value, so batches do not get the "
-                "values of one backfill. For that, take a number or a Visible as the prior, and a fixed smoothing."
-            )
         return cls(backend, recipe, history, batch_id, moment)
 
     @cached_property
@@ -71,7 +66,7 @@ class Addition:
     def encoded(self) -> tuple[Model, Any]:
         """The model after the batch, and the batch with its training values. All its rows must be on time."""
         try:
-            model, encoded = self.backend.fit_ordered(self.recipe, self.history)
+            model, encoded = self._fit_ordered(self.history)
         except NotLaterError as error:
             if self.history and self.history.journal.may_hold_rows_of(self.batch_id):
                 raise journal.counted_twice(self.batch_id) from error
@@ -82,8 +77,18 @@ class Addition:
         """The same where some rows are behind the history's clock. Their values leak, so the caller must blank them."""
         assert self.history is not None
         without_clock = replace(self.history.overall, order_range=OrderRange(), closed_period=None)
-        _, encoded = self.backend.fit_ordered(self.recipe, Model(without_clock, self.history.fitted_keys))
+        _, encoded = self._fit_ordered(Model(without_clock, self.history.fitted_keys))
         return self.added(), encoded
+
+    def _fit_ordered(self, history: Model | None) -> tuple[Model, Any]:
+        """The model of a history and the batch, and the batch with its training values.
+
+        A history without labels has no mean to serve as the prior. The batch then takes the visible one.
+        """
+        if not (history and self.recipe.prior == "mean" and any(map(math.isnan, history.overall.priors))):
+            return self.backend.fit_ordered(self.recipe, history)
+        model, encoded = self.backend.fit_ordered(replace(self.recipe, prior="visible"), history.with_prior("visible"))
+        return model.with_prior("mean"), encoded
 
     def _closed(self, model: Model) -> Model:
         if self.until is None:
@@ -93,6 +98,5 @@ class Addition:
 
     def _entered(self, model: Model) -> Model:
         """The model, with the batch in its journal."""
-        model.overall.warn_of_light_weights()
         spellings.warn_of_variants(model, self.history)
         return replace(model, journal=journal.extended(self.history.journal if self.history else None, self.batch_id))

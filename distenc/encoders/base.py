@@ -17,6 +17,7 @@ from distenc.backends import Backend, backend_for
 from distenc.encoders import preparation
 from distenc.encoders.additions import Addition
 from distenc.encoders.dask_guards import dask_is_inferring_meta, pinned_by_dask, refuse_partition, shape_of_result
+from distenc.encoders.fitted_frames import FittedFrames
 from distenc.encoders.reading import ReadsFit
 from distenc.errors import InvalidTypeError, InvalidValueError, NotFittedError
 from distenc.model import dropping, journal, merging, spellings, warning_signs
@@ -36,7 +37,7 @@ Self = TypeVar("Self", bound="Encoder")
 Until = float | date | str | None
 
 #: The attributes that hold an encoder's fit. All others are its parameters, or belong to a subclass.
-_FIT_ATTRIBUTES = ("_model", "_seen_versions", "_is_incremental", "_lock")
+_FIT_ATTRIBUTES = ("_model", "_seen_versions", "_is_incremental", "_unencoded", "_lock")
 
 
 class Encoder(ReadsFit):
@@ -57,6 +58,8 @@ class Encoder(ReadsFit):
         self._seen_versions: dict[str, int] = {}
         #: Whether batches have been added since the fit or the load.
         self._is_incremental = False
+        #: The last frame that was fitted without getting training values, or after a merge, that of each side.
+        self._unencoded = FittedFrames()
         self._lock = threading.RLock()
 
     def fit(self: Self, frame: Any, y: None = None) -> Self:
@@ -80,6 +83,7 @@ class Encoder(ReadsFit):
         with self._changing_fit():
             recipe = preparation.for_fit(backend, self._recipe(), training_values=False)
             self._start_from(backend.fit(recipe))
+            self._unencoded = FittedFrames.of([frame])
         return self
 
     def partial_fit(self: Self, frame: Any, batch_id: str | int | date | None = None, *, until: Until = None) -> Self:
@@ -105,6 +109,7 @@ class Encoder(ReadsFit):
         with self._changing_fit():
             if not (self._model and self._model.journal.find(checked_id)):
                 self._model = self._addition(backend, checked_id, until, training_values=False).added()
+                self._unencoded = FittedFrames.of([frame])
             self._is_incremental = True
         return self
 
@@ -131,6 +136,7 @@ class Encoder(ReadsFit):
         merged_journal = first.journal.merged(second.journal)
         result = copy.copy(self)
         result._model = replace(merging.merged([first, second], Budget.current().rewriter), journal=merged_journal)
+        result._unencoded = FittedFrames.of([*self._unencoded.frames, *other._unencoded.frames])
         result._seen_versions = other._seen_versions | self._seen_versions
         result._is_incremental = True
         return result
@@ -207,7 +213,8 @@ class Encoder(ReadsFit):
     def transform(self, frame: Frame, *, partition_info: object = None) -> Frame:
         """Encode new rows by lookup. It never reads the target, and is lazy on Dask and Spark.
 
-        Do not use it on the training rows: each would see its own label.
+        On the training rows, each would see its own label. So a `CatBoostEncoder` or a `TargetEncoder` refuses the
+        very frame that its last `fit` or `partial_fit` read, while that holds a target.
 
         Parameters
         ----------
@@ -228,6 +235,12 @@ class Encoder(ReadsFit):
             return shape_of_result(frame, model.recipe)
         model.overall.check_can_score()
         model.check_types(backend.type_of, backend.text_advice)
+        if frame in self._unencoded and (targets := model.recipe.hidden_targets(backend.names)):
+            raise InvalidValueError(
+                "This is the frame that the encoder was fitted on, so transform would give each row its own label. "
+                "For training values, call fit_transform in place of both. To look the rows up all the same, drop the "
+                f"target {targets[0]!r} from the frame."
+            )
         scored = backend.score(model)
         return cast(Frame, backend.keeping_folders(scored, model.work_folders))
 
@@ -264,11 +277,12 @@ class Encoder(ReadsFit):
         return list(recipe.outputs)
 
     def __repr__(self) -> str:
-        changed = [
-            f"{name}={getattr(self, name)!r}"
-            for name, parameter in inspect.signature(type(self)).parameters.items()
-            if repr(getattr(self, name)) != repr(parameter.default)
-        ]
+        defaults = {name: parameter.default for name, parameter in inspect.signature(type(self)).parameters.items()}
+        values = {name: getattr(self, name) for name in defaults}
+        has_auto_prior = defaults.get("prior") == "auto"
+        if has_auto_prior and self._model and values["prior"] == self._model.recipe.scheme.default_prior:
+            del values["prior"]  # a stored model has what "auto" stood for
+        changed = [f"{name}={value!r}" for name, value in values.items() if repr(value) != repr(defaults[name])]
         return f"{type(self).__name__}({', '.join(changed)})"
 
     def __copy__(self: Self) -> Self:
@@ -281,6 +295,7 @@ class Encoder(ReadsFit):
         other = memo[id(self)] = object.__new__(type(self))
         other.__setstate__(copy.deepcopy(self._without_model().__getstate__(), memo))
         other._model = self._model
+        other._unencoded = self._unencoded
         return other
 
     def __getstate__(self) -> dict[str, Any]:
@@ -300,6 +315,7 @@ class Encoder(ReadsFit):
         self._model = pickles.from_plain_data(model) if isinstance(model, dict) else model
         self._seen_versions = fit["seen_versions"]
         self._is_incremental = fit["is_incremental"]
+        self._unencoded = FittedFrames()
         self._lock = threading.RLock()
 
     def __dask_tokenize__(self) -> str:
@@ -324,11 +340,11 @@ class Encoder(ReadsFit):
     def _start_from(self, model: Model) -> None:
         """Take a model in place of any earlier fit."""
         model.overall.check_labelled()
-        model.overall.warn_of_light_weights()
         spellings.warn_of_variants(model)
         self._model = model
         self._seen_versions = {}
         self._is_incremental = False
+        self._unencoded = FittedFrames()
 
     def _addition(
         self, backend: Backend, batch_id: journal.BatchId | None, until: Until, *, training_values: bool

@@ -18,7 +18,7 @@ from distenc.storage.model_folders import ModelFolder
 
 Columns = Member | Iterable[Member | Key]
 Smoothing = float | Sigmoid | Literal["auto"] | Mapping[Any, Any]
-Prior = float | Visible | Literal["mean", "visible"]
+Prior = float | Visible | Literal["auto", "mean", "visible"]
 Unseen = Literal["prior", "null", "error"]
 Missing = Literal["category", "prior", "null", "error"]
 Output = Literal["mean", "count", "share", "variance", "woe"]
@@ -49,13 +49,13 @@ class CatBoostEncoder(OrderedEncoder, _EncodesTarget):
     target : str or list of str
         Columns of numbers, booleans, or text with two classes. Nulls are rows without a label.
     order_by : str, list of str or Shuffled, optional
-        Columns of numbers, dates, timestamps or text. Rows that tie do not see each other.
-        Without it the row order is used. Spark has none, and its `fit_transform` refuses.
+        Columns of numbers, dates, timestamps, or their ISO text. `AsText` admits other text. Rows that tie do not see
+        each other. Without it the row order is used, unless that follows the label. Spark has none, and refuses.
     label_delay : str, timedelta or float, optional
         A row sees a label only if it comes more than this long after the label's row: "7d", or a number for an
         order of numbers. Like the next four, it needs `order_by` to be one column of numbers, dates or timestamps.
     label_time : str, optional
-        In place of `label_delay`, a column with the time at which each label is known. A null leaves it out.
+        In place of `label_delay`, a column with the time at which each label is known. Every label needs one.
     half_life : str, timedelta or float, or a list of those, optional
         A label's weight halves for each such time since its row. `smoothing` must be a number above 0.
         ``[None, "7d"]`` gives both ``city_te``, which does not fade, and ``city_te_7d``.
@@ -67,10 +67,10 @@ class CatBoostEncoder(OrderedEncoder, _EncodesTarget):
     smoothing : float, Sigmoid, "auto" or dict
         A number m gives ``(sum + m * prior) / (count + m)``. "auto" chooses an m for each key. A dict has one of those
         for each key, as `smoothing_` does. A key that it lacks gets the default.
-    prior : float, "mean", "visible" or Visible
-        "mean" is the mean of all labels. "visible" is the mean of those that the row may see, or null if it sees
-        none, and ``Visible(0.5)`` has 0.5 in place of that null. With any but "mean", and a fixed smoothing,
-        no hidden label moves a value.
+    prior : float, "auto", "mean", "visible" or Visible
+        "mean" is the mean of all labels, and in a later batch of those before it. "visible" is the mean of those that
+        the row may see, or null if it sees none, and ``Visible(0.5)`` has 0.5 in place of that null. "auto" is
+        "visible" with late labels, a `half_life` or a `refresh`, and else "mean".
     min_count : int
         At scoring, and with `refresh` in training too, a category with fewer labelled rows gets the prior.
     unseen : {"prior", "null", "error"}
@@ -122,7 +122,7 @@ class CatBoostEncoder(OrderedEncoder, _EncodesTarget):
         refresh: Duration = None,
         refresh_offset: Duration = None,
         smoothing: Smoothing = 1.0,
-        prior: Prior = "mean",
+        prior: Prior = "auto",
         min_count: int = 2,
         unseen: Unseen = "prior",
         missing: Missing = "category",

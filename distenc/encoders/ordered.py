@@ -35,8 +35,8 @@ class OrderedEncoder(Encoder):
     ) -> Frame:
         """Add a batch, and give its rows training values that continue from the fit so far.
 
-        With strict settings, the values equal those of one `fit_transform` on all batches. With
-        others they cannot, and there is a warning.
+        With strict settings, the values equal those of one `fit_transform` on all batches. The prior "mean"
+        and the smoothing "auto" are those of the fit so far, so no label of a later batch moves its own value.
 
         Parameters
         ----------

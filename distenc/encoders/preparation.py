@@ -1,4 +1,4 @@
-"""What happens before a fit or a `forget`: the checks that need no rows, then a look at classes and warning signs."""
+"""What happens before a fit or a `forget`: the checks that need no rows, then a look at some columns."""
 
 from __future__ import annotations
 
@@ -13,13 +13,16 @@ from distenc.errors import InvalidTypeError, InvalidValueError
 from distenc.model import dropping, text_order, warning_signs
 from distenc.model.model import Model
 from distenc.spec import schema
+from distenc.spec.order_ranges import OrderRange
 from distenc.spec.recipe import Recipe
 from distenc.stats.arrow_columns import as_categories, canonical
+from distenc.stats.category_types import TEXT
 
 
 def for_fit(backend: Backend, recipe: Recipe, *, training_values: bool) -> Recipe:
     """The recipe for a fresh fit of a frame, with the classes of its targets and the edges of its quantiles."""
     _check_columns(backend, recipe, training_values)
+    _check_text_order(backend, recipe, OrderRange())
     return _with_classes(backend, with_found_edges(backend, recipe), training_values, is_batch=False)
 
 
@@ -35,10 +38,12 @@ def for_batch(backend: Backend, recipe: Recipe, history: Model | None, *, traini
         recipe = replace(recipe, keys=history.recipe.keys, targets=history.recipe.targets)
     else:
         recipe = with_found_edges(backend, recipe)
+    _check_text_order(backend, recipe, history.overall.order_range if history else OrderRange())
     return _with_classes(backend, recipe, training_values, is_batch=True)
 
 
 def _check_columns(backend: Backend, recipe: Recipe, training_values: bool) -> None:
+    recipe.check_ancestors()
     schema.check_present(backend.names, recipe.inputs, ignore_case=backend.ignores_case)
     if training_values:
         schema.check_free(backend.names, recipe.outputs, ignore_case=backend.ignores_case)
@@ -48,18 +53,26 @@ def _check_columns(backend: Backend, recipe: Recipe, training_values: bool) -> N
 
 
 def _with_classes(backend: Backend, recipe: Recipe, training_values: bool, *, is_batch: bool) -> Recipe:
-    """Read the targets' classes, and warn of whatever makes the values useless or misleading."""
-    classes = [backend.classes(target, recipe.timing) for target in recipe.targets]
+    """Read the targets' classes, and warn of a key whose training values are useless."""
+    classes = [backend.classes(target) for target in recipe.targets]
+    for target, met in zip(recipe.targets, classes, strict=True):
+        target.check_not_numbers(met, backend.text_advice)
     recipe = recipe.with_classes(classes, is_batch=is_batch)
     if training_values:
         if any(target.is_multiclass for target in recipe.targets):  # its outputs are known only now
             schema.check_free(backend.names, recipe.outputs, ignore_case=backend.ignores_case)
         warning_signs.check_keys(recipe)
-    for name in text_order.columns_to_check(recipe):
-        text_order.check(name, backend.some_text(name), backend.text_advice)
-    if recipe.timing.label_time is not None:
-        warning_signs.check_dropped_labels(recipe, backend.count_dropped_labels(recipe))
     return recipe
+
+
+def _check_text_order(backend: Backend, recipe: Recipe, earlier: OrderRange) -> None:
+    """Refuse an order of text that does not sort by time. It must also be written as that of any earlier rows."""
+    for name in text_order.columns_to_check(recipe):
+        examples = backend.text_examples(name)
+        is_first = name == recipe.scheme.columns[0]
+        if examples and is_first and earlier and earlier.ends[0].type == TEXT:
+            examples += earlier.ends[0].to_pylist()
+        text_order.check(name, examples, is_first=is_first, text_advice=backend.text_advice)
 
 
 def values_to_forget(given: Any, recipe: Recipe) -> dropping.Values:

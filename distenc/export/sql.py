@@ -10,6 +10,7 @@ from urllib.parse import quote
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from distenc import checks
@@ -55,6 +56,7 @@ def export(model: Model, source: str | Sequence[str], dialect_name: str, name: s
 
     tables = {}
     joins = []
+    filters = []
     terms: list[Sql] = []
     for position, key in enumerate(recipe.keys):
         alias = f"l{position}"
@@ -62,7 +64,13 @@ def export(model: Model, source: str | Sequence[str], dialect_name: str, name: s
         if len(join.table):
             table_name = f"{stem}_{position}"
             tables[table_name] = join.table
-            joins.append(f"LEFT JOIN {dialect.name(*schema, table_name)} AS {alias} ON {join.condition()}")
+            table = dialect.name(*schema, table_name)
+            joins.append(f"LEFT JOIN {table} AS {alias} ON {join.condition(alias)}")
+            if join.has_lookalikes:  # of several matches, only the one without an earlier one stays
+                earlier = f"e{position}"
+                is_earlier = f"{earlier}.ordinal < {alias}.ordinal"
+                joins.append(f"LEFT JOIN {table} AS {earlier} ON {join.condition(earlier)} AND {is_earlier}")
+                filters.append(f"{earlier}.ordinal IS NULL")
         terms += join.terms()
 
     output_type = "REAL" if recipe.dtype == "float32" else dialect.double
@@ -71,7 +79,10 @@ def export(model: Model, source: str | Sequence[str], dialect_name: str, name: s
         for value, output in zip(finish(recipe.layout, terms, SQL), recipe.outputs, strict=True)
     ]
     selected = ",\n".join(["SELECT\n  s.*", *outputs])
-    return SqlExport("\n".join([selected, f"FROM {dialect.name(*_name_parts('source', source))} AS s", *joins]), tables)
+    lines = [selected, f"FROM {dialect.name(*_name_parts('source', source))} AS s", *joins]
+    if filters:
+        lines.append(f"WHERE {' AND '.join(filters)}")
+    return SqlExport("\n".join(lines), tables)
 
 
 class _Join:
@@ -91,19 +102,27 @@ class _Join:
             lookup = lookup.take(np.flatnonzero(~is_null))
         self._lookup = lookup
         self._term_names = [f"encoding_{term}" if term else "encoding" for term in range(lookup.values.shape[1])]
-        members = {f"key_{index}": member for index, member in enumerate(lookup.categories) if member.type != pa.null()}
+        members = {
+            f"key_{index}": dialect.stored(member)
+            for index, member in enumerate(lookup.categories)
+            if member.type != pa.null()
+        }
         values = (pa.array(column, from_pandas=True) for column in lookup.values.T)
         self.table = pa.table(members | dict(zip(self._term_names, values, strict=True)))
+        #: Whether the warehouse may match a row with several categories. The table then numbers its rows.
+        self.has_lookalikes = not dialect.compares_exactly and _has_lookalikes(members)
+        if self.has_lookalikes:
+            self.table = self.table.append_column("ordinal", pa.array(np.arange(len(self.table))))
 
-    def condition(self) -> str:
-        """What follows ON."""
+    def condition(self, alias: str) -> str:
+        """What follows ON, where the table has this alias."""
         tests = []
         for position, (column, member) in enumerate(zip(self._compared, self._lookup.categories, strict=True)):
             if member.type == pa.null():
                 tests.append(f"{column} IS NULL")
             else:
                 equals = "IS NOT DISTINCT FROM" if member.null_count else "="
-                tests.append(f"({column} {equals} {self._alias}.key_{position})")
+                tests.append(f"({column} {equals} {alias}.key_{position})")
         return " AND ".join(tests)
 
     def terms(self) -> Iterator[Sql]:
@@ -134,7 +153,7 @@ class _Join:
         patterns = self._dialect.type_patterns
         if isinstance(member, Binned):  # any number will do, and the cast refuses most else
             return []
-        if not patterns or fitted.null_count == len(fitted):
+        if not self._dialect.compares_exactly or fitted.null_count == len(fitted):
             return []
         accepted = "|".join(pattern for type_, pattern in patterns.items() if _matches(member, fitted, type_))
         if pa.types.is_decimal(fitted.type):  # Spark rounds to compare two scales
@@ -152,6 +171,21 @@ class _Join:
                 "Take the dialect 'duckdb' or 'spark', or fit with 'null' and look for nulls in the result."
             )
         return self._dialect.failure(fallback.message)
+
+
+def _has_lookalikes(members: dict[str, pa.Array]) -> bool:
+    """Whether a lenient collation, or a comparison of numbers as floats, makes two of these categories equal."""
+    blurred = pa.table({name: _blurred(member) for name, member in members.items()})
+    return bool(members) and len(blurred.group_by(list(members)).aggregate([])) < len(blurred)
+
+
+def _blurred(categories: pa.Array) -> pa.Array:
+    """Text without its letter case, accents and trailing spaces, and numbers as floats."""
+    kind = kind_of(categories.type)
+    if kind == "text":
+        without_accents = pc.replace_substring_regex(pc.utf8_normalize(categories, "NFKD"), r"\p{Mn}", "")
+        return pc.utf8_lower(pc.utf8_rtrim_whitespace(without_accents))
+    return categories.cast(pa.float64(), safe=False) if kind in ("integers", "decimals") else categories
 
 
 def _name_parts(parameter: str, name: Any) -> list[str]:

@@ -27,6 +27,16 @@ class Dialect:
     #: By the kind of category that was fitted, how a column is written so that it compares as it does in distenc.
     comparisons: dict[str, str] = field(default_factory=dict)
 
+    @property
+    def compares_exactly(self) -> bool:
+        """Whether the query refuses a column of another type, and is free of the warehouse's collation."""
+        return bool(self.type_patterns)
+
+    def stored(self, categories: pa.Array) -> pa.Array:
+        """Categories as a lookup table holds them. Parquet has no durations, so those may become microseconds."""
+        are_compared_as_numbers = categories.type == DURATION and "durations" in self.comparisons
+        return categories.cast(pa.int64()) if are_compared_as_numbers else categories
+
     def name(self, *parts: str) -> str:
         """A quoted name, of one part or of several, such as a schema and a table."""
         if self.quote == "`" and any("${" in part for part in parts):
@@ -50,7 +60,8 @@ _DUCKDB_MICROSECONDS = (
 )
 
 DIALECTS = {
-    "ansi": Dialect(quote='"', double="DOUBLE PRECISION"),
+    # Left as they are, numbers would be compared with text as numbers, and 7 would match both '7' and '007'.
+    "ansi": Dialect(quote='"', double="DOUBLE PRECISION", comparisons={"text": "({} || '')"}),
     "duckdb": Dialect(
         quote='"',
         double="DOUBLE",
@@ -73,6 +84,7 @@ DIALECTS = {
             **_NAN_AS_NULL,
             "text": 'CAST({} AS VARCHAR) COLLATE "binary"',
             "naive timestamps": _DUCKDB_MICROSECONDS,
+            "durations": "epoch_us(CAST({} AS INTERVAL))",
             "times of day": "CAST({} AS TIME)",
         },
     ),

@@ -19,14 +19,18 @@ from distenc.backends import backend_for
 from distenc.encoders.additions import Addition
 from distenc.encoders.base import Encoder
 from distenc.encoders.classes import CLASSES, load_from
+from distenc.encoders.fitted_frames import FittedFrames
 from distenc.model.model import Model
 from distenc.spec.recipe import Recipe
+from distenc.spec.visible import Visible
 
 __all__ = [
     "CLASSES",
     "Addition",
     "Encoder",
+    "FittedFrames",
     "addition_of",
+    "avoid_null_prior",
     "is_fitted",
     "kind_of_encoder",
     "load_from",
@@ -48,6 +52,12 @@ def recipe_of(encoder: Encoder) -> Recipe:
     return encoder._recipe()
 
 
+def avoid_null_prior(encoder: Any) -> None:
+    """Make the prior "auto" give 0.5 to a row that sees no label. A front's next stage would refuse a null."""
+    if recipe_of(encoder).prior == "visible" and encoder.prior == "auto":
+        encoder.prior = Visible(0.5)
+
+
 def is_fitted(encoder: Encoder) -> bool:
     return encoder._model is not None
 
@@ -58,9 +68,10 @@ def model_of(encoder: Encoder) -> Model:
 
 
 def with_model(encoder: SomeEncoder, model: Model) -> SomeEncoder:
-    """A copy of an encoder that scores with another model."""
+    """A copy of an encoder that scores any frame with another model."""
     other = copy.copy(encoder)
     other._model = model
+    other._unencoded = FittedFrames()
     return other
 
 

@@ -22,18 +22,12 @@ __all__ = [
     "is_frame",
     "read_columns",
     "rewriter_for",
-    "some_text",
 ]
 
 
 def column_names(frame: Any) -> Sequence[Hashable]:
     """The names of the columns of any frame that an encoder takes."""
     return backend_for(frame).names
-
-
-def some_text(frame: Any, name: str) -> list[str]:
-    """A sample of a column of any frame, or nothing if it does not hold text."""
-    return backend_for(frame).some_text(name)
 
 
 def is_frame(value: Any) -> bool:

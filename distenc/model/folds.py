@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from distenc import errors, kernels
+from distenc.errors import InvalidValueError
 from distenc.kernels.arrays import Floats
 from distenc.model import warning_signs
 from distenc.model.lookup import Lookup, LookupTable, Refusal
@@ -31,6 +32,8 @@ from distenc.stats.statistics import Statistics, Table, group
 
 #: The key whose categories are the folds themselves.
 FOLDS: CellKey = (Derived.FOLD,)
+#: Up to this number, folds are an ordinary choice, however few the rows are.
+_USUAL_FOLDS = 20
 
 
 def cell_key(recipe: Recipe, key: Key) -> CellKey:
@@ -75,7 +78,8 @@ class CellRules:
             return cls(overall, None)
         if np.any(folds.label_counts != overall.total.counts):
             raise errors.lost_file("The statistics of the folds")
-        warning_signs.check_folds(scheme, folds)
+        _check_not_leave_one_out(scheme, folds)
+        warning_signs.check_one_fold(folds)
         terms = visible_terms(overall.recipe)
         if not terms:
             return cls(overall, None)
@@ -118,3 +122,18 @@ class CellRules:
         for term, by_fold in zip(visible_terms(self.overall.recipe), by_code.T, strict=True):
             baseline[term] = by_fold.take(codes)
         return baseline
+
+
+def _check_not_leave_one_out(scheme: Folded, folds: Statistics) -> None:
+    """Refuse folds that hold about one label each. `folds` has the labels of each."""
+    if scheme.seed is not None and scheme.folds <= _USUAL_FOLDS:
+        return
+    fold_count = np.count_nonzero(folds.counts, axis=0).max()
+    label_count = folds.label_counts.max()
+    has_one_each = fold_count == label_count > 2
+    if has_one_each or fold_count > max(label_count / 2, _USUAL_FOLDS):
+        raise InvalidValueError(
+            f"There are {fold_count:,} folds for {label_count:,.0f} labelled rows. That is leave-one-out: a value "
+            "falls where the row's own label is high, and a tree reads the label from it. Take a few folds, such as 5. "
+            "An id belongs in fold_by, not in fold_column."
+        )

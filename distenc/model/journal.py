@@ -46,6 +46,8 @@ class Journal:
     first_batches: int = 0
     #: The batch ids of the models that this one replaced in its folder. Its fit may hold their rows.
     replaced: tuple[str, ...] = ()
+    #: A hash of each of some files that `distenc fit` read without giving their rows training values.
+    unencoded_files: tuple[str, ...] = ()
 
     def find(self, batch_id: BatchId | None) -> Batch | None:
         """The batch with this id, if the model holds it. Ids compare as text, since a command line has nothing else."""
@@ -87,6 +89,7 @@ class Journal:
             roots=self.roots + other.roots,
             unnamed=self.unnamed + other.unnamed,
             replaced=self.replaced + other.replaced,
+            unencoded_files=self.unencoded_files + other.unencoded_files,
         )
 
     def saved_over(self, earlier: Journal | None, fingerprint: Callable[[], tuple[float, ...]]) -> Journal:

@@ -95,6 +95,11 @@ class Model:
         fitted_keys = (replace(fitted, table=table) for fitted, table in zip(self.fitted_keys, tables, strict=True))
         return Model(self.overall, tuple(fitted_keys), self.journal)
 
+    def with_prior(self, prior: str) -> Model:
+        """The model of the same statistics under another prior."""
+        overall = replace(self.overall, recipe=replace(self.recipe, prior=prior))
+        return Model(overall, self.fitted_keys, self.journal)
+
     def scoring(self, position: int) -> Scoring:
         """How one key is scored."""
         rule = self.overall.scoring_rule(position, self.fitted_keys[position])

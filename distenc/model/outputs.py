@@ -36,12 +36,10 @@ def baseline_of(
             return operations.where(sums.count > 0, sums.count, 1.0)
         if kind == "weight":
             return sums.weight
-        if kind == "variance":
-            return sums.per_weight(sums.squares, operations)
-        mean = sums.per_weight(sums.total, operations)
-        if isinstance(recipe.prior, Visible):
-            return operations.where(sums.weight > 0, mean, recipe.prior.fallback)
-        return mean
+        per_weight = sums.per_weight(sums.squares if kind == "variance" else sums.total, operations)
+        if not isinstance(recipe.prior, Visible):
+            return per_weight
+        return operations.where(sums.weight > 0, per_weight, 0.0 if kind == "variance" else recipe.prior.fallback)
 
     return {term: value(term.kind, seen[term.channel]) for term in terms}
 

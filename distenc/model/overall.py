@@ -10,7 +10,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from distenc import errors
 from distenc.errors import InvalidValueError, NotFittedError, NotLaterError
 from distenc.kernels.arrays import Floats
 from distenc.model.outputs import Rule, scoring_baseline
@@ -26,9 +25,6 @@ from distenc.stats.key_signal import choose_smoothing
 from distenc.stats.labels import GrandTotal
 from distenc.stats.sigmoid import Sigmoid
 from distenc.stats.statistics import Table
-
-#: Under `smoothing="auto"`, weights with a lower mean get a warning.
-_LEAST_MEAN_WEIGHT = 0.75
 
 
 @dataclass(frozen=True)
@@ -208,7 +204,6 @@ class Overall:
                 )
             if not sums.weight:
                 needed = f" and a weight above zero in {self.recipe.weight!r}" if sums.count else ""
-                needed += "".join(f" and a time in {name!r}" for name in self.recipe.timing.columns)
                 raise InvalidValueError(
                     f"No row has a label in the target {target.name!r}{needed}, so there is nothing to fit."
                 )
@@ -223,19 +218,6 @@ class Overall:
                     f"No batch so far had a label to score with in the target {target.name!r}, so there is no prior. "
                     f"{advice}, then score."
                 )
-
-    def warn_of_light_weights(self) -> None:
-        """Warn if `smoothing="auto"` meets weights that are far below 1."""
-        if not self.recipe.chooses_smoothing:
-            return
-        for _, sums, _ in self._target_totals():
-            if 0 < sums.weight < _LEAST_MEAN_WEIGHT * sums.count:
-                errors.warn(
-                    f"The weights in {self.recipe.weight!r} average {sums.weight / sums.count:.2g}. smoothing='auto' "
-                    "takes them for numbers of rows, and so draws the values too far toward the prior. Scale the "
-                    "weights to a mean of 1, or give a number as smoothing."
-                )
-                return
 
     def _target_totals(self) -> list[_TargetTotal]:
         label_counts = self.total.counts + self.waiting_counts

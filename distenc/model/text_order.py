@@ -1,78 +1,97 @@
-"""Noticing an order column of text that holds numbers or dates, which sort wrongly as text."""
+"""Refusing an order column of text that would not sort by time, as ``9/1/2024`` and ``"10"`` do not.
+
+Text sorts by time if all of it is ISO dates or times that are written alike. An engine reads the whole column for
+*examples*: one value of each *form*, which is a value's zone and its characters apart from the digits. All values that
+are not ISO count as one form.
+"""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Sequence
-from itertools import pairwise
 
-from distenc import errors
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from distenc.errors import InvalidTypeError
 from distenc.spec.recipe import Recipe
+from distenc.spec.schemes import Ordered
 
-#: How many values of an order column of text are looked at.
-SAMPLED_TEXTS = 1000
+#: A column that is written alike has fewer forms, so no more examples are needed.
+_MOST_EXAMPLES = 20
 
-_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
-#: The label of a range, as Polars' `cut` gives it.
-_RANGE = re.compile(rf"[(\[](?P<left_end>-inf|{_NUMBER.pattern}), .*[)\]]")
-_MONTH = r"(?<![a-z])(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
-_DATE_OR_TIME = re.compile(
-    rf"\d{{1,4}}([-/.])\d{{1,2}}\1\d|\d{{4}}[-/]\d{{1,2}}$|\d{{1,2}}[-/]\d{{4}}$|\d{{1,2}}:\d\d"
-    rf"|[\d ,/-]*{_MONTH}[ ,./-]*\d|\d+[ /-]*{_MONTH}$|(mon|tue|wed|thu|fri|sat|sun)[a-z]*,? .*\d",
-    re.IGNORECASE,
-)
-#: A date of digits alone, as in 09012024.
-YEAR_LAST = r"^[0-3]?\d[0-3]\d(19|20)\d\d$"
-_TIME = r"\d\d:\d\d(:\d\d(\.\d+)?)?"
+# These patterns mean the same to Python, Arrow and Spark.
+_MONTH = "(?:0[1-9]|1[0-2])"
+_DAY = "(?:0[1-9]|[12][0-9]|3[01])"
+_TIME = "[0-9]{2}:[0-9]{2}(?::[0-9]{2}(?:[.][0-9]+)?)?"
+_ZONE = "Z| UTC|[-+][0-9]{2}(?::?[0-9]{2})?"
 #: The largest unit first, and every field in full.
-_SORTS_AS_TEXT = re.compile(rf"\d{{4}}([-/.])\d\d(\1\d\d([ T]{_TIME}(?P<zone>Z| UTC|[-+]\d\d(:?\d\d)?)?)?)?|{_TIME}")
+ISO = (
+    f"^(?:[0-9]{{4}}[-/.]{_MONTH}(?:[-/.]{_DAY}(?:[ T]{_TIME}(?:{_ZONE})?)?)?"
+    f"|(?:19|20)[0-9]{{2}}{_MONTH}{_DAY}|{_TIME})$"
+)
+#: Its group is the zone of an ISO time.
+ZONE = f":[0-9.]+({_ZONE})$"
+
+_MONTH_NAME = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}"
+_ANY_DATE_OR_TIME = re.compile(
+    rf"(\d{{1,4}}([-/.])\d{{1,2}}\2\d{{2,4}}|\d{{4}}-\d\d?-\d\d?)([ T].*)?|\d\d?:\d\d.*|{_MONTH_NAME}", re.IGNORECASE
+)
 
 
-def columns_to_check(recipe: Recipe) -> tuple[str, ...]:
-    """The order columns that may hold text. Late and fading labels refuse it."""
-    return recipe.scheme.columns if recipe.scheme.has_clock and not recipe.timing else ()
+def columns_to_check(recipe: Recipe) -> list[str]:
+    """The order columns that may hold text, and were not declared to. Late and fading labels refuse all text."""
+    scheme = recipe.scheme
+    if not (isinstance(scheme, Ordered) and scheme.has_clock) or recipe.timing:
+        return []
+    return [name for name in scheme.columns if name not in scheme.declared_text]
 
 
-def check(name: str, texts: Sequence[str], advice: str) -> None:
-    """Warn if most of these values of an order column are numbers, ranges or dates that sort wrongly as text."""
-    ordered = sorted({text for text in texts if text})
-    numbers = [text for text in ordered if _NUMBER.fullmatch(text)]
-    ranges = [match for match in map(_RANGE.fullmatch, ordered) if match]
-    dates = [text for text in ordered if _DATE_OR_TIME.match(text)]
-    if all(re.match(YEAR_LAST, text) for text in numbers):
-        dates += numbers
-    if 2 * len(dates) > len(ordered) and (example := first_unsortable(dates)):
-        errors.warn(
-            f"The order column {name!r} holds dates or times as text, such as {example!r}, which sort by their "
-            "characters. Rows may then see later labels. Cast it to dates or timestamps."
-        )
-    elif 2 * len(ranges) > len(ordered):
-        for earlier, later in pairwise(ranges):
-            if float(earlier["left_end"]) > float(later["left_end"]):
-                errors.warn(
-                    f"The order column {name!r} holds ranges as text, so {earlier.string!r} comes before "
-                    f"{later.string!r}. Order by the numbers that were cut, or by the ranges' ends."
-                )
-                break
-    elif 2 * len(numbers) > len(ordered):
-        for first, second in pairwise(numbers):
-            if float(first) > float(second):
-                errors.warn(
-                    f"The order column {name!r} holds numbers as text, so {first!r} comes before {second!r}. "
-                    f"Cast it to numbers.{advice}"
-                )
-                return
+def examples_in(texts: pa.ChunkedArray) -> list[str]:
+    """One value of each form in a column of text without nulls. It stops at the first that is not ISO."""
+    for looked_at in (texts[:1], texts):  # the first value is enough for a column of ids
+        others = looked_at.filter(pc.invert(pc.match_substring_regex(looked_at, ISO)))
+        if len(others):
+            return [others[0].as_py()]
+    examples: list[str] = []
+    while len(texts) and len(examples) < _MOST_EXAMPLES:
+        examples.append(texts[0].as_py())
+        texts = texts.filter(pc.invert(pc.match_substring_regex(texts, f"^{_form(examples[-1])}$")))
+    return examples
 
 
-def first_unsortable(texts: Sequence[str]) -> str | None:
-    """A value that keeps these from being ISO dates or times that are all written alike, if there is one."""
-    shapes = [re.sub(r"\d", "0", text) for text in texts]
-    longest = max(shapes, key=len, default="")
-    zones = set()
-    for text, shape in zip(texts, shapes, strict=True):
-        parts = _SORTS_AS_TEXT.fullmatch(text)
-        if parts and parts["zone"]:
-            zones.add(parts["zone"])
-        if not parts or not longest.startswith(shape) or len(zones) > 1:
-            return text
+def check(name: str, examples: Sequence[str], *, is_first: bool, text_advice: str) -> None:
+    """Refuse an order column with these examples, unless it sorts by time.
+
+    A column after the first breaks ties, which any id may do. It is refused only for dates or times that sort wrongly.
+    """
+    others = [text for text in examples if not re.fullmatch(ISO, text)]
+    if others and not (is_first or all(map(_ANY_DATE_OR_TIME.fullmatch, others))):
+        return
+    if others:
+        held = f"text such as {others[0]!r}, which is no ISO date or time"
+    elif unlike := _unlike_pair(examples):
+        held = f"text that is not written alike, such as {unlike[0]!r} and {unlike[1]!r}"
+    else:
+        return
+    raise InvalidTypeError(
+        f"The order column {name!r} holds {held}. Text sorts by its characters, so rows could see later labels. Cast "
+        f"it to numbers, dates or timestamps or, if its text order is right, name it as distenc.AsText({name!r})."
+        f"{text_advice}"
+    )
+
+
+def _form(text: str) -> str:
+    """The pattern of the values that have the form of this ISO one."""
+    zone = match[1] if (match := re.search(ZONE, text)) else ""
+    return re.sub("[0-9]", "[0-9]", text.removesuffix(zone).replace(".", "[.]")) + zone.replace("+", "[+]")
+
+
+def _unlike_pair(examples: Sequence[str]) -> tuple[str, str] | None:
+    """Two ISO values that are not written alike, if there are any. Without a zone, one may only end sooner."""
+    longest = max(examples, key=len, default="")
+    has_zone = re.search(ZONE, longest) is not None
+    for text in examples:
+        if not re.fullmatch(_form(text), longest if has_zone else longest[: len(text)]):
+            return text, longest
     return None

@@ -62,7 +62,11 @@ class ScanRules:
     rules: tuple[Rule, ...]
 
     @classmethod
-    def of(cls, model: Model) -> ScanRules:
-        overall = model.overall
-        rules = (overall.training_rule(position, fitted) for position, fitted in enumerate(model.fitted_keys))
-        return cls(model.recipe, overall.baseline, tuple(rules))
+    def of(cls, model: Model, history: Model | None) -> ScanRules:
+        """The rules for the rows that have made a model, or that have made it out of a history.
+
+        A batch takes the prior "mean" and the smoothing "auto" from its history, so that none of its labels moves them.
+        """
+        source = history or model
+        rules = (model.overall.training_rule(position, fitted) for position, fitted in enumerate(source.fitted_keys))
+        return cls(model.recipe, source.overall.baseline, tuple(rules))

@@ -1,6 +1,8 @@
-"""Warnings of settings that follow the rules, but make a feature useless or misleading without any other sign."""
+"""Warnings of settings that follow the rules, but make a feature useless without any other sign."""
 
 from __future__ import annotations
+
+import numpy as np
 
 from distenc import errors
 from distenc.model.overall import Overall
@@ -8,9 +10,6 @@ from distenc.spec.keys import as_written
 from distenc.spec.recipe import Recipe
 from distenc.spec.schemes import Folded
 from distenc.stats.statistics import Statistics
-
-#: Up to so many hashed folds are an ordinary choice, however few the rows are.
-_USUAL_FOLDS = 20
 
 
 def check_keys(recipe: Recipe) -> None:
@@ -26,19 +25,10 @@ def check_keys(recipe: Recipe) -> None:
             )
 
 
-def check_folds(scheme: Folded, folds: Statistics) -> None:
-    """Warn of too few folds, and of too many. `folds` has the labels of each."""
-    used = (folds.counts > 0).sum(axis=0)
-    if (used == 1).any():
+def check_one_fold(folds: Statistics) -> None:
+    """Warn if one fold has all labels. `folds` has the labels of each."""
+    if (np.count_nonzero(folds.counts, axis=0) == 1).any():
         errors.warn("All labelled rows fall in one fold, so they see no label. Make the folds from more values.")
-    elif scheme.seed is None or scheme.folds > _USUAL_FOLDS:
-        rows = folds.counts.sum(axis=0).max()
-        if used.max() > rows / 2:
-            errors.warn(
-                f"There are {used.max():,} folds for {rows:,.0f} labelled rows. With a fold for every row, a value "
-                "falls where the row's own label is high, and a tree learns the label from that. Take a few folds: "
-                "an id belongs in fold_by, not in fold_column."
-            )
 
 
 def check_order_range(overall: Overall) -> None:
@@ -56,15 +46,4 @@ def check_order_range(overall: Overall) -> None:
         errors.warn(
             f"All rows lie in the period before the update at {overall.scoring_time_shown}, so none sees a label. "
             "Give a longer history, unless these rows are only the start of a schedule."
-        )
-
-
-def check_dropped_labels(recipe: Recipe, count: int) -> None:
-    """Warn of labels that are left out because their `label_time` is null."""
-    if count:
-        labels = "1 label is" if count == 1 else f"{count:,} labels are"
-        errors.warn(
-            f"{labels} left out, because the label_time column {recipe.timing.label_time!r} is null there. If only "
-            "one outcome has a time, the model learns only that one. Give every known label its time, and set the "
-            "target to null where it is not known yet."
         )

@@ -17,7 +17,8 @@ from distenc.model.folds import CellRules
 from distenc.model.model import Model
 from distenc.model.overall import FittedKey, Overall
 from distenc.model.rewriting import Rewriter
-from distenc.model.training import ALL_ROWS, scanned_keys, scanned_tables
+from distenc.model.training import ALL_ROWS, ScanRules, scanned_keys, scanned_tables
+from distenc.rows import row_order
 from distenc.rows.order import order_range_of
 from distenc.rows.rows import Rows
 from distenc.rows.scan import CodedKey, Scan
@@ -67,7 +68,10 @@ def fit_by_cell(rows: Rows, recipe: Recipe) -> tuple[Model, Outputs]:
 def fit_ordered(rows: Rows, recipe: Recipe, history: Model | None, rewriter: Rewriter) -> tuple[Model, Outputs]:
     """The model of any history and of some later rows, and the ordered training values of those rows."""
     labels, overall = _arrived_labels(rows, recipe)
+    if row_order.is_checked(recipe):
+        row_order.check(recipe, [row_order.sample(labels)])
     earlier_tables = scanned_tables(history) if history else []
+    earlier_rules = history and ScanRules.of(history, None)  # as in `ScanRules.of`, no label of a batch moves them
     foreign = []
     if history:
         history.overall.check_precedes(overall.order_range)
@@ -75,7 +79,8 @@ def fit_ordered(rows: Rows, recipe: Recipe, history: Model | None, rewriter: Rew
         foreign = list(late_labels.arrived_by(recipe, history.overall.waiting, clock))
         history = merging.with_arrived(history, clock, rewriter)
         overall = merging.without_arrived(history.overall + overall, rewriter.store)
-    scan = Scan(recipe, Timeline.of(rows, recipe, labels, foreign), overall.baseline)
+    baseline = earlier_rules.baseline if earlier_rules else overall.baseline
+    scan = Scan(recipe, Timeline.of(rows, recipe, labels, foreign), baseline)
     terms = Terms(recipe, rows.size)
 
     def code_key(rows: Rows, key: Key, position: int) -> tuple[CodedKey, Statistics]:
@@ -93,7 +98,8 @@ def fit_ordered(rows: Rows, recipe: Recipe, history: Model | None, rewriter: Rew
         if history:
             table = rewriter.merged(key, [history.tables[position], statistics.labelled()])
         fitted = overall.fit_key(position, table)
-        scan.write(coded, overall.training_rule(position, fitted), terms.of_key(position))
+        rule = earlier_rules.rules[position] if earlier_rules else overall.training_rule(position, fitted)
+        scan.write(coded, rule, terms.of_key(position))
         return fitted
 
     if ALL_ROWS in scanned_keys(recipe):

@@ -43,7 +43,7 @@ class TileLookups:
     def fit(cls, matrix: NDArray[Any], target: pa.ChunkedArray, recipe: Recipe) -> TileLookups:
         """Fit the tiles of a matrix. The recipe has one target, and its keys do not count."""
         rows = Rows(len(matrix), lambda _: target)
-        recipe = recipe.with_classes([rows.classes(recipe.targets[0], recipe.timing)])
+        recipe = recipe.with_classes([rows.classes(recipe.targets[0])])
         labels = rows.labels(recipe)
         overall = Overall(recipe, GrandTotal.of(labels, recipe.total_shape))
         overall.check_labelled()

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cache, partial
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -12,17 +12,16 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from distenc.model.late_labels import LateLabels
-from distenc.model.text_order import SAMPLED_TEXTS
 from distenc.rows.targets import classes_in, read_labels
 from distenc.spec import schema
 from distenc.spec.keys import Binned, CellKey, Derived, Member
 from distenc.spec.recipe import Recipe
 from distenc.spec.schemes import Folded, Scheme
 from distenc.spec.targets import Target
-from distenc.spec.timing import Ticks, Timing, ticks
+from distenc.spec.timing import Ticks, ticks
 from distenc.stats.arrow_columns import as_floats, canonical, decoded, is_missing
-from distenc.stats.category_types import is_view, kind_of
-from distenc.stats.foreign_types import as_order, is_foreign
+from distenc.stats.category_types import is_view
+from distenc.stats.foreign_types import as_order
 from distenc.stats.hashing import hash_columns
 from distenc.stats.labels import Labels
 
@@ -82,13 +81,13 @@ class Rows:
 
     def labels(self, recipe: Recipe) -> Labels:
         """The rows' labels, with the weights that any half-life gives them."""
-        labels = self._unfaded_labels(recipe)
+        labels = read_labels(self.read, self.size, recipe)
         return recipe.timing.weighted(labels, self.times(recipe)) if recipe.timing.fades else labels
 
     def late_labels(self, recipe: Recipe) -> LateLabels:
         """The rows' labels with all that they need apart from their rows. The recipe must delay them."""
         members = {member: self._member(member) for member in recipe.members}
-        return LateLabels(members, self._unfaded_labels(recipe), self.times(recipe), self.arrivals(recipe))
+        return LateLabels(members, read_labels(self.read, self.size, recipe), self.times(recipe), self.arrivals(recipe))
 
     def times(self, recipe: Recipe) -> Ticks:
         """Each row's time. The recipe must have a timing."""
@@ -106,27 +105,9 @@ class Rows:
         times = self.times(recipe)
         return timing.period_starts(timing.delayed(times, are_floats=times.dtype.kind == "f"))
 
-    def classes(self, target: Target, timing: Timing) -> list[str]:
+    def classes(self, target: Target) -> list[str]:
         """The classes of a target's labels, or more than it may have. It has none unless it is multiclass or text."""
-        return classes_in(self._where_known(timing, target.name), target)
-
-    def some_text(self, name: str) -> list[str]:
-        """Evenly spaced values of a column, or none if it does not hold text."""
-        column = self.read(name)
-        if kind_of(column.type) != "text" or is_foreign(column.type):
-            return []
-        step = max(self.size // SAMPLED_TEXTS, 1)
-        values = (column[row].as_py() for row in range(0, self.size, step))
-        return [value for value in values if value is not None]
-
-    def count_dropped_labels(self, recipe: Recipe) -> int:
-        """The number of rows that have a value in a target, but no `label_time`."""
-        assert recipe.timing.label_time is not None
-        has_no_time = is_missing(self.read(recipe.timing.label_time))
-        if not has_no_time.any():
-            return 0
-        has_no_label = np.all([is_missing(self.read(target.name)) for target in recipe.targets], axis=0)
-        return int(np.count_nonzero(has_no_time & ~has_no_label))
+        return classes_in(self.read(target.name), target)
 
     def _member(self, member: Member | Derived) -> pa.ChunkedArray:
         if isinstance(member, Derived):
@@ -134,20 +115,6 @@ class Rows:
         if isinstance(member, Binned):
             return _bins(member, decoded(self.read(member.name)))
         return canonical(member, self.read(member))
-
-    def _unfaded_labels(self, recipe: Recipe) -> Labels:
-        return read_labels(partial(self._where_known, recipe.timing), self.size, recipe)
-
-    def _where_known(self, timing: Timing, name: str) -> pa.ChunkedArray:
-        """A target or the weight, as null wherever `label_time` is. It may hold anything there."""
-        column = self.read(name)
-        if timing.label_time is None:
-            return column
-        is_unknown = is_missing(self.read(timing.label_time))
-        if not is_unknown.any():
-            return column
-        # In Arrow 15, `if_else` garbles a slice of text.
-        return decoded(column).take(pa.array(np.arange(self.size), mask=is_unknown))
 
 
 def _bins(member: Binned, column: pa.ChunkedArray) -> pa.ChunkedArray:

@@ -7,12 +7,14 @@ import pyarrow.compute as pc
 
 from distenc import errors
 from distenc.errors import InvalidTypeError, InvalidValueError
+from distenc.model import text_order
 from distenc.rows.rows import Rows
 from distenc.spec import schema
 from distenc.spec.recipe import Recipe
 from distenc.spec.schemes import Scheme
 from distenc.spec.timing import ticks
-from distenc.stats.arrow_columns import decoded, is_missing
+from distenc.stats.arrow_columns import decoded, is_blank, is_missing
+from distenc.stats.category_types import kind_of
 from distenc.stats.foreign_types import as_order
 
 
@@ -38,16 +40,27 @@ def check_scheme(rows: Rows, scheme: Scheme) -> None:
 
 def check_declared_order(rows: Rows, scheme: Scheme) -> None:
     """Refuse a categorical order column that declares another order than that of its values, by which rows go."""
-    if not scheme.has_clock:
-        return
-    for name in scheme.columns:
-        column = rows.read(name)
-        is_ordered_categorical = pa.types.is_dictionary(column.type) and column.type.ordered
-        if is_ordered_categorical and not all(_rises(chunk.dictionary) for chunk in column.chunks):
-            raise InvalidTypeError(
-                f"The order column {name!r} is a categorical whose order is not that of its values. "
-                "Order by its codes instead (`.cat.codes` in pandas, `.to_physical()` in Polars)."
-            )
+    if scheme.has_clock:
+        for name in scheme.columns:
+            _check_categorical_order(name, rows.read(name))
+
+
+def text_examples(rows: Rows, name: str) -> list[str]:
+    """What `text_order.examples_in` gives for an order column, or nothing if it does not hold text."""
+    column = rows.order_column(name)
+    if kind_of(column.type) != "text":
+        return []
+    _check_categorical_order(name, column)  # its remedy is the better one
+    return text_order.examples_in(decoded(column).drop_null())
+
+
+def _check_categorical_order(name: str, column: pa.ChunkedArray) -> None:
+    is_ordered_categorical = pa.types.is_dictionary(column.type) and column.type.ordered
+    if is_ordered_categorical and not all(_rises(chunk.dictionary) for chunk in column.chunks):
+        raise InvalidTypeError(
+            f"The order column {name!r} is a categorical whose order is not that of its values. "
+            "Order by its codes instead (`.cat.codes` in pandas, `.to_physical()` in Polars)."
+        )
 
 
 def _check_times(rows: Rows, recipe: Recipe) -> None:
@@ -59,14 +72,18 @@ def _check_times(rows: Rows, recipe: Recipe) -> None:
         return
     label_times = ticks(name, rows.order_column(name))
     recipe.timing.check_range(order, times, label_times_are_floats=label_times.dtype.kind == "f")
-    if ((label_times < times) & ~is_missing(rows.read(name))).any():
+    has_no_time = is_missing(rows.read(name))
+    if has_no_time.any():
+        for target in recipe.targets:
+            if not is_missing(rows.read(target.name))[has_no_time].all():
+                raise InvalidValueError(errors.label_without_time(name, order))
+    if ((label_times < times) & ~has_no_time).any():
         raise InvalidValueError(errors.early_label(name, order))
 
 
 def _type_of(column: pa.ChunkedArray) -> pa.DataType:
-    """A column's type, or the null type if it has no value. pandas gives such a column an arbitrary one."""
-    is_blank = is_missing(column[:1]).all() and is_missing(column).all()
-    return pa.null() if is_blank else column.type
+    """A column's type, or the null type if it has no value."""
+    return pa.null() if is_blank(column) else column.type
 
 
 def _rises(values: pa.Array) -> bool:

@@ -79,7 +79,7 @@ class CatBoostEncoder(CatBoostParams, EncoderEstimator):
         refresh: Duration = None,
         refreshOffset: Duration = None,
         smoothing: Smoothing = 1.0,
-        prior: Prior = "mean",
+        prior: Prior = "auto",
         minCount: int = 2,
         unseen: Unseen = "prior",
         missing: Missing = "category",

@@ -4,6 +4,7 @@ Saved stages have these forms, so none may change:
 
     Sigmoid, Shuffled, Binned   a dict of their fields. That of a Binned has "quantiles" only if it does
     Visible                     {"distenc.Visible": its fallback}
+    AsText                      {"distenc.AsText": its name}
     any other dict              {"items": [[key, value], ...]}, since JSON's keys can only be text
     a timedelta                 text, such as "7d"
 """
@@ -18,6 +19,7 @@ from typing import Any
 import numpy as np
 
 from distenc import checks
+from distenc.spec.as_text import AsText
 from distenc.spec.durations import checked_duration
 from distenc.spec.keys import Binned, binned_as_dict, binned_from_dict
 from distenc.spec.shuffled import Shuffled
@@ -25,6 +27,7 @@ from distenc.spec.visible import Visible
 from distenc.stats.sigmoid import Sigmoid
 
 _VISIBLE = "distenc.Visible"
+_AS_TEXT = "distenc.AsText"
 
 
 def to_json(value: Any) -> Any:
@@ -35,6 +38,8 @@ def to_json(value: Any) -> Any:
         return {name: to_json(field) for name, field in asdict(value).items()}
     if isinstance(value, Visible):
         return {_VISIBLE: value.fallback}
+    if isinstance(value, AsText):
+        return {_AS_TEXT: str(value)}
     if isinstance(value, Mapping) and frozenset(value) not in _MAKERS:
         return {"items": to_json(list(value.items()))}
     if isinstance(value, timedelta | np.timedelta64):
@@ -62,5 +67,6 @@ _MAKERS: dict[frozenset[Any], Callable[..., Any]] = {
     frozenset({"name", "edges"}): binned_from_dict,
     frozenset({"name", "edges", "quantiles"}): binned_from_dict,
     frozenset({_VISIBLE}): lambda **held: Visible(held[_VISIBLE]),
+    frozenset({_AS_TEXT}): lambda **held: AsText(held[_AS_TEXT]),
     frozenset({"items"}): _dict,
 }

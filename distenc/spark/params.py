@@ -56,6 +56,7 @@ class EncoderParams(Params):
             # A bare "target" or "columns" is a word, unless it starts the message.
             message = re.sub(r"^\w+|\b\w+_\w+\b(?!')", lambda word: spark_names.get(word[0], word[0]), str(error))
             raise type(error)(message) from None
+        internal.avoid_null_prior(encoder)
         return encoder
 
 

@@ -19,6 +19,7 @@ from __future__ import annotations
 import inspect
 import weakref
 from collections.abc import Iterable, Iterator, Mapping
+from itertools import takewhile
 from typing import Any
 
 from pyspark.ml import Estimator, Pipeline
@@ -46,12 +47,22 @@ class FittingPipelines:
     def __bool__(self) -> bool:
         return bool(self._calls)
 
+    @property
+    def frames(self) -> list[Any]:
+        """The frames of the calls, as far as they still exist."""
+        return [frame for _, reference in self._calls if (frame := reference()) is not None]
+
     def one_is_calling(self) -> bool:
         """Whether the nearest call of any estimator's `fit` is one of these."""
         estimator, dataset = next(_fits(), (None, None))
         if estimator is None:
             return False
         return any(pipeline() is estimator and frame() is dataset for pipeline, frame in self._calls)
+
+
+def frames_of_calling_pipelines() -> list[Any]:
+    """The frames of the nearest calls of `fit`, as far as those are calls of pipelines."""
+    return [frame for _, frame in takewhile(lambda call: isinstance(call[0], Pipeline), _fits())]
 
 
 def _fits() -> Iterator[tuple[Any, Any]]:

@@ -14,9 +14,9 @@ from pyspark.sql import DataFrame
 
 from distenc import checks, internal
 from distenc.errors import InvalidValueError, NotFittedError
-from distenc.internal import Encoder
+from distenc.internal import Encoder, FittedFrames
 from distenc.spark.params import EncoderParams
-from distenc.spark.pipelines import FittingPipelines
+from distenc.spark.pipelines import FittingPipelines, frames_of_calling_pipelines
 from distenc.spark.saving import ModelReader, Reader, Writer
 from distenc.spec import schema
 from distenc.storage.earlier import pickles as earlier_pickles
@@ -24,7 +24,10 @@ from distenc.storage.earlier import pickles as earlier_pickles
 Self = TypeVar("Self", bound="_Stage")
 
 #: The attributes that PySpark and this module give a stage, besides its params.
-_BUILT_IN_ATTRIBUTES = ("uid", "_paramMap", "_defaultParamMap", "_params", "_input_kwargs", "_encoder", "_pipelines")
+_BUILT_IN_ATTRIBUTES = (
+    *("uid", "_paramMap", "_defaultParamMap", "_params", "_input_kwargs"),
+    *("_encoder", "_pipelines", "_fitted_frames"),
+)
 #: The training values that came with a fit within a pipeline, by encoder and frame, until the pipeline asks.
 _TRAINING_VALUES: WeakKeyDictionary[Any, WeakKeyDictionary[DataFrame, DataFrame]] = WeakKeyDictionary()
 
@@ -124,10 +127,13 @@ class EncoderModel(_Stage, Model, MLReadable[Any], MLWritable):
     def __init__(self) -> None:
         super().__init__()
         self._pipelines = FittingPipelines()
+        #: The frame of the fit, and those that any pipelines made it from.
+        self._fitted_frames = FittedFrames()
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
         self._pipelines = FittingPipelines()
+        self._fitted_frames = FittedFrames()
 
     @property
     def encoder(self) -> Encoder:
@@ -148,10 +154,23 @@ class EncoderModel(_Stage, Model, MLReadable[Any], MLWritable):
         if difference := internal.model_of(encoder).recipe.difference(internal.recipe_of(self._new_encoder())):
             raise InvalidValueError(f"The fit and the params have different {difference}. Only outputCols may change.")
         if not self._pipelines.one_is_calling():
-            return self._encode(encoder, encoder.transform, dataset)
+            self._check_feeds_no_own_rows(dataset)
+            scorer = internal.with_model(encoder, internal.model_of(encoder))  # which takes the frame of its fit too
+            return self._encode(scorer, scorer.transform, dataset)
         values = _TRAINING_VALUES.pop(self._encoder, WeakKeyDictionary()).get(dataset)
         # An outer pipeline runs the stages before this one again, and so brings a frame of its own.
         return self._training_values(encoder, dataset) if values is None else values
+
+    def _check_feeds_no_own_rows(self, dataset: DataFrame) -> None:
+        """Refuse to look up the model's own training rows for the next stage of a pipeline that is being fitted."""
+        pipeline_frames = frames_of_calling_pipelines()
+        if not (pipeline_frames and internal.recipe_of(self.encoder).hidden_targets(dataset.columns)):
+            return
+        if any(frame in self._fitted_frames for frame in (dataset, *pipeline_frames)):
+            raise InvalidValueError(
+                f"This {type(self).__name__} was fitted on the pipeline's own frame, so the next stage would learn "
+                "from values that hold each row's label. Put the estimator in the pipeline in its place."
+            )
 
 
 class EncoderEstimator(_Stage, Estimator[Any], MLReadable[Any], MLWritable):
@@ -168,7 +187,7 @@ class EncoderEstimator(_Stage, Estimator[Any], MLReadable[Any], MLWritable):
         """Outside a pipeline: the model, and the same rows with training values."""
         encoder = self._new_encoder()
         values = self._training_values(encoder, dataset)
-        return self._model_of(encoder, FittingPipelines()), values
+        return self._model_of(encoder, FittingPipelines(), dataset), values
 
     def write(self) -> MLWriter:
         return Writer(self)
@@ -185,10 +204,11 @@ class EncoderEstimator(_Stage, Estimator[Any], MLReadable[Any], MLWritable):
         else:
             self._output_names(encoder, dataset)  # a clash is refused before the work
             encoder.fit(dataset)
-        return self._model_of(encoder, pipelines)
+        return self._model_of(encoder, pipelines, dataset)
 
-    def _model_of(self, encoder: Encoder, pipelines: FittingPipelines) -> EncoderModel:
+    def _model_of(self, encoder: Encoder, pipelines: FittingPipelines, dataset: DataFrame) -> EncoderModel:
         model = self._copyValues(self._MODEL()._resetUid(self.uid))
         model._encoder = encoder
         model._pipelines = pipelines
+        model._fitted_frames = FittedFrames.of([dataset, *pipelines.frames])
         return model

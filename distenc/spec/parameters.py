@@ -15,6 +15,7 @@ from typing import Any
 
 from distenc import checks
 from distenc.errors import DistencError, InvalidTypeError, InvalidValueError
+from distenc.spec.as_text import AsText
 from distenc.spec.durations import Duration, checked_duration, in_ticks
 from distenc.spec.keys import Key, checked_key, checked_keys
 from distenc.spec.shuffled import Shuffled
@@ -121,7 +122,11 @@ def _check_target(name: str, value: Any) -> tuple[str, ...]:
 
 
 def _check_order(name: str, value: Any) -> tuple[str, ...] | Shuffled:
-    return value if isinstance(value, Shuffled) else checks.names(name, value)
+    if isinstance(value, Shuffled):
+        return value
+    given = checks.as_list(value)
+    declared = [column for column in given if isinstance(column, AsText)]
+    return tuple(AsText(column) if column in declared else column for column in checks.names(name, given))
 
 
 def _check_above_zero(name: str, value: Any) -> Duration:
@@ -139,9 +144,9 @@ def _check_half_life(name: str, value: Any) -> Duration | tuple[Duration | None,
 
 
 def _check_prior(name: str, value: Any) -> float | Visible | str:
-    if isinstance(value, Visible) or value in ("mean", "visible"):
+    if isinstance(value, Visible) or value in ("auto", "mean", "visible"):
         return value
-    return checks.number(name, value, expected="a number, 'mean', 'visible' or a Visible")
+    return checks.number(name, value, expected="a number, 'auto', 'mean', 'visible' or a Visible")
 
 
 def _check_outputs(name: str, value: Any) -> tuple[str, ...]:
@@ -303,11 +308,11 @@ _LIST = [
     ),
     Parameter(
         name="prior",
-        defaults={"catboost": "mean", "target": "visible", "mean": "mean"},
+        defaults={"catboost": "auto", "target": "visible", "mean": "mean"},
         check=_check_prior,
-        help="What a value is drawn toward: a number, mean, visible, or visible with a fallback.",
+        help="What a value is drawn toward. auto is mean in a plain order, and visible where time has a part.",
         form=Form.NUMBER_OR_WORD,
-        metavar="P|mean|visible|visible(P)",
+        metavar="P|auto|mean|visible|visible(P)",
         spark_name="prior",
         sklearn_name="prior",
     ),

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
+from graphlib import CycleError, TopologicalSorter
 from typing import Any
 
 from distenc.errors import InvalidValueError
@@ -21,6 +22,9 @@ from distenc.spec.targets import Target
 from distenc.spec.timing import Timing
 from distenc.spec.visible import Visible
 from distenc.stats.labels import Labels
+
+#: The most keys in the chain of parents above a key. Each deepens an expression, and engines limit that depth.
+MOST_ANCESTORS = 50
 
 #: What a `CountEncoder` has in place of the parameters that it lacks. No value of its outputs depends on them.
 _WITHOUT_TARGET: dict[str, Any] = {
@@ -49,7 +53,7 @@ class Recipe:
     #: For each key, the position of its parent.
     parent_positions: tuple[int | None, ...]
 
-    # Each of the fields below is the checked parameter of its name.
+    # Each of the fields below is the checked parameter of its name. The prior "auto" has become what it stands for.
     smoothing: Smoothing | SmoothingByKey
     prior: float | Visible | str
     min_count: int
@@ -68,10 +72,13 @@ class Recipe:
             checked["smoothing"] = SmoothingByKey.of(
                 checked["smoothing"], checked["columns"], checked["target"], default
             )
+        scheme = _scheme_of(encoder, checked)
+        if checked["prior"] == "auto":
+            checked["prior"] = scheme.default_prior
         recipe = cls(
             keys=checked["columns"],
             targets=targets.targets_of(checked),
-            scheme=_scheme_of(encoder, checked),
+            scheme=scheme,
             kinds=checked["outputs"],
             parent_positions=_parent_positions(checked["parents"] or {}, checked["columns"]),
             **{name: checked[name] for name in _PARAMETER_FIELDS},
@@ -183,6 +190,12 @@ class Recipe:
             names.append(self.weight)
         return list(dict.fromkeys([*names, *self.scheme.columns, *self.timing.columns]))
 
+    def hidden_targets(self, columns: Container[object]) -> list[str]:
+        """The targets among some columns whose labels a training row may not see. A `MeanEncoder` hides none."""
+        if isinstance(self.scheme, InSample):
+            return []
+        return [target.name for target in self.targets if target.name in columns]
+
     def clock_of(self, order_range: OrderRange) -> float:
         """The latest arrival that a fit of rows in this range can see: the start of its last row's period."""
         return self.timing.period_start(order_range.last_time)
@@ -207,6 +220,17 @@ class Recipe:
         theirs = other.parameters
         name, value = next((name, value) for name, value in self.parameters.items() if value != theirs[name])
         return f"{name} ({value!r} and {theirs[name]!r})"
+
+    def check_ancestors(self) -> None:
+        """Refuse to fit a chain of parents that is too long. A stored model that has one still opens."""
+        for key, ancestor in zip(self.keys, self.parent_positions, strict=True):
+            for _ in range(MOST_ANCESTORS):
+                ancestor = None if ancestor is None else self.parent_positions[ancestor]
+            if ancestor is not None:
+                raise InvalidValueError(
+                    f"parents puts more than {MOST_ANCESTORS} keys above {as_written(key)!r}, the most that distenc "
+                    "takes. Shorten that chain."
+                )
 
     def _check_timing(self) -> None:
         for smoothing in self.smoothings:
@@ -268,16 +292,19 @@ def _scheme_of(encoder: str, checked: Mapping[str, Any]) -> Scheme:
 
 def _parent_positions(parents: Mapping[Key, Key], keys: Sequence[Key]) -> tuple[int | None, ...]:
     """For each key, the position of its parent."""
+    positions = {key: position for position, key in enumerate(keys)}
     for key in (*parents, *parents.values()):
-        if key not in keys:
+        if key not in positions:
             raise InvalidValueError(
                 f"parents names {as_written(key)!r}, which is not a key. Write it as in columns, or list it there too."
             )
-    for child in reversed(list(parents)):
-        path = [child]
-        while path[-1] in parents and len(path) <= len(parents):
-            path.append(parents[path[-1]])
-            if path[-1] == child:
-                cycle = " -> ".join(repr(as_written(key)) for key in path)
-                raise InvalidValueError(f"parents has a cycle: {cycle}. One of these keys must have no parent.")
-    return tuple(keys.index(parents[key]) if key in parents else None for key in keys)
+    _check_no_cycle(parents)
+    return tuple(positions[parents[key]] if key in parents else None for key in keys)
+
+
+def _check_no_cycle(parents: Mapping[Key, Key]) -> None:
+    try:
+        TopologicalSorter({child: [parent] for child, parent in reversed(list(parents.items()))}).prepare()
+    except CycleError as error:
+        cycle = " -> ".join(repr(as_written(key)) for key in reversed(error.args[1]))
+        raise InvalidValueError(f"parents has a cycle: {cycle}. One of these keys must have no parent.") from None

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
 from distenc.errors import InvalidValueError
+from distenc.spec.as_text import AsText
 from distenc.spec.shuffled import Shuffled
 from distenc.spec.timing import Timing
 
@@ -46,8 +47,9 @@ class Scheme(ABC):
         return False
 
     @property
-    def _written_columns(self) -> str | list[str] | None:
-        return self.columns[0] if len(self.columns) == 1 else list(self.columns) or None
+    def default_prior(self) -> str:
+        """What the prior "auto" stands for."""
+        return "mean"
 
 
 @dataclass(frozen=True)
@@ -70,6 +72,8 @@ class Ordered(Scheme):
     """A row sees the rows that are strictly earlier."""
 
     timing: Timing = field(default_factory=Timing)
+    #: The columns that were given as `AsText`. That moves no value, so a fit may go on with or without it.
+    declared_text: tuple[str, ...] = field(default=(), compare=False)
 
     encoder = "catboost"
     role = "order"
@@ -86,16 +90,24 @@ class Ordered(Scheme):
         timing = Timing.of(checked)
         if isinstance(order, Shuffled):
             return cls(order.columns, order.seed, timing)
-        return cls(order or (), None, timing)
+        columns = order or ()
+        declared_text = tuple(str(name) for name in columns if isinstance(name, AsText))
+        return cls(tuple(map(str, columns)), None, timing, declared_text)
 
     @property
     def parameters(self) -> dict[str, Any]:
-        order = self._written_columns if self.seed is None else Shuffled(self.columns, self.seed)
+        names = [AsText(name) if name in self.declared_text else name for name in self.columns]
+        order = _as_written(names) if self.seed is None else Shuffled(self.columns, self.seed)
         return {"order_by": order, **self.timing.parameters}
 
     @property
     def has_clock(self) -> bool:
         return bool(self.non_null_columns)
+
+    @property
+    def default_prior(self) -> str:
+        """CatBoost's own, unless time has a part: the last few labels may then be most of the mean."""
+        return "visible" if self.timing else "mean"
 
 
 @dataclass(frozen=True)
@@ -119,7 +131,15 @@ class Folded(Scheme):
     def parameters(self) -> dict[str, Any]:
         if self.seed is None:
             return {"folds": self.folds, "fold_by": None, "fold_column": self.columns[0], "seed": 0}
-        return {"folds": self.folds, "fold_by": self._written_columns, "fold_column": None, "seed": self.seed}
+        return {"folds": self.folds, "fold_by": _as_written(self.columns), "fold_column": None, "seed": self.seed}
+
+    @property
+    def default_prior(self) -> str:
+        return "visible"
+
+
+def _as_written(names: Sequence[str]) -> str | list[str] | None:
+    return names[0] if len(names) == 1 else list(names) or None
 
 
 SCHEMES: dict[str, type[Scheme]] = {"catboost": Ordered, "target": Folded, "mean": InSample}

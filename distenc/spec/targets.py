@@ -70,6 +70,23 @@ class Target:
             self._check_two_classes(known, is_batch)
         return replace(self, known=known)
 
+    def check_not_numbers(self, met: Sequence[str], text_advice: str) -> None:
+        """Refuse two classes that are numbers as text, unless the user or an earlier fit has called them classes.
+
+        Counted as 0 and 1, they would give other values than the numbers do.
+        """
+        if self.is_multiclass or self.positive is not None or self.known or len(met) != 2:
+            return
+        try:
+            numbers = list(map(float, sorted(met)))
+        except ValueError:
+            return
+        if numbers != [0, 1]:
+            raise InvalidTypeError(
+                f"The target {self.name!r} holds numbers as text ({_shown(sorted(met))}). Cast it to numbers or, if "
+                f"they are classes, give an encoder the one that counts as 1 as positive.{text_advice}"
+            )
+
     def _check_multiclass(self, known: Sequence[str]) -> None:
         if len(known) > MOST_CLASSES:
             raise InvalidValueError(

@@ -18,7 +18,7 @@ class Visible:
     Parameters
     ----------
     fallback : float
-        A guess at the target's mean.
+        A guess at the target's mean. The output "variance" has 0 in its place.
 
     Examples
     --------

@@ -106,3 +106,8 @@ def _without_excess_values(column: pa.ChunkedArray) -> pa.ChunkedArray:
             chunk = pa.DictionaryArray.from_arrays(indices, values, ordered=column.type.ordered, safe=False)
         chunks.append(chunk)
     return pa.chunked_array(chunks, column.type)
+
+
+def is_blank(column: pa.ChunkedArray) -> bool:
+    """Whether a column has no value. pandas gives such a column an arbitrary type."""
+    return bool(is_missing(column[:1]).all() and is_missing(column).all())

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from distenc.stats.arrow_columns import as_floats, decoded
+from distenc.stats.arrow_columns import as_floats, decoded, is_blank
 from distenc.stats.category_types import kind_of
 
 #: Numbers with at most so many values pass for categories.
@@ -18,9 +18,11 @@ _TREND = 0.2
 _STANDARD_ERRORS = 4
 
 
-def is_categorical(type_: pa.DataType) -> bool:
-    """Whether a column of this type holds categories. One without any value counts, since new rows may have text."""
-    return pa.types.is_dictionary(type_) or kind_of(type_) in ("text", "booleans", "nulls")
+def is_categorical(column: pa.ChunkedArray) -> bool:
+    """Whether a column holds categories. One without any value counts, whatever its type: new rows may have text."""
+    if pa.types.is_dictionary(column.type) or kind_of(column.type) in ("text", "booleans"):
+        return True
+    return is_blank(column)
 
 
 def looks_continuous(column: pa.ChunkedArray, target: pa.ChunkedArray | None) -> bool:

@@ -30,9 +30,12 @@ class _Categories:
     count: int = 0
     #: How many of them have a single label.
     singletons: int = 0
+    #: The number of labels in the other categories, which weigh nothing.
+    weightless_labels: float = 0.0
     #: The weighted squares of their means' deviations from the mean of all labels.
     squares_between: float = 0.0
-    squared_weights: float = 0.0
+    #: The squares of their shares of all weight.
+    squared_shares: float = 0.0
     #: The squared deviations of their mean weights from that of all labels, once for each label.
     weight_squares: float = 0.0
 
@@ -49,16 +52,18 @@ class _Categories:
             deviations = sums.total[:, has_weight] / weights - means[:, None]
             result.count += len(weights)
             result.singletons += int(np.count_nonzero(counts == 1))
+            result.weightless_labels += float(np.sum(sums.count[0][~has_weight]))
             result.weight_squares += float(np.sum(counts * (weights / counts - mean_weight) ** 2))
             result.squares_between += float(np.sum(weights * deviations**2))
-            result.squared_weights += float(np.sum(weights**2))
+            result.squared_shares += float(np.sum((weights / overall.weight[0]) ** 2))
         return result
 
 
 def choose_smoothing(parts: Iterable[Statistics], total: GrandTotal, channels: range) -> float:
     """The prior's weight for "auto": the variance of labels within categories, over that of their true means.
 
-    The result is at least 1, and at most the weight of all labels, which it is if the key shows no signal.
+    The result is at least the weight of an average label, and at most that of all labels, which it is if the key shows
+    no signal. Degrees of freedom are counted in labels, so it scales with the weights, and their unit moves no value.
     `parts` are those of one key, and `channels` those of one target.
     """
     overall = Sums.of(total.sums[channels].T)
@@ -67,12 +72,13 @@ def choose_smoothing(parts: Iterable[Statistics], total: GrandTotal, channels: r
         return 1.0
     squares = float(overall.squares.sum())
     categories = _Categories.of(parts, overall, channels)
-    if categories.count == 1 or categories.count >= weight or _are_all_equal(squares, overall):
+    labels = float(overall.count[0]) - categories.weightless_labels
+    if categories.count == 1 or categories.count >= labels or _are_all_equal(squares, overall):
         return weight
-    noise = max(squares - categories.squares_between, 0.0) / (weight - categories.count)
+    noise = max(squares - categories.squares_between, 0.0) / (labels - categories.count)
     excess = categories.squares_between - (categories.count - 1) * noise
-    signal = excess / (weight - categories.squared_weights / weight)
-    return max(noise / signal, 1.0) if signal * weight > noise else weight
+    signal = excess / (weight * (1 - categories.squared_shares))
+    return max(noise / signal, weight / labels) if signal * weight > noise else weight
 
 
 @without_float_warnings

@@ -182,6 +182,7 @@ def read_journal(manifest: Manifest) -> Journal:
         first_fingerprint=tuple(manifest.get("first_fingerprint", ())),
         first_batches=manifest.get("first_batches", 0),
         replaced=tuple(manifest.get("replaced", ())),
+        unencoded_files=tuple(manifest.get("unencoded_files", ())),
     )
 
 
@@ -233,13 +234,14 @@ def _write_journal(journal: Journal) -> Manifest:
         "first_fingerprint": list(journal.first_fingerprint),
         "first_batches": journal.first_batches,
         "replaced": list(journal.replaced),
+        "unencoded_files": list(journal.unencoded_files),
     }
 
 
 def _write_scheme(scheme: Scheme) -> dict[str, Any]:
     common = {"columns": list(scheme.columns), "seed": scheme.seed}
     if isinstance(scheme, Ordered):
-        return {"name": "ordered", **common, "timing": scheme.timing.parameters}
+        return {"name": "ordered", **common, "timing": scheme.timing.parameters, "text": list(scheme.declared_text)}
     if isinstance(scheme, Folded):
         return {"name": "folded", **common, "folds": scheme.folds}
     return {"name": "in-sample", **common}
@@ -249,7 +251,7 @@ def _read_scheme(entry: dict[str, Any]) -> Scheme:
     columns = tuple(entry["columns"])
     if entry["name"] == "ordered":
         timing = Timing.of(parameters.with_defaults(Ordered.encoder, entry.get("timing", {})))
-        return Ordered(columns, entry["seed"], timing)
+        return Ordered(columns, entry["seed"], timing, tuple(entry.get("text", ())))
     if entry["name"] == "folded":
         return Folded(columns, entry["seed"], entry["folds"])
     if entry["name"] == "in-sample":

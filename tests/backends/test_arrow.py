@@ -8,7 +8,7 @@ import polars as pl
 import pyarrow as pa
 import pytest
 
-from distenc import CatBoostEncoder, MeanEncoder
+from distenc import AsText, CatBoostEncoder, MeanEncoder
 
 HAS_VIEWS = pa.cpp_version_info.major >= 18
 
@@ -41,7 +41,7 @@ def test_the_text_types_of_polars_and_their_views_in_arrow(type_):
     if HAS_VIEWS:
         frames.append(frames[0].to_arrow(compat_level=pl.CompatLevel.newest()))
     for frame in frames:
-        encoded = CatBoostEncoder(["k"], "y", order_by="t").fit_transform(frame)
+        encoded = CatBoostEncoder(["k"], "y", order_by=AsText("t")).fit_transform(frame)
         assert encoded["k_te"].to_numpy().tolist() == [0.5, 0.5, 0.75, 0.25]
 
 

@@ -1,6 +1,7 @@
 """What is particular to Dask: laziness, the graph's shape, partitions and `map_partitions`."""
 
 import datetime as dt
+import inspect
 import itertools
 from decimal import Decimal
 
@@ -18,7 +19,6 @@ from distenc.blocks.task_runner import FAN_IN
 from tests.support import oracle, samples
 from tests.support.engines import Dask, Pandas, from_parts
 from tests.support.oracle import assert_close
-from tests.support.warned import warned
 from tests.support.work import work_done
 
 
@@ -39,7 +39,7 @@ def test_one_pass_serves_all_keys_and_results_are_lazy(keys):
     ordered, folded = CatBoostEncoder(keys, "y", order_by="row"), TargetEncoder(keys, "y", fold_by="user")
     for call, computes, passes in [
         (ordered.fit, 1, 1),
-        (ordered.transform, 0, 0),
+        (lambda frame: ordered.transform(frame.drop(columns="y")), 0, 0),
         (folded.fit_transform, 1, 1),
         (ordered.fit_transform, 9, 1),  # all but the first only work on what the first has kept
     ]:
@@ -127,12 +127,31 @@ def test_such_a_categorical_is_refused_also_if_each_partitions_own_values_are_in
         CatBoostEncoder(["k"], "y", order_by="t").fit_transform(frame.assign(t=frame["t"].cat.as_unknown()))
 
 
-def test_numbers_that_dask_made_text_of_get_a_warning():
-    rows = pd.DataFrame({"k": 0, "y": 1.0, "d": [Decimal(9), Decimal(10)]})
-    with warned("order column 'd' holds numbers as text"):
+@pytest.mark.parametrize("numbers", [[2, 10], [Decimal(2), Decimal(10)]])
+def test_numbers_that_dask_made_text_of_are_refused(numbers):
+    rows = pd.DataFrame({"k": 0, "y": 1.0, "d": pd.Series(numbers, dtype=object)})
+    with pytest.raises(TypeError, match=r"order column 'd' holds text such as.*convert-string"):
         CatBoostEncoder(["k"], "y", order_by="d").fit_transform(dd.from_pandas(rows, npartitions=2))
-    with warned("target 'd' holds numbers as text"):
+    with pytest.raises(TypeError, match=r"target 'd' holds numbers as text.*convert-string"):
         MeanEncoder(["k"], "d").fit(dd.from_pandas(rows, npartitions=2))
+    assert MeanEncoder(["k"], "d").fit(from_parts([rows[:1], rows[1:]])).prior_ == 6
+
+
+def test_a_fit_never_changes_dasks_configuration(dask_engine, monkeypatch):
+    """Even a change that is undone reaches other threads, and stays if two fits overlap."""
+    rows = pd.DataFrame({"k": "a", "y": [1, 0, 1, 1], "t": [3, 1, 2, 0], "passed": [Decimal(7)] * 4, "row": range(4)})
+    frame = from_parts([rows[:2], rows[2:]])
+    changed_by = []
+    original = dask.config.set.__init__
+
+    def recording(*arguments, **settings):
+        changed_by.append(inspect.currentframe().f_back.f_globals["__name__"])
+        original(*arguments, **settings)
+
+    monkeypatch.setattr(dask.config.set, "__init__", recording)
+    encoded = dask_engine.collect(CatBoostEncoder(["k"], "y", order_by="t", prior=0).fit_transform(frame))
+    assert [module for module in changed_by if module.startswith("distenc")] == []
+    assert encoded[["passed", "k_te"]].values.tolist() == [[Decimal(7), value] for value in (0.5, 0.5, 1 / 3, 0)]
 
 
 def test_booleans_that_dask_made_text_of_name_a_remedy_that_works():

@@ -26,8 +26,6 @@ from tests.support.commands import day, read, tree, write
 from tests.support.engines import Files, Pandas
 from tests.support.oracle import assert_close
 
-pytestmark = pytest.mark.filterwarnings("ignore:.* left out, because the label_time")
-
 KEYS = ["shop", "user", ("city", "size")]
 
 

@@ -11,6 +11,7 @@ import textwrap
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from pyspark.errors import AnalysisException
@@ -341,7 +342,10 @@ def test_a_stream_is_scored_but_not_fitted(spark, tmp_path, budget):
 
 
 @pytest.mark.parametrize("change", [{"y": [0.0, 1.0, 1.0, 0.0]}, {"k": list("aaba")}, {"t": [2, 1, 3, 4]}])
-def test_an_input_that_changes_between_reads_is_refused(spark_engine, tmp_path, change):
+@pytest.mark.parametrize(
+    "encoder", [CatBoostEncoder(["k"], "y", order_by="t"), TargetEncoder(["k"], "y", fold_by="t", folds=2, seed=1)]
+)
+def test_an_input_that_changes_between_reads_is_refused(spark_engine, tmp_path, change, encoder):
     data = {"k": list("aaab"), "y": [1.0, 0.0, 1.0, 0.0], "t": [1, 2, 3, 4]}
 
     def write(rows):
@@ -350,7 +354,36 @@ def test_an_input_that_changes_between_reads_is_refused(spark_engine, tmp_path, 
 
     write(data)
     frame = spark_engine.session.read.schema("k string, y double, t long").json(str(tmp_path / "rows.json"))
-    encoded = CatBoostEncoder(["k"], "y", order_by="t").fit_transform(frame)
+    encoded = encoder.fit_transform(frame)
     write(data | change)
     with pytest.raises(Exception, match="other rows when it was read again"):
         encoded.collect()
+
+
+@pytest.mark.smoke
+@pytest.mark.parametrize("folds", [{"fold_by": "id"}, {"fold_column": "fold"}])
+def test_folds_that_change_between_reads_are_refused(spark, folds):
+    """The fit reads fewer columns than the result, so the shuffle deals its rows out in another way."""
+    rows = spark.range(0, 2000, 1, 2).selectExpr("string(xxhash64(id)) AS note", "id % 7 AS k", "int(id % 3 = 0) AS y")
+    shuffled = rows.repartition(3)
+    encoder = TargetEncoder(["k"], "y", **folds)
+
+    def with_ids(ids):
+        return shuffled.withColumn("id", ids).withColumn("fold", F.pmod("id", F.lit(5)))
+
+    with pytest.raises(Exception, match="other rows when it was read again"):
+        encoder.fit_transform(with_ids(F.monotonically_increasing_id())).collect()
+    steady = encoder.fit_transform(with_ids(F.xxhash64("note"))).collect()
+    table = pa.Table.from_pylist([row.asDict() for row in steady])
+    assert_close(table["k_te"], encoder.fit_transform(table.drop_columns("k_te"))["k_te"])
+
+
+@pytest.mark.parametrize(
+    ("ids", "is_checked"), [("row + 1", False), ("monotonically_increasing_id()", True), ("rand()", True)]
+)
+def test_folds_move_no_row_of_files_that_cannot_change(spark_engine, capsys, ids, is_checked):
+    frame = spark_engine.frame(samples.table(0)).where("row > 3").selectExpr("city", "y", f"{ids} AS id")
+    encoded = TargetEncoder(["city"], "y", fold_by="id").fit_transform(frame)
+    encoded.explain()
+    assert ("Window" in capsys.readouterr().out) == is_checked
+    assert len(encoded.collect()) == 86

@@ -75,7 +75,9 @@ def test_any_scalar_of_pandas_is_a_key(kind, on_dask, tmp_path):
 def test_what_has_a_natural_order_is_an_order(kind, on_dask):
     by_rank = {"k": [1] * 8, "y": LABELS, "t": RANKS}
     rows = pd.DataFrame(by_rank | {"t": IN_PANDAS[kind].take(RANKS).reset_index(drop=True)})
-    encoder = distenc.CatBoostEncoder("k", "y", order_by="t")
+    encoder = distenc.CatBoostEncoder(
+        "k", "y", order_by=distenc.AsText("t") if kind in ("UUIDs", "huge integers") else "t"
+    )
     trained = encoder.fit_transform(from_parts([rows[:3], rows[3:]]) if on_dask else rows)
     trained = trained.compute().sort_index() if on_dask else trained
     assert_close(trained["k_te"], oracle.training_values(encoder, by_rank)[0])
@@ -103,7 +105,7 @@ def test_equal_intervals_match_whatever_their_type():
 
 def test_ranges_as_text_are_no_silent_order():
     rows = pl.DataFrame({"k": 1, "y": [0, 1, 1], "t": ["(-inf, 7.6]", "(7.6, 14.3]", "(14.3, inf]"]})
-    with warned("holds ranges as text"):
+    with pytest.raises(TypeError, match="no ISO date or time"):
         distenc.CatBoostEncoder("k", "y", order_by="t").fit(rows.cast({"t": pl.Categorical}))
 
 
@@ -111,7 +113,8 @@ def test_ranges_as_text_are_no_silent_order():
 def test_any_scalar_of_polars_is_a_key_and_an_order(kind):
     by_rank = {"k": RANKS, "y": LABELS, "one": [1] * 8}
     rows = pl.DataFrame({"y": LABELS, "one": 1}).with_columns(k=IN_POLARS[kind].gather(RANKS))
-    for encoder in (distenc.MeanEncoder("k", "y"), distenc.CatBoostEncoder(["one"], "y", order_by="k")):
+    order = distenc.AsText("k") if kind in ("objects", "large Int128") else "k"
+    for encoder in (distenc.MeanEncoder("k", "y"), distenc.CatBoostEncoder(["one"], "y", order_by=order)):
         assert_close(encoder.fit_transform(rows)[:, -1], oracle.training_values(encoder, by_rank)[0])
 
 

@@ -16,7 +16,7 @@ from tests.support import oracle, samples
 from tests.support.engines import Files, Lists, Pandas
 from tests.support.oracle import assert_close
 
-pytestmark = pytest.mark.filterwarnings("ignore:.* left out, because the label_time", "ignore:All rows (tie|lie)")
+pytestmark = pytest.mark.filterwarnings("ignore:All rows (tie|lie)")
 
 ROWS = 48
 KEYS = ["shop", "user", ("city", "size")]
@@ -72,7 +72,7 @@ def with_heavy_times(seed, table):
     times = np.where(
         random.random(len(table)) < 0.8, random.choice([3, 6], len(table)), random.integers(9, size=len(table))
     )
-    known = pa.array(times + random.integers(4, size=len(table)), mask=random.random(len(table)) < 0.1)
+    known = pa.array(times + random.integers(4, size=len(table)), mask=table["known"].is_null().to_numpy())
     return table.drop_columns(["t", "known"]).append_column("t", pa.array(times)).append_column("known", known)
 
 

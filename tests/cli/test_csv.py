@@ -76,18 +76,67 @@ def test_another_way_to_save_gives_the_clean_result(cli, way):
     assert "Warning" not in cli.warned
 
 
+def test_a_key_that_starts_with_a_space_gets_a_warning(cli):
+    save("n,y,k\n1,1, a\n2,0, b\n")
+    cli("fit in.csv --model m --columns k --target y")
+    assert "'k' such as ' a' start with a space" in cli.warned
+
+
 @pytest.mark.parametrize(
-    ("content", "message"),
+    "content", ['k,y\n"a,1\nb,0\n"c,0\nd,1\n', 'y;k;n\r\n1;"a;1\r\n\r\n0;b;2\r\n0;c";3\r\n', 'y|k\n1|"a\n0|b"\n']
+)
+def test_rows_between_two_stray_quotes_are_not_lost(cli, content):
+    save(content)
+    assert "two stray quotes" in cli.fails("fit in.csv --model m --columns k --target y")
+
+
+@pytest.mark.parametrize(
+    "address", ["1 Main St\nOslo", "1 Main St\nOslo, Norway", "Ann, c/o Bo\n1 Main St\nOslo, 0150"]
+)
+def test_a_value_may_have_several_lines(cli, address):
+    save(f'k,y\n"{address}",1\n')
+    cli("fit in.csv --model m --columns k --target y")
+    assert distenc.load("m").table("k")["k"].tolist() == [address]
+
+
+@pytest.mark.parametrize(
+    ("labels", "flags", "shares"),
     [
-        ("n,y,k\n1,1, a\n2,0, b\n", "'k' such as ' a' start with a space"),
-        ('k,y\n"a,1\nb,0\n"c,0\nd,1\n', "stray quote"),
-        ("k,y\na,None\na,mild\na,severe\n", "'None' in 'y' is read as no label"),
+        ("None Mild Severe None", "--target-type multiclass", {"Mild": 0.25, "None": 0.5, "Severe": 0.25}),
+        ("None Mild NA None", "--target-type multiclass --classes None,Mild", {"None": 2 / 3, "Mild": 1 / 3}),
+        ("EU NA NA NA", "--target-type multiclass --classes EU,NA", {"EU": 0.25, "NA": 0.75}),
+        ("EU NA NA NA", "--target-type multiclass --null-values ''", {"EU": 0.25, "NA": 0.75}),
+        ("1 2 None NA", "--target-type multiclass", {"1": 0.5, "2": 0.5}),
+        ("None Some None None", "", 0.25),
+        ("None Mild Severe Mild", "--null-values None", 1 / 3),
+        ("1 4 None NA", "", 2.5),
     ],
 )
-def test_what_is_unlikely_to_be_meant_gets_a_warning(cli, content, message):
-    save(content)
-    cli("fit in.csv --model m --columns k --target y")
-    assert message in cli.warned
+def test_a_class_that_looks_like_a_null_is_kept(cli, labels, flags, shares):
+    save("k,y\n" + "".join(f"a,{label}\n" for label in labels.split()))
+    cli(f"fit in.csv --model m --columns k --target y {flags}")
+    prior = distenc.load("m").prior_
+    assert ({name: share for (_, name), share in prior.items()} if isinstance(prior, dict) else prior) == shares
+
+
+@pytest.mark.parametrize(
+    ("labels", "flags", "message"),
+    [
+        ("None Mild Severe", "", "'None' beside two other classes"),
+        ("EU NA APAC", "--target-type multiclass", "'NA' in the target 'y' may be a class"),
+        ("EU NA EU", "--positive EU", "'NA' in the target 'y' may be a class"),
+    ],
+)
+def test_a_word_that_may_be_a_class_or_a_null_is_refused(cli, labels, flags, message):
+    save("k,y\n" + "".join(f"a,{label}\n" for label in labels.split()))
+    assert message in cli.fails(f"fit in.csv --model m --columns k --target y {flags}")
+
+
+def test_a_later_batch_does_not_drop_the_class_none(cli):
+    save("k,y\na,Mild\na,Severe\n")
+    cli("fit in.csv --model m --columns k --target y --target-type multiclass")
+    save("k,y\na,None\n")
+    assert "the class 'None', which is not among" in cli.fails("update in.csv --model m --batch-id 1")
 
 
 @pytest.mark.parametrize(

@@ -69,6 +69,7 @@ def test_daily_updates_with_late_labels_equal_one_backfill(each_cli, cli, flags,
     train = samples.table(0).select(["city", "y", "day", "row"]).to_pandas()
     train["t"] = [dt.datetime(2024, 1, 1 + day, row % 24) for day, row in zip(train["day"], train["row"], strict=True)]
     train["known"] = (train["t"] + train["row"] % 5 * dt.timedelta(hours=9)).where(train["day"] != 1)
+    train["y"] = train["y"].where(train["day"] != 1)
     encoder = distenc.CatBoostEncoder(["city"], "y", order_by="t", prior="visible", **given)
     expected = oracle.training_values(encoder, pa.Table.from_pandas(train))
     for day, rows in train.groupby("day"):

@@ -41,7 +41,15 @@ def test_dates_in_folder_names_are_dates(each_cli):
 
 def test_stored_dates_are_not_sorted_as_text(each_cli):
     write("in.parquet", day(1) | {"t": ["9/1/2024", "10/1/2024"]})
-    assert "must not be sorted as text" in each_cli.fails(f"fit in.parquet --model m {STRICT}")
+    assert "pass --key-types t=text" in each_cli.fails(f"fit in.parquet --model m {STRICT}")
+
+
+def test_a_model_keeps_an_order_that_was_declared_text(each_cli):
+    write("0.parquet", day(1) | {"t": ["r2", "r1"]})
+    write("1.parquet", day(0) | {"t": ["r3"]})
+    each_cli(f"fit 0.parquet --model m {STRICT} --key-types t=text")
+    each_cli("update 1.parquet --model m --batch-id 1 --output out")
+    assert read("out")["k_te"].to_pylist() == [1 / 3]
 
 
 @pytest.mark.parametrize(

@@ -243,13 +243,13 @@ def test_repeated_classes_add_up(cli):
 
 def test_progress_and_warnings_are_lines(cli, capsys, monkeypatch):
     write("0.parquet", day(0))
-    write("1.parquet", day(1))
+    write("1.parquet", day(1) | {"k": ["a", "A"]})
     cli("fit 0.parquet --model m --columns k --target y --order-by t")
     monkeypatch.setattr(console, "_PATIENCE", 0)
     main(["update", "1.parquet", "--model", "m", "--batch-id", 1, "--output", "out"])
     said = capsys.readouterr().err
     assert "Writing the output: 0 s\n" in said
-    assert "Warning: With --prior mean" in said
+    assert "Warning: Column 'k' has categories that differ" in said
     main(["update", "1.parquet", "--model", "m", "--batch-id", 2, "--quiet"])
     assert capsys.readouterr().err == ""
 
@@ -261,3 +261,41 @@ def test_help_has_examples_and_loads_nothing_heavy():
         " main([*command, '--help'])"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True).count("\n  Example") == 7
+
+
+@pytest.mark.parametrize("encoder", ["catboost --order-by t", "target --fold-by t"])
+def test_the_files_of_a_fit_without_output_are_not_scored(each_cli, encoder):
+    for number in range(3):
+        write(f"history/{number}.parquet" if number else "new.parquet", day(number))
+    each_cli(f"fit history --model m --columns k --target y --encoder {encoder}")
+    each_cli("update new.parquet --model m --batch-id 1")
+    for path in ("history", "./history/", "history/2.parquet"):
+        assert "run fit with --output" in each_cli.fails(f"transform {path} --model m --output out")
+    assert not Path("out").exists()
+    write("history/2.parquet", {"k": ["a"]})
+    each_cli("transform history/2.parquet --model m --output out")
+    assert read("out", "k")["k_te"].to_pylist() == [0]
+
+
+@pytest.mark.parametrize("flags", ["--target y --output train", "--encoder count"])
+def test_the_files_of_any_other_fit_are_scored(cli, flags):
+    write("in.parquet", day(1))
+    cli(f"fit in.parquet --model m --columns k {flags}")
+    cli("transform in.parquet --model m --output out")
+    assert len(read("out")) == 2
+
+
+def test_rows_in_the_order_of_their_labels_need_a_shuffle(cli):
+    write("in.parquet", {"k": ["a"] * 400, "y": [0] * 300 + [1] * 100, "row": range(400)})
+    line = "fit in.parquet --model m --columns k --target y --output out"
+    assert "--shuffle-by id" in cli.fails(line)
+    cli(f"{line} --shuffle-by row")
+    assert len(read("out", "row")) == 400
+
+
+def test_no_rows_go_to_folders_that_readers_pass_over(cli):
+    write("in.parquet", day(1) | {"_day": [1, 2], "day_": [1, 2]})
+    line = "fit in.parquet --model m --columns k --target y --output out --partition-by"
+    assert "hidden ones" in cli.fails(f"{line} _day")
+    cli(f"{line} day_")
+    assert len(read("out")) == 2

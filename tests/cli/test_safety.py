@@ -19,7 +19,8 @@ from tests.support.commands import STRICT, before_first_call, day, files_with, r
 def fitted(cli):
     for number in range(3):
         write(f"{number}.parquet", day(number))
-    cli(f"fit 0.parquet --model m {STRICT}")
+    write("history.parquet", day(0))
+    cli(f"fit history.parquet --model m {STRICT}")
     return cli
 
 

@@ -17,7 +17,7 @@ import distenc
 from distenc import MeanEncoder
 from tests.support import oracle, samples
 from tests.support.engines import Pandas, Spark
-from tests.support.kinds import AUTUMN, HOUR, KINDS, MATCHES, every_kind
+from tests.support.kinds import AUTUMN, HOUR, KINDS, MATCHES, MICROSECOND, every_kind
 from tests.support.oracle import assert_close
 from tests.support.samples import numbered
 
@@ -222,6 +222,48 @@ def test_duckdb_compares_text_by_its_bytes():
         database.register("lookup_0", export.tables["lookup_0"])
         database.sql("CREATE TABLE t (k VARCHAR COLLATE NOCASE); INSERT INTO t VALUES ('A')")
         assert database.sql(export.query).fetchall() == [("A", 3)]
+
+
+def in_standard_sql(database, encoder, column_type, values):
+    """The outputs of an "ansi" export for a column `k` of this type, in SQLite or DuckDB."""
+    export = encoder.to_sql("t")
+    with sqlite3.connect(":memory:") if database == "sqlite" else duckdb.connect() as connection:
+        if database == "sqlite":
+            export.tables["lookup_0"].to_pandas().to_sql("lookup_0", connection, index=False)
+        else:
+            connection.register("lookup_0", export.tables["lookup_0"])
+        connection.execute(f"CREATE TABLE t (place INTEGER, k {column_type})")
+        connection.executemany("INSERT INTO t VALUES (?, ?)", list(enumerate(values)))
+        return [row[-1] for row in sorted(connection.execute(export.query).fetchall())]
+
+
+@pytest.mark.filterwarnings("ignore:Column .* differ only in letter case")
+@pytest.mark.parametrize(
+    ("database", "known", "column_type", "scored", "expected"),
+    [
+        ("sqlite", ["007", "7"], "INTEGER", [7, 8, None], [3, 2, 2]),
+        ("duckdb", ["007", "7"], "INTEGER", [7, 8, None], [3, 2, 2]),
+        ("sqlite", ["a", "A"], "TEXT", ["A", "a", "b"], [3, 1, 2]),
+        ("duckdb", ["a", "A"], "TEXT COLLATE NOCASE", ["a", "a", "b"], [1, 1, 2]),
+        ("duckdb", ["e", "é"], "TEXT COLLATE NOACCENT", ["e"], [1]),
+        ("duckdb", [2**53, 2**53 + 1], "DOUBLE", [2.0**53], [1]),
+    ],
+)
+def test_a_lookup_in_standard_sql_never_adds_a_row(database, known, column_type, scored, expected):
+    assert in_standard_sql(database, fitted({"k": known, "y": [1, 3]}), column_type, scored) == expected
+
+
+def test_every_kind_of_key_matches_in_the_files_that_an_export_writes(tmp_path):
+    spans = {"duration": [dt.timedelta(days=40), -MICROSECOND], "time": [dt.time(9), dt.time(9, 0, 0, 1)]}
+    rows = pa.table({name: values[-2:] for name, values in (KINDS | spans).items()} | {"y": [1, 3]})
+    encoder = MeanEncoder([*KINDS, *spans, tuple(spans)], "y").fit(rows)
+    encoder.to_sql("t", dialect="duckdb").write(tmp_path)
+    with duckdb.connect() as database:
+        database.register("t", rows)
+        for file in tmp_path.glob("*.parquet"):
+            database.read_parquet(str(file)).create_view(file.stem)
+        scored = database.sql((tmp_path / "query.sql").read_text("utf-8")).to_arrow_table().sort_by("y")
+    assert_close([scored[name] for name in encoder.output_columns], [[1, 3]] * len(encoder.output_columns))
 
 
 def test_what_a_dialect_cannot_say_is_refused():

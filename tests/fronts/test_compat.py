@@ -147,3 +147,9 @@ def test_blazing_does_not_copy_its_input(step, monkeypatch):
 def test_blazing_errors(call, message):
     with pytest.raises(distenc.DistencError, match=message):
         call(blazing.TargetEncoder_f64.fit, np.ones((3, 2)))
+
+
+def test_rows_that_are_sorted_by_y_are_taken_as_dowhy_takes_them():
+    labels = np.repeat([0, 1], 200)
+    values = CatBoostEncoder().fit_transform(np.array(["a"] * 400), labels)
+    assert_close(values, (np.cumsum(labels) - labels + 0.5) / np.arange(1, 401))

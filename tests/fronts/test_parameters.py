@@ -2,6 +2,7 @@
 
 import inspect
 import json
+from dataclasses import replace
 
 import pandas as pd
 import pytest
@@ -73,6 +74,12 @@ def expected_recipe(kind, name):
     return internal.recipe_of(internal.CLASSES[kind](**{one: EXAMPLES[one][0] for one in names_for(kind, name)}))
 
 
+def expected_in_a_front(kind, name):
+    """A front's default prior gives no null, which its next stage would refuse."""
+    recipe = expected_recipe(kind, name)
+    return replace(recipe, prior=distenc.Visible(0.5)) if kind == "catboost" and recipe.timing else recipe
+
+
 def defaults_of(function):
     return {name: one.default for name, one in inspect.signature(function).parameters.items() if name != "self"}
 
@@ -127,7 +134,7 @@ def test_a_value_gets_through_a_spark_stage(kind, name):
         spark_name = PARAMETERS[one].spark_name
         getattr(stage, f"set{spark_name[0].upper()}{spark_name[1:]}")(EXAMPLES[one][0])
         json.dumps(stage.getOrDefault(spark_name))  # as a save does
-    assert internal.recipe_of(stage._new_encoder()) == expected_recipe(kind, name)
+    assert internal.recipe_of(stage._new_encoder()) == expected_in_a_front(kind, name)
 
 
 @each_parameter
@@ -141,7 +148,7 @@ def test_a_value_gets_through_a_transformer(kind, name):
     for_fit = {one: values.pop(one) for one in ("y", "sample_weight", "groups") if one in values}
     transformer = SKLEARN[kind](**values)
     transformer.fit_transform(ROWS.drop(columns="y"), **for_fit)
-    assert internal.recipe_of(transformer.encoder_) == expected_recipe(kind, name)
+    assert internal.recipe_of(transformer.encoder_) == expected_in_a_front(kind, name)
 
 
 @each_parameter

@@ -28,7 +28,7 @@ NAMES = ["city", "shop", "size"]
 TRAIN, TEST = samples.table(0), samples.table(1)
 LEAK_FREE = "fit_transform gives training values, which must differ from those of transform"
 EXCEPTIONS = dict.fromkeys(["check_transformer_general", "check_transformer_data_not_an_array"], LEAK_FREE)
-ROWS_COUNT = {"check_sample_weight_equivalence_on_dense_data": "min_count counts rows, whatever they weigh"}
+EXCEPTIONS["check_sample_weight_equivalence_on_dense_data"] = "min_count and 'auto' count rows, whatever they weigh"
 CONTAINERS = {
     "pandas": lambda table: to_pandas(table).set_axis(np.arange(len(table))[::-1]),
     "unnamed": lambda table: to_pandas(table).set_axis(range(table.num_columns), axis=1),
@@ -41,7 +41,7 @@ CONTAINERS = {
 
 @estimator_checks.parametrize_with_checks(
     [CatBoostEncoder(), TargetEncoder()],
-    expected_failed_checks=lambda own: EXCEPTIONS | (ROWS_COUNT if own.min_count > 1 else {}),
+    expected_failed_checks=lambda _: EXCEPTIONS,
 )
 def test_estimator_checks(estimator, check):
     check(estimator)
@@ -96,7 +96,9 @@ def test_late_and_fading_labels():
     rows = TRAIN.append_column("known", pa.array(TRAIN["t"].to_numpy() + TRAIN["day"].to_numpy()))
     encoder = CatBoostEncoder(order_by="t", label_time=-1, half_life=5)
     values = encoder.fit_transform(to_pandas(rows.select(["city", "t", "known"])), rows["y"].to_numpy())
-    core = distenc.CatBoostEncoder(["city"], "y", order_by="t", label_time="known", half_life=5)
+    core = distenc.CatBoostEncoder(
+        ["city"], "y", order_by="t", label_time="known", half_life=5, prior=distenc.Visible(0.5)
+    )
     assert_close(values.T, oracle.training_values(core, rows))
 
 
@@ -197,3 +199,35 @@ def test_a_search_over_a_column_transformer_learns_the_signal_and_not_the_ids(cl
 def test_errors(encoder, y, message):
     with pytest.raises(distenc.DistencError, match=message):
         encoder.fit_transform(pa.table({"k": range(6)}), y)
+
+
+@pytest.mark.parametrize("timing", [{"half_life": 2}, {"refresh": 2}, {"label_delay": 2}])
+def test_a_row_that_sees_no_label_gets_a_constant(timing):
+    X = pd.DataFrame({"k": "a", "t": range(8)})
+    encoder = CatBoostEncoder(order_by="t", outputs=["mean", "variance"], **timing)
+    for y in ([0] * 8, [7, 9] * 4):
+        values = encoder.fit_transform(X, y)
+        assert values[0].tolist() == [0.5, 0]
+        assert not np.isnan(values).any()
+    assert encoder.prior == "auto"
+    assert np.isnan(encoder.set_params(prior="visible").fit_transform(X, y)[0]).all()
+
+
+def test_rows_that_are_sorted_by_y_need_an_order():
+    X, y = pd.DataFrame({"k": ["a", "b"] * 100, "id": range(200)}), [0] * 100 + [1] * 100
+    with pytest.raises(ValueError, match="Shuffled"):
+        CatBoostEncoder(["k"]).fit_transform(X, y)
+    assert CatBoostEncoder(["k"], order_by=distenc.Shuffled("id")).fit_transform(X, y).shape == (200, 1)
+
+
+def test_the_order_may_be_declared_text():
+    encoder = clone(CatBoostEncoder(order_by=distenc.AsText("t")))
+    assert encoder.fit_transform(pd.DataFrame({"k": "a", "t": ["r2", "r1"]}), [0, 1]).tolist() == [[0.75], [0.5]]
+
+
+@pytest.mark.parametrize("container", [pd.DataFrame, pl.DataFrame, pa.table])
+def test_a_column_without_a_value_at_fit_may_hold_text_later(container):
+    encoder = TargetEncoder(columns="categorical", remainder="passthrough")
+    encoder.fit(container({"note": [np.nan] * 2, "area": [np.nan, 5.0]}), [1, 3])
+    assert list(encoder.get_feature_names_out()) == ["note_te", "area"]
+    assert encoder.transform(container({"note": ["new"], "area": [7.0]})).tolist() == [[2, 7]]

@@ -314,3 +314,36 @@ def test_a_stage_tells_its_outputs_to_an_assembler(spark):
     assert model.transform(frame).columns[4:] == [*model.stages[0].getOutputNames(), "features"]
     assert list(model.stages[0].encoder.smoothing_.values()) == [1, 4]
     assert stage.setOutputCols(list("abcd")).getOutputNames() == list("abcd")
+
+
+@pytest.mark.smoke
+def test_a_fitted_model_does_not_feed_a_learner_its_own_rows(on):
+    frame = on.frame(DATA)
+    model = STAGE().fit(frame)
+    before = SQLTransformer(statement="SELECT * FROM __THIS__")
+    fitted_in_pipeline = Pipeline(stages=[before, STAGE()]).fit(frame)
+    for stages in ([model], [before, model], [STAGE().fit_transform(frame)[0]], [fitted_in_pipeline]):
+        with pytest.raises(ValueError, match="Put the estimator in the pipeline"):
+            Pipeline(stages=[*stages, Learner()]).fit(frame)
+
+    learner, other = Learner(), samples.table(1, rows=30)
+    pipeline_model = Pipeline(stages=[model, learner]).fit(on.frame(other))
+    assert_close(on.values(CORE, learner.frames[0]), oracle.scoring_values(CORE, DATA, other))
+    assert_close(on.values(CORE, pipeline_model.transform(frame)), oracle.scoring_values(CORE, DATA, DATA))
+
+
+def test_a_row_that_sees_no_label_gets_a_constant(on, tmp_path):
+    frame = on.frame({"k": ["a"] * 3, "label": [9.0, 7.0, 3.0], "t": [0, 1, 2]})
+    model, train = CatBoostEncoder(inputCols=["k"], orderCol="t", refresh=1).fit_transform(frame)
+    assert on.collect(train)["k_te"].tolist() == [0.5, 9, 8]
+    model.save(str(tmp_path / "model"))
+    assert_close(
+        on.values(model.encoder, CatBoostEncoderModel.load(str(tmp_path / "model")).transform(frame)), [19 / 3] * 3
+    )
+
+
+def test_a_saved_stage_keeps_an_order_that_was_declared_text(on, tmp_path):
+    CatBoostEncoder(inputCols=["k"], orderCol=distenc.AsText("t")).save(str(tmp_path / "stage"))
+    frame = on.frame({"k": ["a"] * 2, "label": [0, 1], "t": ["r2", "r1"]})
+    _, train = CatBoostEncoder.load(str(tmp_path / "stage")).fit_transform(frame)
+    assert on.collect(train)["k_te"].tolist() == [0.75, 0.5]

@@ -87,11 +87,10 @@ def h2o(java, tmp_path_factory):
 
 
 K_FOLD = {"data_leakage_handling": "k_fold", "fold_column": "fold"}
-LEAVE_ONE_OUT = {"data_leakage_handling": "leave_one_out"}
 
 
-def out_of_fold(keys, smoothing, fold_column="fold"):
-    return distenc.TargetEncoder(keys, "y", fold_column=fold_column, smoothing=smoothing, prior="mean")
+def out_of_fold(keys, smoothing):
+    return distenc.TargetEncoder(keys, "y", fold_column="fold", smoothing=smoothing, prior="mean")
 
 
 @pytest.mark.parametrize(
@@ -104,12 +103,9 @@ def out_of_fold(keys, smoothing, fold_column="fold"):
             distenc.MeanEncoder([*KEYS, CROSS], "y", smoothing=distenc.Sigmoid(3, 2)),
         ),
         (K_FOLD, out_of_fold([*KEYS, CROSS], 0)),
-        (LEAVE_ONE_OUT, out_of_fold([*KEYS, CROSS], 0, "row")),
-        (LEAVE_ONE_OUT | {"blending": True}, out_of_fold([*KEYS, CROSS], BLENDING, "row")),
     ],
-    ids=["none", "blending", "inflection_point", "k_fold", "leave_one_out", "leave_one_out-blending"],
+    ids=["none", "blending", "inflection_point", "k_fold"],
 )
-@pytest.mark.filterwarnings("ignore:There are .* folds for")  # leaving one out is a fold for every row
 def test_h2o(h2o, settings, ours):
     train, test = rows(0, nulls=["y"]), rows(1)
     training, scoring = h2o(train, test, ours.columns, noise=0, **settings)

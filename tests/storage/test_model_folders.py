@@ -22,7 +22,7 @@ CROSS = ("k", distenc.Binned("n", [1.5]))
 SAVED_ENCODERS = {
     1: CatBoostEncoder(["k", ("k", "n")], "y", order_by="t", min_count=1),
     2: CatBoostEncoder(
-        ["k", CROSS], ["y", "z"], order_by="t", label_delay=1, half_life=3, weight="t",
+        ["k", CROSS], ["y", "z"], order_by="t", label_delay=1, half_life=3, weight="t", prior="mean",
         outputs=["mean", "variance", "share"], parents={CROSS: "k"}, target_type={"z": "multiclass"},
     ),
     3: CatBoostEncoder(

@@ -291,9 +291,11 @@ class _View:
     @_remembered
     def prior(self, kind):
         prior = self.encoder.prior
+        if prior == "auto":
+            prior = "visible" if _has_times(self.encoder) else "mean"
         labels = _faded(self.encoder, self.half_life, self.all if prior == "mean" else self.seen)
         if kind == "variance":
-            return _variance(labels)
+            return 0 if isinstance(prior, distenc.Visible) and not _weight(labels) else _variance(labels)
         if isinstance(prior, distenc.Visible):
             return _mean(labels) if _weight(labels) else prior.fallback
         return _mean(labels) if isinstance(prior, str) else prior
@@ -315,13 +317,13 @@ def _smoothing(encoder, key, channels):
     for labels in channels:
         groups = {}
         for label in labels:
-            if label.weight:
-                groups.setdefault(tuple(_pick(label.row, key)), []).append(label)
-        n, k = _weight(labels), len(groups)
+            groups.setdefault(tuple(_pick(label.row, key)), []).append(label)
+        groups = [group for group in groups.values() if _weight(group)]
+        n, k, weight = sum(map(len, groups)), len(groups), _weight(labels)
         if k == 1 or k >= n:
-            return n
-        within += sum(_weight(group) * _variance(group) for group in groups.values()) / (n - k)
-        between += sum(_weight(group) * (_mean(group) - _mean(labels)) ** 2 for group in groups.values()) / (k - 1)
-    typical_size = (n - sum(_weight(group) ** 2 for group in groups.values()) / n) / (k - 1)
+            return weight
+        within += sum(_weight(group) * _variance(group) for group in groups) / (n - k)
+        between += sum(_weight(group) * (_mean(group) - _mean(labels)) ** 2 for group in groups) / (k - 1)
+    typical_size = (weight - sum(_weight(group) ** 2 for group in groups) / weight) / (k - 1)
     signal = (between - within) / typical_size
-    return min(max(within / signal, 1), n) if signal > 0 else n
+    return min(max(within / signal, weight / n), weight) if signal > 0 else weight

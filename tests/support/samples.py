@@ -124,7 +124,11 @@ def timed_table(seed, rows=90):
     """Some labels are known at once, some after the last row, and some never."""
     train, random = table(seed, rows), np.random.default_rng(seed)
     known = train["t"].to_numpy() + random.choice([0, 1, 5, rows // 4, rows], rows)
-    return train.append_column("known", pa.array(known, mask=random.random(rows) < 0.1))
+    is_unknown = random.random(rows) < 0.1
+    for name in ("y", "flag", "answer", "kind"):
+        labels = train[name].take(pa.array(np.arange(rows), mask=is_unknown))
+        train = train.set_column(train.column_names.index(name), name, labels)
+    return train.append_column("known", pa.array(known, mask=is_unknown))
 
 
 def timed(timing, features=None, seed=0, **given):

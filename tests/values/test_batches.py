@@ -21,7 +21,6 @@ from distenc.stats import statistics
 from tests.support import oracle, samples
 from tests.support.engines import Pandas, from_parts
 from tests.support.oracle import assert_close
-from tests.support.warned import warned
 
 ALL_IN_MEMORY, SOME_IN_FILES = 1000, 8
 
@@ -125,7 +124,7 @@ def test_a_batch_that_is_not_later_is_refused(engine):
         [2**62, 2**62 + 1],
         [0.1, float("inf")],
         [Decimal("0.00000001"), Decimal("0.00000002")],
-        ["9", "a"],
+        ["2024-01-01", "2024-01-01 00:00:00.000000001"],
         [dt.date(1, 1, 1), dt.date(1, 1, 2)],
         [pd.Timestamp("2024-03-31 01:59:59.000001", tz="Europe/Oslo"), pd.Timestamp("2024-03-31 01:00", tz="UTC")],
     ],
@@ -171,13 +170,33 @@ def test_classes_carry_over(library):
     assert encoder.table("k")[["count", "sum"]].values.tolist() == [[3, 1]]
 
 
-@pytest.mark.parametrize("settings", [{"prior": "mean"}, {"smoothing": "auto"}])
-def test_loose_settings_warn_and_use_all_labels_so_far(settings):
-    train, encoder = samples.table(3), CatBoostEncoder(["city"], "y", order_by="day", **{"prior": 0.0} | settings)
-    for batch in days(train):
-        with warned("values of one backfill"):
-            last = encoder.partial_fit_transform(Pandas().frame(batch))
-    assert_close(Pandas().values(encoder, last), oracle.training_values(encoder, train)[:, batch["row"]])
+@pytest.mark.parametrize("settings", [{}, {"smoothing": "auto"}, {"prior": "mean", "label_delay": 0.5}])
+def test_a_later_batch_takes_the_mean_and_the_smoothing_of_those_before_it(engine, settings):
+    train, encoder = samples.table(3), CatBoostEncoder(["city"], "y", order_by="day", **settings)
+    *earlier, last = days(train)
+    encoder.fit(pa.concat_tables(earlier))
+    fixed = {"prior": encoder.prior_, "smoothing": encoder.smoothing_["city"]}
+    expected = oracle.training_values(CatBoostEncoder(["city"], "y", order_by="day", **settings | fixed), train)
+    assert_close(engine.values(encoder, encoder.partial_fit_transform(engine.frame(last))), expected[:, last["row"]])
+    assert_close(Pandas().score(encoder, train), oracle.scoring_values(encoder, train, train))
+
+
+@pytest.mark.parametrize("settings", [{}, {"half_life": 0.1}, {"half_life": 0.1, "prior": "mean"}, {"refresh": 1}])
+def test_the_label_of_a_batchs_one_row_does_not_move_its_value(settings, tmp_path):
+    history = pd.DataFrame({"k": "a", "y": [0, 1, 1, 0], "t": range(4)})
+    CatBoostEncoder(["k"], "y", order_by="t", **settings).fit(history).save(tmp_path)
+    for label in (0, 1):
+        encoded = distenc.load(tmp_path).partial_fit_transform(pd.DataFrame({"k": ["new"], "y": label, "t": 9}))
+        assert_close(encoded["k_te"], [distenc.load(tmp_path).prior_])
+
+
+def test_after_batches_without_a_label_the_prior_is_the_visible_mean(engine):
+    encoder = CatBoostEncoder(["k"], "y", order_by="t").partial_fit(pd.DataFrame({"k": ["a"], "y": np.nan, "t": 0}))
+    encoded = encoder.partial_fit_transform(engine.frame({"k": list("abc"), "y": [1, 0, 0], "t": [1, 2, 3]}))
+    assert_close(engine.values(encoder, encoded), [np.nan, 1, 0.5])
+    assert_close(
+        encoder.partial_fit_transform(pd.DataFrame({"k": list("de"), "y": 1, "t": [4, 5]}))["k_te"], [1 / 3] * 2
+    )
 
 
 def changed():
@@ -197,7 +216,7 @@ def changed():
         (lambda: strict(positive="yes").partial_fit(rows()), "holds no text"),
         (lambda: strict().fit(rows()).partial_fit(rows(k=1)), "'k' holds integers, but the encoder was fitted on text"),
         (lambda: strict().fit(rows()).partial_fit_transform(rows(k=1, t=1)), "'k' holds integers"),
-        (lambda: strict().fit(rows()).partial_fit(rows(t="1")), "'t' has held both integers and text"),
+        (lambda: strict().fit(rows()).partial_fit(rows(t="2024-01-01")), "'t' has held both integers and text"),
         (lambda: changed().partial_fit(rows()), r"different smoothing \(1.0 and 5.0\)"),
         (lambda: strict().fit(rows()).merge(strict(prior=0).fit(rows())), "different prior"),
         (lambda: strict().fit(rows()).merge(MeanEncoder(["k"], "y").fit(rows())), "not with a MeanEncoder"),

@@ -1,5 +1,6 @@
 """Outputs, several targets, classes, weights, parents and bins."""
 
+import itertools
 import math
 
 import numpy as np
@@ -14,7 +15,6 @@ from distenc.stats import statistics
 from tests.support import oracle, samples
 from tests.support.engines import Pandas
 from tests.support.oracle import assert_close
-from tests.support.warned import warned
 
 CASES = [
     ("ordered", "weighted", 1),
@@ -78,7 +78,7 @@ def test_merged_and_saved_fits_equal_one_fit(tmp_path, features):
     assert_close(Pandas().train(loaded, train), oracle.training_values(halves[0], train))
 
 
-@pytest.mark.parametrize("smoothing", [2.0, "auto", distenc.Sigmoid(3, 2)])
+@pytest.mark.parametrize("smoothing", [2.0, distenc.Sigmoid(3, 2)])
 def test_a_weight_of_three_scores_as_the_row_three_times(smoothing):
     train = samples.table(0)
     times = np.random.default_rng(0).integers(4, size=len(train))
@@ -129,11 +129,47 @@ def test_woe_is_clipped(library):
     assert_close(library.train(encoder, {"k": list("abcc"), "y": [1, 0, 1, 0]}), [most, -most, 0, 0])
 
 
-def test_auto_warns_of_weights_that_it_would_take_for_few_rows(library):
-    rows = library.frame({"k": list("aabb"), "y": [1, 1, 0, 0], "w": [0.25] * 4})
-    for method in ("fit", "partial_fit"):
-        with warned("The weights in 'w' average 0.25"):
-            getattr(MeanEncoder(["k"], "y", weight="w", smoothing="auto"), method)(rows)
+@pytest.mark.parametrize("unit", [1e-9, 1 / 90, 1000])
+def test_auto_does_not_depend_on_the_unit_of_the_weights(library, unit):
+    train = samples.table(0)
+    scaled = train.drop_columns("w").append_column("w", pa.array(train["w"].to_numpy() * unit))
+    encoder = TargetEncoder(["city", "user"], "y", fold_by="row", weight="w")
+    assert_close(library.train(encoder, scaled), oracle.training_values(encoder, train))
+    assert_close(Pandas().score(encoder, train), oracle.scoring_values(encoder, train, train))
+
+
+def test_auto_takes_equal_weights_as_it_takes_none():
+    train = samples.table(0).append_column("equal", pa.array([1 / 90] * 90))
+    encoders = (TargetEncoder(["city", "user"], "y", weight=weight) for weight in ("equal", None))
+    assert_close(*(Pandas().train(encoder, train) for encoder in encoders))
+
+
+def chain(parents):
+    """An encoder whose first key has this number of keys above it, and rows for it."""
+    keys = [f"k{number}" for number in range(parents + 1)]
+    encoder = MeanEncoder(keys, "y", parents=dict(itertools.pairwise(keys)), smoothing=1.0)
+    return encoder, {key: [0, 0, number % 2] for number, key in enumerate(keys)} | {"y": [1, 2, 6]}
+
+
+def test_the_longest_chain_of_parents(library):
+    encoder, rows = chain(50)
+    assert_close(library.train(encoder, rows), oracle.training_values(encoder, rows))
+
+
+@pytest.mark.parametrize("parents", [51, 1100])
+def test_a_longer_chain_of_parents_is_refused(parents):
+    encoder, rows = chain(parents)
+    with pytest.raises(ValueError, match="more than 50 keys above 'k0'"):
+        encoder.fit_transform(pa.table(rows))
+
+
+@pytest.mark.parametrize("labels", [["2", "10"], ["1", "2"], ["-1", "1"]])
+def test_numbers_as_text_are_classes_only_if_the_user_says_so(library, labels):
+    frame = library.frame({"k": ["a"] * 4, "y": labels + labels[1:] * 2})
+    with pytest.raises(TypeError, match=r"'y' holds numbers as text .* positive"):
+        MeanEncoder(["k"], "y").fit(frame)
+    assert MeanEncoder(["k"], "y", positive=labels[1]).fit(frame).prior_ == 0.75
+    assert MeanEncoder(["k"], "y").fit(library.frame({"k": ["a"] * 4, "y": list("0111")})).prior_ == 0.75
 
 
 @pytest.mark.parametrize("classes", [["01", "02", "10"], ["-3", "2", "10"], ["10", "2", "a"]])

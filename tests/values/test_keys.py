@@ -30,7 +30,9 @@ def test_every_kind_of_key(engine, tmp_path):
     assert_close(engine.score(encoder.fit(Pandas().frame(train)), test), expected)
 
 
-@pytest.mark.parametrize("by", ["text", "large", "double", "decimal", "naive", "zoned", ["date", "text", "single"]])
+@pytest.mark.parametrize(
+    "by", [distenc.AsText("text"), "large", "double", "decimal", "naive", "zoned", ["date", "text", "single"]]
+)
 def test_every_kind_of_order(engine, by):
     train, encoder = every_kind(2, nulls=False), CatBoostEncoder(["k"], "y", order_by=by)
     assert_close(engine.train(encoder, train), oracle.training_values(encoder, train))

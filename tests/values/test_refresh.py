@@ -19,8 +19,6 @@ from tests.support.samples import timed, timed_table
 from tests.support.warned import warned
 from tests.values.test_time import able
 
-pytestmark = pytest.mark.filterwarnings("ignore:.* left out, because the label_time")
-
 WORKED = {"k": ["a"] * 4, "t": [1, 2, 11, 12], "y": [1, 1, 0, 1]}
 
 

@@ -20,8 +20,6 @@ from tests.support.engines import Pandas
 from tests.support.oracle import assert_close
 from tests.support.samples import TIMINGS, timed, timed_table
 
-pytestmark = pytest.mark.filterwarnings("ignore:.* left out, because the label_time")
-
 
 def able(engine, encoder):
     """Only the Arrow plan has fading labels."""
@@ -36,7 +34,7 @@ def check(engine, encoder, train, cuts=None):
 
 
 def test_worked_values():
-    rows = pd.DataFrame({"k": "a", "t": [0, 1, 2, 3], "y": [1, 0, 1, 1], "known": [2, 1, None, 4]})
+    rows = pd.DataFrame({"k": "a", "t": [0, 1, 2, 3], "y": [1, 0, 1, 1], "known": [2, 1, 9, 4]})
 
     def values(**given):
         encoder = CatBoostEncoder(["k"], "y", order_by="t", prior=0.5, min_count=1, **given)
@@ -101,7 +99,7 @@ def test_fit_alone_and_scoring(library, tmp_path, timing, budget):
 def test_no_label_that_a_row_may_not_see_moves_its_value(engine, timing, prior):
     train, encoder = timed_table(3), timed(timing, prior=prior, smoothing=2.0)
     times = train["t"].to_numpy()
-    hidden = ~((times + 7 if timing == "delay" else train["known"].to_numpy()) < 25)
+    hidden = (times + 7 if timing == "delay" else train["known"].to_numpy()) >= 25
     changed = train.drop_columns("y").append_column("y", pa.array(np.where(hidden, 1e18, train["y"].to_numpy())))
     with able(engine, encoder):
         values = engine.train(encoder, changed)
@@ -181,20 +179,36 @@ def test_waiting_labels_keep_their_categories_and_classes(row_ordered_engine):
         waiting.partial_fit(engine.frame(first | {"y": [1, 2, 3]})).partial_fit(engine.frame(first))
 
 
-def test_without_a_label_time_the_target_and_the_weight_may_hold_anything(library):
-    rows = {"k": ["a"] * 4, "t": [1, 2, 3, 4], "known": [1, None, 3, 4], "w": [1.0, -1.0, 1.0, 1.0]}
-    rows |= {"text": ["no", "zero yet", "yes", "no"], "number": [0.0, np.inf, 1.0, 0.0]}
-    encoder = CatBoostEncoder(["k"], ["text", "number"], order_by="t", label_time="known", weight="w", prior=0.5)
-    assert_close(library.train(encoder, pa.table(rows)), [[0.5, 0.25, 0.25, 0.5]] * 2)
+@pytest.mark.parametrize("method", ["fit", "fit_transform", "partial_fit"])
+def test_a_label_without_its_time_is_refused(engine, method):
+    """As in a click log, where only conversions have a time."""
+    rows = {"k": ["a"] * 4, "t": [1, 2, 3, 4], "known": [1, None, None, 4], "y": [1, None, None, 0]}
+    encoder = CatBoostEncoder(["k"], ["y", "z"], order_by="t", label_time="known")
+    with pytest.raises(ValueError, match=r"'known' is null in a row that has a label.*fillna"):
+        getattr(encoder, method)(engine.frame(rows | {"z": [1, None, 0, 1]}))
+    getattr(encoder, method)(engine.frame(rows | {"z": [1.0, None, np.nan, 1.0]}))
+    assert encoder.prior_ == {"y": 0.5, "z": 1}
+
+
+@pytest.mark.parametrize("timing", [{"half_life": 3}, {"refresh": 6}, {"label_delay": 7}, {"label_time": "known"}])
+def test_where_time_has_a_part_the_default_prior_is_the_visible_mean(engine, timing):
+    train, encoder = timed_table(3), CatBoostEncoder(["city"], "y", order_by="t", **timing)
+    with able(engine, encoder):
+        values = engine.train(encoder, train)
+    strict = CatBoostEncoder(["city"], "y", order_by="t", prior="visible", **timing)
+    assert_close(values, oracle.training_values(strict, train))
+    assert np.isnan(values).any()
 
 
 @pytest.mark.parametrize("nothing", [np.nan, None, pd.NaT])
 def test_a_batch_may_know_no_label_time(nothing):
-    rows = pd.DataFrame({"k": "a", "y": 1, "t": pd.date_range("2024-01-01", periods=2, tz="UTC"), "known": nothing})
+    rows = pd.DataFrame(
+        {"k": "a", "y": np.nan, "t": pd.date_range("2024-01-01", periods=2, tz="UTC"), "known": nothing}
+    )
     for frame in (rows, dd.from_pandas(rows, 2)):
         encoder = CatBoostEncoder(["k"], "y", order_by="t", label_time="known", prior=0.25)
         assert list(encoder.partial_fit_transform(frame)["k_te"]) == [0.25, 0.25]
-        with pytest.raises(ValueError, match="and a time in 'known'"):
+        with pytest.raises(ValueError, match="No row has a label"):
             encoder.fit(frame)
 
 

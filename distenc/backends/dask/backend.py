@@ -11,7 +11,6 @@ import pandas as pd
 import pyarrow as pa
 from distributed import LocalCluster
 
-from distenc import errors
 from distenc.backends.dask import lifetimes
 from distenc.backends.dask.partitions import DaskPartitions
 from distenc.backends.dask.runner import DaskTask, as_tasks, current_client
@@ -21,8 +20,6 @@ from distenc.model.model import Model
 from distenc.rows.lookup import look_up
 from distenc.rows.validation import check_declared_order
 from distenc.spec.recipe import Recipe
-from distenc.spec.targets import Target
-from distenc.spec.timing import Timing
 from distenc.storage.budget import Budget
 from distenc.storage.work_folders import WorkFolder
 
@@ -60,16 +57,6 @@ class DaskBackend(PartitionedBackend):
             narrow = whole
         divisions = self.frame.divisions if len(whole) == self.frame.npartitions else None
         return DaskPartitions(narrow, whole, names, self._meta, divisions)
-
-    def classes(self, target: Target, timing: Timing) -> list[str]:
-        classes = super().classes(target, timing)
-        numbers = pd.to_numeric(pd.Series(classes), errors="coerce")
-        if not target.is_multiclass and len(classes) == 2 and numbers.notna().all() and list(numbers) != [0, 1]:
-            errors.warn(
-                f"The target {target.name!r} holds numbers as text, which count as the classes {classes}. "
-                f"Cast it to numbers.{self.text_advice}"
-            )
-        return classes
 
     def score(self, model: Model) -> dd.DataFrame:
         placed = self.budget.applied_to(model)

@@ -7,7 +7,6 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
-import dask
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
@@ -65,12 +64,11 @@ class DaskPartitions(Partitions):
     def _shuffle(self, tasks: list[DaskTask], meta: pd.DataFrame, destinations: Destinations) -> list[DaskTask]:
         """Move each row to its destination. `set_index` does that exactly, where `shuffle` would hash."""
         packed = self.runner.map(partial(_pack, destinations), tasks, range(len(tasks)))
-        with dask.config.set({"dataframe.convert-string": False}):
-            frame = as_frame(packed, _pack(destinations, meta, 0))
-            # The peer-to-peer shuffle goes through Arrow, which alters or refuses many Python objects.
-            method = "tasks" if any(dtype in (object, "category") for dtype in frame.dtypes) else None
-            divisions = list(range(len(tasks) + 1))
-            moved = as_tasks(frame.set_index(_DESTINATION, divisions=divisions, shuffle_method=method))
+        frame = as_frame(packed, _pack(destinations, meta, 0))
+        # The peer-to-peer shuffle goes through Arrow, which alters or refuses many Python objects.
+        method = "tasks" if any(dtype in (object, "category") for dtype in frame.dtypes) else None
+        divisions = list(range(len(tasks) + 1))
+        moved = as_tasks(frame.set_index(_DESTINATION, divisions=divisions, shuffle_method=method))
         return self.runner.map(partial(_unpack, meta), moved)
 
 

@@ -66,9 +66,10 @@ def current_client() -> Client | None:
 
 def as_tasks(frame: dd.DataFrame) -> list[DaskTask]:
     """A task for each of a frame's partitions."""
-    # Tuning merges the files of a narrow read, so two reads of one frame would be cut differently.
-    with dask.config.set({"optimization.tune.active": False}):
-        partitions = frame.to_delayed()
+    # These are the steps of Dask's optimizer, apart from its tuning. That merges the files of a narrow read, so two
+    # reads of one frame would be cut differently. Its setting would switch it off for all threads.
+    optimized = dd.DataFrame(frame.expr.simplify().lower_completely().simplify().fuse())
+    partitions = optimized.to_delayed(optimize_graph=False)
     entries = dict(partitions[0].dask)
     return [DaskTask(partition.key, entries) for partition in partitions]
 

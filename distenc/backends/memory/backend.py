@@ -10,13 +10,12 @@ import pyarrow as pa
 
 from distenc.backends import Backend
 from distenc.model.model import Model
-from distenc.rows import fits
+from distenc.rows import fits, validation
 from distenc.rows.lookup import look_up
 from distenc.rows.rows import Rows
 from distenc.rows.terms import Outputs
 from distenc.spec.recipe import Recipe
 from distenc.spec.targets import Target
-from distenc.spec.timing import Timing
 
 if TYPE_CHECKING:
     from distenc.rows.sampling import Sample
@@ -37,14 +36,11 @@ class MemoryBackend(Backend):
     def rows(self) -> Rows:
         return self._read(1 if self.in_task else pa.cpu_count())
 
-    def some_text(self, name: str) -> list[str]:
-        return self.rows.some_text(name)
+    def text_examples(self, name: str) -> list[str]:
+        return validation.text_examples(self.rows, name)
 
-    def count_dropped_labels(self, recipe: Recipe) -> int:
-        return self.rows.count_dropped_labels(recipe)
-
-    def classes(self, target: Target, timing: Timing) -> list[str]:
-        return self.rows.classes(target, timing)
+    def classes(self, target: Target) -> list[str]:
+        return self.rows.classes(target)
 
     def fit(self, recipe: Recipe) -> Model:
         return fits.fit(self.rows, recipe)

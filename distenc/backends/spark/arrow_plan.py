@@ -71,7 +71,8 @@ def fit_ordered(frame: OrderedFrame, history: Model | None, budget: Budget) -> t
         inboxes = None if inbox_folder else runner.for_shards(result.answers)
         rows = blocks.shuffle(rows, inboxes).drop("task", "partition_key")
         change_message = errors.CHANGED_BLOCK
-    task = _EncodingTask(ScanRules.of(result.model), frame.passed_name_of, checksums, inbox_folder, change_message)
+    rules = ScanRules.of(result.model, history)
+    task = _EncodingTask(rules, frame.passed_name_of, checksums, inbox_folder, change_message)
     encoded = rows.mapInArrow(task.run, _result_schema(frame))
     return result.model, lifetimes.keeping_folder(encoded, inbox_folder) if inbox_folder else encoded
 

@@ -18,16 +18,15 @@ from distenc.backends.spark.session import budget_of
 from distenc.backends.spark.sql import fits, lookup, windows
 from distenc.backends.spark.sql.join import JoinedLookup
 from distenc.errors import InvalidValueError
+from distenc.model import text_order
 from distenc.model.lookup import Lookup
 from distenc.model.model import Model
 from distenc.model.rewriting import Rewriter
-from distenc.model.text_order import SAMPLED_TEXTS
 from distenc.rows.sampling import Sample
 from distenc.spec import schema
 from distenc.spec.recipe import Recipe
 from distenc.spec.schemes import Folded, Ordered
 from distenc.spec.targets import Target, class_name
-from distenc.spec.timing import Timing
 from distenc.stats.category_types import TEXT, kind_of
 from distenc.storage.budget import Budget
 
@@ -76,20 +75,17 @@ class SparkBackend(Backend):
                 "(fold_by='id'), or a column of folds (fold_column='fold')."
             )
 
-    def some_text(self, name: str) -> list[str]:
+    def text_examples(self, name: str) -> list[str]:
         if self.type_of(name) != TEXT:
             return []
+        text = F.col("text")
         texts = self.frame.select(self._columns.physical(name).value.alias("text")).dropna()
-        return [row.text for row in texts.take(SAMPLED_TEXTS)]
+        form = F.concat(F.translate(text, "123456789", "0" * 9), F.regexp_extract(text, text_order.ZONE, 1))
+        by_form = texts.groupBy(F.when(text.rlike(text_order.ISO), form)).agg(F.min(text).alias("example"))
+        return [row.example for row in by_form.collect()]
 
-    def count_dropped_labels(self, recipe: Recipe) -> int:
-        (label_time,) = self._columns.values(recipe.timing.columns)
-        targets = self._columns.values([target.name for target in recipe.targets])
-        is_labelled = F.coalesce(*(F.when(target.isNotNull(), True) for target in targets))
-        return self.frame.where(label_time.isNull() & is_labelled).count()
-
-    def classes(self, target: Target, timing: Timing) -> list[str]:
-        labels = self._columns.where_known(timing, target.name)
+    def classes(self, target: Target) -> list[str]:
+        labels = self._columns.physical(target.name)
         if not target.has_classes(kind_of(labels.type)):
             return []
         values = self.frame.select(labels.value.alias("class")).dropna()
@@ -114,10 +110,11 @@ class SparkBackend(Backend):
         return self.budget.applied_to(model), frame.with_names_restored(encoded)
 
     def fit_by_cell(self, recipe: Recipe) -> tuple[Model, DataFrame]:
-        self._columns.add_folds(recipe.scheme)
-        model, lookups = fits.fit_by_cell(self.frame, self._columns, recipe, heap.lowered(self.budget, self._session))
+        budget = heap.lowered(self.budget, self._session)
+        model, rows, lookups = fits.fit_by_cell(OrderedFrame(self.frame, recipe), budget)
         model = self.budget.applied_to(model)
-        return model, self._looked_up(model, lookups)
+        self._columns.add_folds(recipe.scheme)
+        return model, self._looked_up(rows, model, lookups)
 
     def score(self, model: Model) -> DataFrame:
         footprint = sum(table.footprint for table in model.tables)
@@ -128,13 +125,13 @@ class SparkBackend(Backend):
             else JoinedLookup.for_scoring(self._session, self._columns, placed, position)
             for position, table in enumerate(placed.lookups)
         ]
-        return self._looked_up(model, lookups)
+        return self._looked_up(self.frame, model, lookups)
 
     def sample(self, recipe: Recipe, wanted: int) -> Sample:
         return sample.sample(self.frame, self._columns, recipe, wanted)
 
-    def _looked_up(self, model: Model, lookups: Sequence[Lookup | JoinedLookup]) -> DataFrame:
-        result = lookup.look_up(self.frame, self._columns, model.recipe, lookups)
+    def _looked_up(self, rows: DataFrame, model: Model, lookups: Sequence[Lookup | JoinedLookup]) -> DataFrame:
+        result = lookup.look_up(rows, self._columns, model.recipe, lookups)
         footprint = sum(table.footprint for table in lookups if isinstance(table, Lookup))
         return heap.with_reservation(result, footprint, model.token)
 

@@ -14,7 +14,7 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
-from distenc.backends.spark.expressions import SPARK, column, physical_type_name
+from distenc.backends.spark.expressions import SPARK, column, physical_type_name, with_null_flags
 from distenc.errors import InvalidTypeError
 from distenc.spec.durations import DAY
 from distenc.spec.keys import Binned, Derived, Member
@@ -119,7 +119,7 @@ class Columns:
         """By the names under which they travel: each channel's label, and any "row_weight", "time" and "arrival"."""
         timing = recipe.timing
         columns = {
-            name: _label(self.where_known(timing, target.name), target, counted_class) if recipe.targets else F.lit(1.0)
+            name: _label(self.physical(target.name), target, counted_class) if recipe.targets else F.lit(1.0)
             for name, (target, counted_class, _) in zip(recipe.layout.label_names, recipe.layout.channels, strict=True)
         }
         if recipe.weight is not None:
@@ -134,13 +134,6 @@ class Columns:
             are_floats |= isinstance(timing.label_delay, float)
             columns["arrival"] = timing.period_starts_of(known, are_floats, _round_down)
         return columns
-
-    def where_known(self, timing: Timing, name: str) -> PhysicalColumn:
-        """A target, as null wherever `label_time` is. It may hold anything there."""
-        target = self.physical(name)
-        if timing.label_time is None:
-            return target
-        return PhysicalColumn(F.when(self.physical(timing.label_time).value.isNotNull(), target.value), target.type)
 
     def ticks(self, name: str) -> Column:
         """A column of times, as `spec.timing` counts them."""
@@ -167,6 +160,10 @@ class Columns:
             else:
                 arguments.append(value)
         return F.xxhash64(*arguments)
+
+    def digest(self, recipe: Recipe) -> Column:
+        """A hash of all that a fit reads of a row. It has 24 bits, so that many add up exactly in a double."""
+        return F.shiftright(F.xxhash64(*with_null_flags(self.values(recipe.inputs))), 40).cast("double")
 
     def _number(self, name: str) -> Column:
         return self.physical(name).value.cast("double")

@@ -1,4 +1,4 @@
-"""A frame that has an order, with the columns that both plans derive from it."""
+"""A frame and the recipe that fits it, with the columns that both plans derive from it."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from pyspark.sql import functions as F
 
 from distenc.backends.spark import transfer
 from distenc.backends.spark.columns import Columns, PhysicalColumn
-from distenc.backends.spark.expressions import aliased, struct, with_null_flags
+from distenc.backends.spark.expressions import aliased, struct
 from distenc.backends.spark.literals import struct_of, structs_of, with_rank
 from distenc.blocks.plan import Cut
 from distenc.rows.order import by_period
@@ -89,13 +89,9 @@ class OrderedFrame:
 
     @cached_property
     def rows(self) -> DataFrame:
-        """The passed columns, the order columns, and as "digest" a hash of all that the fit reads of a row.
-
-        A digest has 24 bits, so that those of a shard add up exactly in a double.
-        """
+        """The passed columns, the order columns, and each row's "digest"."""
         order = aliased(dict(zip(self.order_names, self.columns.order_by_period(self.recipe.scheme), strict=True)))
-        hashed = F.xxhash64(*with_null_flags(self.columns.values(self.recipe.inputs)))
-        return self.passed.select("*", *order, F.shiftright(hashed, 40).cast("double").alias("digest"))
+        return self.passed.select("*", *order, self.columns.digest(self.recipe).alias("digest"))
 
     @property
     def rows_per_task(self) -> int:

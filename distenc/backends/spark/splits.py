@@ -5,11 +5,7 @@ A *split* is the part of a file that one task reads. Splits take the place of pa
 
 from __future__ import annotations
 
-import contextlib
-import io
 import logging
-import re
-import threading
 
 import numpy as np
 import pyarrow as pa
@@ -17,6 +13,7 @@ from pyspark.errors import AnalysisException
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
+from distenc.backends.spark import query_plans
 from distenc.backends.spark.literals import literal
 from distenc.backends.spark.ordered_frame import OrderedFrame, Survey
 from distenc.backends.spark.session import on_this_machine, setting
@@ -26,12 +23,8 @@ from distenc.blocks.shards import PART_BITS
 from distenc.rows.order import sortable
 
 _log = logging.getLogger("distenc")
-#: Two threads that each redirect the output, and put it back, could leave it redirected.
-_explaining = threading.Lock()
 
 _MOST_SPLITS = 50_000
-#: The steps of a query plan that leave each row in the task that read it.
-_ROW_BY_ROW = {"Scan parquet", "Scan orc", "ColumnarToRow", "Project", "Filter"}
 #: With either of these, the size of splits no longer depends on the cluster's cores.
 _PINNING_SETTINGS = ("spark.sql.files.minPartitionNum", "spark.sql.leafNodeDefaultParallelism")
 
@@ -75,7 +68,4 @@ def _has_steady_splits(frame: DataFrame) -> bool:
     session = frame.sparkSession
     if not (on_this_machine(session) or any(setting(session, name) for name in _PINNING_SETTINGS)):
         return False
-    with _explaining, contextlib.redirect_stdout(io.StringIO()) as plan:
-        frame.explain("formatted")
-    steps = re.findall(r"^\(\d+\) (Scan \w+|\w+)", plan.getvalue(), re.MULTILINE)
-    return bool(steps) and set(steps) <= _ROW_BY_ROW
+    return query_plans.reads_files_row_by_row(frame)

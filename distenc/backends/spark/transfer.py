@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -19,6 +20,8 @@ from distenc.backends.spark.session import is_connect, setting
 from distenc.stats.physical import to_physical
 
 _ARROW_SETTING = "spark.sql.execution.arrow.pyspark.enabled"
+#: Two threads that each switch that setting on, and put it back, could leave it on.
+_changing_setting = threading.Lock()
 #: Whether `createDataFrame` takes an Arrow table. `toArrow` is no sign of it: Databricks Runtime 15.4 has only that.
 _TAKES_ARROW_TABLES = int(pyspark.__version__.split(".")[0]) >= 4
 _PACKED_ROWS = 50_000
@@ -79,12 +82,13 @@ def _arrow_enabled(session: SparkSession) -> Iterator[None]:
     if is_connect(session):
         yield
         return
-    before = setting(session, _ARROW_SETTING)
-    session.conf.set(_ARROW_SETTING, "true")
-    try:
-        yield
-    finally:
-        if before is None:
-            session.conf.unset(_ARROW_SETTING)
-        else:
-            session.conf.set(_ARROW_SETTING, before)
+    with _changing_setting:
+        before = setting(session, _ARROW_SETTING)
+        session.conf.set(_ARROW_SETTING, "true")
+        try:
+            yield
+        finally:
+            if before is None:
+                session.conf.unset(_ARROW_SETTING)
+            else:
+                session.conf.set(_ARROW_SETTING, before)

@@ -21,6 +21,7 @@ from distenc.blocks.partitioned.survey import Extent, Findings, Surveyed
 from distenc.blocks.task_runner import Task
 from distenc.model.model import Model
 from distenc.model.training import ScanRules, scanned_keys
+from distenc.rows import row_order
 from distenc.rows.order import range_of_values
 from distenc.rows.rows import Rows
 from distenc.rows.terms import Outputs
@@ -75,7 +76,7 @@ def fit_ordered(
         [inbox_by_shard[shard] for shard in np.unique(partition_shards[finding.segments]).tolist()]
         for finding, partition_shards in zip(findings, shards, strict=True)
     ]
-    encode = partial(_encode_partition, rules=ScanRules.of(fit.model))
+    encode = partial(_encode_partition, rules=ScanRules.of(fit.model, history))
     checksums = [finding.checksum for finding in findings]
     return fit.model, partitions.with_outputs(recipe, encode, checksums, list(shards), inboxes)
 
@@ -83,8 +84,11 @@ def fit_ordered(
 def _survey(partitions: Partitions, recipe: Recipe) -> tuple[list[Task], list[Findings]]:
     """Read the partitions. Gives what is `Surveyed` of each, which stays with the workers, and its findings."""
     runner = partitions.runner
-    surveyed = runner.keep(partitions.map(partial(survey.survey, recipe=recipe)))
-    return surveyed, runner.collect(runner.map(attrgetter("findings"), surveyed))
+    surveyed = runner.keep(partitions.map(partial(survey.survey, recipe=recipe, partitions=len(partitions))))
+    findings: list[Findings] = runner.collect(runner.map(attrgetter("findings"), surveyed))
+    if samples := [finding.sampled_labels for finding in findings if finding.sampled_labels is not None]:
+        row_order.check(recipe, samples)
+    return surveyed, findings
 
 
 def _order_range(extents: Sequence[Extent], recipe: Recipe) -> OrderRange:

@@ -24,8 +24,10 @@ from distenc.blocks.partitioned.partitions import Checksum
 from distenc.blocks.plan import BlockTimes, ShardTimes, cuts_between
 from distenc.blocks.shards import shard_of
 from distenc.blocks.summarize import Summary, summarize, summarize_late
+from distenc.kernels.arrays import Floats
 from distenc.model.late_labels import LateLabels
 from distenc.model.training import scanned_keys
+from distenc.rows import row_order
 from distenc.rows.order import by_period, order_values, sortable, sorting_permutation
 from distenc.rows.rows import Rows
 from distenc.rows.validation import check_scheme, check_training_rows
@@ -61,6 +63,8 @@ class Findings(Extent):
     segments: list[int]
     #: If labels are late, the times of the first and the last row of each of those.
     segment_times: list[tuple[Any, Any]]
+    #: If the rows go by their position, what `row_order.sample` gives.
+    sampled_labels: Floats | None = None
 
 
 @dataclass(frozen=True)
@@ -85,15 +89,16 @@ class Surveyed:
         return self.summary.renumbered(shards)
 
 
-def survey(rows: Rows, recipe: Recipe) -> Surveyed:
-    """Check a partition's rows, and read all that an ordered fit needs of them."""
+def survey(rows: Rows, recipe: Recipe, partitions: int) -> Surveyed:
+    """Check the rows of one of a frame's `partitions`, and read all that an ordered fit needs of them."""
     check_training_rows(rows, recipe)
     segments, sample = segments_and_sample(rows, recipe.scheme)
     rows_by_segment = rows_by_number(segments)
     checksum = Checksum.of(rows, recipe)
     if not (recipe.timing.delays and rows.size):
         summary = summarize(rows, segments, recipe, scanned_keys(recipe))
-        return Surveyed(Findings(rows.size, sample, checksum, list(rows_by_segment), []), summary, None)
+        labels = row_order.sample(rows.labels(recipe), partitions) if row_order.is_checked(recipe) else None
+        return Surveyed(Findings(rows.size, sample, checksum, list(rows_by_segment), [], labels), summary, None)
     late = rows.late_labels(recipe).compact()
     starts = recipe.timing.period_starts(late.times)
     times = [(starts[positions].min(), starts[positions].max()) for positions in rows_by_segment.values()]

@@ -19,7 +19,6 @@ from distenc.datafiles import parts
 from distenc.datafiles.outputs import Writer
 from distenc.datafiles.pieces import ParquetInput
 from distenc.errors import InvalidValueError
-from distenc.internal import frames
 from distenc.storage.budget import Budget
 
 
@@ -36,11 +35,7 @@ class Engine(ABC):
 
     def read(self, source: Source, needs: Needs) -> Any:
         """The frame of a job's input, in any format."""
-        frame = self.read_csv(source, needs) if source.format == "csv" else self.read_typed(source, needs)
-        for name in needs.order:
-            if name in frames.column_names(frame) and self.settings.key_types.get(name) != "text":
-                text_columns.check_text_order(name, frames.some_text(frame, name))
-        return frame
+        return self.read_csv(source, needs) if source.format == "csv" else self.read_typed(source, needs)
 
     def read_csv(self, source: Source, needs: Needs) -> Any:
         """The frame of CSV files. The driver converts them to Parquet, which the workers then read."""

@@ -37,7 +37,7 @@ def fitted(format_version):
         "folds": distenc.TargetEncoder(["k", "n"], "y", fold_by="t", folds=2, prefix="p_").fit(ROWS),
         "in-sample": distenc.MeanEncoder(["n"], "y", unseen="null", dtype="float32").fit(ROWS),
         "unfitted": distenc.MeanEncoder(["k"], "y"),
-        "sklearn-ordered": distenc.sklearn.CatBoostEncoder(order_by="t").fit(ROWS[["k", "t"]], ROWS["y"]),
+        "sklearn-ordered": distenc.sklearn.CatBoostEncoder(order_by="t", prior="mean").fit(ROWS[["k", "t"]], ROWS["y"]),
         "sklearn-folds": distenc.sklearn.TargetEncoder(cv=3).fit(ROWS[["k", "t"]], ROWS["y"]),
         "dowhy": one_column,
         "blazing": blazing.TargetEncoder_f64.fit(MATRIX, np.arange(32.0)),
@@ -46,7 +46,7 @@ def fitted(format_version):
     if format_version >= 2:
         cross = ("k", distenc.Binned("n", [1.5]))
         objects["timed"] = distenc.CatBoostEncoder(
-            ["k", cross], ["answer", "kind"], order_by="t", label_delay=1, half_life=3, weight="t",
+            ["k", cross], ["answer", "kind"], order_by="t", label_delay=1, half_life=3, weight="t", prior="mean",
             outputs=["mean", "variance", "share"], parents={cross: "k"}, target_type={"kind": "multiclass"},
         ).fit(ROWS)  # fmt: skip
     if format_version >= 3:
@@ -56,7 +56,7 @@ def fitted(format_version):
         objects["counts"] = distenc.CountEncoder(["k", "n"], outputs=["count", "share"], **timing).fit(ROWS)
         objects["blazing-floats"] = blazing.TargetEncoder_f64.fit(MATRIX * 0.37, np.arange(32.0))
     for name in ("ordered", "folds"):  # scoring leaves cached values in an encoder
-        objects[name].transform(ROWS)
+        objects[name].transform(ROWS.copy())
     return objects
 
 

@@ -174,15 +174,18 @@ def _faults(columns: Columns, recipe: Recipe, labels: dict[str, Column]) -> list
             faults.append(_Fault(~label.isin(0.0, 1.0), errors.not_two_classes(target.name)))
         if target.known and not target.has_classes(kind_of(columns.type_of(target.name))):
             faults.append(_Fault(label.isNotNull(), errors.not_text(target.name)))
+    is_labelled = F.coalesce(*label_by_target, F.lit(None)).isNotNull()
     if recipe.weight is not None:
         weight = labels["row_weight"]
         is_unusable = weight.isNull() | (weight < 0) | (weight == math.inf)
-        faults.append(_Fault(F.coalesce(*label_by_target).isNotNull() & is_unusable, errors.bad_weight(recipe.weight)))
+        faults.append(_Fault(is_labelled & is_unusable, errors.bad_weight(recipe.weight)))
     for name in recipe.scheme.non_null_columns:
         faults.append(_Fault(columns.physical(name).value.isNull(), errors.null_in(name, recipe.scheme.role)))
-    if recipe.timing.label_time is not None:
-        message = errors.early_label(recipe.timing.label_time, recipe.scheme.columns[0])
-        faults.append(_Fault(columns.ticks(recipe.timing.label_time) < labels["time"], message))
+    if (label_time := recipe.timing.label_time) is not None:
+        (order,) = recipe.scheme.columns
+        known = columns.ticks(label_time)
+        faults.append(_Fault(is_labelled & known.isNull(), errors.label_without_time(label_time, order)))
+        faults.append(_Fault(known < labels["time"], errors.early_label(label_time, order)))
     if recipe.missing == "error":
         for name in recipe.key_columns:
             faults.append(_Fault(columns.physical(name).value.isNull(), errors.missing_value(name)))

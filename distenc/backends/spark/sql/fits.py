@@ -5,10 +5,12 @@ from __future__ import annotations
 from dataclasses import replace
 
 from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
 
+from distenc.backends.spark import query_plans
 from distenc.backends.spark.columns import Columns
 from distenc.backends.spark.ordered_frame import OrderedFrame
-from distenc.backends.spark.sql import late_labels
+from distenc.backends.spark.sql import late_labels, second_read
 from distenc.backends.spark.sql.aggregation import Aggregation
 from distenc.backends.spark.sql.gather import gather
 from distenc.backends.spark.sql.join import JoinedLookup
@@ -17,7 +19,6 @@ from distenc.model.folds import CellRules
 from distenc.model.lookup import Lookup
 from distenc.model.model import Model
 from distenc.spec.order_ranges import OrderRange
-from distenc.spec.recipe import Recipe
 from distenc.storage.budget import Budget
 
 
@@ -34,12 +35,14 @@ def fit(frame: OrderedFrame, budget: Budget) -> Model:
     return Model.of(replace(gathered.overall, order_range=order_range, waiting=waiting), gathered.totals())
 
 
-def fit_by_cell(
-    frame: DataFrame, columns: Columns, recipe: Recipe, budget: Budget
-) -> tuple[Model, list[Lookup | JoinedLookup]]:
-    """The model of a frame, and for each key the lookup of its training values. The columns must offer any folds."""
+def fit_by_cell(frame: OrderedFrame, budget: Budget) -> tuple[Model, DataFrame, list[Lookup | JoinedLookup]]:
+    """The model of a frame, the rows that are to get training values, and for each key the lookup of those."""
+    recipe = frame.recipe
     keys = folds.cell_keys(recipe)
-    aggregation = Aggregation.of(frame, columns, recipe, keys)
+    frame.columns.add_folds(recipe.scheme)
+    needs_check = folds.FOLDS in keys and not query_plans.gives_same_rows(frame.original)
+    rows = frame.rows.withColumn("shard", second_read.shard_of(F.col("digest"))) if needs_check else frame.passed
+    aggregation = Aggregation.of(rows, frame.columns, recipe, keys, by_shard=needs_check)
     gathered = gather(aggregation, aggregation.cells(), budget)
     model = Model.of(gathered.overall, gathered.totals())
     rules = CellRules.of(model.overall, gathered.cells[keys.index(folds.FOLDS)] if folds.FOLDS in keys else None)
@@ -51,4 +54,7 @@ def fit_by_cell(
             lookups.append(JoinedLookup.for_training(gathered.large[position].cells, rules, rule, lookup))
         else:
             lookups.append(lookup)
-    return model, lookups
+    if not needs_check:
+        return model, frame.original, lookups
+    digest = Columns(frame.original).digest(recipe)
+    return model, second_read.checked(frame.original, digest, aggregation.checksums(gathered.rows)), lookups

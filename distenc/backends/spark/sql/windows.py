@@ -69,7 +69,8 @@ def fit_ordered(frame: OrderedFrame, history: Model | None, budget: Budget) -> t
         cells = cells.unionByName(history_cells.cells(aggregation, history), allowMissingColumns=True)
 
     ranked = _ranked(blocks, blocks.shuffle(rows, _carries(aggregation, cells)), aggregation.checksums(gathered.rows))
-    walked = Walk(columns, aggregation, ScanRules.of(model)).with_terms(ranked, [one.footprint for one in model.tables])
+    walk = Walk(columns, aggregation, ScanRules.of(model, history))
+    walked = walk.with_terms(ranked, [table.footprint for table in model.tables])
     if recipe.timing.delays:
         walked = walked.where(F.col("row").isNotNull())
     return model, _with_outputs(frame, walked)
