@@ -102,7 +102,7 @@ def early_label(label_time: object, order: str) -> str:
 def label_without_time(label_time: str, order: str) -> str:
     return (
         f"The label_time column {label_time!r} is null in a row that has a label. If only one outcome has a time, give "
-        "the other the end of its waiting time, as in "
+        "the other the end of its waiting time, as with SQL's coalesce or pandas' "
         f"frame[{label_time!r}].fillna(frame[{order!r}] + window), or take label_delay in its place. "
         "Where a label is not known yet, set the target to null."
     )

@@ -91,7 +91,7 @@ class Backend(ABC):
 
     @abstractmethod
     def text_examples(self, name: str) -> list[str]:
-        """A value of each form that an order column has, as `model.text_order` explains. None unless it holds text."""
+        """The examples of an order column that `model.text_order` describes. They are empty unless it holds text."""
 
     @abstractmethod
     def classes(self, target: Target) -> list[str]:

@@ -107,26 +107,31 @@ def _tables(file: Place, layout: Layout, encoding: str) -> Iterator[pa.Table]:
 
 
 def _check_no_rows_in_values(file: Place, table: pa.Table, delimiter: str) -> None:
-    """Refuse a value whose lines have just the separators that they would have as rows. Two stray quotes make one."""
+    """Refuse a value whose lines would make rows like the others. Two stray quotes make one."""
     if table.num_columns == 1:  # no separator tells rows from lines
         return
     separator = f"\\x{{{ord(delimiter):x}}}"
-    field = f"[^\\n{separator}]*"
-
-    def line(fields: int) -> str:
-        return separator.join([field] * fields)
-
     for position, column in enumerate(table.columns):
         values = column.filter(pc.match_substring(column, "\n"))
         if not len(values):
             continue
-        as_rows = rf"^{line(table.num_columns - position)}\n(({line(table.num_columns)}|\r?)\n)*{line(position + 1)}$"
-        suspects = values.filter(pc.match_substring_regex(values, as_rows))
+        fields = [_field_pattern(other, separator) for other in table.columns]
+        row_end, row, row_start = (separator.join(some) for some in (fields[position:], fields, fields[: position + 1]))
+        suspects = values.filter(pc.match_substring_regex(values, rf"^{row_end}\n(({row}|\r?)\n)*{row_start}$"))
         if len(suspects):
             raise InvalidValueError(
                 f"In {file.url!r}, the value {suspects[0].as_py()[:40]!r} looks like several rows between two stray "
                 "quotes. Mend those lines. If it is one value, take its line breaks out, or store the table as Parquet."
             )
+
+
+def _field_pattern(column: pa.Array, separator: str) -> str:
+    """The pattern of a field in a column. It has letters, or starts with a space, only if some value there does."""
+    excluded = rf"\n{separator}"
+    if not pc.any(pc.match_substring_regex(column, r"\pL")).as_py():
+        excluded += r"\pL"
+    excluded_first = excluded if pc.any(pc.starts_with(column, " ")).as_py() else excluded + " "
+    return f"([^{excluded_first}][^{excluded}]*)?"
 
 
 def _unspaced(values: pa.Array) -> pa.Array:

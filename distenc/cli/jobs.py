@@ -57,7 +57,7 @@ def _fit(job: Job) -> str:
         with job.step("Fitting"):
             encoded = encoder.fit_transform(frame) if job.output else encoder.fit(frame)
         model = internal.model_of(encoder)
-        if not job.output and model.recipe.hidden_targets(model.recipe.inputs):
+        if not job.output and model.recipe.hidden_targets:
             unencoded_files = tuple(sorted(job.origin.file_hashes)[:_MOST_NOTED_FILES])
             model = replace(model, journal=replace(model.journal, unencoded_files=unencoded_files))
         job.measure(encoder, frame)

@@ -118,8 +118,10 @@ class _TextColumn:
         if words is None and self._target and kind == "classes":
             words = _nulls_among_classes(self._target, self._words - {""})
         elif words is None:
-            known_classes = self._target.known if self._target else ()
-            words = [word for word in _USUAL_NULLS if word not in known_classes]
+            classes = self._target.known if self._target else ()
+            if self._target and self._target.is_multiclass:
+                classes = (*classes, "None")
+            words = [word for word in _USUAL_NULLS if word not in classes]
         trimmed = pc.utf8_trim_whitespace(text)
         values = text if is_text else trimmed
         is_word = pc.is_in(trimmed, pa.array([word for word in words if word], pa.string()))

@@ -10,7 +10,7 @@ from typing import Any
 from distenc.backends import Backend
 from distenc.encoders import preparation
 from distenc.errors import NotLaterError
-from distenc.model import journal, merging, spellings
+from distenc.model import journal, merging, spellings, weights
 from distenc.model.model import Model
 from distenc.spec import moments
 from distenc.spec.order_ranges import OrderRange
@@ -98,5 +98,6 @@ class Addition:
 
     def _entered(self, model: Model) -> Model:
         """The model, with the batch in its journal."""
+        weights.check(model)
         spellings.warn_of_variants(model, self.history)
         return replace(model, journal=journal.extended(self.history.journal if self.history else None, self.batch_id))

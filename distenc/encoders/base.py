@@ -20,7 +20,7 @@ from distenc.encoders.dask_guards import dask_is_inferring_meta, pinned_by_dask,
 from distenc.encoders.fitted_frames import FittedFrames
 from distenc.encoders.reading import ReadsFit
 from distenc.errors import InvalidTypeError, InvalidValueError, NotFittedError
-from distenc.model import dropping, journal, merging, spellings, warning_signs
+from distenc.model import dropping, journal, merging, spellings, warning_signs, weights
 from distenc.model.model import Model
 from distenc.spec import parameters, schema
 from distenc.spec.keys import Binned
@@ -37,7 +37,7 @@ Self = TypeVar("Self", bound="Encoder")
 Until = float | date | str | None
 
 #: The attributes that hold an encoder's fit. All others are its parameters, or belong to a subclass.
-_FIT_ATTRIBUTES = ("_model", "_seen_versions", "_is_incremental", "_unencoded", "_lock")
+_FIT_ATTRIBUTES = ("_model", "_seen_versions", "_is_incremental", "_fitted_frames", "_lock")
 
 
 class Encoder(ReadsFit):
@@ -58,8 +58,8 @@ class Encoder(ReadsFit):
         self._seen_versions: dict[str, int] = {}
         #: Whether batches have been added since the fit or the load.
         self._is_incremental = False
-        #: The last frame that was fitted without getting training values, or after a merge, that of each side.
-        self._unencoded = FittedFrames()
+        #: The frames that were fitted without getting training values, which `transform` refuses.
+        self._fitted_frames = FittedFrames()
         self._lock = threading.RLock()
 
     def fit(self: Self, frame: Any, y: None = None) -> Self:
@@ -83,7 +83,7 @@ class Encoder(ReadsFit):
         with self._changing_fit():
             recipe = preparation.for_fit(backend, self._recipe(), training_values=False)
             self._start_from(backend.fit(recipe))
-            self._unencoded = FittedFrames.of([frame])
+            self._fitted_frames = FittedFrames.of([frame])
         return self
 
     def partial_fit(self: Self, frame: Any, batch_id: str | int | date | None = None, *, until: Until = None) -> Self:
@@ -109,7 +109,7 @@ class Encoder(ReadsFit):
         with self._changing_fit():
             if not (self._model and self._model.journal.find(checked_id)):
                 self._model = self._addition(backend, checked_id, until, training_values=False).added()
-                self._unencoded = FittedFrames.of([frame])
+                self._fitted_frames = FittedFrames.of([*self._fitted_frames.frames, frame])
             self._is_incremental = True
         return self
 
@@ -136,7 +136,7 @@ class Encoder(ReadsFit):
         merged_journal = first.journal.merged(second.journal)
         result = copy.copy(self)
         result._model = replace(merging.merged([first, second], Budget.current().rewriter), journal=merged_journal)
-        result._unencoded = FittedFrames.of([*self._unencoded.frames, *other._unencoded.frames])
+        result._fitted_frames = FittedFrames.of([*self._fitted_frames.frames, *other._fitted_frames.frames])
         result._seen_versions = other._seen_versions | self._seen_versions
         result._is_incremental = True
         return result
@@ -214,7 +214,7 @@ class Encoder(ReadsFit):
         """Encode new rows by lookup. It never reads the target, and is lazy on Dask and Spark.
 
         On the training rows, each would see its own label. So a `CatBoostEncoder` or a `TargetEncoder` refuses the
-        very frame that its last `fit` or `partial_fit` read, while that holds a target.
+        very frame that `fit` or `partial_fit` read, while that holds a target.
 
         Parameters
         ----------
@@ -235,7 +235,8 @@ class Encoder(ReadsFit):
             return shape_of_result(frame, model.recipe)
         model.overall.check_can_score()
         model.check_types(backend.type_of, backend.text_advice)
-        if frame in self._unencoded and (targets := model.recipe.hidden_targets(backend.names)):
+        targets = [name for name in model.recipe.hidden_targets if name in backend.names]
+        if targets and frame in self._fitted_frames:
             raise InvalidValueError(
                 "This is the frame that the encoder was fitted on, so transform would give each row its own label. "
                 "For training values, call fit_transform in place of both. To look the rows up all the same, drop the "
@@ -295,7 +296,7 @@ class Encoder(ReadsFit):
         other = memo[id(self)] = object.__new__(type(self))
         other.__setstate__(copy.deepcopy(self._without_model().__getstate__(), memo))
         other._model = self._model
-        other._unencoded = self._unencoded
+        other._fitted_frames = self._fitted_frames
         return other
 
     def __getstate__(self) -> dict[str, Any]:
@@ -315,7 +316,7 @@ class Encoder(ReadsFit):
         self._model = pickles.from_plain_data(model) if isinstance(model, dict) else model
         self._seen_versions = fit["seen_versions"]
         self._is_incremental = fit["is_incremental"]
-        self._unencoded = FittedFrames()
+        self._fitted_frames = FittedFrames()
         self._lock = threading.RLock()
 
     def __dask_tokenize__(self) -> str:
@@ -340,11 +341,12 @@ class Encoder(ReadsFit):
     def _start_from(self, model: Model) -> None:
         """Take a model in place of any earlier fit."""
         model.overall.check_labelled()
+        weights.check(model)
         spellings.warn_of_variants(model)
         self._model = model
         self._seen_versions = {}
         self._is_incremental = False
-        self._unencoded = FittedFrames()
+        self._fitted_frames = FittedFrames()
 
     def _addition(
         self, backend: Backend, batch_id: journal.BatchId | None, until: Until, *, training_values: bool

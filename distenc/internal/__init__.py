@@ -36,6 +36,7 @@ __all__ = [
     "load_from",
     "model_of",
     "recipe_of",
+    "scoring_any_frame",
     "with_model",
 ]
 
@@ -69,9 +70,15 @@ def model_of(encoder: Encoder) -> Model:
 
 def with_model(encoder: SomeEncoder, model: Model) -> SomeEncoder:
     """A copy of an encoder that scores any frame with another model."""
-    other = copy.copy(encoder)
+    other = scoring_any_frame(encoder)
     other._model = model
-    other._unencoded = FittedFrames()
+    return other
+
+
+def scoring_any_frame(encoder: SomeEncoder) -> SomeEncoder:
+    """A copy of an encoder that does not refuse to score the frames that it was fitted on."""
+    other = copy.copy(encoder)
+    other._fitted_frames = FittedFrames()
     return other
 
 

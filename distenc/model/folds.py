@@ -34,6 +34,8 @@ from distenc.stats.statistics import Statistics, Table, group
 FOLDS: CellKey = (Derived.FOLD,)
 #: Up to this number, folds are an ordinary choice, however few the rows are.
 _USUAL_FOLDS = 20
+#: By a number of folds, the fewest labels that each must hold on average if there are more folds than that.
+_FEWEST_LABELS_PER_FOLD = {_USUAL_FOLDS: 2, 100: 5}
 
 
 def cell_key(recipe: Recipe, key: Key) -> CellKey:
@@ -125,15 +127,18 @@ class CellRules:
 
 
 def _check_not_leave_one_out(scheme: Folded, folds: Statistics) -> None:
-    """Refuse folds that hold about one label each. `folds` has the labels of each."""
+    """Refuse folds that hold only a label or a few each. `folds` has the labels of each."""
     if scheme.seed is not None and scheme.folds <= _USUAL_FOLDS:
         return
     fold_count = np.count_nonzero(folds.counts, axis=0).max()
     label_count = folds.label_counts.max()
     has_one_each = fold_count == label_count > 2
-    if has_one_each or fold_count > max(label_count / 2, _USUAL_FOLDS):
+    has_few_each = any(
+        fold_count > many and label_count < fewest * fold_count for many, fewest in _FEWEST_LABELS_PER_FOLD.items()
+    )
+    if has_one_each or has_few_each:
         raise InvalidValueError(
-            f"There are {fold_count:,} folds for {label_count:,.0f} labelled rows. That is leave-one-out: a value "
-            "falls where the row's own label is high, and a tree reads the label from it. Take a few folds, such as 5. "
-            "An id belongs in fold_by, not in fold_column."
+            f"There are {fold_count:,} folds for {label_count:,.0f} labelled rows. That leaks as leave-one-out does: a "
+            "value falls where the row's own label is high, and a tree reads the label from it. Take a few folds, such "
+            "as 5. An id belongs in fold_by, not in fold_column."
         )

@@ -1,8 +1,8 @@
 """Refusing an order column of text that would not sort by time, as ``9/1/2024`` and ``"10"`` do not.
 
 Text sorts by time if all of it is ISO dates or times that are written alike. An engine reads the whole column for
-*examples*: one value of each *form*, which is a value's zone and its characters apart from the digits. All values that
-are not ISO count as one form.
+*examples*: one value of each *form*, which is a value's zone and its characters apart from the digits. Of the values
+that are not ISO, the examples are the lowest and the highest.
 """
 
 from __future__ import annotations
@@ -25,15 +25,17 @@ _MONTH = "(?:0[1-9]|1[0-2])"
 _DAY = "(?:0[1-9]|[12][0-9]|3[01])"
 _TIME = "[0-9]{2}:[0-9]{2}(?::[0-9]{2}(?:[.][0-9]+)?)?"
 _ZONE = "Z| UTC|[-+][0-9]{2}(?::?[0-9]{2})?"
+_YEAR = "(?:19|20)[0-9]{2}"
+_WITH_SEPARATORS = f"[0-9]{{4}}[-/.]{_MONTH}(?:[-/.]{_DAY}(?:[ T](?:[0-9]{{2}}|{_TIME}(?:{_ZONE})?))?)?"
+_WITHOUT_SEPARATORS = f"{_YEAR}(?:{_MONTH}{_DAY}(?:T[0-9]{{6}}Z?)?)?"
 #: The largest unit first, and every field in full.
-ISO = (
-    f"^(?:[0-9]{{4}}[-/.]{_MONTH}(?:[-/.]{_DAY}(?:[ T]{_TIME}(?:{_ZONE})?)?)?"
-    f"|(?:19|20)[0-9]{{2}}{_MONTH}{_DAY}|{_TIME})$"
-)
+ISO = f"^(?:{_WITH_SEPARATORS}|{_WITHOUT_SEPARATORS}|{_YEAR}-W[0-5][0-9]|{_TIME})$"
 #: Its group is the zone of an ISO time.
 ZONE = f":[0-9.]+({_ZONE})$"
 
-_MONTH_NAME = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}"
+_MONTH_NAME = (
+    "jan(uary)?|feb(ruary)?|mar(ch)?|apr(il)?|may|june?|july?|aug(ust)?|sep(t|tember)?|oct(ober)?|(nov|dec)(ember)?"
+)
 _ANY_DATE_OR_TIME = re.compile(
     rf"(\d{{1,4}}([-/.])\d{{1,2}}\2\d{{2,4}}|\d{{4}}-\d\d?-\d\d?)([ T].*)?|\d\d?:\d\d.*|{_MONTH_NAME}", re.IGNORECASE
 )
@@ -48,11 +50,15 @@ def columns_to_check(recipe: Recipe) -> list[str]:
 
 
 def examples_in(texts: pa.ChunkedArray) -> list[str]:
-    """One value of each form in a column of text without nulls. It stops at the first that is not ISO."""
-    for looked_at in (texts[:1], texts):  # the first value is enough for a column of ids
-        others = looked_at.filter(pc.invert(pc.match_substring_regex(looked_at, ISO)))
-        if len(others):
-            return [others[0].as_py()]
+    """The examples of a column of text without nulls. Those that are not ISO make any others needless."""
+    if not len(texts):
+        return []
+    ends = [end.as_py() for end in pc.min_max(texts).values()]
+    if not any(re.fullmatch(ISO, end) for end in ends):  # which spares a column of ids the pattern
+        return ends
+    others = texts.filter(pc.invert(pc.match_substring_regex(texts, ISO)))
+    if len(others):
+        return examples_in(others)
     examples: list[str] = []
     while len(texts) and len(examples) < _MOST_EXAMPLES:
         examples.append(texts[0].as_py())
@@ -65,11 +71,11 @@ def check(name: str, examples: Sequence[str], *, is_first: bool, text_advice: st
 
     A column after the first breaks ties, which any id may do. It is refused only for dates or times that sort wrongly.
     """
-    others = [text for text in examples if not re.fullmatch(ISO, text)]
-    if others and not (is_first or all(map(_ANY_DATE_OR_TIME.fullmatch, others))):
+    others = sorted(text for text in examples if not re.fullmatch(ISO, text))
+    if others and not (is_first or all(map(_ANY_DATE_OR_TIME.fullmatch, [others[0], others[-1]]))):
         return
     if others:
-        held = f"text such as {others[0]!r}, which is no ISO date or time"
+        held = f"text such as {others[-1]!r}, which is no ISO date or time"
     elif unlike := _unlike_pair(examples):
         held = f"text that is not written alike, such as {unlike[0]!r} and {unlike[1]!r}"
     else:

@@ -63,7 +63,7 @@ class ScanRules:
 
     @classmethod
     def of(cls, model: Model, history: Model | None) -> ScanRules:
-        """The rules for the rows that have made a model, or that have made it out of a history.
+        """The rules for a fit's rows, given the model with them and any history, which is the model before them.
 
         A batch takes the prior "mean" and the smoothing "auto" from its history, so that none of its labels moves them.
         """

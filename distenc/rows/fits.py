@@ -71,7 +71,7 @@ def fit_ordered(rows: Rows, recipe: Recipe, history: Model | None, rewriter: Rew
     if row_order.is_checked(recipe):
         row_order.check(recipe, [row_order.sample(labels)])
     earlier_tables = scanned_tables(history) if history else []
-    earlier_rules = history and ScanRules.of(history, None)  # as in `ScanRules.of`, no label of a batch moves them
+    batch_rules = history and ScanRules.of(history, history)  # no label of a batch moves them, so they are known now
     foreign = []
     if history:
         history.overall.check_precedes(overall.order_range)
@@ -79,7 +79,7 @@ def fit_ordered(rows: Rows, recipe: Recipe, history: Model | None, rewriter: Rew
         foreign = list(late_labels.arrived_by(recipe, history.overall.waiting, clock))
         history = merging.with_arrived(history, clock, rewriter)
         overall = merging.without_arrived(history.overall + overall, rewriter.store)
-    baseline = earlier_rules.baseline if earlier_rules else overall.baseline
+    baseline = batch_rules.baseline if batch_rules else overall.baseline
     scan = Scan(recipe, Timeline.of(rows, recipe, labels, foreign), baseline)
     terms = Terms(recipe, rows.size)
 
@@ -98,7 +98,7 @@ def fit_ordered(rows: Rows, recipe: Recipe, history: Model | None, rewriter: Rew
         if history:
             table = rewriter.merged(key, [history.tables[position], statistics.labelled()])
         fitted = overall.fit_key(position, table)
-        rule = earlier_rules.rules[position] if earlier_rules else overall.training_rule(position, fitted)
+        rule = batch_rules.rules[position] if batch_rules else overall.training_rule(position, fitted)
         scan.write(coded, rule, terms.of_key(position))
         return fitted
 

@@ -1,8 +1,8 @@
 """Refusing a row order that follows the label, as when the positives are appended under the negatives.
 
-A row's value then tells how far down the frame it is, and so its label. A log in time order is told from that by two
-signs, of which either is enough: if its labels drift they still go up and down from row to row, and if they come in
-bursts those do not all lie at one end.
+A row's value then tells how far down the frame it is, and so its label. Two orders are refused: labels that are sorted,
+and a block of one class that was put above or under the other rows. A log in time order is neither. If its labels
+drift, they still go up and down from row to row. If they come in bursts, no single one at an end dwarfs the others.
 """
 
 from __future__ import annotations
@@ -16,8 +16,9 @@ from distenc.kernels.arrays import Floats
 from distenc.spec.recipe import Recipe
 from distenc.stats.labels import Labels
 
-#: About this number of a frame's rows are judged, and at least the second number of each partition's.
+#: About this number of a frame's rows are judged.
 _SAMPLED_ROWS = 50_000
+#: Each partition gives at least this number of them.
 _FEWEST_SAMPLED_ROWS = 100
 #: Up to this number of labels are an example, which may be in any order.
 _SMALL_EXAMPLE = 100
@@ -26,11 +27,15 @@ _FEWEST_RARE_LABELS = 5
 #: Sorted labels turn back at most this fraction as often as shuffled ones would.
 _MOST_TURNS = 0.05
 #: Sorted labels rise or fall with the position by at least this fraction of what they could.
-_LEAST_TREND = 0.9
-#: A class was appended, as by oversampling, if an unbroken run at the end has this fraction of its rows ...
-_APPENDED = 0.75
-#: ... and the class has at most this fraction of all rows. A log may well end in a long run of its usual label.
-_MOST_APPENDED_SHARE = 0.6
+_LEAST_TREND = 0.95
+#: A block of one class has at least this fraction of all rows, and more rows than a small example.
+_LEAST_BLOCK_SHARE = 0.1
+#: A block is at least this many times as long as any other run of equal labels.
+_BLOCK_OVER_RUN = 10
+#: A block starts abruptly: its class has under half of this number of rows beside it.
+_NEIGHBOURS = 100
+#: At most this fraction of all rows lie between a block and the frame's end.
+_MOST_STRAYS = 0.01
 
 
 def is_checked(recipe: Recipe) -> bool:
@@ -56,7 +61,7 @@ def check(recipe: Recipe, samples: Sequence[Floats]) -> None:
         if len(by_channel) <= _SMALL_EXAMPLE:
             continue
         labels = _class_numbers(by_channel) if target.is_multiclass else by_channel[:, 0]
-        if _is_sorted(labels) or _ends_in_appended_class(labels):
+        if _is_sorted(labels) or _ends_in_block(labels) or _ends_in_block(labels[::-1]):
             raise InvalidValueError(
                 f"The rows are in the order of the target {target.name!r}, so a row's value would give its label away. "
                 "Take a random order from a row id (order_by=distenc.Shuffled('id')), or shuffle the rows. If this is "
@@ -87,11 +92,17 @@ def _is_sorted(labels: Floats) -> bool:
     return bool(abs(trend) >= _LEAST_TREND * trend_if_sorted)
 
 
-def _ends_in_appended_class(labels: Floats) -> bool:
-    """Whether there are two classes, and most rows of one lie in a block under rows that hold both."""
-    is_of_last_class = labels == labels[-1]
-    class_rows = np.count_nonzero(is_of_last_class)
-    last_run = int(np.argmin(is_of_last_class[::-1]))
-    if last_run < max(_APPENDED * class_rows, _FEWEST_RARE_LABELS) or class_rows > _MOST_APPENDED_SHARE * len(labels):
+def _ends_in_block(labels: Floats) -> bool:
+    """Whether a block of one class lies under rows in which that class is the rarer, as after oversampling."""
+    rows = len(labels)
+    run_ends = np.append(np.flatnonzero(labels[1:] != labels[:-1]) + 1, rows)
+    run_lengths = np.diff(run_ends, prepend=0)
+    longest = run_lengths.argmax()
+    length, end = run_lengths[longest], run_ends[longest]
+    start = end - length
+    if length <= max(_LEAST_BLOCK_SHARE * rows, _SMALL_EXAMPLE) or rows - end > _MOST_STRAYS * rows:
         return False
-    return len(np.unique(labels)) == 2
+    if start < _NEIGHBOURS or length < _BLOCK_OVER_RUN * np.delete(run_lengths, longest).max():
+        return False
+    is_of_class = labels[:start] == labels[start]
+    return bool(is_of_class.mean() < 0.5 and is_of_class[-_NEIGHBOURS:].mean() < 0.5)

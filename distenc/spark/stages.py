@@ -155,7 +155,7 @@ class EncoderModel(_Stage, Model, MLReadable[Any], MLWritable):
             raise InvalidValueError(f"The fit and the params have different {difference}. Only outputCols may change.")
         if not self._pipelines.one_is_calling():
             self._check_feeds_no_own_rows(dataset)
-            scorer = internal.with_model(encoder, internal.model_of(encoder))  # which takes the frame of its fit too
+            scorer = internal.scoring_any_frame(encoder)
             return self._encode(scorer, scorer.transform, dataset)
         values = _TRAINING_VALUES.pop(self._encoder, WeakKeyDictionary()).get(dataset)
         # An outer pipeline runs the stages before this one again, and so brings a frame of its own.
@@ -164,7 +164,8 @@ class EncoderModel(_Stage, Model, MLReadable[Any], MLWritable):
     def _check_feeds_no_own_rows(self, dataset: DataFrame) -> None:
         """Refuse to look up the model's own training rows for the next stage of a pipeline that is being fitted."""
         pipeline_frames = frames_of_calling_pipelines()
-        if not (pipeline_frames and internal.recipe_of(self.encoder).hidden_targets(dataset.columns)):
+        hidden_targets = internal.recipe_of(self.encoder).hidden_targets
+        if not pipeline_frames or set(hidden_targets).isdisjoint(dataset.columns):
             return
         if any(frame in self._fitted_frames for frame in (dataset, *pipeline_frames)):
             raise InvalidValueError(

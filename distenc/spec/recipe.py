@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Container, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
@@ -190,11 +190,10 @@ class Recipe:
             names.append(self.weight)
         return list(dict.fromkeys([*names, *self.scheme.columns, *self.timing.columns]))
 
-    def hidden_targets(self, columns: Container[object]) -> list[str]:
-        """The targets among some columns whose labels a training row may not see. A `MeanEncoder` hides none."""
-        if isinstance(self.scheme, InSample):
-            return []
-        return [target.name for target in self.targets if target.name in columns]
+    @property
+    def hidden_targets(self) -> list[str]:
+        """The targets in which a training row may not see its own label. A `MeanEncoder` hides none."""
+        return [] if isinstance(self.scheme, InSample) else [target.name for target in self.targets]
 
     def clock_of(self, order_range: OrderRange) -> float:
         """The latest arrival that a fit of rows in this range can see: the start of its last row's period."""

@@ -91,7 +91,14 @@ def test_rows_between_two_stray_quotes_are_not_lost(cli, content):
 
 
 @pytest.mark.parametrize(
-    "address", ["1 Main St\nOslo", "1 Main St\nOslo, Norway", "Ann, c/o Bo\n1 Main St\nOslo, 0150"]
+    "address",
+    [
+        "1 Main St\nOslo",
+        "1 Main St\nOslo, Norway",
+        "Ann, c/o Bo\n1 Main St\nOslo, 0150",
+        "Ann,Bo\nOslo",
+        "Elm St, 5\nOslo",
+    ],
 )
 def test_a_value_may_have_several_lines(cli, address):
     save(f'k,y\n"{address}",1\n')
@@ -106,7 +113,7 @@ def test_a_value_may_have_several_lines(cli, address):
         ("None Mild NA None", "--target-type multiclass --classes None,Mild", {"None": 2 / 3, "Mild": 1 / 3}),
         ("EU NA NA NA", "--target-type multiclass --classes EU,NA", {"EU": 0.25, "NA": 0.75}),
         ("EU NA NA NA", "--target-type multiclass --null-values ''", {"EU": 0.25, "NA": 0.75}),
-        ("1 2 None NA", "--target-type multiclass", {"1": 0.5, "2": 0.5}),
+        ("1 2 NA", "--target-type multiclass", {"1": 0.5, "2": 0.5}),
         ("None Some None None", "", 0.25),
         ("None Mild Severe Mild", "--null-values None", 1 / 3),
         ("1 4 None NA", "", 2.5),
@@ -130,6 +137,12 @@ def test_a_class_that_looks_like_a_null_is_kept(cli, labels, flags, shares):
 def test_a_word_that_may_be_a_class_or_a_null_is_refused(cli, labels, flags, message):
     save("k,y\n" + "".join(f"a,{label}\n" for label in labels.split()))
     assert message in cli.fails(f"fit in.csv --model m --columns k --target y {flags}")
+
+
+def test_none_is_a_class_among_numbers_too(cli):
+    save("k,y\na,None\na,1\na,2\na,2\n")
+    cli("fit in.csv --model m --columns k --target y --target-type multiclass")
+    assert distenc.load("m").prior_ == {("y", "1"): 0.25, ("y", "2"): 0.5, ("y", "None"): 0.25}
 
 
 def test_a_later_batch_does_not_drop_the_class_none(cli):

@@ -144,6 +144,29 @@ def test_auto_takes_equal_weights_as_it_takes_none():
     assert_close(*(Pandas().train(encoder, train) for encoder in encoders))
 
 
+@pytest.mark.parametrize("method", ["fit", "partial_fit"])
+def test_auto_refuses_rows_that_are_grouped_by_their_label(method):
+    grouped = pa.table({"k": np.arange(40) // 2, "y": np.arange(40) % 2, "w": np.arange(40) + 5})
+    with pytest.raises(ValueError, match=r"grouped by 'k' and the label.*Give a number"):
+        getattr(TargetEncoder(["k"], "y", weight="w"), method)(grouped)
+    two_prices_each = grouped.set_column(1, "y", pa.array(np.arange(40) * 0.01))
+    for rows, parameters in [
+        (grouped, {"weight": "w", "smoothing": 20}),
+        (grouped, {}),
+        (two_prices_each, {"weight": "w"}),
+    ]:
+        encoder = getattr(TargetEncoder(["k"], "y", **parameters), method)(rows)
+        assert_close(Pandas().score(encoder, rows), oracle.scoring_values(encoder, rows, rows))
+
+
+def test_weights_that_all_together_weigh_as_the_prior_are_refused():
+    shares = samples.table(0).append_column("share", pa.array([1 / 90] * 90))
+    with pytest.raises(ValueError, match="Scale them to a mean of 1"):
+        CatBoostEncoder(["city"], "y", weight="share").fit(shares)
+    encoder = CatBoostEncoder(["city"], "y", weight="share", smoothing=1 / 90)
+    assert_close(Pandas().train(encoder, shares), Pandas().train(CatBoostEncoder(["city"], "y"), shares))
+
+
 def chain(parents):
     """An encoder whose first key has this number of keys above it, and rows for it."""
     keys = [f"k{number}" for number in range(parents + 1)]

@@ -42,6 +42,11 @@ FOLLOWING = {
     "a few strays": np.sort(drawn(0.3)) ^ drawn(0.005),
     "unlabelled rows between": np.where(drawn(0.5), np.nan, np.sort(drawn(0.3))),
     "oversampled": np.append(drawn(0.1), np.ones(2400, int)),
+    "oversampled a little": np.append(drawn(0.3), np.ones(1200, int)),
+    "a block on top": np.append(np.ones(2400, int), drawn(0.05)),
+    "a row under the block": np.concatenate([drawn(0.05), np.ones(2400, int), [0]]),
+    "sampled negatives": np.append(drawn(0.9), np.zeros(12_000, int)),
+    "an oversampled class": np.append(RANDOM.choice(list("abc"), ROWS), ["b"] * 1000),
     "prices": np.sort(RANDOM.lognormal(0, 2, ROWS)),
     "ratings": np.sort(RANDOM.integers(1, 6, ROWS)),
     "text": np.repeat(["yes", "no"], 75),
@@ -55,6 +60,9 @@ HONEST = {
     "positives only lately": drawn(np.where(TIME < 0.9, 0, 0.3)),
     "bursts": in_bursts([0, 0, 1], 150),
     "one outage": np.repeat([0, 1, 0], [1500, 300, 1200]),
+    "an outage lately": np.repeat([0, 1, 0], [9600, 30, 370]),
+    "ends in a burst": np.append(drawn(0.004), np.ones(40, int)),
+    "no positive lately": np.append(drawn(0.1), np.zeros(1000, int)),
     "bursts of classes": in_bursts(list("abcdef"), 100),
     "rising prices": TIME + RANDOM.normal(0, 0.01, ROWS),
     "levels": in_bursts(RANDOM.normal(size=1000), 200),
@@ -99,6 +107,14 @@ def test_the_frame_of_a_plain_fit_is_not_scored(engine, class_, method):
     assert_close(engine.score(encoder, train.drop_columns("y")), oracle.scoring_values(encoder, train, train))
 
 
+def test_a_fitted_frame_stays_refused_after_later_batches():
+    frames = [pa.table({"k": ["a"], "y": [label]}) for label in range(3)]
+    encoder = TargetEncoder(["k"], "y").fit(frames[0]).partial_fit(frames[1]).partial_fit(frames[2])
+    for frame in frames:
+        with pytest.raises(ValueError, match="call fit_transform"):
+            encoder.transform(frame)
+
+
 def test_what_may_still_be_scored():
     frame = pd.DataFrame({"k": list("aab"), "y": [1, 1, 0]})
     assert MeanEncoder(["k"], "y").fit(frame).transform(frame)["k_te"].tolist() == [1, 1, 0]
@@ -126,7 +142,13 @@ def test_a_fold_for_each_row_is_refused(library, folds, rows):
         library.train(TargetEncoder(["k"], "y", **folds), {"k": ["a"] * rows, "y": np.arange(rows) % 2})
 
 
-@pytest.mark.parametrize(("rows", "folds"), [(6, 5), (90, 45)])
+def test_a_fold_for_every_few_rows_is_refused():
+    rows = pa.table({"k": np.arange(2000) % 5, "y": np.arange(2000) % 2, "order": np.arange(2000) // 3})
+    with pytest.raises(ValueError, match="667 folds for 2,000 labelled rows"):
+        TargetEncoder(["k"], "y", fold_column="order").fit_transform(rows)
+
+
+@pytest.mark.parametrize(("rows", "folds"), [(6, 5), (90, 45), (600, 120)])
 def test_many_folds_are_taken(library, rows, folds):
     train = {"k": np.arange(rows) % 2, "y": np.arange(rows) % 7, "fold": np.arange(rows) % folds}
     encoder = TargetEncoder(["k"], "y", fold_column="fold")

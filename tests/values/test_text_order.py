@@ -81,6 +81,10 @@ def test_text_that_may_sort_wrongly_is_refused(times):
         ["20240102", "20231231", "20240101"],
         ["2024-01-01T10:00:00+01:00", "2024-01-01T09:00:00+01:00", "2024-01-02T09:00:00+01:00"],
         ["10:30", "09:30", "23:00"],
+        ["2024", "1999", "2023"],
+        ["2024-W10", "2024-W09", "2025-W01"],
+        ["2024-01-01T10", "2024-01-01T09", "2024-01-02T08"],
+        ["20240101T120000Z", "20240101T090000Z", "20240102T080000Z"],
     ],
     ids=lambda times: times[0],
 )
@@ -97,7 +101,8 @@ def test_declared_text_is_an_order_also_after_a_save(library, tmp_path):
 
 def test_a_later_column_may_hold_any_id_but_no_time_that_sorts_wrongly(library):
     encoder = in_order(["day", "t"])
-    rows = rows_at(["9", "10", "dec1af"]) | {"day": [1, 1, 1]}
-    assert_close(library.train(encoder, rows), oracle.training_values(encoder, rows))
+    for ids in (["9", "10", "dec1af"], ["May", "Zed", "April"], ["Marco", "Julia", "Augusta"]):
+        rows = rows_at(ids) | {"day": [1, 1, 1]}
+        assert_close(library.train(encoder, rows), oracle.training_values(encoder, rows))
     with pytest.raises(TypeError, match="'t' holds text such as '9:30'"):
         library.train(encoder, rows | {"t": ["10:30", "9:30", "11:00"]})

@@ -81,8 +81,8 @@ class SparkBackend(Backend):
         text = F.col("text")
         texts = self.frame.select(self._columns.physical(name).value.alias("text")).dropna()
         form = F.concat(F.translate(text, "123456789", "0" * 9), F.regexp_extract(text, text_order.ZONE, 1))
-        by_form = texts.groupBy(F.when(text.rlike(text_order.ISO), form)).agg(F.min(text).alias("example"))
-        return [row.example for row in by_form.collect()]
+        by_form = texts.groupBy(F.when(text.rlike(text_order.ISO), form)).agg(F.min(text), F.max(text))
+        return [example for _, *ends in by_form.collect() for example in ends]
 
     def classes(self, target: Target) -> list[str]:
         labels = self._columns.physical(target.name)
