@@ -76,6 +76,10 @@ class Backend(ABC):
         """A column's type, or the null type if that is left to be checked when its values are read."""
         return pa.null()
 
+    def suited_to(self, model: Model) -> Backend:
+        """The backend of the same rows, with any columns whose types the frame only guessed in those of a model."""
+        return self
+
     def check(self, recipe: Recipe, *, training_values: bool) -> None:  # noqa: B027
         """Refuse, without any work, a fit that this engine cannot do."""
 

@@ -80,7 +80,7 @@ def one_line(error: BaseException) -> str:
     elif isinstance(error, DistencError):
         text = with_flags(str(error))
         if isinstance(error, InvalidTypeError) and "cast" in text.lower() and "--key-types" not in text:
-            text += " For CSV and folder names, --key-types NAME=TYPE does that."
+            text += " --key-types NAME=TYPE does that."
     else:
         causes = (matches[-1] for pattern in _CAUSES if (matches := re.findall(pattern, str(error))))
         first_line = str(error).strip().partition("\n")[0]

@@ -20,9 +20,9 @@ import pyarrow.csv
 from fsspec.utils import infer_compression
 
 from distenc.cli.csv_layout import TOP_LINES, Layout, layout_of
-from distenc.cli.inputs import Source
 from distenc.cli.needs import Needs
 from distenc.cli.settings import Settings
+from distenc.datafiles.sources import Source
 from distenc.errors import InvalidValueError
 from distenc.storage.places import Place
 
@@ -31,10 +31,10 @@ _BLOCK_BYTES = 16 << 20
 
 
 def text_tables(source: Source, needs: Needs, settings: Settings) -> Iterator[pa.Table]:
-    """The rows of all files, as text, with the columns of their folder names."""
+    """The rows of all files, as text, with the columns of their folder names. Each table's metadata names its file."""
     if settings.read_option:
         raise InvalidValueError("--read-option does not apply to CSV, which has flags of its own. See --help.")
-    from_folders = source.folder_texts(needs.names).to_pydict()
+    from_folders = source.folder_texts(needs.folder_columns).to_pydict()
     needed = [name for name in needs.names if name not in from_folders]
     expected: list[str] = []
     for number, file in enumerate(source.files):
@@ -54,7 +54,7 @@ def text_tables(source: Source, needs: Needs, settings: Settings) -> Iterator[pa
             for table in _tables(file, layout, settings.encoding):
                 for name, value in constants.items():
                     table = table.append_column(name, pa.repeat(pa.scalar(value, pa.string()), len(table)))
-                yield table.select(expected)
+                yield table.select(expected).replace_schema_metadata({"file": file.url})
     if not expected:
         raise InvalidValueError(f"{settings.input!r} is empty. Even a day without rows needs its header.")
 

@@ -72,7 +72,7 @@ class _Eraser:
 
     def _categories(self, model: Model) -> Iterator[pa.Array]:
         """All values that a model has of the column, a part at a time, and without null."""
-        for table, position in dropping.tables_with(model, self._column):
+        for table, position in model.tables_with(self._column):
             yield from (part.categories[position].drop_null() for part in table.parts())
         order_range = model.overall.order_range
         for name, ends in zip(order_range.names[1:], order_range.ends[1:], strict=True):

@@ -2,36 +2,17 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
-
-import pyarrow as pa
+from dataclasses import replace
 
 from distenc.cli.settings import VERSION_OPTION, Settings
-from distenc.datafiles import listing, table_formats
+from distenc.datafiles import footers, table_formats
 from distenc.datafiles.delta_input import DeltaInput
+from distenc.datafiles.sources import Source
 from distenc.errors import DistencError, InvalidValueError
 from distenc.storage.places import Place, is_on_databricks
 
 #: How the files of spreadsheets start: the newer ones are zip archives.
 _WORKBOOK_STARTS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
-
-
-@dataclass(frozen=True)
-class Source:
-    """A job's INPUT."""
-
-    format: str
-    #: None if only Spark can find it.
-    place: Place | None = None
-    #: Only for Parquet and CSV.
-    files: tuple[Place, ...] = ()
-    #: Only for a Delta table that the driver's Python can see.
-    delta: DeltaInput | None = None
-
-    def folder_texts(self, needed: list[str]) -> pa.Table:
-        """What `listing.folder_texts` gives for the files."""
-        assert self.place is not None
-        return listing.folder_texts(self.place, self.files, needed)
 
 
 def is_path(settings: Settings) -> bool:
@@ -58,17 +39,12 @@ def locate(settings: Settings) -> Source:
     place = Place.of(shown)
     if on_spark and not settings.format and "/" not in shown and not place.exists():
         return Source("table")
-    names = place.files()
-    if table := table_formats.table_near(place, names):
-        if on_spark and not settings.format and table.root.path == place.path:
-            return Source(table.format, place)
-        raise table.refusal(
-            f"Read that folder with --engine spark --format {table.format}, and choose rows with --where."
-        )
-    files = listing.input_files(place, names, shown)
-    format_ = settings.format or listing.format_of(files[0].name)
-    _check_start(files[0], format_)
-    return Source(format_, place, tuple(files))
+    table = table_formats.table_near(place, []) if on_spark and not settings.format else None
+    if table and table.root.path == place.path:
+        return Source(table.format, place)
+    source = Source.of_files(shown, settings.format)
+    _check_start(source.files[0], source.format)
+    return source
 
 
 def _delta_input(settings: Settings) -> DeltaInput | None:
@@ -79,7 +55,7 @@ def _delta_input(settings: Settings) -> DeltaInput | None:
     if version is not None and not version.isdecimal():
         raise InvalidValueError(f"--read-option {VERSION_OPTION} must be a version's number, not {version!r}.")
     try:
-        delta = DeltaInput.at(Place.of(settings.input), None if version is None else int(version))
+        delta = DeltaInput.at(Place.of(settings.input), None if version is None else int(version), settings.time_zone)
     except (DistencError, ImportError, OSError):
         if settings.format and settings.engine == "spark":  # Spark may reach what Python cannot
             return None
@@ -96,6 +72,8 @@ def _check_start(file: Place, format_: str) -> None:
             f"{file.url!r} is an Excel workbook or another archive, which distenc does not read. "
             "Save the sheet as CSV (in Excel, 'CSV UTF-8'), and pass that file."
         )
+    if format_ == "parquet" and not start:
+        raise footers.empty_file(file)
     if format_ == "parquet" and start != b"PAR1":
         raise InvalidValueError(
             f"{file.url!r} is not a Parquet file. Name its format with --format: csv or, with --engine spark, "

@@ -18,8 +18,9 @@ from distenc.cli.report import Report
 from distenc.cli.settings import Settings
 from distenc.datafiles import lineage
 from distenc.datafiles.delta_output import DeltaOutput
-from distenc.datafiles.listing import LISTING
+from distenc.datafiles.listing import MARKER
 from distenc.datafiles.outputs import Output
+from distenc.datafiles.sources import Source
 from distenc.encoders.classes import load
 from distenc.errors import InvalidValueError
 from distenc.internal import Encoder, frames
@@ -51,7 +52,7 @@ class Job:
         self.output = _output_of(settings, self.identity)
 
     @cached_property
-    def source(self) -> inputs.Source:
+    def source(self) -> Source:
         """The input. Its files, or its table's version, are fixed for the whole job."""
         return inputs.locate(self.settings)
 
@@ -77,18 +78,27 @@ class Job:
             if output:
                 output.check()
                 stack.callback(output.discard_draft)
-                needs = replace(needs, output_format=output.format, beside_output=output.scratch)
+                output.has_guessed_types = self.source.format == "csv"
+                needs = self._with_output(needs, output)
             source = self.source
             with self.step(f"Starting {self.settings.engine}"):
                 self.engine = stack.enter_context(engines.started(self.settings))
             with self.step("Reading"):
                 frame = self.engine.read(source, needs)
             if output:
-                names = frames.column_names(frame)
-                partition_by = self.settings.partition_by or []
-                schema.check_present([*names, *needs.recipe.outputs], partition_by, ignore_case=False)
-                self.engine.check_folder_names(frame, [name for name in partition_by if name in names])
+                names = [*frames.column_names(frame), *needs.recipe.outputs]
+                schema.check_present(names, needs.partition_by, ignore_case=False)
+                output.check_values(self.engine.writer(frame))
             yield frame
+
+    def _with_output(self, needs: Needs, output: Output) -> Needs:
+        return replace(
+            needs,
+            output_format=output.format,
+            beside_output=output.scratch,
+            partition_by=self.settings.partition_by or (),
+            output_types={field.name: field.type for field in output.held_types()},
+        )
 
     def measure(self, encoder: Encoder, frame: Any) -> None:
         if self.settings.report or self.settings.max_unseen is not None:
@@ -161,4 +171,4 @@ def _is_of_other_batch(settings: Settings) -> bool:
 
 def _is_left_to_spark(output: str) -> bool:
     """Whether Spark writes a Delta output like any other format, as a table that holds only this job's rows."""
-    return importlib.util.find_spec("deltalake") is None or (Place.of(output) / LISTING).exists()
+    return importlib.util.find_spec("deltalake") is None or (Place.of(output) / MARKER).exists()

@@ -96,10 +96,12 @@ def _check_model_is_free(job: Job, newest: int, *, retried: bool) -> None:
 
 
 def _check_apart(settings: Settings) -> None:
-    """Refuse a path that lies in another, apart from a report beside the model's versions."""
+    """Refuse a path that lies in no bucket or in another path, apart from a report beside the model's versions."""
     paths = {name: getattr(settings, name) for name in ("output", "model", "report")}
     paths["input"] = settings.input if inputs.is_path(settings) else None
     places = {name: Place.of(path).resolved() for name, path in paths.items() if path}
+    for place in places.values():
+        place.check_bucket()
     for (first, one), (second, other) in combinations(places.items(), 2):
         if (one.holds(other) and (first, second) != ("model", "report")) or other.holds(one):
             raise InvalidValueError(

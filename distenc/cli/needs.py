@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from distenc.model.dropping import tables_with
 from distenc.model.model import Model
 from distenc.spec.keys import Binned
 from distenc.spec.recipe import Recipe
@@ -30,11 +29,20 @@ class Needs:
     output_format: str | None = None
     #: A folder beside the output, which all workers must reach as they must the output. None without one.
     beside_output: Place | None = None
+    #: The columns by which the output is partitioned.
+    partition_by: Sequence[str] = ()
+    #: By column, the type that the output has already, and would rather get from CSV.
+    output_types: Mapping[str, pa.DataType] = field(default_factory=dict)
 
     @property
     def names(self) -> list[str]:
         """The columns that the encoder reads."""
         return self.recipe.inputs if self.is_fitting else self.recipe.key_columns
+
+    @property
+    def folder_columns(self) -> list[str]:
+        """The columns that the job takes from the input's own path, if that holds them."""
+        return [*self.names, *self.partition_by]
 
     @property
     def order(self) -> tuple[str, ...]:
@@ -63,29 +71,22 @@ class Needs:
 
     def fitted_type(self, name: str) -> pa.DataType | None:
         """The category type that the model has for a column, if it has one."""
-        return next((values.type for values in self._fitted_values(name) if values.type != pa.null()), None)
+        return self.model.type_of(name) if self.model else None
 
-    def type_of_blank(self, field: pa.Field) -> pa.DataType:
+    def type_of_blank(self, blank: pa.Field) -> pa.DataType:
         """The type in which to read a column without any value, given the one that its writer guessed."""
-        kind = kind_of(field.type)
-        if field.name in self.numbers:
-            return field.type if kind in ("integers", "floats", "decimals") else pa.float64()
-        expected = self.fitted_type(field.name)
-        if expected is None and field.name == self.recipe.timing.label_time:
+        kind = kind_of(blank.type)
+        if blank.name in self.numbers:
+            return blank.type if kind in ("integers", "floats", "decimals") else pa.float64()
+        expected = self.fitted_type(blank.name)
+        if expected is None and blank.name == self.recipe.timing.label_time:
             expected = self.fitted_type(self.recipe.scheme.columns[0]) or pa.null()
         if expected is None or (kind != "nulls" and kind == kind_of(expected)):
-            return field.type
+            return blank.type
         return expected
 
     def has_spaced_categories(self, name: str) -> bool:
         """Whether the model knows a value of this column that starts with a space."""
-        texts = (values for values in self._fitted_values(name) if values.type == TEXT)
+        tables = self.model.tables_with(name) if self.model else []
+        texts = (table.sample.categories[position] for table, position in tables if table.types[position] == TEXT)
         return any(pc.any(pc.starts_with(values, " ")).as_py() for values in texts)
-
-    def _fitted_values(self, name: str) -> Iterator[pa.Array]:
-        """Arrays of values that the model has for a column: from its order range, and from each table."""
-        if self.model is None:
-            return
-        by_order_column = zip(self.order, self.model.overall.order_range.ends, strict=False)
-        yield from (ends for column, ends in by_order_column if column == name)
-        yield from (table.sample.categories[position] for table, position in tables_with(self.model, name))

@@ -11,10 +11,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from distenc.cli.encoder_flags import for_json, settings_of
-from distenc.cli.inputs import Source
 from distenc.cli.settings import Settings
 from distenc.datafiles.footers import PinnedFile
 from distenc.datafiles.lineage import Lineage
+from distenc.datafiles.sources import Source
 from distenc.errors import DistencError
 from distenc.internal import Encoder
 from distenc.storage.places import Place
@@ -61,6 +61,7 @@ class Origin:
         if identity is None:
             return cls(facts, None)
         reading = [getattr(settings, name) for name in _READING]
+        reading += [settings.time_zone] if settings.time_zone else []  # stored signatures are without it
         file_hashes = frozenset(_hashed([file, settings.where])[:16] for file in files)
         return cls(facts, _hashed([facts["path"], identity, reading])[:32], file_hashes)
 

@@ -10,6 +10,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from distenc.datafiles.conversions import digits_as_iso
 from distenc.stats.category_types import NAIVE, TEXT, ZONED, kind_of
 
 Parser = Callable[[pa.Array], pa.Array]
@@ -40,7 +41,7 @@ def _for_type(type_: pa.DataType, decimal_mark: str, date_format: str | None) ->
     if type_ == TEXT:
         return {"text": text}
     if pa.types.is_temporal(type_):
-        return times(date_format, type_)
+        return times(date_format, type_) | times_of_digits(type_)
     cast = partial(pc.cast, target_type=type_)
     if pa.types.is_integer(type_):  # 7.0 is 7 as a key
         floats = partial(_numbers, pa.float64(), decimal_mark)
@@ -57,6 +58,12 @@ def times(date_format: str | None, type_: pa.DataType | None = None) -> Parsers:
     formatted: Parsers = {format_: partial(_formatted, format_, type_) for format_ in formats}
     iso: Parsers = {f"ISO {iso_type}": partial(_iso, iso_type) for iso_type in types}
     return formatted | iso if date_format else iso | formatted
+
+
+def times_of_digits(type_: pa.DataType | None = None) -> Parsers:
+    """The parsers of dates and times such as 20240130 and 2024013008. With a type, they give only that."""
+    types = [pa.date32(), NAIVE] if type_ is None else [type_]
+    return {f"digits {digits_type}": partial(_of_digits, digits_type) for digits_type in types}
 
 
 def text(values: pa.Array) -> pa.Array:
@@ -102,6 +109,10 @@ def _iso(type_: pa.DataType, values: pa.Array) -> pa.Array:
     except pa.ArrowInvalid:
         to_microseconds = pc.replace_substring_regex(values, r"(\.\d{6})\d+", r"\1")
         return pc.replace_substring_regex(to_microseconds, " UTC$", "Z").cast(type_)
+
+
+def _of_digits(type_: pa.DataType, values: pa.Array) -> pa.Array:
+    return digits_as_iso(_refusing(values, r"\D")).cast(type_)
 
 
 def _formatted(format_: str, wanted: pa.DataType | None, values: pa.Array) -> pa.Array:

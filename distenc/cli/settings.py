@@ -35,6 +35,7 @@ class Settings:
     decimal: str
     thousands: str | None
     date_format: str | None
+    time_zone: str | None
     encoding: str
     header: list[str] | None
     engine: str

@@ -7,6 +7,7 @@ left is taken.
 from __future__ import annotations
 
 import bisect
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 
 import pyarrow as pa
@@ -17,25 +18,27 @@ from distenc.cli import parsers
 from distenc.cli.needs import Needs
 from distenc.cli.parsers import Parser, Parsers
 from distenc.cli.settings import Settings
+from distenc.datafiles import conversions
 from distenc.errors import InvalidValueError
 from distenc.spec.targets import MOST_CLASSES, Target, class_value
-from distenc.stats.category_types import NAIVE, TEXT, ZONED, kind_of
+from distenc.stats.category_types import NAIVE, TEXT, ZONED, category_type, kind_of
 
 #: Null in any column that is not text, unless --null-values is given. `_nulls_among_classes` has the rule for classes.
 _USUAL_NULLS = ["NA", "N/A", "n/a", "na", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", "None", "\\N"]
 #: A date of digits alone, as in 09012024.
 _YEAR_LAST = r"^[0-3]?\d[0-3]\d(19|20)\d\d$"
-#: The types of --key-types, apart from "timestamp".
-_KEY_TYPES = {"text": TEXT, "int": pa.int64(), "float": pa.float64(), "bool": pa.bool_(), "date": pa.date32()}
 
 
 def typed(read: Callable[[], Iterable[pa.Table]], needs: Needs, settings: Settings) -> Iterator[pa.Table]:
     """Tables of text, in their columns' types. They are read twice, and there must be at least one."""
     columns: dict[str, _TextColumn] = {}
+    rows_by_file: Counter[str | None] = Counter()
     for table in read():
+        file = table.schema.metadata[b"file"].decode() if table.schema.metadata else None
         columns = columns or {name: _TextColumn(name, needs, settings) for name in table.column_names}
         for name, column in columns.items():
-            column.see(table[name].combine_chunks())
+            column.see(table[name].combine_chunks(), file, rows_by_file[file])
+        rows_by_file[file] += len(table)
     label_time = needs.recipe.timing.label_time
     if label_time in needs.order and label_time in columns and not columns[label_time].has_values:
         order = needs.order[0]  # no label is known yet, so the column takes the type of the order
@@ -57,15 +60,18 @@ class _TextColumn:
         self._words: set[str] = set()
         #: Whether this is an order column of which every value so far could be a date such as 09012024.
         self._may_be_dates = name in needs.order and name not in settings.key_types
+        #: A value that was read, for an error to show.
+        self._example: str | None = None
         self.has_values = False
 
-    def see(self, text: pa.Array) -> None:
-        """Rule out the parsers that cannot read these values."""
+    def see(self, text: pa.Array, file: str | None, rows_before: int) -> None:
+        """Rule out the parsers that cannot read these values. They follow some rows of a file, or name folders."""
         if list(self._parsers) == ["text"]:
             return
         if self._target and "classes" in self._parsers and len(self._words) <= 2 * MOST_CLASSES:
             self._words.update(pc.utf8_trim_whitespace(text.unique()).drop_null()[: 3 * MOST_CLASSES].to_pylist())
-        values = self._with_nulls(text, "numbers").drop_null()
+        by_row = self._with_nulls(text, "numbers")
+        values = by_row.drop_null()
         self.has_values |= len(values) > 0
         if self._may_be_dates:
             self._may_be_dates = pc.all(pc.match_substring_regex(values, _YEAR_LAST), min_count=0).as_py()
@@ -74,8 +80,9 @@ class _TextColumn:
             kind: parse for kind, parse in self._parsers.items() if _reads(parse, values[:1]) and _reads(parse, values)
         }
         if not left:
-            raise self._unreadable(values.unique())
+            raise self._unreadable(by_row, file, rows_before)
         self._parsers = left
+        self._example = values[0].as_py() if len(values) else self._example
 
     def parse(self, text: pa.Array) -> pa.Array:
         """Values that were seen, in the column's type."""
@@ -127,13 +134,23 @@ class _TextColumn:
         is_word = pc.is_in(trimmed, pa.array([word for word in words if word], pa.string()))
         return pc.if_else(pc.or_(pc.equal(values, ""), is_word), None, values)
 
-    def _unreadable(self, values: pa.Array) -> InvalidValueError:
-        """The error that names the first value at which the parser fails that reads most of the first ones."""
-        singles = [values[row : row + 1] for row in range(min(len(values), 20))]
-        likeliest = max(self._parsers.values(), key=lambda parse: sum(_reads(parse, single) for single in singles))
-        first = bisect.bisect(range(len(values)), False, key=lambda row: not _reads(likeliest, values[: row + 1]))
+    def _unreadable(self, by_row: pa.Array, file: str | None, rows_before: int) -> InvalidValueError:
+        """The error that names the first value which no parser reads together with those before it."""
+        values = by_row.drop_null().unique()
+
+        def is_unreadable(last: int) -> bool:
+            parsers_left = (parse for parse in self._parsers.values() if _reads(parse, values[:1]))
+            return not any(_reads(parse, values[: last + 1]) for parse in parsers_left)
+
+        first = bisect.bisect(range(len(values)), False, key=is_unreadable)
+        if first == 1 and "floats" in self._parsers and _reads(self._parsers["floats"], values[1:]):
+            first = 0  # a word above numbers is the odd one
+        row = rows_before + pc.index(by_row, values[first]).as_py() + 1
+        where = f"in row {row:,} under the header of {file!r}" if file else "in a folder's name"
+        example = values[first - 1].as_py() if first else self._example
+        like_example = f"like the {example!r} before it, " if example else ""
         return InvalidValueError(
-            f"Column {self._name!r} holds {values[first].as_py()!r}, which cannot be read like the rest, as "
+            f"Column {self._name!r} holds {values[first].as_py()!r} {where}, which cannot be read {like_example}as "
             f"{self._expected}. Correct it, or say how to read it with --null-values, --decimal, --thousands, "
             "--date-format or --key-types."
         )
@@ -179,19 +196,16 @@ def _allowed_parsers(name: str, needs: Needs, settings: Settings) -> tuple[Parse
     numbers_but_no_codes = {kind: parsers.unless_a_code(parse) for kind, parse in numbers.items()}
     times = parsers.times(settings.date_format)
     if declared := settings.key_types.get(name):
-        if declared == "timestamp":
-            return of_type(NAIVE) | of_type(ZONED), "timestamps"
-        if declared not in _KEY_TYPES:
-            raise InvalidValueError(
-                f"--key-types has {declared!r}. The types are {', '.join(_KEY_TYPES)} and timestamp."
-            )
-        return of_type(_KEY_TYPES[declared]), kind_of(_KEY_TYPES[declared])
+        type_ = conversions.type_named(name, declared)
+        return (of_type(NAIVE) | of_type(ZONED), "timestamps") if type_ == NAIVE else (of_type(type_), kind_of(type_))
     if name in needs.numbers:
         return numbers, "the numbers that bins and weights need"
     if fitted := needs.fitted_type(name):
         return of_type(fitted), f"{kind_of(fitted)}, which the model has there"
     if name in needs.order:
         chosen = {kind: parse for kind, parse in times.items() if kind == settings.date_format}  # it may be all digits
+        if needs.recipe.timing.has_units:
+            chosen |= parsers.times_of_digits()
         return chosen | numbers | times, "the numbers or dates that an order needs"
     if (target := needs.target(name)) and needs.is_fitting:
         has_words = any(class_value(name, "integers") is None for name in target.known)
@@ -203,4 +217,7 @@ def _allowed_parsers(name: str, needs: Needs, settings: Settings) -> tuple[Parse
     if name in needs.recipe.key_columns or (name not in needs.names and needs.output_format == "csv"):
         return of_type(TEXT), "text"
     iso_times = {kind: parse for kind, parse in times.items() if kind.startswith("ISO")}
-    return numbers_but_no_codes | iso_times | of_type(TEXT), "text"
+    guesses = numbers_but_no_codes | iso_times | of_type(TEXT)
+    if name in needs.output_types and kind_of(needs.output_types[name]) in ("text", "naive timestamps"):
+        guesses = of_type(category_type(needs.output_types[name])) | guesses
+    return guesses, "text"

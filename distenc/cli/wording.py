@@ -6,7 +6,7 @@ import re
 
 from distenc.spec.parameters import PARAMETERS
 
-_NAMES = [*PARAMETERS, "batch_id", "broadcast_rows", "partition_by", "spark_plan", "until", "work_dir"]
+_NAMES = [*PARAMETERS, "batch_id", "broadcast_rows", "partition_by", "spark_plan", "time_zone", "until", "work_dir"]
 #: Names that no message uses as ordinary words, and that so always stand for the parameter.
 _UNMISTAKABLE = "|".join(name for name in _NAMES if "_" in name or name == "refresh")
 #: The others stand for it before a value, at the start of a message, and in `_PHRASES`.
@@ -21,6 +21,8 @@ _PHRASES = {
     " In Python, partial_fit accepts such rows.": "",
     "(partial_fit, or distenc update without --output)": "(drop --output, or pass --late-rows count)",
     "Read it with spark.read.format('delta'), and encode that frame": "Pass --engine spark",
+    "Read it with spark.read.format('parquet'), and encode that frame": "Pass --engine spark",
+    "cast them to floats": "declare them float in --key-types",
     "Encode it with a version of the model from before it": "Run distenc rollback to before it",
     "neither the row order nor Shuffled": "neither the row order nor --shuffle-by",
     "Among several targets, give it as a dict by target": "Among several targets, write --positive TARGET=CLASS",
@@ -52,6 +54,8 @@ _PARTS = re.compile(
         [
             rf"(?P<phrase>{'|'.join(map(re.escape, _PHRASES))})",
             r"""name it as distenc\.AsText\(['"]?(?P<text_column>.*?)['"]?\)(?=\.)""",
+            r"""cast it to dates \(in Files, types=\{['"]?(?P<date_column>.*?)['"]?: 'date'\}\)""",
+            r"Read it with spark\.read\.format\('(?P<table_format>\w+)'\), and encode that frame",
             rf"(?<![\w-])(?P<assigned>{_UNMISTAKABLE}|{_WORDS})=(?:'(?P<word>\w+)'|(?=\d))",
             r"""(?<!\w)(?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")""",  # the user's own text
             rf"(?P<named>(?<![\w-])(?:{_UNMISTAKABLE})\b|^(?:{_WORDS})\b)",
@@ -75,6 +79,10 @@ def _reworded(part: re.Match[str]) -> str:
         return _PHRASES[part["phrase"]]
     if part["text_column"] is not None:
         return f"pass --key-types {part['text_column']}=text"
+    if part["date_column"] is not None:
+        return f"pass --key-types {part['date_column']}=date"
+    if part["table_format"]:
+        return f"Read that folder with --engine spark --format {part['table_format']}, and choose rows with --where"
     if part["assigned"]:
         return f"{flag(part['assigned'])} {part['word'] or ''}"
     return flag(part["named"]) if part["named"] else part[0]

@@ -10,6 +10,7 @@ from fsspec.utils import infer_compression
 
 from distenc.datafiles import parts
 from distenc.errors import InvalidValueError
+from distenc.stats.arrow_columns import decoded
 from distenc.stats.category_types import kind_of
 from distenc.storage.places import Place
 
@@ -19,18 +20,24 @@ def write(tables: Iterator[pa.Table], place: Place, name: str, partition_by: Seq
     tables = map(_writable, tables)
     if partition_by:
         for number, table in enumerate(tables):
-            parts.write_part(table, number, table.schema, place, partition_by, "csv")
+            for path, rows in parts.by_folder(table, partition_by):
+                (place / f"{path}/part-{number:06d}.csv").write(_text(rows, ",", with_header=True))
         return
     delimiter = "\t" if ".tsv" in name.lower() else ","
-    with place.fs.open(place.path, "wb", compression=infer_compression(name)) as file:
+    with place.opened_for_writing(infer_compression(name)) as file:
         for number, table in enumerate(tables):
-            text = pa.BufferOutputStream()
-            pyarrow.csv.write_csv(table, text, pyarrow.csv.WriteOptions(include_header=not number, delimiter=delimiter))
-            file.write(text.getvalue().to_pybytes())
+            file.write(_text(table, delimiter, with_header=not number))
+
+
+def _text(table: pa.Table, delimiter: str, *, with_header: bool) -> bytes:
+    text = pa.BufferOutputStream()
+    pyarrow.csv.write_csv(table, text, pyarrow.csv.WriteOptions(include_header=with_header, delimiter=delimiter))
+    return bytes(text.getvalue())
 
 
 def _writable(table: pa.Table) -> pa.Table:
-    """The table, if CSV can hold all its columns. Arrow's own error would not name the one that it cannot."""
+    """The table in layouts that Arrow writes as CSV. Its own error would not name a column that CSV cannot hold."""
+    table = pa.table(list(map(decoded, table.columns)), names=table.column_names)
     for field, column in zip(table.schema, table.columns, strict=True):
         may_fail_by_value = kind_of(field.type) == "bytes"
         try:

@@ -14,9 +14,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from distenc import errors
-from distenc.datafiles import listing, table_formats
+from distenc.datafiles import folder_names, table_formats
 from distenc.datafiles.pieces import ParquetInput
 from distenc.errors import InvalidValueError
+from distenc.stats.category_types import NAIVE, ZONED
 from distenc.storage.places import Place
 
 _COMMIT = re.compile(r"(\d{20})\.json")
@@ -50,17 +51,20 @@ class DeltaInput:
     version: int | None
     #: By partition column, the value that the rows must have, as a folder's name gives it.
     selection: dict[str, str | None]
+    #: The zone of the program that wrote the table, if the user has given it.
+    time_zone: str | None = None
 
     @classmethod
-    def at(cls, place: Place, version: int | None = None) -> DeltaInput | None:
+    def at(cls, place: Place, version: int | None = None, time_zone: str | None = None) -> DeltaInput | None:
         """The table at a place, by default as it is now. The place may also be a partition, such as table/day=1."""
         table = table_formats.table_near(place, [])
         if table is None or table.format != "delta":
             return None
-        inner_path = place.path.removeprefix(table.root.path)
+        inner_path = (place if table.root.holds(place) else place.resolved()).path.removeprefix(table.root.path)
         if not all("=" in name for name in inner_path.split("/")[1:]):
             return None
-        return cls(table.root, _latest_version(table.root) if version is None else version, listing.pairs(inner_path))
+        version = _latest_version(table.root) if version is None else version
+        return cls(table.root, version, folder_names.values_in(inner_path), time_zone)
 
     def parquet(self) -> ParquetInput:
         """The version's files as one table, in the schema of its log."""
@@ -81,8 +85,35 @@ class DeltaInput:
         places = [self._file(unquote(path)) for path in files["path"].filter(is_selected).to_pylist()]
         if self.selection and not places:
             errors.warn(f"The Delta table {self.root.url!r} has no rows with {self.selection}.")
-        constants = pa.table({name: values.filter(is_selected) for name, values in partitions.items()})
-        return Snapshot(places, constants, schema)
+        constants = {name: values.filter(is_selected) for name, values in partitions.items()}
+        for name, values in constants.items():
+            if values.type == ZONED:
+                constants[name] = self._instants(name, values, {written[name] for written in table.partitions()})
+        return Snapshot(places, pa.table(constants), schema)
+
+    def _instants(self, name: str, values: pa.ChunkedArray, texts: set[str | None]) -> pa.ChunkedArray:
+        """A partition column of timestamps, given the texts of its values in the log.
+
+        `deltalake` takes a text without a zone for UTC. By the protocol it is in the writer's zone, which no log has.
+        """
+        local = [_typed(name, text, ZONED) for text in texts if text and not text.endswith("Z")]
+        in_utc = {_typed(name, text, ZONED) for text in texts if text and text.endswith("Z")}
+        is_local = pc.is_in(values, pa.array(local, ZONED))
+        if not pc.any(is_local).as_py():
+            return values
+        cause = f"The Delta table {self.root.url!r} has the timestamps of its partition column {name!r} without a zone"
+        if self.time_zone is None:
+            raise InvalidValueError(f"{cause}. Give that of its writer, as in time_zone='UTC'.")
+        try:
+            instants = pc.assume_timezone(pc.if_else(is_local, values.cast(NAIVE), None), self.time_zone).cast(ZONED)
+        except pa.ArrowInvalid as error:
+            raise InvalidValueError(f"{cause}, and not all are times in {self.time_zone!r}: {error}") from error
+        if not (in_utc.isdisjoint(local) or instants.equals(pc.if_else(is_local, values, None))):
+            raise InvalidValueError(
+                f"{cause} in some files, and with one in others. Read it with spark.read.format('delta'), and encode "
+                "that frame."
+            )
+        return pc.coalesce(instants, values)
 
     def _check_readable(self, table: DeltaTable) -> None:
         features = set(table.protocol().reader_features or ())
@@ -165,7 +196,7 @@ def _typed(name: str, text: str | None, type_: pa.DataType) -> pa.Scalar:
     """The value in a folder's name, in its column's type."""
     value = pa.scalar(text, pa.string())
     try:
-        if pa.types.is_timestamp(type_) and text:  # writers give it in UTC, with or without a Z
+        if pa.types.is_timestamp(type_) and text:  # its digits are compared, as `deltalake` reads them
             value = pa.scalar(text.removesuffix("Z")).cast(pa.timestamp("us"))
         return value.cast(type_)
     except pa.ArrowException as error:

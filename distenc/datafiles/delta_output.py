@@ -7,31 +7,25 @@ The workers write a draft of Parquet beside the table, as for any output. The dr
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterator, Sequence
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from distenc.datafiles import delta_input, lineage, parts, table_formats
+from distenc.datafiles import delta_input, delta_types, folder_names, lineage, parts, table_formats
+from distenc.datafiles.delta_input import DeltaInput, DeltaTable
 from distenc.datafiles.lineage import Lineage
 from distenc.datafiles.listing import data_files
-from distenc.datafiles.outputs import Output, Writer
+from distenc.datafiles.outputs import Output
 from distenc.datafiles.pieces import ParquetInput
-from distenc.errors import InvalidTypeError, InvalidValueError
+from distenc.datafiles.writers import Writer
+from distenc.errors import ConcurrentSaveError, InvalidTypeError, InvalidValueError
 from distenc.stats.arrow_columns import decoded
-from distenc.stats.category_types import NAIVE, ZONED, kind_of
+from distenc.stats.category_types import kind_of
 
 #: The first partition column. It holds the batch id, and null for the rows of a fit or a transform.
 BATCH_COLUMN = "distenc_batch"
-#: What Delta has in place of the types that it lacks.
-_NEAREST_TYPES = {
-    pa.null(): pa.string(),
-    pa.float16(): pa.float32(),
-    pa.uint8(): pa.int16(),
-    pa.uint16(): pa.int32(),
-    pa.uint32(): pa.int64(),
-    pa.uint64(): pa.decimal128(20),
-}
 
 
 class DeltaOutput(Output):
@@ -41,6 +35,7 @@ class DeltaOutput(Output):
         self, path: str, job: str, *, batch_id: str | None, partition_by: Sequence[str], overwrite: bool
     ) -> None:
         super().__init__(path, job, format_="parquet", partition_by=[], overwrite=overwrite)
+        self._in_path = {}
         self._batch_id = batch_id
         self._partition_columns = [BATCH_COLUMN, *partition_by]
         self._lineage: Lineage = {}
@@ -52,7 +47,7 @@ class DeltaOutput(Output):
         """
         delta_input.library(self._place)
         delta_input.location(self._place)
-        self._check_not_hidden()
+        self._check_place()
         table = self._table()
         if table is None:
             names = (name for name in self._place.names() if not name.startswith(f"{BATCH_COLUMN}="))
@@ -71,6 +66,9 @@ class DeltaOutput(Output):
             self._check_may_replace()
         return []
 
+    def held_types(self) -> pa.Schema:
+        return _schema_of(None if self._batch_id is None else self._table())
+
     def is_written(self) -> bool:
         return any(entry["batch_id"] == self._batch_id for entry in lineage.read(self._place))
 
@@ -79,66 +77,95 @@ class DeltaOutput(Output):
         self._lineage = origin or {}
 
     def _put_in_place(self, old: list[str]) -> None:
-        files = data_files(self._draft, self._draft.files()) if not self._draft.is_file() else [self._draft]
-        draft = ParquetInput.of(files)
-        schema = self._schema_for(draft)
+        draft = ParquetInput.of([self._draft] if self._draft.is_file() else data_files(self._draft))
+        table = self._table()
+        held = _schema_of(None if self._batch_id is None else table)
+        schema = self._schema_for(draft, held)
+        is_widened = any(schema.field(field.name).type != field.type for field in held)
+        other_rows = self._other_batches(table) if is_widened else ()
         failures: list[Exception] = []
 
         def batches() -> Iterator[pa.RecordBatch]:
             try:
-                for part in draft.tables():
+                for part in itertools.chain(other_rows, self._own_rows(draft)):
                     yield from self._conformed(part, schema).to_batches()
             except Exception as error:  # on its way through the library, it would lose its class
                 failures.append(error)
                 raise
 
         try:
-            self._commit(pa.RecordBatchReader.from_batches(schema, batches()))
+            rows = pa.RecordBatchReader.from_batches(schema, batches())
+            self._commit(table, rows, replaces_all=self._batch_id is None or is_widened)
         finally:
             if failures:
                 raise failures[0]
         lineage.write_for_batch(self._place, self._batch_id, self._lineage)
 
-    def _commit(self, rows: pa.RecordBatchReader) -> None:
-        """Put these rows in place of those that the table has of the batch or, without a batch, of all."""
-        settings = {"schema_mode": "overwrite"}
-        if self._batch_id is not None:
-            quoted_id = self._batch_id.replace("'", "''")
-            settings = {"schema_mode": "merge", "predicate": f"{BATCH_COLUMN} = '{quoted_id}'"}
-        with delta_input.explaining_errors(self._place, "write"):
-            write = delta_input.library(self._place).write_deltalake
-            location = delta_input.location(self._place)
-            write(location, rows, partition_by=self._partition_columns, mode="overwrite", **settings)
+    def _own_rows(self, draft: ParquetInput) -> Iterator[pa.Table]:
+        for part in draft.tables():
+            others = part.select([name for name in part.column_names if name != BATCH_COLUMN])
+            yield others.append_column(BATCH_COLUMN, pa.repeat(pa.scalar(self._batch_id, pa.string()), len(part)))
 
-    def _table(self) -> delta_input.DeltaTable | None:
+    def _other_batches(self, table: DeltaTable) -> Iterator[pa.Table]:
+        """The rows of the table's other batches. Delta changes a column's type only by writing them again."""
+        held = DeltaInput(self._place, table.version(), {}, "UTC").parquet()  # `deltalake` cannot read while it writes
+        return (part.filter(pc.not_equal(part[BATCH_COLUMN], self._batch_id).fill_null(True)) for part in held.tables())
+
+    def _commit(self, table: DeltaTable | None, rows: pa.RecordBatchReader, *, replaces_all: bool) -> None:
+        """Put these rows in place of all that the table has, or of those of the batch.
+
+        It fails if another commit came since `table` was read. A retry could add the batch to another run's copy of it.
+        """
+        settings = {"schema_mode": "overwrite"}
+        if not replaces_all:
+            quoted_id = str(self._batch_id).replace("'", "''")
+            settings = {"schema_mode": "merge", "predicate": f"{BATCH_COLUMN} = '{quoted_id}'"}
+        deltalake = delta_input.library(self._place)
+        with delta_input.explaining_errors(self._place, "write"):
+            try:
+                deltalake.write_deltalake(
+                    table or delta_input.location(self._place),
+                    rows,
+                    partition_by=self._partition_columns,
+                    mode="overwrite",
+                    commit_properties=deltalake.CommitProperties(max_commit_retries=0),
+                    **settings,
+                )
+            except deltalake.exceptions.CommitFailedError as error:
+                raise ConcurrentSaveError(
+                    f"Another run wrote to the Delta table {self._shown!r} at the same time, and this one did not "
+                    f"({error}). Run it again."
+                ) from error
+
+    def _table(self) -> DeltaTable | None:
         """The table as it is now, if it has had its first commit."""
         if not any(name.endswith(".json") for name in (self._place / "_delta_log").names()):
             return None
         with delta_input.explaining_errors(self._place, "read"):
             return delta_input.open_table(self._place)
 
-    def _schema_for(self, draft: ParquetInput) -> pa.Schema:
-        """The schema in which a draft is written. `deltalake` would cast to the table's types, even with a loss."""
-        table = None if self._batch_id is None else self._table()
-        held = {field.name: field.type for field in pa.schema(table.schema().to_arrow())} if table else {}
-        types = {}
+    def _schema_for(self, draft: ParquetInput, held: pa.Schema) -> pa.Schema:
+        """The schema of the table with a draft. `deltalake` would cast to the types that it holds, even with a loss."""
+        types = {field.name: field.type for field in held}
         for field in draft.schema:
-            type_ = _nearest_type(field.type)
+            type_ = delta_types.nearest(field)
             is_guessed = field.name in draft.blank and kind_of(type_) == "text"
-            if is_guessed and field.name not in (*held, *self._partition_columns):
+            if is_guessed and field.name not in self._partition_columns:
                 continue  # a later batch that has values will give the column its type
-            types[field.name] = held.get(field.name, type_)
-            if field.name not in draft.blank and not _holds(types[field.name], type_):
-                raise self._other_type(field.name, type_, types[field.name])
+            held_type = types.setdefault(field.name, type_)
+            if field.name in draft.blank:
+                continue
+            if self.has_guessed_types and pa.types.is_integer(held_type) and pa.types.is_floating(type_):
+                types[field.name] = type_
+            elif not delta_types.holds(held_type, type_):
+                raise self._other_type(field.name, type_, held_type)
         return pa.schema(types | {BATCH_COLUMN: pa.string()})
 
     def _conformed(self, part: pa.Table, schema: pa.Schema) -> pa.Table:
         def column(field: pa.Field) -> pa.ChunkedArray | pa.Array:
-            if field.name == BATCH_COLUMN:
-                return pa.repeat(pa.scalar(self._batch_id, pa.string()), len(part))
+            if field.name not in part.column_names or part[field.name].null_count == len(part):
+                return pa.nulls(len(part), field.type)
             values = decoded(part[field.name])
-            if values.null_count == len(values):
-                return pa.nulls(len(values), field.type)
             try:
                 return pc.cast(values, options=pc.CastOptions(field.type, allow_time_truncate=True))
             except pa.ArrowException as error:
@@ -146,7 +173,8 @@ class DeltaOutput(Output):
 
         conformed = pa.table(list(map(column, schema)), schema=schema)
         for name in self._partition_columns:
-            parts.check_folder_names(name, conformed[name])
+            for value in parts.as_text(name, conformed[name]).unique().to_pylist():
+                folder_names.name_of(name, value)  # raises for one that would be read back as null
         return conformed
 
     def _other_type(self, name: str, type_: pa.DataType, table_type: pa.DataType) -> InvalidTypeError:
@@ -156,25 +184,5 @@ class DeltaOutput(Output):
         )
 
 
-def _nearest_type(type_: pa.DataType) -> pa.DataType:
-    if pa.types.is_dictionary(type_):
-        return _nearest_type(type_.value_type)
-    if pa.types.is_timestamp(type_):
-        return ZONED if type_.tz else NAIVE
-    return _NEAREST_TYPES.get(type_, type_)
-
-
-def _holds(table_type: pa.DataType, type_: pa.DataType) -> bool:
-    """Whether a table's column can take values of a type. The cast still checks that each number fits."""
-    if type_ == pa.null():
-        return True
-    if pa.types.is_struct(type_) and pa.types.is_struct(table_type):
-        held = {field.name: field.type for field in table_type}
-        return all(field.name in held and _holds(held[field.name], field.type) for field in type_)
-    if type_.num_fields or table_type.num_fields:  # a list or a map has one field, for its entries
-        are_alike = type_.num_fields == table_type.num_fields == 1
-        return are_alike and _holds(table_type.field(0).type, type_.field(0).type)
-    if pa.types.is_floating(type_) and pa.types.is_floating(table_type):
-        return bool(type_.bit_width <= table_type.bit_width)
-    kinds = {kind_of(table_type), kind_of(type_)}
-    return len(kinds) == 1 or kinds == {"integers", "floats"}
+def _schema_of(table: DeltaTable | None) -> pa.Schema:
+    return pa.schema((field.name, field.type) for field in pa.schema(table.schema().to_arrow() if table else []))

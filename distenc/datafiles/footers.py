@@ -1,8 +1,8 @@
-"""What Parquet files say of themselves, and the one schema in which several are read."""
+"""What a Parquet file says of itself."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -11,6 +11,7 @@ from functools import cached_property
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from distenc.datafiles.nested_types import with_leaves
 from distenc.errors import InvalidTypeError, InvalidValueError
 from distenc.stats.category_types import ZONED
 from distenc.storage.places import Place
@@ -22,6 +23,10 @@ FEWEST_ROWS_FOR_DICTIONARY = 10_000
 #: Writers give up on a dictionary when it has about so many bytes, and store the remaining values as they are.
 _DICTIONARY_BYTES = 1 << 20
 _BYTES_PER_CODE = 2
+#: Where Spark notes its schema in a footer.
+SPARK_SCHEMA = b"org.apache.spark.sql.parquet.row.metadata"
+#: From Spark 3 on, a file in the old calendar has one of these notes.
+_OLD_CALENDAR_MARKS = {b"org.apache.spark.legacyDateTime", b"org.apache.spark.legacyINT96"}
 
 
 @dataclass(frozen=True)
@@ -66,6 +71,8 @@ class PinnedFile:
             ) as file:
                 yield file
         except pa.ArrowInvalid as error:
+            if self.stamp[0] == "0":
+                raise empty_file(place) from error
             raise InvalidValueError(
                 f"{place.url!r} is damaged, or is not Parquet. Mend it, or move it away."
             ) from error
@@ -97,6 +104,19 @@ class Footer:
         """The columns that have a value."""
         return frozenset(self.schema.names) - self.blank
 
+    @property
+    def has_old_calendar(self) -> bool:
+        """Whether old dates and times are in the Julian calendar and local mean time, as Spark 2 wrote them."""
+        release = self.metadata.get(b"org.apache.spark.version", b"2." if SPARK_SCHEMA in self.metadata else b"")
+        return release.startswith(b"2.") or not _OLD_CALENDAR_MARKS.isdisjoint(self.metadata)
+
+
+def empty_file(file: Place) -> InvalidValueError:
+    """The error for a file of zero bytes."""
+    return InvalidValueError(
+        f"{file.url!r} is empty: it has zero bytes. Write it again or, if it has no rows, delete it."
+    )
+
 
 def is_text(type_: pa.DataType) -> bool:
     """Whether a type is one of those of text and bytes that Arrow can also read as a dictionary."""
@@ -108,11 +128,7 @@ def read(place: Place) -> Footer:
     with file.opened() as parquet:
         # The field b of a struct a has the same path as a column named "a.b", but another name.
         flat = {column.name: position for position, column in enumerate(parquet.schema) if column.name == column.path}
-        # Spark means its INT96 timestamps as instants.
-        instants = {name for name, position in flat.items() if parquet.schema.column(position).physical_type == "INT96"}
-        schema = pa.schema(
-            (field.name, ZONED if field.name in instants else field.type) for field in parquet.schema_arrow
-        )
+        schema = _schema_of(parquet)
         groups = [parquet.metadata.row_group(number) for number in range(parquet.num_row_groups)]
         metadata = parquet.metadata.metadata or {}
     blank = frozenset(field.name for field in schema if _is_blank(field, flat.get(field.name), groups))
@@ -131,21 +147,21 @@ def count_rows(files: Sequence[Place]) -> int:
     return sum(sum(footer.sizes) for footer in read_all(files))
 
 
-def common_schema(footers: Sequence[Footer], type_of_blank: Callable[[pa.Field], pa.DataType]) -> pa.Schema:
-    """A schema that holds the columns of all files. `type_of_blank` decides for those that are blank in all."""
-    has_several_groups = sum(len(footer.sizes) for footer in footers) > 1
-    schemas = list(map(_without_guesses, footers))
-    try:
-        schema = pa.unify_schemas(
-            _with_joinable_dictionaries(schemas) if has_several_groups else schemas, promote_options="permissive"
-        )
-    except pa.ArrowException as error:
-        raise InvalidTypeError(f"The files' columns cannot be read as one table: {error}. Rewrite some.") from error
-    check_spelling([footer.schema for footer in footers])
-    guesses = {name: footer.schema.field(name) for footer in reversed(footers) for name in footer.blank}
-    return pa.schema(
-        (field.name, type_of_blank(guesses[field.name]) if field.type == pa.null() else field.type) for field in schema
+def _schema_of(parquet: pq.ParquetFile) -> pa.Schema:
+    """A file's schema, in which INT96 timestamps have a zone. Spark and Hive mean them as instants."""
+    timestamps = (
+        leaf for leaf in parquet.schema if leaf.physical_type == "INT96" or leaf.logical_type.type == "TIMESTAMP"
     )
+    are_instants = (leaf.physical_type == "INT96" for leaf in timestamps)
+
+    def type_of(field: pa.Field) -> pa.DataType:
+        zoned = with_leaves(
+            field.type, lambda leaf: ZONED if pa.types.is_timestamp(leaf) and next(are_instants) else leaf
+        )
+        has_changed = zoned != with_leaves(field.type, lambda leaf: leaf)
+        return zoned if has_changed else field.type
+
+    return pa.schema([(field.name, type_of(field)) for field in parquet.schema_arrow])
 
 
 def _is_blank(field: pa.Field, position: int | None, groups: Sequence[pq.RowGroupMetaData]) -> bool:
@@ -163,37 +179,3 @@ def _is_dictionary(group: pq.RowGroupMetaData, position: int) -> bool:
     chunk = group.column(position)
     is_small = chunk.total_uncompressed_size <= _DICTIONARY_BYTES + _BYTES_PER_CODE * group.num_rows
     return bool(chunk.has_dictionary_page and is_small and group.num_rows >= FEWEST_ROWS_FOR_DICTIONARY)
-
-
-def _without_guesses(footer: Footer) -> pa.Schema:
-    """A file's schema, with the null type for each blank column."""
-    return pa.schema(field.with_type(pa.null()) if field.name in footer.blank else field for field in footer.schema)
-
-
-def _with_joinable_dictionaries(schemas: Sequence[pa.Schema]) -> list[pa.Schema]:
-    """The same schemas, with codes wide enough for the values of all files. pandas writes the narrowest that one needs.
-
-    A column that is no dictionary in some file becomes none in any.
-    """
-    fields = [field for schema in schemas for field in schema if field.type != pa.null()]
-    plain_names = {field.name for field in fields if not pa.types.is_dictionary(field.type)}
-
-    def joinable(field: pa.Field) -> pa.Field:
-        if not pa.types.is_dictionary(field.type):
-            return field
-        if field.name in plain_names:
-            return field.with_type(field.type.value_type)
-        return field.with_type(pa.dictionary(pa.int32(), field.type.value_type, field.type.ordered))
-
-    return [pa.schema(map(joinable, schema)) for schema in schemas]
-
-
-def check_spelling(schemas: Sequence[pa.Schema]) -> None:
-    """Refuse files that have one column in different letter case, which would be read as two half-empty ones."""
-    headers = {frozenset(schema.names) for schema in schemas}
-    names = frozenset().union(*headers)
-    for header in headers:
-        spelt = {name.casefold(): name for name in header}
-        for name in names - header:
-            if other := spelt.get(name.casefold()):
-                raise InvalidValueError(f"Some files have the column {name!r}, and others {other!r}. Rename one.")

@@ -1,6 +1,6 @@
 """Where an output keeps its *lineage*: a JSON object that says which model and which input it came from.
 
-a folder         the file _DISTENC_LINEAGE in it
+a folder         its notes, which `folder_notes` describes
 a Parquet file   the entry distenc.lineage of its footer
 a CSV file       a hidden file beside it, since CSV has no room for it
 a Delta table    a file for each batch, under _distenc_lineage. A commit's own notes expire with the log
@@ -12,13 +12,11 @@ import hashlib
 import json
 from typing import Any
 
-from distenc.datafiles import footers, listing
+from distenc.datafiles import folder_notes, footers, listing
 from distenc.storage.places import Place
 
 Lineage = dict[str, Any]
 
-IN_FOLDER = "_DISTENC_LINEAGE"
-IN_FOOTER = b"distenc.lineage"
 _IN_TABLE = "_distenc_lineage"
 
 
@@ -46,11 +44,11 @@ def read(output: Place) -> list[Lineage]:
         if beside(output).exists():
             contents = [beside(output).read()]
         elif listing.format_of(output.name) == "parquet" and output.first_bytes(4) == b"PAR1":
-            contents = [footers.read(output).metadata.get(IN_FOOTER, b"")]
+            contents = [footers.read(output).metadata.get(folder_notes.LINEAGE_ENTRY, b"")]
         else:
             contents = []
-    elif (output / IN_FOLDER).exists():
-        contents = [(output / IN_FOLDER).read()]
+    elif (output / listing.MARKER).exists():
+        contents = [folder_notes.lineage_of(output)]
     else:
         folder = output / _IN_TABLE
         contents = [(folder / name).read() for name in folder.names() if name.endswith(".json")]

@@ -1,26 +1,22 @@
-"""Which files of a folder hold its rows, in which sequence, and the columns that its folder names hold."""
+"""Which files of a folder hold its rows, in which sequence, and in which format."""
 
 from __future__ import annotations
 
+import os
 import re
-from collections.abc import Collection, Sequence
-from contextlib import suppress
-from urllib.parse import unquote
 
-import pyarrow as pa
-
-from distenc.datafiles import table_formats
+from distenc.datafiles import commit_records, table_formats
 from distenc.errors import InvalidValueError
 from distenc.storage.places import Place
 
-#: The file that lists what distenc has written to an output folder.
-LISTING = "_DISTENC"
+#: The file that marks a folder as an output of distenc.
+MARKER = "_DISTENC"
 #: The file that marks an output folder as complete.
 SUCCESS = "_SUCCESS"
-#: What stands for null in a folder named NAME=VALUE.
-NULL_FOLDER = "__HIVE_DEFAULT_PARTITION__"
 
 _CSV = re.compile(r".*\.(csv|tsv|txt)(\.(gz|bz2|xz|zip|zst|lz4))?", re.IGNORECASE | re.DOTALL)
+#: How other programs than Hadoop end the name of a file that they are still writing.
+_UNFINISHED = (".tmp", ".inprogress", ".partial", ".filepart", ".crdownload")
 
 
 def format_of(name: str) -> str:
@@ -28,59 +24,72 @@ def format_of(name: str) -> str:
     return "csv" if _CSV.fullmatch(name) else "parquet"
 
 
-def in_sequence(names: list[str]) -> list[str]:
-    """File names in their natural order, in which part-2 comes before part-10."""
-    return sorted(names, key=lambda name: re.sub(r"\d+", lambda digits: digits[0].zfill(20), name))
+def data_files(folder: Place, names: list[str] | None = None) -> list[Place]:
+    """The files that hold a folder's rows, or those among some names. part-2 comes before part-10."""
+    visible = (name for name in (folder.files() if names is None else names) if not table_formats.is_hidden(name))
+    in_sequence = sorted(visible, key=lambda name: re.sub(r"\d+", lambda digits: digits[0].zfill(20), name))
+    return [folder / name for name in in_sequence]
 
 
-def data_files(folder: Place, names: list[str]) -> list[Place]:
-    """The files that hold a folder's rows, in their sequence, given the names of all its files."""
-    return [folder / name for name in in_sequence(names) if not table_formats.is_hidden(name)]
-
-
-def input_files(place: Place, names: list[str], shown: str) -> list[Place]:
-    """The data files of an input, given the `names` of all files in it. It raises unless the input is complete."""
+def input_files(place: Place, shown: str) -> list[Place]:
+    """The committed data files of an input. It raises unless the input is complete, and is no part of a table."""
+    names, links = _walk(place) if place.is_local else (place.files(), [])
+    for part, names_in_part in [(place, names), *((link, []) for link in links)]:
+        if table := table_formats.table_near(part, names_in_part):
+            raise table.refusal()
     if not place.exists():
         hint = " Wildcards are not expanded." if "*" in shown else ""
         raise InvalidValueError(f"There is no file or folder {shown!r}.{hint}")
-    if LISTING in names and SUCCESS not in names:
+    if not names and place.is_file():
+        return [place]
+    if MARKER in names and SUCCESS not in names:
         raise InvalidValueError(f"{shown!r} is the output of a job that has not finished. Run that job again.")
-    files = [place] if place.is_file() else data_files(place, names)
+    uncommitted = commit_records.uncommitted(place, names)
+    files = data_files(place, [name for name in names if name not in uncommitted])
     if not files:
-        raise InvalidValueError(f"{shown!r} holds no data files. Even a day without rows needs one, for its columns.")
+        raise InvalidValueError(
+            f"{shown!r} holds no data files{' that are committed' if uncommitted else ''}. Even a day without rows "
+            "needs one, for its columns."
+        )
+    if unfinished := next((file for file in files if file.name.endswith(_UNFINISHED)), None):
+        raise InvalidValueError(
+            f"By its name, {unfinished.url!r} is still being written. Wait for its writer, or delete or rename it."
+        )
+    if links:
+        _check_no_file_twice(files)
     return files
 
 
-def folder_texts(root: Place, files: Sequence[Place], needed: Collection[str]) -> pa.Table:
-    """The values in folders named NAME=VALUE, with a row for each file. The root's own path gives only needed ones."""
-    above = {name: value for name, value in pairs(root.path).items() if name in needed}
-    by_file = [above | pairs(file.path.removeprefix(root.path).rpartition("/")[0]) for file in files]
-    names = dict.fromkeys(name for values in by_file for name in values)
-    return pa.table({name: pa.array([values.get(name) for values in by_file], pa.string()) for name in names})
+def _walk(folder: Place) -> tuple[list[str], list[Place]]:
+    """The paths of all files in a local folder, also behind links, and those links. fsspec would not follow them."""
+    names: list[str] = []
+    links: list[Place] = []
+
+    def visit(path: str, real_paths_above: list[str]) -> None:
+        real_path = os.path.realpath(f"{folder.path}/{path}")
+        if real_path in real_paths_above:
+            raise InvalidValueError(f"The link {(folder / path).url!r} leads to a folder that holds it. Delete it.")
+        for entry in list(os.scandir(real_path)):
+            name = path + entry.name
+            if entry.is_symlink() and table_formats.is_hidden(name):
+                continue
+            if entry.is_symlink():
+                links.append(folder / name)
+            if entry.is_dir():
+                visit(f"{name}/", [*real_paths_above, real_path])
+            else:
+                names.append(name)
+
+    if os.path.isdir(folder.path):
+        visit("", [])
+    return sorted(names), links
 
 
-def with_plain_types(texts: pa.Table) -> pa.Table:
-    """Each column as integers or as dates, if those are written exactly as its text is. So 007 stays text."""
-
-    def typed(column: pa.ChunkedArray) -> pa.ChunkedArray:
-        for type_ in (pa.int64(), pa.date32()):
-            with suppress(pa.ArrowInvalid):
-                if column.null_count < len(column) and column.cast(type_).cast(column.type).equals(column):
-                    return column.cast(type_)
-        return column
-
-    return pa.table(list(map(typed, texts.columns)), names=texts.column_names)
-
-
-def unfit_for_folder(column: str, value: str | bytes) -> InvalidValueError:
-    """The error for a value by which an output cannot be partitioned."""
-    return InvalidValueError(
-        f"Column {column!r} holds {value!r}, which as a folder's name would be read back as null. Replace that "
-        "value, or take the column out of partition_by."
-    )
-
-
-def pairs(path: str) -> dict[str, str | None]:
-    """The values in those of a path's folders that are named NAME=VALUE."""
-    halves = (map(unquote, part.split("=", 1)) for part in path.split("/") if "=" in part)
-    return {name: None if value == NULL_FOLDER else value for name, value in halves}
+def _check_no_file_twice(files: list[Place]) -> None:
+    by_real_path: dict[str, Place] = {}
+    for file in files:
+        first = by_real_path.setdefault(os.path.realpath(file.path), file)
+        if first is not file:
+            raise InvalidValueError(
+                f"{first.url!r} and {file.url!r} are the same file, so its rows would count twice. Delete the link."
+            )

@@ -11,47 +11,30 @@ Beside an output `out`, until the job has finished:
 
 from __future__ import annotations
 
-import json
 import os
+import re
 import uuid
-from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
 
-from distenc.datafiles import csv_writer, footers, lineage, table_formats
+import pyarrow as pa
+
+from distenc.datafiles import csv_writer, folder_names, folder_notes, footers, lineage, table_formats
 from distenc.datafiles.lineage import Lineage
-from distenc.datafiles.listing import LISTING, SUCCESS, data_files, format_of
+from distenc.datafiles.listing import MARKER, SUCCESS, data_files, format_of
 from distenc.datafiles.pieces import ParquetInput
+from distenc.datafiles.writers import Writer
 from distenc.errors import ConcurrentSaveError, InvalidValueError
 from distenc.storage.places import Place
 
-
-class Writer(ABC):
-    """The rows of an output, on the engine that computes and writes them."""
-
-    @abstractmethod
-    def count_input(self) -> int:
-        """The number of rows, found by other means than those that encode and write them."""
-
-    @abstractmethod
-    def write(self, folder: Place, format_: str, partition_by: Sequence[str]) -> None:
-        """Write the rows to a new folder."""
-
-    @property
-    def can_write_one_file(self) -> bool:
-        """Whether the rows are computed in this process, so that `write_one_file` can take them all."""
-        return False
-
-    def write_one_file(self, file: Place, notes: dict[bytes, bytes]) -> None:
-        """Write the rows to a single Parquet file, with these further entries in its footer."""
-        raise NotImplementedError
-
-    def count_written(self, folder: Place, format_: str) -> int | None:
-        """The rows that this process finds in a folder that `write` has written. None if it finds no file."""
-        files = data_files(folder, folder.files())
-        return footers.count_rows(files) if files else None
+#: A name that says that it is no Parquet, apart from those of CSV.
+_OTHER_FORMAT = re.compile(
+    r".*\.(xls[xmb]?|ods|(nd)?jsonl?|feather|arrow|ipc|orc|avro|xml|html?|pkl|pickle|h5|hdf5?|np[yz]|db|sqlite3?|duckdb"
+    r"|dta|sav|rds|zip|tar|gz|bz2|xz|zst)",
+    re.IGNORECASE | re.DOTALL,
+)
 
 
 @dataclass(frozen=True)
@@ -79,11 +62,14 @@ class Output:
     ) -> None:
         """`job` tells this job from others, and is the same for a rerun. The format is by default that of the name."""
         self._job = job
-        self._partition_by = partition_by
         self._overwrite = overwrite
         self._shown = path
         self._place = Place.of(path).resolved()
         self.format = format_ or format_of(self._place.name)
+        self._check_name()
+        #: The columns that the output's own path holds, as in train/day=1. Readers fail if its files have them too.
+        self._in_path = folder_names.values_around(self._place) if self.format == "parquet" else {}
+        self._partition_by = [name for name in partition_by if name not in self._in_path]
         if not (parents := self._place.parents()):
             raise InvalidValueError(f"The output {path!r} is the top of a store. Name a folder in it.")
         for name in partition_by:
@@ -98,15 +84,14 @@ class Output:
         self._draft = self._run / "new"
         #: A folder for other files of this run, which is deleted with its draft.
         self.scratch = self._run / "scratch"
+        #: Whether the rows' types were guessed from their values, so that those of the next batch may be wider.
+        self.has_guessed_types = False
 
     def check(self) -> list[str]:
         """Refuse a place that this job may not replace. Returns the files of the folder there."""
-        self._check_not_hidden()
+        self._check_place()
         names = self._place.files()
-        ours = {LISTING}
-        if LISTING in names:
-            with suppress(ValueError):
-                ours.update(json.loads((self._place / LISTING).read()))
+        ours = folder_notes.own_files(self._place, names)
         if foreign := [name for name in names if name not in ours]:
             raise InvalidValueError(
                 f"{self._shown!r} holds {foreign[0]!r}, which distenc did not write there, so it is never replaced. "
@@ -116,6 +101,22 @@ class Output:
             self._check_may_replace()
         return names
 
+    def check_values(self, writer: Writer) -> None:
+        """Refuse rows that its folders' names would change. They need not have their encoded columns yet."""
+        writer.check_folder_names([name for name in self._partition_by if name in writer.columns])
+        for name, in_path in self._in_path.items():
+            for value in writer.some_values(name) if name in writer.columns else ():
+                if not folder_names.spells(in_path, value):
+                    raise InvalidValueError(
+                        f"Readers would take the column {name!r} from the path {self._shown!r}, but some rows hold "
+                        f"{value!r} in it. Name that folder after no column, as in batch=…, or write to the folder "
+                        f"above it with partition_by={name!r}."
+                    )
+
+    def held_types(self) -> pa.Schema:
+        """The types of the rows that stay in the output when this job's are added."""
+        return pa.schema([])
+
     def is_written(self) -> bool:
         """Whether some run has published it."""
         return self._place.exists()
@@ -124,6 +125,7 @@ class Output:
         """Write the rows and any lineage beside the output, and check that all rows are there."""
         (self._run / "alive").write(b"")
         name = self._place.name
+        writer = writer.without(self._in_path)
         rows_before = writer.count_input()
         noted = lineage.content_of(origin) if origin else b""
         is_one_file = name.lower().endswith(".parquet") and writer.can_write_one_file and not self._partition_by
@@ -131,21 +133,18 @@ class Output:
             parts = self._run / "parts"
             writer.write(parts, "parquet", [])
             self._check_rows(writer.count_written(parts, "parquet"), rows_before, writer)
-            tables = ParquetInput.of(data_files(parts, parts.files())).tables()
+            tables = ParquetInput.of(data_files(parts)).tables()
             csv_writer.write(tables, self._draft, name, self._partition_by)
             if noted and self._draft.is_file():
                 lineage.beside(self._draft).write(noted)
         elif self.format == "parquet" and is_one_file:
-            writer.write_one_file(self._draft, {lineage.IN_FOOTER: noted} if noted else {})
+            writer.write_one_file(self._draft, {folder_notes.LINEAGE_ENTRY: noted} if noted else {})
             self._check_rows(footers.count_rows([self._draft]), rows_before, writer)
         else:
             writer.write(self._draft, self.format, self._partition_by)
             self._check_rows(writer.count_written(self._draft, self.format), rows_before, writer)
         if not self._draft.is_file():
-            if noted:
-                (self._draft / lineage.IN_FOLDER).write(noted)
-            (self._draft / SUCCESS).write(b"")
-            (self._draft / LISTING).write(json.dumps(self._draft.files()).encode())
+            folder_notes.write(self._draft, self.format, noted)
 
     def publish(self) -> None:
         """Move the draft into place."""
@@ -171,7 +170,19 @@ class Output:
                     (self._beside / name).remove()
             self._beside.remove()
 
-    def _check_not_hidden(self) -> None:
+    def _check_name(self) -> None:
+        """Refuse a name that says another format than Parquet or CSV, whichever is to be written."""
+        name = self._place.name
+        named_formats = {"csv": format_of(name) == "csv", "parquet": name.lower().endswith(".parquet")}
+        says_a_format = any(named_formats.values()) or _OTHER_FORMAT.fullmatch(name)
+        if says_a_format and not named_formats.get(self.format, True):
+            raise InvalidValueError(
+                f"The output {self._shown!r} would hold {'CSV' if self.format == 'csv' else 'Parquet'}, but its name "
+                f"says otherwise. End the name in .parquet or .csv, as its format is, or give a folder's."
+            )
+
+    def _check_place(self) -> None:
+        self._place.check_bucket()
         if table := table_formats.table_that_would_hide(self._place):
             raise InvalidValueError(
                 f"The output {self._shown!r} lies in {table.root.url!r}, {table.described}, whose readers see only the "
@@ -236,9 +247,9 @@ class Output:
         if place.is_file():
             place.unlink()
         (place / SUCCESS).unlink()
-        (place / LISTING).write(json.dumps([*old, *new]).encode())
+        folder_notes.write_plain_list(place, [*old, *new])
         with ThreadPoolExecutor() as pool:
-            list(pool.map(lambda name: (draft / name).copy_to(place / name), set(new) - {LISTING, SUCCESS}))
+            list(pool.map(lambda name: (draft / name).copy_to(place / name), set(new) - {MARKER, SUCCESS}))
             list(pool.map(lambda name: (place / name).unlink(), set(old) - set(new)))
-        for name in (LISTING, SUCCESS):
+        for name in (MARKER, SUCCESS):
             (draft / name).copy_to(place / name)

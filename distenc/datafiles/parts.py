@@ -4,19 +4,19 @@ from __future__ import annotations
 
 import base64
 import os
-import tempfile
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from distenc.datafiles.listing import NULL_FOLDER, unfit_for_folder
+from distenc.datafiles import folder_names
 from distenc.datafiles.pieces import in_schema
-from distenc.errors import InvalidValueError
-from distenc.stats.arrow_columns import decoded
-from distenc.stats.category_types import category_type, kind_of
+from distenc.errors import InvalidTypeError, InvalidValueError
+from distenc.stats.arrow_columns import decoded, taken
+from distenc.stats.category_types import TEXT, kind_of
 from distenc.storage.places import Place
 
 #: The most folders that `partition_by` may make of one table.
@@ -35,24 +35,21 @@ def write_parts(tables: Iterable[pa.Table], folder: Place) -> list[Place]:
 
 
 def write_part(
-    table: pa.Table,
-    number: int,
-    schema: pa.Schema,
-    folder: Place,
-    partition_by: Sequence[str] = (),
-    format_: str = "parquet",
+    table: pa.Table, number: int, schema: pa.Schema, folder: Place, partition_by: Sequence[str] = ()
 ) -> None:
-    """Write a table in a schema, as the numbered part of a folder. Only a partitioned folder can have another format.
-
-    Several attempts of one task may do so at once.
-    """
-    if partition_by:
-        _write_partitioned(in_schema(table, schema), f"part-{number:06d}", folder, partition_by, format_)
+    """Write a table in a schema, as the numbered part of a folder. Several attempts of one task may do so at once."""
+    name = f"part-{number:06d}.parquet"
+    if not partition_by:
+        _write_from_task(table, schema, folder / name)
         return
-    file = folder / f"part-{number:06d}.parquet"
+    for path, rows in by_folder(in_schema(table, schema), partition_by):
+        _write_from_task(rows, rows.schema, folder / path / name)
+
+
+def _write_from_task(table: pa.Table, schema: pa.Schema, file: Place) -> None:
     if file.is_local:  # a copy in memory would take a tenth of the job's time
         draft = file.new_draft()
-        draft.fs.makedirs(folder.path, exist_ok=True)
+        draft.make_folders_above()
         with pa.OSFile(draft.path, "wb") as sink:
             _write(sink, table, schema)
         os.replace(draft.path, file.path)
@@ -65,9 +62,36 @@ def write_part(
 def write_file(tables: Iterable[pa.Table], schema: pa.Schema, file: Place, notes: dict[bytes, bytes]) -> None:
     """Write some tables in a schema to one file, with these further entries in its footer."""
     noted_schema = schema.with_metadata((schema.metadata or {}) | notes)
-    with file.fs.open(file.path, "wb") as sink, pq.ParquetWriter(sink, noted_schema) as writer:
+    with file.opened_for_writing() as sink, pq.ParquetWriter(sink, noted_schema) as writer:
         for table in tables:
             writer.write_table(in_schema(table, schema))
+
+
+def by_folder(table: pa.Table, partition_by: Sequence[str]) -> Iterator[tuple[str, pa.Table]]:
+    """For each value of some columns, the path of its folder, and its rows in their sequence, without those columns."""
+    texts = {str(position): as_text(name, table[name]) for position, name in enumerate(partition_by)}
+    numbered = pa.table(texts | {"row": np.arange(len(table))})
+    folders = numbered.group_by(list(texts), use_threads=False).aggregate([("row", "list")])
+    if len(folders) > _MOST_FOLDERS:
+        raise InvalidValueError(f"partition_by would make {len(folders):,} folders. The limit is {_MOST_FOLDERS:,}.")
+    others = table.drop_columns(list(partition_by))
+    rows = pc.list_flatten(folders["row_list"])
+    grouped = pa.table([taken(column, rows) for column in others.columns], names=others.column_names)
+    sizes = pc.list_value_length(folders["row_list"]).to_pylist()
+    start = 0
+    for size, values in zip(sizes, folders.select(list(texts)).to_pylist(), strict=True):
+        yield "/".join(map(folder_names.name_of, partition_by, values.values())), grouped.slice(start, size)
+        start += size
+
+
+def as_text(name: str, column: pa.ChunkedArray) -> pa.ChunkedArray:
+    """A column's values as the names of folders would give them."""
+    try:
+        return decoded(column).cast(TEXT)
+    except (pa.ArrowInvalid, pa.ArrowNotImplementedError) as error:
+        raise InvalidTypeError(
+            f"Column {name!r} holds {kind_of(column.type)}, which cannot name a folder. Take it out of partition_by."
+        ) from error
 
 
 def _write(sink: Any, table: pa.Table, schema: pa.Schema) -> None:
@@ -111,38 +135,3 @@ def _columns_that_repeat(table: pa.Table) -> list[str] | bool:
         return bool(4 * len(sample.unique()) <= len(sample))
 
     return [name for name, column in zip(table.column_names, table.columns, strict=True) if may_repeat(column)]
-
-
-def _write_partitioned(table: pa.Table, name: str, folder: Place, partition_by: Sequence[str], format_: str) -> None:
-    """Write a file for each value of some columns. Arrow writes under the final names, so it does that elsewhere."""
-    import pyarrow.dataset
-
-    for column_name in partition_by:
-        check_folder_names(column_name, table[column_name])
-    table = table.unify_dictionaries()
-    if (count := len(table.group_by(list(partition_by)).aggregate([]))) > _MOST_FOLDERS:
-        raise InvalidValueError(f"partition_by would make {count:,} folders. The limit is {_MOST_FOLDERS:,}.")
-    with tempfile.TemporaryDirectory() as scratch:
-        pyarrow.dataset.write_dataset(
-            table,
-            scratch,
-            format=format_,
-            partitioning=list(partition_by),
-            partitioning_flavor="hive",
-            basename_template=f"{name}-{{i}}.{format_}",
-            max_partitions=_MOST_FOLDERS,
-            max_open_files=200,
-            use_threads=False,  # keeps the rows' sequence
-        )
-        written = Place.of(scratch)
-        for path in written.files():
-            (folder / path).write_from_task((written / path).read())
-
-
-def check_folder_names(name: str, column: pa.ChunkedArray) -> None:
-    """Refuse a column by which an output cannot be partitioned."""
-    if kind_of(column.type) in ("text", "bytes"):
-        unfit = pa.array(["", NULL_FOLDER]).cast(category_type(column.type))
-        distinct = pc.unique(decoded(column)).cast(unfit.type)
-        if refused := distinct.filter(pc.is_in(distinct, unfit)).to_pylist():
-            raise unfit_for_folder(name, refused[0])

@@ -5,14 +5,18 @@ A *piece* is some row groups of one file. A *partition* is one piece, or several
 
 from __future__ import annotations
 
+import datetime
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from distenc.datafiles import footers
+from distenc.datafiles.common_schema import check_names, common_schema
 from distenc.datafiles.footers import Footer, PinnedFile
-from distenc.errors import InvalidTypeError
+from distenc.datafiles.nested_types import leaves_of
+from distenc.errors import InvalidTypeError, InvalidValueError
 from distenc.stats.arrow_columns import decoded
 from distenc.storage.places import Place
 
@@ -21,6 +25,9 @@ ROWS_PER_PIECE = 1_000_000
 _VALUES_PER_PIECE = 32_000_000
 #: Small pieces share a partition up to so many rows.
 ROWS_OF_SMALL_PIECES = 200_000
+#: From these on, Spark 2's calendar agrees with Arrow's.
+_FIRST_SAFE_DATE = datetime.date(1582, 10, 15)
+_FIRST_SAFE_TIME = datetime.datetime(1900, 1, 1)
 
 
 @dataclass(frozen=True)
@@ -36,12 +43,15 @@ class Piece:
     constants: dict[str, pa.Scalar]
     #: The columns that the file stores as dictionaries.
     dictionaries: frozenset[str]
+    has_old_calendar: bool
 
     def read(self, schema: pa.Schema, as_dictionaries: frozenset[str], threads: int) -> pa.Table:
         """The piece's rows in a schema. A column that the file lacks comes from its folder's name, or is null."""
         stored_names = [name for name in schema.names if name in self.filled]
         with self.file.opened(as_dictionaries.intersection(stored_names)) as file:
             stored = file.read_row_groups(self.row_groups, stored_names, use_threads=threads > 1)
+        if self.has_old_calendar:
+            self._check_no_old_dates(stored)
         columns = []
         for field in schema:
             if field.name in as_dictionaries:
@@ -53,6 +63,18 @@ class Piece:
             else:
                 columns.append(pa.nulls(self.size, field.type))
         return pa.table(columns, names=schema.names)
+
+    def _check_no_old_dates(self, stored: pa.Table) -> None:
+        for name, column in zip(stored.column_names, stored.columns, strict=True):
+            for values in leaves_of(column):
+                if pa.types.is_date(values.type) or pa.types.is_timestamp(values.type):
+                    first_safe = _FIRST_SAFE_DATE if pa.types.is_date(values.type) else _FIRST_SAFE_TIME
+                    if pc.any(pc.less(values, pa.scalar(first_safe, values.type))).as_py():
+                        raise InvalidValueError(
+                            f"Column {name!r} of {self.file.place.url!r} has values before {first_safe:%Y-%m-%d} in "
+                            "Spark 2's calendar, which only Spark can convert. Read it with "
+                            "spark.read.format('parquet'), and encode that frame."
+                        )
 
     def _cast(self, column: pa.ChunkedArray, field: pa.Field) -> pa.ChunkedArray:
         try:
@@ -94,6 +116,8 @@ class ParquetInput:
     schema: pa.Schema
     #: The columns that folder names hold, with a row for each file.
     from_folders: pa.Table
+    #: Those of them that no file and no log gives a type.
+    guessed_from_folders: pa.Schema
 
     @classmethod
     def of(
@@ -104,17 +128,17 @@ class ParquetInput:
     ) -> ParquetInput:
         """Read the files' footers. `type_of_blank` is as for `footers.common_schema`."""
         all_footers = footers.read_all(files)
-        schema = footers.common_schema(all_footers, type_of_blank)
+        schema = common_schema(all_footers, type_of_blank)
         from_folders = pa.table({}) if from_folders is None else from_folders
         added = [field for field in from_folders.schema if field.name not in schema.names]
-        return cls(all_footers, pa.schema([*schema, *added]), from_folders)
+        return cls(all_footers, pa.schema([*schema, *added]), from_folders, pa.schema(added))
 
     @classmethod
     def in_schema(cls, files: Sequence[Place], from_folders: pa.Table, schema: pa.Schema) -> ParquetInput:
-        """The same for a table whose log gives the schema. It may have no files."""
+        """Read the footers of a table whose log gives the schema. It may have no files."""
         all_footers = footers.read_all(files)
-        footers.check_spelling([schema, *(footer.schema for footer in all_footers)])
-        return cls(all_footers, schema, from_folders)
+        check_names([schema, *(footer.schema for footer in all_footers)])
+        return cls(all_footers, schema, from_folders, pa.schema([]))
 
     @property
     def blank(self) -> frozenset[str]:
@@ -131,7 +155,8 @@ class ParquetInput:
             constants = {name: self.from_folders[name][number] for name in lacked}
             for row_groups in _runs(footer.sizes, most_rows):
                 size = sum(footer.sizes[group] for group in row_groups)
-                pieces.append(Piece(footer.file, row_groups, size, footer.filled, constants, footer.dictionaries))
+                facts = footer.filled, constants, footer.dictionaries, footer.has_old_calendar
+                pieces.append(Piece(footer.file, row_groups, size, *facts))
         runs = _runs([piece.size for piece in pieces], min(ROWS_OF_SMALL_PIECES, most_rows))
         return [Partition([pieces[number] for number in run], self.schema) for run in runs]
 

@@ -5,13 +5,12 @@ from __future__ import annotations
 from contextlib import suppress
 from dataclasses import dataclass
 
+from distenc.datafiles.commit_records import STREAM_LOG
 from distenc.errors import InvalidValueError
 from distenc.storage.places import Place
 
 #: The folder that holds each format's log.
 _LOGS = {"_delta_log": "delta", ".hoodie": "hudi", "metadata": "iceberg"}
-#: A stream's output is plain Parquet to most readers, but Spark reads only the files in this log.
-_STREAM_LOG = "_spark_metadata"
 
 
 @dataclass(frozen=True)
@@ -25,8 +24,9 @@ class TableFolder:
     def described(self) -> str:
         return f"{'an' if self.format == 'iceberg' else 'a'} {self.format.title()} table"
 
-    def refusal(self, remedy: str) -> InvalidValueError:
-        """The error for reading the table's files as plain ones. The remedy is for formats that only Spark reads."""
+    def refusal(self) -> InvalidValueError:
+        """The error for reading the table's files as plain ones."""
+        remedy = f"Read it with spark.read.format({self.format!r}), and encode that frame."
         if self.format == "delta":
             remedy = "Name that folder or one of its partitions, as a Delta table."
         return InvalidValueError(
@@ -35,10 +35,11 @@ class TableFolder:
 
 
 def table_near(place: Place, files: list[str]) -> TableFolder | None:
-    """The table that a place is, lies in, or holds among its `files`."""
+    """The table that a place is, lies in, leads to by a link, or holds among its `files`."""
+    around = {folder.path: folder for near in (place, place.resolved()) for folder in (near, *near.parents())}
     for log, format_ in _LOGS.items():
         inside = dict.fromkeys(name.partition(f"/{log}/")[0] for name in files if f"/{log}/" in name)
-        for folder in (place, *place.parents(), *(place / name for name in inside)):
+        for folder in (*around.values(), *(place / name for name in inside)):
             if _has_log(folder, log):
                 return TableFolder(folder, format_)
     return None
@@ -47,7 +48,7 @@ def table_near(place: Place, files: list[str]) -> TableFolder | None:
 def table_that_would_hide(place: Place) -> TableFolder | None:
     """The table whose readers would pass over new files at this place, although they look like its own."""
     for folder in place.parents():
-        for log, format_ in (_LOGS | {_STREAM_LOG: "streaming"}).items():
+        for log, format_ in (_LOGS | {STREAM_LOG: "streaming"}).items():
             if not is_hidden(place.path.removeprefix(f"{folder.path}/")) and _has_log(folder, log):
                 return TableFolder(folder, format_)
     return None
@@ -55,7 +56,10 @@ def table_that_would_hide(place: Place) -> TableFolder | None:
 
 def is_hidden(path: str) -> bool:
     """Whether readers of a folder leave out this path within it, as Spark does."""
-    return any(part.startswith(".") or (part.startswith("_") and "=" not in part) for part in path.split("/"))
+    return any(
+        part.startswith(".") or (part.startswith("_") and "=" not in part) or part.endswith("._COPYING_")
+        for part in path.split("/")
+    )
 
 
 def _has_log(folder: Place, log: str) -> bool:

@@ -44,6 +44,7 @@ class Addition:
         moment = moments.checked_until(until, recipe.timing)
         if moment and history:
             moment.check_suits(history.overall.order_range)
+        backend = backend.suited_to(history) if history else backend
         recipe = preparation.for_batch(backend, recipe, history, training_values=training_values)
         return cls(backend, recipe, history, batch_id, moment)
 
@@ -98,6 +99,8 @@ class Addition:
 
     def _entered(self, model: Model) -> Model:
         """The model, with the batch in its journal."""
+        if not self.history:
+            model.overall.check_time_is_even()
         weights.check(model)
         spellings.warn_of_variants(model, self.history)
         return replace(model, journal=journal.extended(self.history.journal if self.history else None, self.batch_id))

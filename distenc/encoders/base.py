@@ -234,6 +234,7 @@ class Encoder(ReadsFit):
         if dask_is_inferring_meta():
             return shape_of_result(frame, model.recipe)
         model.overall.check_can_score()
+        backend = backend.suited_to(model)
         model.check_types(backend.type_of, backend.text_advice)
         targets = [name for name in model.recipe.hidden_targets if name in backend.names]
         if targets and frame in self._fitted_frames:
@@ -341,6 +342,7 @@ class Encoder(ReadsFit):
     def _start_from(self, model: Model) -> None:
         """Take a model in place of any earlier fit."""
         model.overall.check_labelled()
+        model.overall.check_time_is_even()
         weights.check(model)
         spellings.warn_of_variants(model)
         self._model = model

@@ -23,7 +23,7 @@ from distenc.spec.recipe import Recipe
 from distenc.stats import matching
 from distenc.stats.arrow_columns import is_missing
 from distenc.stats.formulas import Growth, channels_of, faded_channels
-from distenc.stats.statistics import Statistics, Table
+from distenc.stats.statistics import Statistics
 
 #: By the name of a column, some of its values in their category type.
 Values = Mapping[str, pa.Array]
@@ -58,14 +58,6 @@ def pruned(model: Model, min_weight: float, rewriter: Rewriter) -> Model:
     """The model without the categories that weigh less at its clock, for every target and under every half-life."""
     is_kept = partial(_weighs_enough, model.overall.scoring_growths, min_weight)
     return _filtered(model, [is_kept] * len(model.tables), rewriter)
-
-
-def tables_with(model: Model, name: str) -> list[tuple[Table, int]]:
-    """Each table that holds values of a column, with the position of that column among its members."""
-    members_by_table = list(zip(model.tables, map(list, model.recipe.keys), strict=True))
-    members_by_table += [(table, model.recipe.members) for table in model.overall.waiting]
-    holders = [(table, members.index(name)) for table, members in members_by_table if name in members]
-    return [(table, position) for table, position in holders if table.types[position] != pa.null()]
 
 
 def is_among(name: str, categories: pa.Array, values: pa.Array) -> NDArray[np.bool_]:

@@ -10,6 +10,7 @@ from itertools import starmap
 from typing import Any, TypeVar
 
 import numpy as np
+import pyarrow as pa
 
 from distenc import errors
 from distenc.errors import InvalidValueError
@@ -120,6 +121,20 @@ class Model:
         """One key's values at scoring, for a use that cannot take a large key."""
         self.overall.check_can_score()
         return self.scoring(position).lookup(self.statistics_in_memory(position))
+
+    def tables_with(self, name: str) -> list[tuple[Table, int]]:
+        """Each table that holds values of a column, with the position of that column among its members."""
+        members_by_table = list(zip(self.tables, map(list, self.recipe.keys), strict=True))
+        members_by_table += [(table, self.recipe.members) for table in self.overall.waiting]
+        holders = [(table, members.index(name)) for table, members in members_by_table if name in members]
+        return [(table, position) for table, position in holders if table.types[position] != pa.null()]
+
+    def type_of(self, name: str) -> pa.DataType | None:
+        """The category type that a column has in the order or in a key, if the model has met a value of it."""
+        order_range = self.overall.order_range
+        types = [ends.type for column, ends in zip(order_range.names, order_range.ends, strict=False) if column == name]
+        types += [table.types[position] for table, position in self.tables_with(name)]
+        return next((type_ for type_ in types if type_ != pa.null()), None)
 
     def check_types(self, type_of: schema.TypeOf, text_advice: str) -> None:
         """Refuse a frame whose keys cannot be matched with the fitted ones. See `matching.convert`."""

@@ -191,6 +191,11 @@ class Overall:
                 f"period's rows in one batch. {remedy}"
             )
 
+    def check_time_is_even(self) -> None:
+        """Refuse a new model that measures time in dates of digits, whose steps are uneven."""
+        if self.recipe.timing and self.order_range:
+            self.recipe.timing.check_counts_no_digits(self.order_range.names[0], self.order_range.ends[0])
+
     def check_labelled(self) -> None:
         """Refuse a whole fit in which some target has no label to score with."""
         if not (self.recipe.targets or self.total.counts.any()):

@@ -59,5 +59,5 @@ def _has_pairs(table: Table, channel: int) -> bool:
         is_pair = (sums.count == 2) & (sums.total > 0) & (sums.total < sums.weight)
         if np.any((sums.count > 1) & ~is_pair):
             return False
-        pairs += np.count_nonzero(is_pair)
+        pairs += int(is_pair.sum())
     return pairs >= _FEWEST_PAIRS

@@ -10,6 +10,7 @@ a label's age still counts from its row's own time.
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, fields
 from typing import Any
@@ -38,6 +39,8 @@ _SCALES = {
     "naive timestamps": "wall time",
     "zoned timestamps": "instants",
 }
+#: A date, or a date and an hour with any minutes and seconds.
+_DATE_OF_DIGITS = re.compile(r"(19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])(([01]\d|2[0-3])([0-5]\d){0,2})?")
 
 
 def _round_down(times: Ticks, step: float, are_floats: bool) -> Ticks:
@@ -86,6 +89,11 @@ class Timing:
         return self.refresh is not None
 
     @property
+    def has_units(self) -> bool:
+        """Whether a duration has a unit, such as days, so that the order must be one of dates or timestamps."""
+        return any(isinstance(duration, str) for _, duration in self._durations())
+
+    @property
     def half_lives(self) -> tuple[Duration | None, ...]:
         """Each half-life that labels are added up under. There is at least one, which may be None."""
         return self.half_life if isinstance(self.half_life, tuple) else (self.half_life,)
@@ -123,9 +131,27 @@ class Timing:
         holds_numbers = _SCALES[kinds[order]] == "numbers"
         for parameter, duration in self._durations():
             if isinstance(duration, str) == holds_numbers:
-                remedy = "a number, in that column's unit" if holds_numbers else "a duration, such as '7d'"
+                remedy = "a duration, such as '7d'"
+                if holds_numbers:
+                    remedy = (
+                        f"a number, in that column's unit. But if it holds dates such as 20240130, {_as_dates(order)}"
+                    )
                 raise InvalidTypeError(
                     f"{parameter} is {duration!r}, but the order column {order!r} holds {kinds[order]}. Give {remedy}."
+                )
+
+    def check_counts_no_digits(self, order: str, ends: pa.Array) -> None:
+        """Refuse to measure time in an order whose first and last values are dates of digits, such as 20240130."""
+        if not (
+            pa.types.is_integer(ends.type) and all(_DATE_OF_DIGITS.fullmatch(str(end)) for end in ends.to_pylist())
+        ):
+            return
+        for parameter, duration in self._durations():
+            if duration and (parameter, duration) != ("refresh", 1):
+                raise InvalidValueError(
+                    f"The order column {order!r} seems to hold dates such as {ends[0]}, in which {parameter} would "
+                    f"count 70 days from 20240131 to 20240201. Give a duration such as '7d', and {_as_dates(order)}. "
+                    "If they are plain numbers, cast them to floats."
                 )
 
     def check_range(self, order: str, times: Ticks, *, label_times_are_floats: bool) -> None:
@@ -208,6 +234,11 @@ class Timing:
         named = [("label_delay", self.label_delay), ("refresh", self.refresh), ("refresh_offset", self.refresh_offset)]
         named += [("half_life", half_life) for half_life in self.half_lives]
         return [(name, duration) for name, duration in named if duration is not None]
+
+
+def _as_dates(order: str) -> str:
+    """How to make dates of a column of digits."""
+    return f"cast it to dates (in Files, types={{{order!r}: 'date'}})"
 
 
 def _era_and_exponent(times: Ticks, half_life: float) -> tuple[Ticks, Ticks]:

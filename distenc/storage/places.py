@@ -9,6 +9,8 @@ import re
 import uuid
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import cache
+from pathlib import PurePosixPath
 from typing import Any
 
 from distenc import errors
@@ -16,6 +18,8 @@ from distenc.errors import InvalidValueError
 
 #: Stores in which a file appears only once it is whole.
 _ATOMIC_STORES = {"s3", "gs", "gcs", "abfs", "memory"}
+#: Stores that have buckets, and no folders in them.
+_OBJECT_STORES = _ATOMIC_STORES - {"memory"}
 _DRAFT_SUFFIX = ".draft"
 #: A scheme with one slash after it, which fsspec takes for a local folder. A single letter is a Windows drive.
 _ONE_SLASH = re.compile(r"([A-Za-z][A-Za-z0-9+-]+):(/(?!/).*)", re.DOTALL)
@@ -89,10 +93,15 @@ class Place:
         return bool(self.fs.isfile(self.path))
 
     def files(self) -> list[str]:
-        """The files in a folder, at any depth, as paths within it."""
+        """The files in a folder, at any depth, as paths within it.
+
+        An object store's stand-ins for a folder are no files: ``day=1/``, ``day=1_$folder$``, or just ``day=1``.
+        """
         self.fs.invalidate_cache(self.path)
         inside = (path for path in self.fs.find(self.path) if path.startswith(f"{self.path}/"))
-        return sorted(path.removeprefix(f"{self.path}/") for path in inside if not path.endswith("/"))
+        paths = [PurePosixPath(path[len(self.path) + 1 :]) for path in inside if not path.endswith(("/", "_$folder$"))]
+        folders = {folder for parent in {path.parent for path in paths} for folder in (parent, *parent.parents)}
+        return sorted(str(path) for path in paths if path not in folders)
 
     def names(self) -> list[str]:
         """The names of the files and folders in a folder. It has none if it does not exist."""
@@ -122,13 +131,25 @@ class Place:
 
     def write(self, content: bytes) -> None:
         """Write a file, and make the folders above it."""
-        self.fs.makedirs(self.parents()[0].path or "/", exist_ok=True)
+        self.make_folders_above()
         self.fs.pipe_file(self.path, content)
 
-    def opened_for_writing(self) -> Any:
+    def opened_for_writing(self, compression: str | None = None) -> Any:
         """A new file, open for writing. The folders above it are made."""
-        self.fs.makedirs(self.parents()[0].path or "/", exist_ok=True)
-        return self.fs.open(self.path, "wb")
+        self.make_folders_above()
+        return self.fs.open(self.path, "wb", compression=compression)
+
+    def make_folders_above(self) -> None:
+        """Make the folders that it lies in, where the store has any. A bucket is never made."""
+        if self._protocols & _OBJECT_STORES:
+            self.check_bucket()
+        else:
+            self.fs.makedirs(self.parents()[0].path or "/", exist_ok=True)
+
+    def check_bucket(self) -> None:
+        """Refuse a place in a bucket that does not exist. Some stores would make it at the first write."""
+        if self._protocols & _OBJECT_STORES:
+            _check_bucket(self.fs, self.path.partition("/")[0])
 
     def write_from_task(self, content: bytes) -> None:
         """Write a file that another attempt of the same task may be writing too, or that may be read already.
@@ -163,12 +184,13 @@ class Place:
                 (self / name).unlink()
 
     def copy_to(self, other: Place) -> None:
-        self.fs.makedirs(other.parents()[0].path, exist_ok=True)
+        other.make_folders_above()
         self.fs.cp_file(self.path, other.path)
 
     def create(self, content: bytes, *, draft: Place) -> None:
         """Write a file that does not exist yet, so that a reader meets all of it or nothing."""
         if not self.is_local:
+            self.check_bucket()
             self._create_in_store(content)
             return
         draft.write(content)
@@ -233,6 +255,16 @@ class Place:
             raise FileExistsError(self.url)
         else:
             self.fs.pipe_file(self.path, content)
+
+
+@cache
+def _check_bucket(fs: Any, bucket: str) -> None:
+    try:
+        fs.info(bucket)
+    except FileNotFoundError:
+        raise InvalidValueError(f"There is no bucket {bucket!r}. Check its name, or create it.") from None
+    except OSError:
+        pass  # a user may be allowed to write under some prefix, and not to look at the bucket
 
 
 def file_url(path: str) -> str:

@@ -2,9 +2,15 @@
 
 import datetime
 import json
+import re
+import shutil
 import string
 import struct
+import subprocess
 import sys
+import uuid
+from decimal import Decimal
+from functools import partial
 from pathlib import Path
 
 import pyarrow as pa
@@ -168,6 +174,55 @@ def test_a_batch_with_other_columns_is_written_whole_or_not_at_all(cli, first, s
     else:
         cli(line)
         assert rows_of("train")[1:].select(list(second)).to_pydict() == pa.table(second).to_pydict()
+
+
+@pytest.mark.parametrize(
+    ("values", "expected"),
+    [
+        (pa.array([uuid.UUID(int=1).bytes], pa.binary(16)).cast(pa.uuid()), str(uuid.UUID(int=1))),
+        (pa.array([[255]], pa.list_(pa.uint8())), [255]),
+        (pa.array([{"a": [1, 2]}], pa.struct({"a": pa.list_(pa.uint32(), 2)})), {"a": [1, 2]}),
+        (pa.array([Decimal("1.5")], pa.decimal256(5, 1)), Decimal("1.5")),
+        (pa.array([1], pa.duration("s")), None),
+        (pa.array([[1]], pa.list_(pa.time32("s"))), None),
+    ],
+)
+def test_a_type_that_delta_lacks_becomes_the_nearest_or_is_named(cli, values, expected):
+    write("0.parquet", day(0) | {"n": values})
+    line = f"fit 0.parquet --model m {STRICT} --output train --output-format delta"
+    if expected is None:
+        assert re.search("Column 'n' holds .*, for which Delta has no type", cli.fails(line))
+    else:
+        cli(line)
+        assert rows_of("train")["n"].to_pylist() == [expected]
+
+
+def test_the_types_of_csv_may_change_from_night_to_night(cli):
+    for night, values in enumerate(["10,A1", "11,12", "10.5,1.50", "12,B", "13.5,C"]):
+        Path("in.csv").write_text(f"k,y,t,amount,code\na,0,{min(night, 3)},{values}\n")
+        job = f"update --batch-id {min(night, 3)} {'--replace' * (night == 4)}" if night else f"fit {STRICT}"
+        cli(f"{job} in.csv --model m --output train --output-format delta")
+    assert rows_of("train").select(["amount", "code", "distenc_batch"]).to_pydict() == {
+        "amount": [10, 11, 10.5, 13.5],
+        "code": ["A1", "12", "1.50", "C"],
+        "distenc_batch": [None, "1", "2", "3"],
+    }
+
+
+@pytest.mark.parametrize("runs_before", [0, 1])
+def test_two_runs_at_once_add_their_batch_once(cli, monkeypatch, runs_before):
+    """The other run commits while this one streams its rows to the table."""
+    for number in range(2):
+        write(f"{number}.parquet", day(number))
+    cli(f"fit 0.parquet --model m {STRICT} {'--output train --output-format delta' * runs_before}")
+    shutil.copytree("m", "other")
+    line = "update 1.parquet --batch-id 1 --output train --output-format delta --model"
+    other_run = partial(subprocess.run, [sys.executable, "-m", "distenc", *line.split(), "other"], check=True)
+    before_first_call(monkeypatch, delta_output.DeltaOutput, "_conformed", other_run)
+    assert "at the same time" in cli.fails(f"{line} m")
+    assert len(rows_of("train")) == 2 + runs_before
+    cli(f"{line} m")
+    assert len(rows_of("train")) == 2 + runs_before
 
 
 @pytest.mark.parametrize(

@@ -100,7 +100,7 @@ except ValueError as error:
 @pytest.mark.cluster
 def test_a_spark_worker_that_does_not_share_the_output_or_the_work_folder(cli, java, tmp_path):
     write("in.parquet", day(1))
-    cli("fit in.parquet --model m --columns k --target y")
+    cli("fit in.parquet --model m --columns k --target y --output train")
     (tmp_path / "lake").mkdir()
     with processes(tmp_path) as start:
         cluster = Standalone(start, tmp_path)

@@ -78,6 +78,28 @@ def test_delta_tables_a_correction_and_forgetting_in_a_store(cli, store, monkeyp
     assert not any(len(distenc.load("s3://lake/nightly", version=version).table("k")) for version in range(1, 5))
 
 
+@pytest.mark.parametrize("flags", ["--model s3://lkae/m", "--model m --output s3://lkae/out"])
+def test_a_mistyped_bucket_is_not_made(cli, store, flags):
+    assert "There is no bucket 'lkae'" in cli.fails(f"fit s3://lake/in {STRICT} {flags}")
+    frame = distenc.Files("s3://lake/in")
+    for write in (frame.write, distenc.MeanEncoder(["k"], "y").fit(frame).save):
+        with pytest.raises(ValueError, match="There is no bucket 'lkae'"):
+            write("s3://lkae/out")
+    assert store.ls("", refresh=True) == ["lake"]
+
+
+def test_the_markers_of_folders_are_no_files(cli, store):
+    for key in ("marked/", "marked/t=1/", "marked/t=1_$folder$", "marked/t=2/", "marked_$folder$", "scored/"):
+        store.call_s3("put_object", Bucket="lake", Key=key, Body=b"")
+    store.copy("lake/in/t=1/part.parquet", "lake/marked/t=1/part.parquet")
+    cli(f"fit s3://lake/marked --model m {STRICT} --output s3://lake/scored")
+    assert values(store, "lake/scored") == [1, 1]
+    assert len(distenc.Files("s3://lake/marked/").to_arrow()) == 2
+    store.pipe_file("lake/marked/t=1/part.parquet._COPYING_", b"PAR1")
+    store.pipe_file("lake/marked/t=1/upload.parquet", b"")
+    assert "upload.parquet' is empty" in cli.fails(f"fit s3://lake/marked --model n {STRICT}")
+
+
 def test_the_store_lets_one_of_two_writers_win(cli, store, monkeypatch):
     cli(f"fit s3://lake/in --model s3://lake/race {STRICT}")
     monkeypatch.setattr(ModelFolder, "check_newest", lambda *_: None)  # as if both had looked at the same moment

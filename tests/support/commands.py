@@ -81,9 +81,9 @@ def before_first_call(monkeypatch, owner, name, action):
     """Make something happen just before a method is first called."""
     original = getattr(owner, name)
 
-    def interrupted(*arguments):
+    def interrupted(*arguments, **keywords):
         monkeypatch.setattr(owner, name, original)
         action()
-        return original(*arguments)
+        return original(*arguments, **keywords)
 
     monkeypatch.setattr(owner, name, interrupted)

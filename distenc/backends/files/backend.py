@@ -15,6 +15,7 @@ from distenc.backends.files.table import LazyTable
 from distenc.backends.partitioned import PartitionedBackend
 from distenc.blocks.partitioned.partitions import Destinations, Partitions
 from distenc.blocks.task_runner import Task
+from distenc.model.model import Model
 from distenc.rows.rows import Rows
 from distenc.rows.terms import Outputs
 from distenc.spec.recipe import Recipe
@@ -35,6 +36,9 @@ class FilesBackend(PartitionedBackend):
 
     def type_of(self, name: str) -> pa.DataType:
         return pa.null() if name in self._table.blank else self._table.schema.field(name).type
+
+    def suited_to(self, model: Model) -> FilesBackend:
+        return FilesBackend(frame_of(self._table.suited_to(model)), in_task=self.in_task)
 
     def partitions(self, columns: Iterable[str]) -> Partitions:
         return _FilePartitions(self._table, list(dict.fromkeys(columns)))

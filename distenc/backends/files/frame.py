@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -13,10 +13,11 @@ import pyarrow as pa
 from distenc import checks
 from distenc.backends.files.engines import engine_for
 from distenc.backends.files.table import LazyTable
-from distenc.datafiles import listing, table_formats
+from distenc.datafiles import conversions, folder_names
 from distenc.datafiles.delta_input import DeltaInput
 from distenc.datafiles.outputs import Output
-from distenc.datafiles.pieces import ParquetInput, in_schema
+from distenc.datafiles.pieces import in_schema
+from distenc.datafiles.sources import Source
 from distenc.errors import InvalidTypeError, InvalidValueError
 from distenc.spec import schema
 from distenc.storage.places import Place
@@ -37,6 +38,11 @@ class Files:
         What runs the tasks. Its workers need distenc. By default, threads in this process.
     columns : list of str, optional
         The columns to have. By default all.
+    types : dict, optional
+        By column, the type to read it as: "text", "int", "float", "bool", "date" or "timestamp". So ``{"ds": "date"}``
+        makes a date of 20240130. A value that would change is an error.
+    time_zone : str, optional
+        The zone of a Delta table's writer, such as "Europe/Oslo", if its partitions are timestamps without a zone.
 
     Examples
     --------
@@ -52,17 +58,29 @@ class Files:
     __module__ = "distenc"
 
     def __init__(
-        self, path: str | os.PathLike[str], *, engine: Any = None, columns: Sequence[str] | None = None
+        self,
+        path: str | os.PathLike[str],
+        *,
+        engine: Any = None,
+        columns: Sequence[str] | None = None,
+        types: Mapping[str, str] | None = None,
+        time_zone: str | None = None,
     ) -> None:
         if not isinstance(path, str | os.PathLike):
             raise InvalidTypeError(f"Files takes the path of one file or one folder, not a {type(path).__name__}.")
         task_engine = engine_for(engine)
         wanted = None if columns is None else list(dict.fromkeys(checks.names("columns", columns)))
+        declared = _checked_types(types)
         place = Place.of(path)
-        delta = DeltaInput.at(place)
-        parquet = delta.parquet() if delta else _plain_parquet(place, os.fspath(path), wanted or ())
-        schema.check_present(parquet.schema.names, wanted or (), ignore_case=False, holder="input")
-        self._table = LazyTable.of(parquet, wanted or parquet.schema.names, task_engine, place)
+        delta = DeltaInput.at(place, time_zone=None if time_zone is None else checks.text("time_zone", time_zone))
+        source = Source("delta", place, delta=delta) if delta else Source.of_files(os.fspath(path), "parquet")
+        in_path = folder_names.values_in(place.path)
+        parquet = source.parquet(in_path)
+        schema.check_present(parquet.schema.names, [*(wanted or ()), *declared], ignore_case=False, holder="input")
+        unasked = set(parquet.guessed_from_folders.names).intersection(in_path).difference(declared)
+        names = wanted or [name for name in parquet.schema.names if name not in unasked]
+        table = LazyTable.of(parquet, names, task_engine, place)
+        self._table = table.retyped(conversions.as_declared(table.schema, declared))
 
     def __repr__(self) -> str:
         return f"<Files of {self._table.place.url!r}: {self._table.count_input():,} rows of {self.columns}>"
@@ -70,7 +88,7 @@ class Files:
     @property
     def columns(self) -> list[str]:
         """The names of the columns."""
-        return list(self._table.schema.names)
+        return self._table.columns
 
     def to_arrow(self) -> pa.Table:
         """Compute all rows, and bring them to this process as one Arrow table."""
@@ -94,18 +112,20 @@ class Files:
         overwrite : bool
             Replace an earlier output. A folder with files that distenc did not write there is never replaced.
         """
-        folder_names = [] if partition_by is None else list(checks.names("partition_by", partition_by))
-        schema.check_present(self.columns, folder_names, ignore_case=False)
+        partition_columns = [] if partition_by is None else list(checks.names("partition_by", partition_by))
+        table = self._table.with_folder_columns(partition_columns)
+        schema.check_present(table.columns, partition_columns, ignore_case=False)
         source = self._table.place.resolved()
         if source.overlaps(Place.of(path).resolved()):
             raise InvalidValueError(
                 f"The output {os.fspath(path)!r} overlaps the input {source.url!r}. Choose another."
             )
         job = json.dumps(["write", source.url, self.columns])
-        output = Output(os.fspath(path), job, partition_by=folder_names, overwrite=overwrite)
+        output = Output(os.fspath(path), job, partition_by=partition_columns, overwrite=overwrite)
         output.check()
+        output.check_values(table)
         try:
-            output.write_draft(self._table)
+            output.write_draft(table)
             output.publish()
         finally:
             output.discard_draft()
@@ -124,11 +144,7 @@ def table_of(frame: Files) -> LazyTable:
     return frame._table
 
 
-def _plain_parquet(place: Place, shown: str, wanted: Sequence[str]) -> ParquetInput:
-    """The Parquet files at a place, which must be no part of a table."""
-    names = place.files()
-    if table := table_formats.table_near(place, names):
-        remedy = f"Read it with spark.read.format({table.format!r}), and encode that frame."
-        raise table.refusal(remedy)
-    files = listing.input_files(place, names, shown)
-    return ParquetInput.of(files, listing.with_plain_types(listing.folder_texts(place, files, wanted)))
+def _checked_types(types: Mapping[str, str] | None) -> Mapping[str, str]:
+    if not (types is None or (isinstance(types, Mapping) and all(isinstance(word, str) for word in types.values()))):
+        raise InvalidTypeError(f"types must be a dict of words by column, such as {{'ds': 'date'}}, not {types!r}.")
+    return types or {}

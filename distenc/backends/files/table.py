@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Protocol
@@ -13,20 +13,22 @@ import pyarrow as pa
 from distenc.backends.files.engines import Engine
 from distenc.backends.memory.on_arrow import with_outputs
 from distenc.blocks.task_runner import Task, unchanged
-from distenc.datafiles import parts
-from distenc.datafiles.outputs import Writer
+from distenc.datafiles import conversions, parts
 from distenc.datafiles.pieces import ParquetInput
+from distenc.datafiles.writers import Writer
 from distenc.errors import InvalidValueError
+from distenc.model.model import Model
 from distenc.rows.rows import Rows
 from distenc.rows.terms import Outputs
 from distenc.spec.recipe import Recipe
+from distenc.stats.arrow_columns import decoded
 from distenc.storage.places import Place
 
 #: Each partition may make three blocks of the order, and `blocks.shards` can number 131,072.
 MOST_PARTITIONS = 40_000
 
 
-class Source(Protocol):
+class PartitionReader(Protocol):
     """The rows of one partition, before any is read."""
 
     @property
@@ -48,8 +50,10 @@ class LazyTable(Writer):
     blank: frozenset[str]
     #: For each partition, its number of rows.
     sizes: list[int]
-    #: For each partition, its `Source`, or a task that gives it.
+    #: For each partition, its `PartitionReader`, or a task that gives it.
     sources: Sequence[Any]
+    #: The columns whose types were guessed from folder names. The schema lacks those that nobody has asked for.
+    from_folders: pa.Schema
 
     @classmethod
     def of(cls, parquet: ParquetInput, names: Sequence[str], engine: Engine, place: Place) -> LazyTable:
@@ -61,7 +65,17 @@ class LazyTable(Writer):
                 "files, or add them to the model in batches."
             )
         schema = pa.schema(map(parquet.schema.field, names))
-        return cls(engine, place, schema, parquet.blank, [partition.size for partition in partitions], partitions)
+        sizes = [partition.size for partition in partitions]
+        return cls(engine, place, schema, parquet.blank, sizes, partitions, parquet.guessed_from_folders)
+
+    @classmethod
+    def holding(cls, table: pa.Table, engine: Engine, place: Place) -> LazyTable:
+        """The table of rows that this process holds, as one partition."""
+        return cls(engine, place, table.schema, frozenset(), [len(table)], [_Held(table)], pa.schema([]))
+
+    @property
+    def columns(self) -> list[str]:
+        return list(self.schema.names)
 
     @property
     def threads(self) -> int:
@@ -89,6 +103,30 @@ class LazyTable(Writer):
         """The table with other values in the same rows and columns. `edit` gets those that are read, and the inputs."""
         return replace(self, sources=self.engine.runner.map(partial(_Edited, edit, inputs), self.sources))
 
+    def retyped(self, types: Mapping[str, pa.DataType]) -> LazyTable:
+        """The table with some columns in other types."""
+        if not types:
+            return self
+        schema = pa.schema(field.with_type(types.get(field.name, field.type)) for field in self.schema)
+        from_folders = pa.schema(field for field in self.from_folders if field.name not in types)
+        return replace(self.edited(partial(conversions.converted, types), []), schema=schema, from_folders=from_folders)
+
+    def suited_to(self, model: Model) -> LazyTable:
+        """The table with the columns whose types are only a guess in those that a model has."""
+        filled = pa.schema(field for field in self.schema if field.name not in self.blank)
+        return self.retyped(conversions.as_fitted(filled, self.from_folders.names, model))
+
+    def with_folder_columns(self, names: Collection[str]) -> LazyTable:
+        """The table with those of these columns too that the path of its input holds."""
+        added = (field for field in self.from_folders if field.name in names and field.name not in self.columns)
+        return replace(self, schema=pa.schema([*self.schema, *added]))
+
+    def without(self, names: Collection[str]) -> LazyTable:
+        return replace(self, schema=pa.schema(field for field in self.schema if field.name not in names))
+
+    def some_values(self, name: str) -> list[str | None]:
+        return [value for values in self.collect(_two_values, [name]) for value in values]
+
     def count_input(self) -> int:
         return sum(self.sizes)
 
@@ -112,10 +150,24 @@ class LazyTable(Writer):
 
 
 @dataclass(frozen=True)
-class _Extended:
-    """A `Source` with outputs after its columns. They are worked out only by a read that asks for one."""
+class _Held:
+    """A `PartitionReader` of rows in memory."""
 
-    source: Source
+    table: pa.Table
+
+    @property
+    def size(self) -> int:
+        return len(self.table)
+
+    def read(self, names: Sequence[str], threads: int) -> pa.Table:
+        return self.table.select(names)
+
+
+@dataclass(frozen=True)
+class _Extended:
+    """A `PartitionReader` with outputs after its columns. They are worked out only by a read that asks for one."""
+
+    source: PartitionReader
     inputs: Sequence[str]
     outputs: Sequence[str]
     encode: Callable[..., Outputs]
@@ -124,7 +176,12 @@ class _Extended:
 
     @classmethod
     def of(
-        cls, inputs: Sequence[str], outputs: Sequence[str], encode: Callable[..., Outputs], source: Source, *rest: Any
+        cls,
+        inputs: Sequence[str],
+        outputs: Sequence[str],
+        encode: Callable[..., Outputs],
+        source: PartitionReader,
+        *rest: Any,
     ) -> _Extended:
         return cls(source, inputs, outputs, encode, rest)
 
@@ -143,11 +200,11 @@ class _Extended:
 
 @dataclass(frozen=True)
 class _Edited:
-    """A `Source` whose rows pass through a function."""
+    """A `PartitionReader` whose rows pass through a function."""
 
     edit: Callable[[pa.Table], pa.Table]
     inputs: Sequence[str]
-    source: Source
+    source: PartitionReader
 
     @property
     def size(self) -> int:
@@ -157,5 +214,13 @@ class _Edited:
         return self.edit(self.source.read(list(dict.fromkeys([*names, *self.inputs])), threads)).select(names)
 
 
-def _read(function: Callable[..., Any], names: Sequence[str], threads: int, source: Source, *beside: Any) -> Any:
+def _read(
+    function: Callable[..., Any], names: Sequence[str], threads: int, source: PartitionReader, *beside: Any
+) -> Any:
     return function(source.read(names, threads), *beside)
+
+
+def _two_values(table: pa.Table) -> list[str | None]:
+    """Up to two different values of a table's only column, as text."""
+    distinct = pa.chunked_array([decoded(table[0]).unique()[:2]])
+    return list(parts.as_text(table.column_names[0], distinct).to_pylist())

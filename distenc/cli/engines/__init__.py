@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
 from contextlib import AbstractContextManager
+from functools import partial
 from importlib import import_module
 from typing import Any
 
@@ -12,14 +12,17 @@ import pyarrow as pa
 
 from distenc.cli import csv_reader, text_columns
 from distenc.cli.engines.queries import ArrowQueries, Queries
-from distenc.cli.inputs import Source
 from distenc.cli.needs import Needs
 from distenc.cli.settings import Settings
-from distenc.datafiles import parts
-from distenc.datafiles.outputs import Writer
+from distenc.datafiles import conversions, parts
 from distenc.datafiles.pieces import ParquetInput
+from distenc.datafiles.sources import Source
+from distenc.datafiles.writers import Writer
 from distenc.errors import InvalidValueError
+from distenc.internal.files import Engine as TaskEngine
+from distenc.internal.files import Files, LazyTable, frame_of
 from distenc.storage.budget import Budget
+from distenc.storage.places import Place
 
 
 class Engine(ABC):
@@ -43,22 +46,21 @@ class Engine(ABC):
             raise InvalidValueError("On a cluster, CSV input needs --work-dir: a folder that all can reach.")
         folder = self.budget.new_folder()
         tables = text_columns.typed(lambda: csv_reader.text_tables(source, needs, self.settings), needs, self.settings)
-        files = parts.write_parts(tables, folder)
-        return self.read_typed(Source("parquet", folder, tuple(files)), needs)
-
-    def folder_columns(self, source: Source, needs: Needs) -> tuple[pa.Table, pa.Table]:
-        """The columns that folder names hold, with a row for each file: as text, and in their types."""
-        text = source.folder_texts(needs.names)
-        return text, next(text_columns.typed(lambda: [text], needs, self.settings))
+        return self.read_typed(Source("parquet", folder, tuple(parts.write_parts(tables, folder))), needs)
 
     def parquet_input(self, source: Source, needs: Needs) -> ParquetInput:
-        """A source of Parquet files, or a Delta table, as one table."""
-        if source.delta:
-            return source.delta.parquet()
-        return ParquetInput.of(source.files, self.folder_columns(source, needs)[1], needs.type_of_blank)
+        """A source of Parquet files, or a Delta table, as one table. Its folder names are typed as CSV is."""
+        return source.parquet(needs.folder_columns, partial(self.typed_folders, needs), needs.type_of_blank)
 
-    def check_folder_names(self, frame: Any, partition_by: Sequence[str]) -> None:  # noqa: B027
-        """Refuse values that would be null as a folder's name, unless the frame's `writer` does that itself."""
+    def typed_folders(self, needs: Needs, texts: pa.Table) -> pa.Table:
+        """The columns that folder names hold, in their types."""
+        return next(text_columns.typed(lambda: [texts], needs, self.settings))
+
+    def as_files(self, parquet: ParquetInput, place: Place, needs: Needs, task_engine: TaskEngine) -> Files:
+        """The frame of the columns that a job reads, in the types that are declared or that the model has."""
+        table = LazyTable.of(parquet, needs.to_read(parquet.schema.names), task_engine, place)
+        table = table.retyped(conversions.as_declared(table.schema, self.settings.key_types))
+        return frame_of(table.suited_to(needs.model) if needs.model else table)
 
     @abstractmethod
     def read_typed(self, source: Source, needs: Needs) -> Any:

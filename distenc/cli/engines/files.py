@@ -2,20 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass
 from typing import Any
 
 import pyarrow as pa
 
 from distenc.cli import csv_reader, text_columns
 from distenc.cli.engines import Engine
-from distenc.cli.inputs import Source
 from distenc.cli.needs import Needs
 from distenc.cli.settings import Settings
-from distenc.datafiles import parts
-from distenc.datafiles.outputs import Writer
+from distenc.datafiles.sources import Source
+from distenc.datafiles.writers import Writer
 from distenc.internal import files
 from distenc.storage.budget import Budget
 from distenc.storage.places import Place
@@ -34,9 +31,7 @@ class FilesEngine(Engine):
 
     def read_typed(self, source: Source, needs: Needs) -> files.Files:
         assert source.place is not None
-        parquet = self.parquet_input(source, needs)
-        names = needs.to_read(parquet.schema.names)
-        return files.frame_of(files.LazyTable.of(parquet, names, self._task_engine, source.place))
+        return self.as_files(self.parquet_input(source, needs), source.place, needs, self._task_engine)
 
     def writer(self, frame: Any) -> Writer:
         return files.table_of(frame)
@@ -50,25 +45,9 @@ class LocalEngine(FilesEngine):
         return pa.concat_tables(text_columns.typed(lambda: text, needs, self.settings))
 
     def writer(self, frame: Any) -> Writer:
-        return _TableWriter(frame) if isinstance(frame, pa.Table) else super().writer(frame)
-
-
-@dataclass(frozen=True)
-class _TableWriter(Writer):
-    """Writes a table that this process holds."""
-
-    table: pa.Table
-
-    can_write_one_file = True
-
-    def count_input(self) -> int:
-        return len(self.table)
-
-    def write(self, folder: Place, format_: str, partition_by: Sequence[str]) -> None:
-        parts.write_part(self.table, 0, self.table.schema, folder, partition_by)
-
-    def write_one_file(self, file: Place, notes: dict[bytes, bytes]) -> None:
-        parts.write_file([self.table], self.table.schema, file, notes)
+        if isinstance(frame, pa.Table):
+            return files.LazyTable.holding(frame, self._task_engine, Place.of(self.settings.input))
+        return super().writer(frame)
 
 
 def started(settings: Settings) -> AbstractContextManager[Engine]:

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import pyarrow as pa
@@ -14,19 +14,20 @@ from pyspark.sql import DataFrame, DataFrameReader, SparkSession
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
-from distenc.cli.engines import Engine, spark_files
+from distenc.cli.engines import Engine, spark_files, spark_types
 from distenc.cli.engines.queries import Queries
 from distenc.cli.engines.spark_files import Obstacle
 from distenc.cli.engines.spark_parquet import ParquetReader
 from distenc.cli.engines.spark_queries import SparkQueries
 from distenc.cli.engines.spark_session import session_for
-from distenc.cli.inputs import Source
 from distenc.cli.needs import Needs
 from distenc.cli.settings import VERSION_OPTION, Settings
 from distenc.datafiles import table_formats
 from distenc.datafiles.delta_input import DeltaInput
-from distenc.datafiles.listing import NULL_FOLDER, data_files, unfit_for_folder
-from distenc.datafiles.outputs import Writer
+from distenc.datafiles.folder_names import NULL_FOLDER, unfit_for_folder
+from distenc.datafiles.listing import data_files
+from distenc.datafiles.sources import Source
+from distenc.datafiles.writers import Writer
 from distenc.errors import DistencError, InvalidValueError
 from distenc.internal import files
 from distenc.internal.spark import FilesOnSpark, budget_of, column, escaped_url, spark_url
@@ -62,19 +63,11 @@ class SparkEngine(Engine):
         self._input = self._frame(source, needs)
         for condition in self.settings.where:
             self._input = self._input.where(condition)
+        self._input = spark_types.retyped(self._input, self.settings.key_types, needs.model)
         return self._input
 
     def queries(self, frame: Any) -> Queries:
         return super().queries(frame) if isinstance(frame, files.Files) else SparkQueries(frame)
-
-    def check_folder_names(self, frame: Any, partition_by: Sequence[str]) -> None:
-        if isinstance(frame, files.Files):
-            return
-        for name in partition_by:
-            if isinstance(frame.schema[name].dataType, T.StringType | T.BinaryType):
-                text = column(name).cast("string")
-                if unfit := frame.select(text).where(text.isin("", NULL_FOLDER)).first():
-                    raise unfit_for_folder(name, unfit[0])
 
     def writer(self, frame: Any) -> Writer:
         return files.table_of(frame) if isinstance(frame, files.Files) else _FrameWriter(frame, self._input)
@@ -92,15 +85,16 @@ class SparkEngine(Engine):
         if parquet.footers and not (budget.on_this_machine and source.place.is_local):
             others = [Place.of(path) for path in (self.settings.output, budget.work_dir) if path]
             spark_files.check_reach(engine, parquet.footers[0].file, others)
-        return files.frame_of(files.LazyTable.of(parquet, needs.to_read(parquet.schema.names), engine, source.place))
+        return self.as_files(parquet, source.place, needs, engine)
 
     def _frame(self, source: Source, needs: Needs) -> DataFrame:
         """The input as Spark reads it: Parquet files, a table, or any other data source."""
         shown = self.settings.input
         options = self.settings.read_option
         if source.place and source.files:
-            from_folders = self.folder_columns(source, needs)
-            return ParquetReader(self.session, source, source.place, needs, options, *from_folders).read()
+            texts = source.folder_texts(needs.folder_columns)
+            values = self.typed_folders(needs, texts)
+            return ParquetReader(self.session, source, source.place, needs, options, texts, values).read()
         reader = self.session.read.options(**options)
         if source.delta:
             return self._delta_frame(reader, source.delta)
@@ -140,6 +134,23 @@ class _FrameWriter(Writer):
     frame: DataFrame
     input: DataFrame
 
+    @property
+    def columns(self) -> list[str]:
+        return self.frame.columns
+
+    def some_values(self, name: str) -> list[str | None]:
+        return [value for (value,) in self.frame.select(column(name).cast("string")).distinct().take(2)]
+
+    def without(self, names: Collection[str]) -> Writer:
+        return replace(self, frame=self.frame.drop(*names)) if names else self
+
+    def check_folder_names(self, partition_by: Sequence[str]) -> None:
+        for name in partition_by:
+            if isinstance(self.frame.schema[name].dataType, T.StringType | T.BinaryType):
+                text = column(name).cast("string")
+                if unfit := self.frame.select(text).where(text.isin("", NULL_FOLDER)).first():
+                    raise unfit_for_folder(name, unfit[0])
+
     def count_input(self) -> int:
         return self.input.count()
 
@@ -152,7 +163,7 @@ class _FrameWriter(Writer):
         frame.write.save(spark_url(folder), format_, partitionBy=list(partition_by) or None)
 
     def count_written(self, folder: Place, format_: str) -> int | None:
-        if format_ == "parquet" or not data_files(folder, folder.files()):
+        if format_ == "parquet" or not data_files(folder):
             return super().count_written(folder, format_)
         reader = self.frame.sparkSession.read.format(format_).options(
             ignoreMissingFiles=False, ignoreCorruptFiles=False

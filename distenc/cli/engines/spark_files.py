@@ -12,11 +12,12 @@ from pyspark.sql import SparkSession
 from distenc import options
 from distenc.cli.needs import Needs
 from distenc.cli.settings import VERSION_OPTION, Settings
-from distenc.datafiles.footers import Footer, PinnedFile
+from distenc.datafiles.footers import SPARK_SCHEMA, Footer, PinnedFile
 from distenc.datafiles.pieces import ParquetInput
 from distenc.internal import files
 from distenc.internal.spark import setting
 from distenc.stats.category_types import NAIVE, ZONED, kind_of
+from distenc.stats.foreign_types import is_foreign
 from distenc.storage.places import Place
 
 #: The settings that change what Spark reads from Parquet or writes to it, with their defaults.
@@ -28,9 +29,6 @@ _DEFAULTS = {
     "spark.sql.parquet.compression.codec": "snappy",
     "spark.sql.files.maxRecordsPerFile": "0",
 }
-_SPARK_SCHEMA = b"org.apache.spark.sql.parquet.row.metadata"
-#: Spark marks a file whose old dates and times are in the Julian calendar, which Arrow does not know.
-_LEGACY_MARKS = (b"org.apache.spark.legacyDateTime", b"org.apache.spark.legacyINT96")
 #: Spark and Arrow write the same folder names for these kinds of value.
 _FOLDER_KINDS = ("text", "integers", "dates", "booleans")
 #: A task holds a whole row group, where Spark's reader holds a few rows.
@@ -82,12 +80,11 @@ def _look_at(file: PinnedFile, others: Sequence[Place]) -> None:
 
 def _check_file(footer: Footer, schema: pa.Schema) -> None:
     url = footer.file.place.url
-    written_by = footer.metadata.get(b"org.apache.spark.version", b"")
-    if written_by.startswith(b"2.") or any(mark in footer.metadata for mark in _LEGACY_MARKS):
+    if footer.has_old_calendar:
         raise Obstacle(f"{url!r} has Spark's old calendar")
     if max(footer.sizes, default=0) > _MOST_ROWS_IN_GROUP:
         raise Obstacle(f"{url!r} has a row group of over {_MOST_ROWS_IN_GROUP:,} rows")
-    for field in json.loads(footer.metadata.get(_SPARK_SCHEMA, "{}")).get("fields", ()):
+    for field in json.loads(footer.metadata.get(SPARK_SCHEMA, "{}")).get("fields", ()):
         described = json.dumps(field["type"])
         if field.get("metadata") or any(word in described for word in ('"udt"', "interval", "variant", "char(")):
             raise Obstacle(f"column {field['name']!r} has a type or metadata that only Spark keeps")
@@ -98,7 +95,7 @@ def _check_file(footer: Footer, schema: pa.Schema) -> None:
 
 def _spark_type(field: pa.Field) -> pa.DataType:
     type_ = field.type.value_type if pa.types.is_dictionary(field.type) else field.type
-    if type_ in (pa.null(), pa.large_string()):
+    if type_ == pa.null() or (kind_of(type_) == "text" and not is_foreign(type_)):
         return pa.string()
     if type_ == pa.large_binary():
         return pa.binary()

@@ -11,12 +11,14 @@ import pyarrow as pa
 from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
-from pyspark.sql.pandas.types import from_arrow_type
 
-from distenc.cli.inputs import Source
+from distenc.cli.engines.spark_types import spark_type
 from distenc.cli.needs import Needs
 from distenc.datafiles import footers
+from distenc.datafiles.common_schema import common_schema
+from distenc.datafiles.folder_names import NULL_FOLDER
 from distenc.datafiles.footers import Footer
+from distenc.datafiles.sources import Source
 from distenc.errors import DistencError, InvalidValueError
 from distenc.internal.spark import column, escaped_url, spark_url
 from distenc.storage.places import Place
@@ -24,6 +26,8 @@ from distenc.storage.places import Place
 #: What Spark's errors say when it meets a type that it does not have, and when files disagree on one.
 _UNKNOWN_TYPE = ("PARQUET_TYPE_", "Illegal Parquet type", "Parquet type not")
 _CONFLICT = ("CANNOT_MERGE", "Failed merging schema")
+#: What they say of a file that is no Parquet.
+_UNREADABLE = ("CANNOT_READ_FILE_FOOTER", "is not a Parquet file")
 
 
 @dataclass(frozen=True)
@@ -48,6 +52,8 @@ class ParquetReader:
                 raise InvalidValueError(self._unknown_type_message()) from error
             if _says(error, _CONFLICT):
                 raise InvalidValueError(self._conflict_message()) from error
+            if _says(error, _UNREADABLE):
+                footers.read_all(self.source.files)  # raises an error that names the file and its fault
             raise
         for name in self._folder_names:
             frame = frame.withColumn(name, self._folder_column(name, frame))
@@ -58,7 +64,7 @@ class ParquetReader:
         first = self._first_footer
         if first is None or not first.blank:
             try:
-                return self._read([self.root])
+                return self._read(self.source.files)
             except Exception as error:
                 if not _says(error, _CONFLICT):
                     raise
@@ -66,14 +72,14 @@ class ParquetReader:
 
     def _read_without_guessed_types(self, all_footers: Sequence[Footer]) -> DataFrame:
         """The same, where some files have blank columns. Spark believes their types, so those files are read apart."""
-        schema = footers.common_schema(all_footers, self.needs.type_of_blank)
+        schema = common_schema(all_footers, self.needs.type_of_blank)
         groups: defaultdict[frozenset[pa.Field], list[Place]] = defaultdict(list)
         for footer in all_footers:
             blank = map(footer.schema.field, footer.blank)
             guessed = (field for field in blank if field.type == pa.null() or field != schema.field(field.name))
             groups[frozenset(guessed)].append(footer.file.place)
         if list(groups) == [frozenset()]:
-            return self._read([self.root])
+            return self._read(self.source.files)
         parts = [self._read(group).drop(*(field.name for field in guessed)) for guessed, group in groups.items()]
         frame = reduce(lambda first, second: first.unionByName(second, allowMissingColumns=True), parts)
         in_files = [
@@ -83,7 +89,7 @@ class ParquetReader:
         return frame.select(*in_files, *(column(name) for name in frame.columns if name not in schema.names))
 
     def _read(self, places: Sequence[Place]) -> DataFrame:
-        """Some files or the whole folder. Spark would take zip=007 for the number 7, so folders' columns are text."""
+        """Some of the files. Spark would take zip=007 for the number 7, so folders' columns are text."""
         options = {"mergeSchema": "true", "ignoreMissingFiles": "false", "ignoreCorruptFiles": "false", **self.options}
         options |= self._for_subfolders()
         if self.root not in places:
@@ -96,7 +102,12 @@ class ParquetReader:
 
     def _for_subfolders(self) -> dict[str, str]:
         """The options with which Spark reads all files. It would pass over those outside one pattern of NAME=VALUE."""
-        folders = (file.path.removeprefix(self.root.path).split("/")[1:-1] for file in self.source.files)
+        folders = {tuple(file.path.removeprefix(self.root.path).split("/")[1:-1]) for file in self.source.files}
+        if without_value := [name for names in folders for name in names if name.endswith("=")]:
+            raise InvalidValueError(
+                f"Spark cannot read a folder without a value, such as {without_value[0]!r}. Rename it to "
+                f"{without_value[0]}{NULL_FOLDER}, or use another engine."
+            )
         patterns = {tuple(name.partition("=")[0] if "=" in name else None for name in names) for names in folders}
         if not any(map(any, patterns)):
             return {"recursiveFileLookup": "true"} if any(patterns) else {}
@@ -129,7 +140,7 @@ class ParquetReader:
         if list(pairs) != list(pairs.values()):
             entries = (F.lit(item).cast("string") for pair in pairs.items() if pair[0] is not None for item in pair)
             written = F.create_map(*entries)[written]
-        return written.cast(_spark_type(typed.type))
+        return written.cast(spark_type(typed.type))
 
     def _unknown_type_message(self) -> str:
         fields = (field for footer in footers.read_all(self.source.files) for field in footer.schema)
@@ -165,8 +176,4 @@ def _is_foreign_to_spark(type_: pa.DataType) -> bool:
 
 
 def _nulls(type_: pa.DataType) -> Column:
-    return F.lit(None).cast(_spark_type(type_))
-
-
-def _spark_type(type_: pa.DataType) -> T.DataType:
-    return T.DecimalType(20, 0) if type_ == pa.uint64() else from_arrow_type(type_, prefer_timestamp_ntz=True)
+    return F.lit(None).cast(spark_type(type_))
