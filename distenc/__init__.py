@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from distenc.spec.shuffled import Shuffled
     from distenc.spec.visible import Visible
     from distenc.stats.sigmoid import Sigmoid
+    from distenc.store.model_store import ModelStore
 
 __all__ = [
     "AsText",
@@ -30,6 +31,7 @@ __all__ = [
     "DistencError",
     "Files",
     "MeanEncoder",
+    "ModelStore",
     "Shuffled",
     "Sigmoid",
     "TargetEncoder",
@@ -48,6 +50,7 @@ _MODULES = {
     "DistencError": "errors",
     "Files": "backends.files.frame",
     "MeanEncoder": "encoders.classes",
+    "ModelStore": "store.model_store",
     "Shuffled": "spec.shuffled",
     "Sigmoid": "stats.sigmoid",
     "TargetEncoder": "encoders.classes",

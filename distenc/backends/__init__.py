@@ -20,12 +20,15 @@ import pyarrow as pa
 from distenc.errors import InvalidTypeError
 from distenc.model.model import Model
 from distenc.model.rewriting import Rewriter
+from distenc.model.training import OrderedFit
 from distenc.spec.recipe import Recipe
 from distenc.spec.targets import Target
 from distenc.storage.budget import Budget
 from distenc.storage.work_folders import WorkFolder
 
 if TYPE_CHECKING:
+    from distenc.backends.queries import Cutoff, Queries
+    from distenc.datafiles.writers import Writer
     from distenc.rows.sampling import Sample
 
 #: For each kind of frame: the module and the name of its class, and the module here whose `BACKEND` takes it.
@@ -49,6 +52,8 @@ class Backend(ABC):
 
     #: Whether two column names that differ only in letter case are the same to the engine.
     ignores_case = False
+    #: Whether its `writer` takes further formats than Parquet.
+    writes_any_format = False
     #: A sentence, with a space before it, on how a column may have become text on this engine.
     text_advice: ClassVar[str] = ""
 
@@ -106,8 +111,8 @@ class Backend(ABC):
         """The model of the frame."""
 
     @abstractmethod
-    def fit_ordered(self, recipe: Recipe, history: Model | None) -> tuple[Model, Any]:
-        """The model of any earlier history and of the frame, and the frame with its ordered training values."""
+    def fit_ordered(self, recipe: Recipe, history: Model | None, *, keeps_batch: bool = False) -> OrderedFit:
+        """Fit the frame after any history, with its training values. `keeps_batch` asks for its own model too."""
 
     @abstractmethod
     def fit_by_cell(self, recipe: Recipe) -> tuple[Model, Any]:
@@ -120,6 +125,18 @@ class Backend(ABC):
     @abstractmethod
     def sample(self, recipe: Recipe, wanted: int) -> Sample:
         """About so many of the labelled rows, or all if there are no more."""
+
+    @abstractmethod
+    def queries(self) -> Queries:
+        """What answers a scheduled job's questions about the frame."""
+
+    @abstractmethod
+    def blank_late(self, cutoff: Cutoff, names: Sequence[str]) -> Any:
+        """The frame with null in some columns of floats, in the rows that are late."""
+
+    @abstractmethod
+    def writer(self) -> Writer:
+        """What writes the frame to an output."""
 
 
 def backend_for(frame: Any, *, in_task: bool = False) -> Backend:

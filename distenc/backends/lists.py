@@ -13,10 +13,12 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from distenc.backends.memory.on_arrow import with_outputs
+from distenc.backends.memory.on_arrow import blank_late, with_outputs
 from distenc.backends.partitioned import PartitionedBackend
+from distenc.backends.queries import Cutoff
 from distenc.blocks.partitioned.partitions import Destinations, Partitions
 from distenc.blocks.task_runner import TaskRunner
+from distenc.datafiles.writers import TableWriter, Writer
 from distenc.rows.rows import Rows
 from distenc.rows.terms import Outputs
 from distenc.spec.recipe import Recipe
@@ -83,6 +85,12 @@ class ListBackend(PartitionedBackend):
 
     def partitions(self, columns: Iterable[str]) -> ListPartitions:
         return ListPartitions(self.frame.tables, list(dict.fromkeys(columns)))
+
+    def blank_late(self, cutoff: Cutoff, names: Sequence[str]) -> ListFrame:
+        return ListFrame([blank_late(cutoff, names, table) for table in self.frame.tables])
+
+    def writer(self) -> Writer:
+        return TableWriter(pa.concat_tables(self.frame.tables))
 
 
 def _result_of(argument: Any) -> Any:

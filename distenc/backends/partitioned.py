@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from distenc.backends import Backend
+from distenc.backends.queries import Queries, RowQueries
 from distenc.blocks.partitioned import lookups, ordered, totals
 from distenc.blocks.partitioned.partitions import Partitions
 from distenc.blocks.rewriting import TaskRewriter
 from distenc.model.model import Model
 from distenc.model.rewriting import Rewriter
+from distenc.model.training import OrderedFit
 from distenc.rows import validation
 from distenc.rows.rows import Rows
 from distenc.spec.recipe import Recipe
@@ -57,8 +59,8 @@ class PartitionedBackend(Backend):
     def fit(self, recipe: Recipe) -> Model:
         return totals.fit(self.partitions, recipe, self.budget)
 
-    def fit_ordered(self, recipe: Recipe, history: Model | None) -> tuple[Model, Any]:
-        return ordered.fit_ordered(self.partitions, recipe, history, self.budget)
+    def fit_ordered(self, recipe: Recipe, history: Model | None, *, keeps_batch: bool = False) -> OrderedFit:
+        return ordered.fit_ordered(self.partitions, recipe, history, self.budget, keeps_batch)
 
     def fit_by_cell(self, recipe: Recipe) -> tuple[Model, Any]:
         return totals.fit_by_cell(self.partitions(recipe.inputs), recipe, self.budget)
@@ -71,6 +73,13 @@ class PartitionedBackend(Backend):
         from distenc.blocks.partitioned.sample import sample  # which loads pandas
 
         return sample(self.partitions(recipe.inputs), recipe, wanted)
+
+    def queries(self) -> Queries:
+        return RowQueries(self._collect)
+
+    def _collect(self, function: Callable[[Rows], Any], names: Sequence[str]) -> list[Any]:
+        partitions = self.partitions(names)
+        return partitions.runner.collect(partitions.map(function))
 
 
 def _united(classes_by_partition: list[list[str]], most: int) -> list[str]:

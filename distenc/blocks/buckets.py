@@ -26,6 +26,8 @@ class Role(Enum):
 
     #: A key's statistics by category, which the model holds.
     TOTALS = "totals"
+    #: A key's statistics by category in a batch alone, without its history.
+    BATCH = "batch"
     #: A key's statistics by category and fold.
     CELLS = "cells"
     #: The statistics of the folds themselves, which are always in memory.

@@ -41,6 +41,13 @@ class Carrier:
     #: Whether the job gives out-of-fold or in-sample training values. Any fold is then the last member of each key,
     #: and the driver wants the sums by fold too.
     is_for_folds: bool = False
+    #: Whether the driver wants the statistics of the batch alone too.
+    keeps_batch: bool = False
+
+    @property
+    def all_keys(self) -> list[CellKey]:
+        """The `keys`, and then any under which `Summary.with_copy` sends the batch's cells again."""
+        return [*self.keys, *self.recipe.keys] if self.keeps_batch else list(self.keys)
 
     def answer(self, inbox: Inbox) -> list[Message]:
         """The carries and the totals of a bucket. What was sent to a shard or to the driver is only passed on."""
@@ -50,7 +57,7 @@ class Carrier:
         carries = []
         totals = {}
         for position, parts in by_key(inbox.of_class(Cells)).items():
-            key_carries, totals[position] = run_through_blocks(position, self.keys[position], parts)
+            key_carries, totals[position] = run_through_blocks(position, self.all_keys[position], parts)
             carries.append(Message(key_carries.shards, key_carries))
         waiting = [part.rows for part in inbox.of_class(TableRows)]
         # `hand_over` writes a large table to a file, and the driver then gets only that file's place.
@@ -76,6 +83,9 @@ class Carrier:
             tables[Role.FOLDS] = {0: totals[key_count]} if key_count in totals else {}
             of_keys = {position: folds.category_totals(self.recipe, cells) for position, cells in of_keys.items()}
         tables[Role.TOTALS] = {position: table.labelled() for position, table in of_keys.items()}
+        if self.keeps_batch:
+            copies = ((position - len(self.keys), table) for position, table in totals.items())
+            tables[Role.BATCH] = {position: table.labelled() for position, table in copies if position >= 0}
         if waiting:
             tables[Role.WAITING] = {0: concatenate(waiting_key(self.recipe), waiting)}
         return tables

@@ -17,7 +17,7 @@ from distenc.blocks.carry import Carrier
 from distenc.blocks.messages import DRIVER, Inbox, Message
 from distenc.blocks.plan import BlockTimes
 from distenc.blocks.runner import Results, Runner
-from distenc.blocks.summarize import Summary, summarize_history, summarize_waiting
+from distenc.blocks.summarize import BatchTotal, Summary, summarize_history, summarize_waiting
 from distenc.model.late_labels import WAITING_FIELDS, waiting_key
 from distenc.model.model import Model
 from distenc.model.overall import Overall
@@ -33,6 +33,8 @@ class Fit(Generic[Results]):
     """What the buckets have worked out."""
 
     model: Model
+    #: The model of the frame alone, without any waiting labels, if the carrier keeps that.
+    batch: Model | None
     #: All that was sent to the driver.
     received: Inbox
     #: Results that each are a list of messages, among which are those for the shards.
@@ -49,10 +51,13 @@ def fit(
 ) -> Fit[Results]:
     """Add up the `Summary` of each partition of a frame, and those of any history, which `history_summaries` gives.
 
-    `order_range` is that of the frame. With an `inbox_folder`, each shard's inbox is left in a file there, for
-    `read_inbox`. That suits an engine that cannot keep results.
+    The frame's come first, and `order_range` is its own. With an `inbox_folder`, each shard's inbox is left in a file
+    there, for `read_inbox`. That suits an engine that cannot keep results.
     """
-    address = partial(Summary.addressed, keys=carrier.keys, buckets=carrier.buckets.count)
+    if carrier.keeps_batch:
+        with_copy = partial(Summary.with_copy, key_count=len(carrier.recipe.keys), offset=len(carrier.keys))
+        summaries = [runner.map(with_copy, summaries[0]), *summaries[1:]]
+    address = partial(Summary.addressed, keys=carrier.all_keys, buckets=carrier.buckets.count)
     inboxes = runner.exchange([runner.map(address, results) for results in summaries])
     answers = runner.map(carrier.answer, inboxes)
     if inbox_folder is None:
@@ -61,7 +66,8 @@ def fit(
     else:
         for_driver = runner.map(partial(_write_inbox, folder=inbox_folder), runner.exchange([answers]))
     received = Inbox.of(DRIVER, (content for contents in runner.collect(for_driver) for content in contents))
-    return Fit(_model(received, carrier, order_range, history), received, answers)
+    batch = _batch_model(received, carrier, order_range) if carrier.keeps_batch else None
+    return Fit(_model(received, carrier, order_range, history), batch, received, answers)
 
 
 def history_summaries(runner: Runner[Results], history: Model | None, times: BlockTimes) -> list[Results]:
@@ -115,3 +121,10 @@ def _model(received: Inbox, carrier: Carrier, order_range: OrderRange, history: 
     if history:
         overall = replace(history.overall + overall, waiting=waiting)
     return Model.of(overall, buckets.assemble(Role.TOTALS, recipe.keys, parts, recipe.shape))
+
+
+def _batch_model(received: Inbox, carrier: Carrier, order_range: OrderRange) -> Model:
+    recipe = carrier.recipe
+    total = GrandTotal.together([batch.total for batch in received.of_class(BatchTotal)], recipe.total_shape)
+    tables = carrier.buckets.assemble(Role.BATCH, recipe.keys, received.of_class(Part), recipe.shape)
+    return Model.of(Overall(recipe, total, order_range), tables)

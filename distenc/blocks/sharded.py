@@ -99,6 +99,11 @@ def fit(
     return result, totals[0].as_checksums() if totals else {}
 
 
+def count_rows(checksums: Checksums) -> int:
+    """The number of rows that a fit has read."""
+    return int(sum(rows for rows, _ in checksums.values()))
+
+
 def _summarize(part: ShardedRows, recipe: Recipe, keys: Sequence[Any], times: BlockTimes) -> Summary:
     rows, shards, digests = part
     check_training_rows(rows, recipe)

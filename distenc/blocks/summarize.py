@@ -57,6 +57,13 @@ class TravellingLabels(Divisible):
 
 
 @dataclass(frozen=True)
+class BatchTotal:
+    """The sums of some of a batch's own labels. A bare `GrandTotal` may be that of a history's labels too."""
+
+    total: GrandTotal
+
+
+@dataclass(frozen=True)
 class Summary:
     """What some rows add to a fit."""
 
@@ -77,6 +84,20 @@ class Summary:
     def renumbered(self, new_shards: NDArray[np.int64]) -> Summary:
         """The same, with ``new_shards[shard]`` for each cell's shard. That serves a summary made before the plan."""
         return replace(self, cells=[replace(cells, shards=new_shards[cells.shards]) for cells in self.cells])
+
+    def with_copy(self, key_count: int, offset: int) -> Summary:
+        """The summary with its total, and the cells of its first keys, once more under keys that come `offset` later.
+
+        No history has those keys, so their totals are the statistics of the batch alone.
+        """
+        copies = [
+            Cells.of_key(offset + cells.key_positions[0], BEFORE_ALL, cells.statistics)
+            for cells in self.cells
+            if cells.key_positions[0] < key_count
+        ]
+        totals = (message.content for message in self.messages if isinstance(message.content, GrandTotal))
+        messages = [*self.messages, *(Message.to(DRIVER, BatchTotal(total)) for total in totals)]
+        return replace(self, cells=self.cells + copies, messages=messages)
 
     def addressed(self, keys: Sequence[CellKey], buckets: int) -> list[Message]:
         """All of it as messages. Every cell of a category goes to the same bucket, whatever its shard or fold."""

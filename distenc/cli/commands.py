@@ -25,7 +25,13 @@ def distenc() -> None:
 
 @distenc.command()
 @flags.applied(
-    *flags.JOB, *flags.encoder(is_fitting=True), flags.output(), flags.KEEP_VERSIONS, *flags.RUNNING, *flags.SHARED
+    *flags.JOB,
+    *flags.encoder(is_fitting=True),
+    flags.output(),
+    flags.MAX_GAP,
+    flags.KEEP_VERSIONS,
+    *flags.RUNNING,
+    *flags.SHARED,
 )
 def fit(**values: Any) -> None:
     """Fit a model. With --output, also write the rows with their training values.
@@ -74,7 +80,7 @@ def transform(**values: Any) -> None:
 def update(**values: Any) -> None:
     """Add a batch to a model. With --output, also write its training values.
 
-    A batch that the model holds already changes nothing, so a scheduler may always retry.
+    A scheduler may always retry: a batch that the model holds changes nothing, and a missing output is written.
 
     \b
     Examples:
@@ -100,9 +106,9 @@ def rollback(model: str, before_batch: str) -> None:
     Example:
       distenc rollback model --before-batch 2025-03-01
     """
-    from distenc.cli import versions
+    from distenc.cli import jobs
 
-    click.echo(versions.roll_back(model, before_batch))
+    click.echo(jobs.roll_back(model, before_batch))
 
 
 @distenc.command()
@@ -142,9 +148,9 @@ def inspect(model: str, model_version: int | None, json: bool) -> None:
       distenc inspect model --json
       distenc inspect train/day=2025-03-01
     """
-    from distenc.cli import versions
+    from distenc.cli import inspection
 
-    click.echo(versions.described(model, model_version, as_json=json))
+    click.echo(inspection.described(model, model_version, as_json=json))
 
 
 @distenc.command("warm-up")

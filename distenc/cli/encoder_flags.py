@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import re
 from collections.abc import Sequence
 from typing import Any
@@ -16,11 +15,12 @@ from distenc.errors import InvalidValueError
 from distenc.internal import Encoder
 from distenc.spec import parameters
 from distenc.spec.as_text import AsText
-from distenc.spec.keys import Binned, Key, binned_as_dict, checked_keys, column_of, title_of
+from distenc.spec.keys import Binned, Key, checked_keys, column_of
 from distenc.spec.parameters import PARAMETERS, Form
 from distenc.spec.shuffled import Shuffled
 from distenc.spec.visible import Visible
 from distenc.stats.sigmoid import Sigmoid
+from distenc.store.descriptions import settings_of
 
 
 def new_encoder(flags: dict[str, Any]) -> Encoder:
@@ -38,17 +38,6 @@ def declare_text(encoder: Any, key_types: dict[str, str]) -> None:
     if scheme.has_clock and any(key_types.get(name) == "text" for name in scheme.columns):
         names = checks.as_list(encoder.order_by)
         encoder.order_by = [AsText(name) if key_types.get(name) == "text" else name for name in names]
-
-
-def settings_of(encoder: Encoder) -> dict[str, Any]:
-    """An encoder's kind and its parameters that are not None, under the names of the flags."""
-    kind = internal.kind_of_encoder(encoder)
-    values = {parameter.name: getattr(encoder, parameter.name) for parameter in parameters.of_encoder(kind)}
-    if "prior" in values:
-        values["prior"] = internal.recipe_of(encoder).prior  # what "auto" stands for
-    if isinstance(order := values.get("order_by"), Shuffled):
-        values |= {"order_by": None, "shuffle_by": list(order.columns), "seed": order.seed}
-    return {"encoder": kind} | {name: value for name, value in values.items() if value is not None}
 
 
 def check_agreement(flags: dict[str, Any], encoder: Encoder) -> None:
@@ -169,29 +158,3 @@ def number_or_word(text: str) -> Any:
     if sigmoid:
         return Sigmoid(*numbers)
     return Visible(*numbers) if visible else numbers[0]
-
-
-def as_typed(key: Key) -> str:
-    """A key as the command line writes it, such as user+site."""
-    return "+".join(map(title_of, key))
-
-
-def for_json(value: Any) -> Any:
-    """A value in a form that JSON can hold."""
-    if isinstance(value, dict):
-        return {_as_json_key(key): for_json(entry) for key, entry in value.items()}
-    if isinstance(value, list | tuple):
-        return list(map(for_json, value))
-    if isinstance(value, Sigmoid):
-        return f"sigmoid({value.midpoint},{value.width})"
-    if isinstance(value, Visible):
-        return f"visible({value.fallback})"
-    if isinstance(value, Binned):
-        return binned_as_dict(value)
-    return None if isinstance(value, float) and math.isnan(value) else value
-
-
-def _as_json_key(key: Any) -> str:
-    """A key, or the name of a channel, as text."""
-    parts = key if isinstance(key, tuple) else (key,)
-    return as_typed(tuple(part if isinstance(part, str | Binned) else str(part).lower() for part in parts))

@@ -74,6 +74,11 @@ KEEP_VERSIONS = click.option(
     type=click.IntRange(min=2),
     help="Keep so many versions of the model whole.  [default: 14, of which the last 3 are whole]",
 )
+MAX_GAP = click.option(
+    "--max-gap",
+    metavar="DURATION",
+    help="A time without rows up to this, such as 3d, is real. An update fails if the clock would cross a longer one.",
+)
 UPDATING = (
     click.option("--batch-id", required=True, metavar="ID", help="Names the batch, so that it counts only once."),
     click.option("--replace", is_flag=True, help="Correct a batch that the model holds, and write any output again."),
@@ -87,11 +92,8 @@ UPDATING = (
         show_default=True,
         help="With --output, for rows behind the clock: fail, or count their labels and give them null outputs.",
     ),
-    click.option(
-        "--max-gap",
-        metavar="DURATION",
-        help="Fail, and publish nothing, if the clock would cross a longer time without rows, such as 3d.",
-    ),
+    click.option("--allow-empty", is_flag=True, help="Take a batch without rows. Otherwise that needs --until."),
+    MAX_GAP,
     click.option(
         "--prune-below",
         type=click.FloatRange(min=0),

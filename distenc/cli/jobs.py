@@ -1,110 +1,105 @@
-"""Running `fit`, `transform` and `update`. The last has a module of its own."""
+"""The commands that work on a model's folder: from their flags to a run of the store, and back to a closing line."""
 
 from __future__ import annotations
 
 from contextlib import suppress
 from dataclasses import replace
-from itertools import combinations
+from functools import partial
 from typing import Any
 
-from distenc import errors, internal, options
-from distenc.cli import console, inputs
-from distenc.cli.encoder_flags import declare_text, new_encoder
-from distenc.cli.job import Job, needs_of
-from distenc.cli.needs import Needs
+from distenc import options
+from distenc.cli import console, inputs, report_files
+from distenc.cli.encoder_flags import new_encoder, number_or_word
+from distenc.cli.path_input import PathInput
 from distenc.cli.settings import Settings
-from distenc.cli.updates import update
-from distenc.cli.wording import flag
-from distenc.datafiles.outputs import Claim
-from distenc.encoders.crosses import suggest_crosses
-from distenc.errors import InvalidValueError
+from distenc.cli.wording import with_flags
+from distenc.model import journal
 from distenc.storage import work_folders
-from distenc.storage.model_folders import TABLES
+from distenc.storage.model_folders import ModelFolder
 from distenc.storage.places import Place
-
-#: A fit without an output notes up to this number of its files, so that `transform` knows them again.
-_MOST_NOTED_FILES = 1000
+from distenc.store import fits, going_back, updates
+from distenc.store.destinations import OutputSettings
+from distenc.store.runs import Run, check_apart
 
 
 def run(command: str, settings: Settings) -> str:
-    """Run one of the three commands, and return a line that says what was done."""
-    _check_apart(settings)
+    """Run `fit`, `transform` or `update`, and return a line that says what was done."""
+    _check_paths(settings)
     with options.for_this_thread(settings.options), work_folders.removed_afterwards():
-        job = Job(command, settings)
-        job.report.check()
+        job = _run_of(command, settings)
         try:
-            with errors.noting_warnings(job.report.warnings):
-                return {"fit": _fit, "transform": _transform, "update": update}[command](job)
+            with job.reporting():
+                done = _carry_out(job, settings)
         except Exception as error:
-            with suppress(OSError):
-                job.report.write("failed", None, console.one_line(error))
+            if settings.report:
+                with suppress(OSError):
+                    report_files.write(
+                        settings.report, replace(job.report, status="failed", error=console.one_line(error))
+                    )
             raise
+    if settings.report:
+        report_files.write(settings.report, job.report)
+    return with_flags(done)
 
 
-def _fit(job: Job) -> str:
-    settings = job.settings
-    encoder: Any = new_encoder(settings.encoder_flags)
-    declare_text(encoder, settings.key_types)
-    newest = job.folder.newest()
-    claim = Claim(job.folder.place / ".claim")
-    _check_model_is_free(job, newest, retried=claim.is_held_by(f"{job.identity} {newest}"))
-    with job.reading(Needs(internal.recipe_of(encoder), None, is_fitting=True)) as frame:
-        if top := settings.encoder_flags.get("crosses"):
-            with job.step("Choosing crosses"):
-                encoder.columns += suggest_crosses(
-                    frame, encoder.columns, encoder.target, top=top, target_type=encoder.target_type
-                )
-        with job.step("Fitting"):
-            encoded = encoder.fit_transform(frame) if job.output else encoder.fit(frame)
-        model = internal.model_of(encoder)
-        if not job.output and model.recipe.hidden_targets:
-            unencoded_files = tuple(sorted(job.origin.file_hashes)[:_MOST_NOTED_FILES])
-            model = replace(model, journal=replace(model.journal, unencoded_files=unencoded_files))
-        job.measure(encoder, frame)
-        job.publish(encoded, encoder, version=newest + 1, newest=newest)
-        claim.take(f"{job.identity} {newest + 1}")
-        version = job.save(model, newest)
-    done = job.done(model, version, f"Fitted version {version} of {settings.model!r}")
-    claim.release()
-    return done
+def roll_back(path: str, batch_id: str) -> str:
+    """Run `rollback`, and return a line that says what was done."""
+    done = going_back.roll_back(ModelFolder.of(path), batch_id)
+    if done is None:
+        return f"Batch {batch_id!r} has been taken out already, and the model is unchanged."
+    origin = f"the model from before batch {batch_id!r}" if done.copied is None else f"a copy of version {done.copied}"
+    return f"Version {done.version} is {origin}. Replay these batches, in order: {', '.join(done.batch_ids)}"
 
 
-def _transform(job: Job) -> str:
-    version = job.folder.choose(job.settings.model_version)
-    encoder = job.load(version)
-    unencoded_files = internal.model_of(encoder).journal.unencoded_files
-    if unencoded_files and not job.origin.file_hashes.isdisjoint(unencoded_files):
-        raise InvalidValueError(
-            f"The model was fitted on files of {job.settings.input!r}, so transform would give each of their rows its "
-            "own label. For training values, run fit with --output. To look the rows up all the same, pass a copy "
-            "without the target."
-        )
-    with job.reading(needs_of(encoder, is_fitting=False)) as frame:
-        job.measure(encoder, frame)
-        job.publish(encoder.transform(frame), encoder, version=version, newest=None)
-    return job.done(internal.model_of(encoder), version, f"Scored with version {version} of {job.settings.model!r}")
+def _run_of(command: str, settings: Settings) -> Run:
+    output = OutputSettings(
+        settings.output,
+        settings.output_format,
+        settings.partition_by or (),
+        settings.overwrite,
+        is_on_spark=settings.engine == "spark",
+    )
+    return Run(
+        command=command,
+        folder=ModelFolder.of(settings.model),
+        input=PathInput(command, settings),
+        output_settings=output,
+        batch_id=None if settings.batch_id is None else str(journal.checked_id(settings.batch_id)),
+        replaces=settings.replace,
+        keep_versions=settings.keep_versions,
+        max_unseen=settings.max_unseen,
+        measures=bool(settings.report),
+        step=partial(console.step, quiet=settings.quiet),
+    )
 
 
-def _check_model_is_free(job: Job, newest: int, *, retried: bool) -> None:
-    shown = job.settings.model
-    job.folder.check_is_folder()
-    if newest and not (job.settings.overwrite or retried):
-        raise InvalidValueError(f"{shown!r} holds a model. Pass --overwrite to replace it, or add to it with update.")
-    foreign = [name for name in job.folder.place.names() if name != TABLES and not name.startswith(".")]
-    if foreign and not newest:
-        raise InvalidValueError(f"{shown!r} holds {foreign[0]!r} and no model. Give --model a folder of its own.")
+def _carry_out(job: Run, settings: Settings) -> str:
+    if job.command == "transform":
+        return fits.score(job, settings.model_version)
+    if job.command == "fit":
+        return fits.fit(job, new_encoder(settings.encoder_flags), _parsed(settings.max_gap))
+    batch_settings = updates.BatchSettings(
+        until=_parsed(settings.until),
+        max_gap=_parsed(settings.max_gap),
+        late_rows=settings.late_rows,
+        prune_below=settings.prune_below,
+        allow_empty=settings.allow_empty,
+        keep_batches=settings.keep_batches,
+    )
+    return updates.update(job, batch_settings)
 
 
-def _check_apart(settings: Settings) -> None:
-    """Refuse a path that lies in no bucket or in another path, apart from a report beside the model's versions."""
-    paths = {name: getattr(settings, name) for name in ("output", "model", "report")}
-    paths["input"] = settings.input if inputs.is_path(settings) else None
-    places = {name: Place.of(path).resolved() for name, path in paths.items() if path}
-    for place in places.values():
-        place.check_bucket()
-    for (first, one), (second, other) in combinations(places.items(), 2):
-        if (one.holds(other) and (first, second) != ("model", "report")) or other.holds(one):
-            raise InvalidValueError(
-                f"{flag(first)} {paths[first]!r} and {flag(second)} {paths[second]!r} overlap. "
-                "Give each a place of its own."
-            )
+def _parsed(time: str | None) -> Any:
+    return None if time is None else number_or_word(time)
+
+
+def _check_paths(settings: Settings) -> None:
+    """Refuse paths that lie in one another, and a report that would replace another file. It may lie in the model."""
+    paths = {"--output": settings.output, "--model": settings.model}
+    if settings.report and not Place.of(settings.model).resolved().holds(
+        Place.of(settings.report).resolved().parents()[0]
+    ):
+        paths["--report"] = settings.report
+    check_apart(paths | {"INPUT": settings.input if inputs.is_path(settings) else None})
+    if settings.report:
+        report_files.check(settings.report)

@@ -56,6 +56,7 @@ class Settings:
     keep_versions: int | None = None
     keep_batches: int = 0
     replace: bool = False
+    allow_empty: bool = False
     late_rows: str = "error"
     max_gap: str | None = None
     prune_below: float | None = None

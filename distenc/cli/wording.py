@@ -6,7 +6,30 @@ import re
 
 from distenc.spec.parameters import PARAMETERS
 
-_NAMES = [*PARAMETERS, "batch_id", "broadcast_rows", "partition_by", "spark_plan", "time_zone", "until", "work_dir"]
+_NAMES = [
+    *PARAMETERS,
+    *(
+        "allow_empty",
+        "batch_id",
+        "broadcast_rows",
+        "keep_batches",
+        "keep_versions",
+        "late_rows",
+        "max_gap",
+        "max_unseen",
+    ),
+    *(
+        "output_format",
+        "overwrite",
+        "partition_by",
+        "prune_below",
+        "replace",
+        "spark_plan",
+        "time_zone",
+        "until",
+        "work_dir",
+    ),
+]
 #: Names that no message uses as ordinary words, and that so always stand for the parameter.
 _UNMISTAKABLE = "|".join(name for name in _NAMES if "_" in name or name == "refresh")
 #: The others stand for it before a value, at the start of a message, and in `_PHRASES`.
@@ -19,7 +42,7 @@ _PHRASES = {
     "so fit_transform needs": "so --output needs",
     "Give fit_transform an id": "Give --output an id",
     " In Python, partial_fit accepts such rows.": "",
-    "(partial_fit, or distenc update without --output)": "(drop --output, or pass --late-rows count)",
+    "(partial_fit, or a store's update with late_rows='count')": "(drop --output, or pass --late-rows count)",
     "Read it with spark.read.format('delta'), and encode that frame": "Pass --engine spark",
     "Read it with spark.read.format('parquet'), and encode that frame": "Pass --engine spark",
     "cast them to floats": "declare them float in --key-types",
@@ -31,7 +54,9 @@ _PHRASES = {
     "Visible's fallback": "The number in --prior 'visible(P)'",
     "give an encoder that one as positive": "pass that one as --positive",
     "give an encoder the one that counts as 1 as positive": "pass the one that counts as 1 as --positive",
-    "Pass overwrite=True": "Pass --overwrite",
+    "Drop the output": "Drop --output",
+    "Give the model a folder": "Give --model a folder",
+    "roll back to that": "run distenc rollback",
     "Write it as Parquet": "Give --output a name that ends in .parquet, and drop any --output-format csv",
     "Drop that parameter": "Drop --positive",
     "Set it to 'auto'": "Pass --spark-plan auto",
@@ -56,7 +81,7 @@ _PARTS = re.compile(
             r"""name it as distenc\.AsText\(['"]?(?P<text_column>.*?)['"]?\)(?=\.)""",
             r"""cast it to dates \(in Files, types=\{['"]?(?P<date_column>.*?)['"]?: 'date'\}\)""",
             r"Read it with spark\.read\.format\('(?P<table_format>\w+)'\), and encode that frame",
-            rf"(?<![\w-])(?P<assigned>{_UNMISTAKABLE}|{_WORDS})=(?:'(?P<word>\w+)'|(?=\d))",
+            rf"(?<![\w-])(?P<assigned>{_UNMISTAKABLE}|{_WORDS})=(?:'(?P<word>\w+)'|(?P<switch>True)|(?=\d))",
             r"""(?<!\w)(?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")""",  # the user's own text
             rf"(?P<named>(?<![\w-])(?:{_UNMISTAKABLE})\b|^(?:{_WORDS})\b)",
         ]
@@ -84,5 +109,5 @@ def _reworded(part: re.Match[str]) -> str:
     if part["table_format"]:
         return f"Read that folder with --engine spark --format {part['table_format']}, and choose rows with --where"
     if part["assigned"]:
-        return f"{flag(part['assigned'])} {part['word'] or ''}"
+        return flag(part["assigned"]) if part["switch"] else f"{flag(part['assigned'])} {part['word'] or ''}"
     return flag(part["named"]) if part["named"] else part[0]

@@ -7,6 +7,7 @@ The workers write a draft of Parquet beside the table, as for any output. The dr
 
 from __future__ import annotations
 
+import datetime
 import itertools
 from collections.abc import Iterator, Sequence
 
@@ -17,7 +18,7 @@ from distenc.datafiles import delta_input, delta_types, folder_names, lineage, p
 from distenc.datafiles.delta_input import DeltaInput, DeltaTable
 from distenc.datafiles.lineage import Lineage
 from distenc.datafiles.listing import data_files
-from distenc.datafiles.outputs import Output
+from distenc.datafiles.outputs import Output, RowCount
 from distenc.datafiles.pieces import ParquetInput
 from distenc.datafiles.writers import Writer
 from distenc.errors import ConcurrentSaveError, InvalidTypeError, InvalidValueError
@@ -38,7 +39,6 @@ class DeltaOutput(Output):
         self._in_path = {}
         self._batch_id = batch_id
         self._partition_columns = [BATCH_COLUMN, *partition_by]
-        self._lineage: Lineage = {}
 
     def check(self) -> list[str]:
         """Refuse a place that holds anything but such a table. An update may always replace its batch's rows.
@@ -69,12 +69,33 @@ class DeltaOutput(Output):
     def held_types(self) -> pa.Schema:
         return _schema_of(None if self._batch_id is None else self._table())
 
-    def is_written(self) -> bool:
-        return any(entry["batch_id"] == self._batch_id for entry in lineage.read(self._place))
+    def holds(self, batch_id: str) -> bool:
+        """Whether the table has rows of the batch, if that had any, and was not restored since they were written."""
+        table = self._table()
+        entry = next((entry for entry in lineage.read(self._place) if entry["batch_id"] == batch_id), None)
+        if table is None or entry is None:
+            return False
+        written = datetime.datetime.fromisoformat(entry["written"]).timestamp() * 1000
+        if any(commit.get("operation") == "RESTORE" and commit["timestamp"] > written for commit in table.history()):
+            return False
+        return entry.get("rows") == 0 or any(values[BATCH_COLUMN] == batch_id for values in table.partitions())
 
-    def write_draft(self, writer: Writer, origin: Lineage | None = None) -> None:
-        super().write_draft(writer)
+    def write_draft(self, writer: Writer, count: RowCount, origin: Lineage | None = None) -> None:
+        super().write_draft(writer, count)
         self._lineage = origin or {}
+
+    def _remove_published(self) -> None:
+        with delta_input.explaining_errors(self._place, "write"):
+            delta_input.open_table(self._place).delete(self._is_of_batch)
+        lineage.of_batch(self._place, self._batch_id).unlink()
+
+    @property
+    def _is_of_batch(self) -> str:
+        """The condition, in SQL, that this job's rows meet."""
+        if self._batch_id is None:
+            return f"{BATCH_COLUMN} IS NULL"
+        quoted_id = self._batch_id.replace("'", "''")
+        return f"{BATCH_COLUMN} = '{quoted_id}'"
 
     def _put_in_place(self, old: list[str]) -> None:
         draft = ParquetInput.of([self._draft] if self._draft.is_file() else data_files(self._draft))
@@ -118,8 +139,7 @@ class DeltaOutput(Output):
         """
         settings = {"schema_mode": "overwrite"}
         if not replaces_all:
-            quoted_id = str(self._batch_id).replace("'", "''")
-            settings = {"schema_mode": "merge", "predicate": f"{BATCH_COLUMN} = '{quoted_id}'"}
+            settings = {"schema_mode": "merge", "predicate": self._is_of_batch}
         deltalake = delta_input.library(self._place)
         with delta_input.explaining_errors(self._place, "write"):
             try:

@@ -62,6 +62,8 @@ def lineage_of(folder: Place) -> bytes:
     """The lineage of an output folder. It is empty if there is none."""
     if (folder / _PLAIN_LINEAGE).exists():
         return (folder / _PLAIN_LINEAGE).read()
+    if not (folder / MARKER).exists():
+        return b""
     return _parquet_notes(folder, folder.files()).get(LINEAGE_ENTRY, b"")
 
 

@@ -29,12 +29,16 @@ def beside(file: Place) -> Place:
     return file.parents()[0] / f".{file.name}.lineage"
 
 
+def of_batch(table: Place, batch_id: str | None) -> Place:
+    """The file that holds the lineage of one batch's rows in a Delta table."""
+    return table / _IN_TABLE / f"{hashlib.sha256(json.dumps(batch_id).encode()).hexdigest()[:32]}.json"
+
+
 def write_for_batch(table: Place, batch_id: str | None, lineage: Lineage) -> None:
     """Record the lineage of one batch's rows in a Delta table. Without a batch, they are all of its rows."""
     if batch_id is None:
         (table / _IN_TABLE).remove()
-    name = hashlib.sha256(json.dumps(batch_id).encode()).hexdigest()[:32]
-    file = table / _IN_TABLE / f"{name}.json"
+    file = of_batch(table, batch_id)
     file.overwrite(content_of(lineage), draft=file.new_draft())
 
 
@@ -47,9 +51,8 @@ def read(output: Place) -> list[Lineage]:
             contents = [footers.read(output).metadata.get(folder_notes.LINEAGE_ENTRY, b"")]
         else:
             contents = []
-    elif (output / listing.MARKER).exists():
-        contents = [folder_notes.lineage_of(output)]
-    else:
-        folder = output / _IN_TABLE
+    elif (folder := output / _IN_TABLE).exists():
         contents = [(folder / name).read() for name in folder.names() if name.endswith(".json")]
+    else:
+        contents = [folder_notes.lineage_of(output)]
     return sorted((json.loads(content) for content in contents if content), key=lambda lineage: lineage["written"])

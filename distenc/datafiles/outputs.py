@@ -11,10 +11,11 @@ Beside an output `out`, until the job has finished:
 
 from __future__ import annotations
 
+import json
 import os
 import re
 import uuid
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
@@ -35,6 +36,21 @@ _OTHER_FORMAT = re.compile(
     r"|dta|sav|rds|zip|tar|gz|bz2|xz|zst)",
     re.IGNORECASE | re.DOTALL,
 )
+
+
+@dataclass(frozen=True)
+class RowCount:
+    """How many rows an output must have."""
+
+    rows: int
+    #: Counts the input again, if that may have changed. A table may be written to while it is scored.
+    again: Callable[[], int] | None = None
+
+    def allows(self, written: int) -> bool:
+        if written == self.rows or self.again is None:
+            return written == self.rows
+        fewest, most = sorted([self.rows, self.again()])
+        return fewest <= written <= most
 
 
 @dataclass(frozen=True)
@@ -82,6 +98,7 @@ class Output:
         self._claim = Claim(self._beside / "claim")
         self._run = self._beside / uuid.uuid4().hex
         self._draft = self._run / "new"
+        self._lineage: Lineage = {}
         #: A folder for other files of this run, which is deleted with its draft.
         self.scratch = self._run / "scratch"
         #: Whether the rows' types were guessed from their values, so that those of the next batch may be wider.
@@ -101,6 +118,10 @@ class Output:
             self._check_may_replace()
         return names
 
+    def checks_values_of(self, columns: Collection[object]) -> bool:
+        """Whether any of these columns is one that its folders' names hold."""
+        return any(name in columns for name in (*self._partition_by, *self._in_path))
+
     def check_values(self, writer: Writer) -> None:
         """Refuse rows that its folders' names would change. They need not have their encoded columns yet."""
         writer.check_folder_names([name for name in self._partition_by if name in writer.columns])
@@ -117,32 +138,34 @@ class Output:
         """The types of the rows that stay in the output when this job's are added."""
         return pa.schema([])
 
-    def is_written(self) -> bool:
-        """Whether some run has published it."""
-        return self._place.exists()
+    def holds(self, batch_id: str) -> bool:
+        """Whether some run has published all of it, and its lineage names no other batch."""
+        if not self._place.exists() or not (self._place.is_file() or (self._place / SUCCESS).exists()):
+            return False
+        return all(entry["batch_id"] == batch_id for entry in lineage.read(self._place))
 
-    def write_draft(self, writer: Writer, origin: Lineage | None = None) -> None:
+    def write_draft(self, writer: Writer, count: RowCount, origin: Lineage | None = None) -> None:
         """Write the rows and any lineage beside the output, and check that all rows are there."""
         (self._run / "alive").write(b"")
         name = self._place.name
         writer = writer.without(self._in_path)
-        rows_before = writer.count_input()
+        self._lineage = origin or {}
         noted = lineage.content_of(origin) if origin else b""
         is_one_file = name.lower().endswith(".parquet") and writer.can_write_one_file and not self._partition_by
         if self.format == "csv":  # one writer, so that every engine gives the same text
             parts = self._run / "parts"
             writer.write(parts, "parquet", [])
-            self._check_rows(writer.count_written(parts, "parquet"), rows_before, writer)
+            self._check_rows(writer.count_written(parts, "parquet"), count)
             tables = ParquetInput.of(data_files(parts)).tables()
             csv_writer.write(tables, self._draft, name, self._partition_by)
             if noted and self._draft.is_file():
                 lineage.beside(self._draft).write(noted)
         elif self.format == "parquet" and is_one_file:
             writer.write_one_file(self._draft, {folder_notes.LINEAGE_ENTRY: noted} if noted else {})
-            self._check_rows(footers.count_rows([self._draft]), rows_before, writer)
+            self._check_rows(footers.count_rows([self._draft]), count)
         else:
             writer.write(self._draft, self.format, self._partition_by)
-            self._check_rows(writer.count_written(self._draft, self.format), rows_before, writer)
+            self._check_rows(writer.count_written(self._draft, self.format), count)
         if not self._draft.is_file():
             folder_notes.write(self._draft, self.format, noted)
 
@@ -153,6 +176,12 @@ class Output:
         old = self.check()
         self._claim.take(self._job)
         self._put_in_place(old)
+
+    def withdraw(self) -> None:
+        """Take back what this run has published, unless another's has replaced it. Any old folder is put back."""
+        if json.loads(json.dumps(self._lineage)) in lineage.read(self._place):
+            self._remove_published()
+        self._claim.release()
 
     def discard_draft(self) -> None:
         """Delete what this run has written beside the output."""
@@ -205,18 +234,25 @@ class Output:
         if (drafted := lineage.beside(self._draft)).exists():
             lineage_file.overwrite(drafted.read(), draft=drafted.new_draft())
 
-    def _check_rows(self, written: int | None, rows_before: int, writer: Writer) -> None:
+    def _remove_published(self) -> None:
+        place = self._place
+        if place.is_file():
+            lineage.beside(place).unlink()
+            place.unlink()
+        else:
+            (place / SUCCESS).unlink()
+            place.remove()
+        if (old := self._run / "old").exists():
+            os.rename(old.path, place.path)
+
+    def _check_rows(self, written: int | None, count: RowCount) -> None:
         """Refuse a draft with more or fewer rows than the input. `written` is None if it has no file at all."""
-        if written is None and rows_before == 0 and self._partition_by and self.format != "csv":
+        if written is None and count.rows == 0 and self._partition_by and self.format != "csv":
             return  # without rows, there is no partition to hold a file
-        if written == rows_before:
+        if written is not None and count.allows(written):
             return
-        if written is not None:
-            fewest, most = sorted([rows_before, writer.count_input()])  # a table may be written to while it is scored
-            if fewest <= written <= most:
-                return
         raise InvalidValueError(
-            f"The input has {rows_before:,} rows, but this process finds "
+            f"The input has {count.rows:,} rows, but this process finds "
             f"{'no file' if written is None else f'{written:,}'} where the workers wrote them, so nothing was "
             f"published. The driver and all workers must share the output {self._shown!r}, and the input must not "
             "change during the job."

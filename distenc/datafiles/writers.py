@@ -4,9 +4,13 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Sequence
+from dataclasses import dataclass
 
-from distenc.datafiles import footers
+import pyarrow as pa
+
+from distenc.datafiles import footers, parts
 from distenc.datafiles.listing import data_files
+from distenc.stats.arrow_columns import decoded
 from distenc.storage.places import Place
 
 
@@ -30,10 +34,6 @@ class Writer(ABC):
         """Refuse values that would be null as a folder's name, unless `write` does that itself."""
 
     @abstractmethod
-    def count_input(self) -> int:
-        """The number of rows, found by other means than those that encode and write them."""
-
-    @abstractmethod
     def write(self, folder: Place, format_: str, partition_by: Sequence[str]) -> None:
         """Write the rows to a new folder."""
 
@@ -50,3 +50,34 @@ class Writer(ABC):
         """The rows that this process finds in a folder that `write` has written. None if it finds no file."""
         files = data_files(folder)
         return footers.count_rows(files) if files else None
+
+
+@dataclass(frozen=True)
+class TableWriter(Writer):
+    """The rows of a table that this process holds."""
+
+    table: pa.Table
+
+    can_write_one_file = True
+
+    @property
+    def columns(self) -> list[str]:
+        return list(self.table.column_names)
+
+    def some_values(self, name: str) -> list[str | None]:
+        return two_values(self.table.select([name]))
+
+    def without(self, names: Collection[str]) -> Writer:
+        return TableWriter(self.table.drop_columns([name for name in names if name in self.columns]))
+
+    def write(self, folder: Place, format_: str, partition_by: Sequence[str]) -> None:
+        parts.write_part(self.table, 0, self.table.schema, folder, partition_by)
+
+    def write_one_file(self, file: Place, notes: dict[bytes, bytes]) -> None:
+        parts.write_file([self.table], self.table.schema, file, notes)
+
+
+def two_values(table: pa.Table) -> list[str | None]:
+    """Up to two different values of a table's only column, as text."""
+    distinct = pa.chunked_array([decoded(table[0]).unique()[:2]])
+    return list(parts.as_text(table.column_names[0], distinct).to_pylist())

@@ -1,23 +1,27 @@
-"""Adding one batch to a model. `partial_fit`, `partial_fit_transform` and `distenc update` all do it this way."""
+"""Adding one batch to a model. `partial_fit`, `partial_fit_transform` and `ModelStore.update` all do it this way."""
 
 from __future__ import annotations
 
 import math
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
-from distenc.backends import Backend
+from distenc.backends import Backend, backend_for
+from distenc.backends.queries import Cutoff
 from distenc.encoders import preparation
+from distenc.encoders.gaps import ClockMove
 from distenc.errors import NotLaterError
-from distenc.model import journal, merging, spellings, weights
+from distenc.model import journal, late_labels, merging, spellings, weights
 from distenc.model.model import Model
+from distenc.model.training import OrderedFit
 from distenc.spec import moments
 from distenc.spec.order_ranges import OrderRange
 from distenc.spec.recipe import Recipe
+from distenc.stats.statistics import Table
 
 
-@dataclass(frozen=True)
+@dataclass
 class Addition:
     """A checked batch, and the model that it is to be added to."""
 
@@ -28,6 +32,10 @@ class Addition:
     history: Model | None
     batch_id: journal.BatchId | None
     until: moments.Moment | None
+    #: As the user has given it.
+    max_gap: Any
+    #: What the fit for the batch's training values gave, once that has run.
+    _fit: OrderedFit | None = None
 
     @classmethod
     def of(
@@ -37,6 +45,7 @@ class Addition:
         history: Model | None,
         batch_id: journal.BatchId | None,
         until: Any,
+        max_gap: Any,
         *,
         training_values: bool,
     ) -> Addition:
@@ -46,12 +55,20 @@ class Addition:
             moment.check_suits(history.overall.order_range)
         backend = backend.suited_to(history) if history else backend
         recipe = preparation.for_batch(backend, recipe, history, training_values=training_values)
-        return cls(backend, recipe, history, batch_id, moment)
+        return cls(backend, recipe, history, batch_id, moment, max_gap)
 
     @cached_property
     def alone(self) -> Model:
         """The model of the batch's own rows, with its clock moved on by any `until`."""
-        return self._closed(self.backend.fit(self.recipe))
+        if not (self._fit and self._fit.batch):
+            return self._closed(self.backend.fit(self.recipe))
+        batch = self._fit.batch
+        return self._closed(Model(replace(batch.overall, waiting=self._own_waiting(self._fit)), batch.fitted_keys))
+
+    @cached_property
+    def rows(self) -> int:
+        """The batch's number of rows, labelled or not."""
+        return self._fit.rows if self._fit else self.backend.queries().count_rows(self.recipe.inputs[:1])
 
     def added(self) -> Model:
         """The model after the batch."""
@@ -64,32 +81,47 @@ class Addition:
                 raise journal.counted_twice(self.batch_id)
         return self._entered(merging.merged([history, self.alone], self.backend.rewriter))
 
-    def encoded(self) -> tuple[Model, Any]:
-        """The model after the batch, and the batch with its training values. All its rows must be on time."""
+    def encoded(self, *, keeps_batch: bool) -> tuple[Model, Any]:
+        """The model after the batch, and the batch with its training values. All its rows must be on time.
+
+        With `keeps_batch`, the same read gives what `alone` needs.
+        """
         try:
-            model, encoded = self._fit_ordered(self.history)
+            self._fit = self._fit_ordered(self.history, keeps_batch)
         except NotLaterError as error:
             if self.history and self.history.journal.may_hold_rows_of(self.batch_id):
                 raise journal.counted_twice(self.batch_id) from error
             raise
-        return self._entered(self._closed(model)), encoded
+        return self._entered(self._closed(self._fit.model)), self._fit.encoded
 
     def encoded_with_late_rows(self) -> tuple[Model, Any]:
-        """The same where some rows are behind the history's clock. Their values leak, so the caller must blank them."""
+        """The model after a batch that has rows behind the clock, and the batch with training values for the others."""
         assert self.history is not None
         without_clock = replace(self.history.overall, order_range=OrderRange(), closed_period=None)
-        _, encoded = self._fit_ordered(Model(without_clock, self.history.fitted_keys))
-        return self.added(), encoded
+        encoded = backend_for(self._fit_ordered(Model(without_clock, self.history.fitted_keys), False).encoded)
+        encoded.load(None)
+        return self.added(), encoded.blank_late(Cutoff.of(self.history.overall), self.recipe.outputs)
 
-    def _fit_ordered(self, history: Model | None) -> tuple[Model, Any]:
-        """The model of a history and the batch, and the batch with its training values.
+    def clock_move(self, model: Model) -> ClockMove:
+        """How the batch moves the clock, given the model after it."""
+        return ClockMove(self.history.overall if self.history else None, model.overall, self.backend.queries())
 
-        A history without labels has no mean to serve as the prior. The batch then takes the visible one.
-        """
+    def _fit_ordered(self, history: Model | None, keeps_batch: bool) -> OrderedFit:
+        """Fit the batch after a history. One without labels has no mean, so the batch then takes the visible prior."""
         if not (history and self.recipe.prior == "mean" and any(map(math.isnan, history.overall.priors))):
-            return self.backend.fit_ordered(self.recipe, history)
-        model, encoded = self.backend.fit_ordered(replace(self.recipe, prior="visible"), history.with_prior("visible"))
-        return model.with_prior("mean"), encoded
+            return self.backend.fit_ordered(self.recipe, history, keeps_batch=keeps_batch)
+        visible = replace(self.recipe, prior="visible")
+        fit = self.backend.fit_ordered(visible, history.with_prior("visible"), keeps_batch=keeps_batch)
+        return fit._replace(model=fit.model.with_prior("mean"), batch=fit.batch and fit.batch.with_prior("mean"))
+
+    def _own_waiting(self, fit: OrderedFit) -> tuple[Table, ...]:
+        """The batch's labels among those that wait after it. The history's are all of earlier rows."""
+        assert fit.batch is not None
+        if not (fit.batch.overall.order_range and fit.model.overall.waiting):
+            return ()
+        is_own = partial(late_labels.are_from, fit.batch.overall.order_range.first_time)
+        own = (self.backend.rewriter.filtered(table, is_own) for table in fit.model.overall.waiting)
+        return tuple(table.fitted() for table in own if table.footprint)
 
     def _closed(self, model: Model) -> Model:
         if self.until is None:
@@ -101,6 +133,7 @@ class Addition:
         """The model, with the batch in its journal."""
         if not self.history:
             model.overall.check_time_is_even()
+        self.clock_move(model).check(self.max_gap)
         weights.check(model)
         spellings.warn_of_variants(model, self.history)
         return replace(model, journal=journal.extended(self.history.journal if self.history else None, self.batch_id))

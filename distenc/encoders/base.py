@@ -9,7 +9,7 @@ import threading
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
-from datetime import date
+from datetime import date, timedelta
 from typing import Any, ClassVar, TypeVar, cast
 
 from distenc import checks
@@ -18,6 +18,7 @@ from distenc.encoders import preparation
 from distenc.encoders.additions import Addition
 from distenc.encoders.dask_guards import dask_is_inferring_meta, pinned_by_dask, refuse_partition, shape_of_result
 from distenc.encoders.fitted_frames import FittedFrames
+from distenc.encoders.gaps import ClockMove
 from distenc.encoders.reading import ReadsFit
 from distenc.errors import InvalidTypeError, InvalidValueError, NotFittedError
 from distenc.model import dropping, journal, merging, spellings, warning_signs, weights
@@ -26,18 +27,21 @@ from distenc.spec import parameters, schema
 from distenc.spec.keys import Binned
 from distenc.spec.recipe import Recipe
 from distenc.spec.schemes import Ordered
-from distenc.storage import pickles, work_folders
+from distenc.storage import pickles, saving, work_folders
 from distenc.storage.budget import Budget
 from distenc.storage.earlier import pickles as earlier_pickles
+from distenc.storage.ledgers import Record
 from distenc.storage.model_folders import ModelFolder
+from distenc.storage.saving import Provenance
 from distenc.storage.work_folders import WorkFolder
 
 Frame = TypeVar("Frame")
 Self = TypeVar("Self", bound="Encoder")
+MaxGap = str | timedelta | float | None
 Until = float | date | str | None
 
 #: The attributes that hold an encoder's fit. All others are its parameters, or belong to a subclass.
-_FIT_ATTRIBUTES = ("_model", "_seen_versions", "_is_incremental", "_fitted_frames", "_lock")
+_FIT_ATTRIBUTES = ("_model", "_provenance", "_fitted_frames", "_lock")
 
 
 class Encoder(ReadsFit):
@@ -54,15 +58,12 @@ class Encoder(ReadsFit):
             value = arguments[parameter.name]
             setattr(self, parameter.name, list(value) if isinstance(value, Iterator) else value)
         self._model: Model | None = None
-        #: By the URL of each folder that the fit was loaded from or saved to, the newest version there at that time.
-        self._seen_versions: dict[str, int] = {}
-        #: Whether batches have been added since the fit or the load.
-        self._is_incremental = False
+        self._provenance = Provenance()
         #: The frames that were fitted without getting training values, which `transform` refuses.
         self._fitted_frames = FittedFrames()
         self._lock = threading.RLock()
 
-    def fit(self: Self, frame: Any, y: None = None) -> Self:
+    def fit(self: Self, frame: Any, y: None = None, *, max_gap: MaxGap = None) -> Self:
         """Learn from labelled rows, replacing any earlier fit. A fit that fails leaves that in place.
 
         To encode these same rows for training, call `fit_transform` instead.
@@ -73,6 +74,9 @@ class Encoder(ReadsFit):
             Holds the keys, the target, and any order or fold columns.
         y
             Is refused. The encoders of `distenc.sklearn` take ``X`` and ``y`` apart.
+        max_gap : str, timedelta or float, optional
+            Under a half-life, a few rows beyond a long time without any are refused, since all other labels would fade
+            to nothing. This says that a gap up to that length is real.
 
         Returns
         -------
@@ -82,11 +86,13 @@ class Encoder(ReadsFit):
         backend = backend_for(frame)
         with self._changing_fit():
             recipe = preparation.for_fit(backend, self._recipe(), training_values=False)
-            self._start_from(backend.fit(recipe))
+            self._start_from(backend.fit(recipe), backend, max_gap)
             self._fitted_frames = FittedFrames.of([frame])
         return self
 
-    def partial_fit(self: Self, frame: Any, batch_id: str | int | date | None = None, *, until: Until = None) -> Self:
+    def partial_fit(
+        self: Self, frame: Any, batch_id: str | int | date | None = None, *, until: Until = None, max_gap: MaxGap = None
+    ) -> Self:
         """Add a batch of rows to the fit, without reading the earlier ones. The first batch needs no fit before it.
 
         Threads may call it at once. They take turns.
@@ -99,6 +105,9 @@ class Encoder(ReadsFit):
             Is added to `batches_`. If it is there already, nothing is read and nothing changes.
         until : number, date, datetime or ISO text, optional
             With ``refresh``, move the clock on to the last refresh by this time, as after a night without rows.
+        max_gap : str, timedelta or float, optional
+            Under a half-life, a few rows beyond a long time without any are refused, since all other labels would fade
+            to nothing. This says that a gap up to that length is real. Any longer one is then refused.
 
         Returns
         -------
@@ -108,9 +117,8 @@ class Encoder(ReadsFit):
         checked_id = journal.checked_id(batch_id)
         with self._changing_fit():
             if not (self._model and self._model.journal.find(checked_id)):
-                self._model = self._addition(backend, checked_id, until, training_values=False).added()
+                self._add(self._addition(backend, checked_id, until, max_gap, training_values=False))
                 self._fitted_frames = FittedFrames.of([*self._fitted_frames.frames, frame])
-            self._is_incremental = True
         return self
 
     def merge(self: Self, other: Self) -> Self:
@@ -137,14 +145,14 @@ class Encoder(ReadsFit):
         result = copy.copy(self)
         result._model = replace(merging.merged([first, second], Budget.current().rewriter), journal=merged_journal)
         result._fitted_frames = FittedFrames.of([*self._fitted_frames.frames, *other._fitted_frames.frames])
-        result._seen_versions = other._seen_versions | self._seen_versions
-        result._is_incremental = True
+        result._provenance = self._provenance.merged(other._provenance)
         return result
 
     def forget(self: Self, values: Mapping[str, Iterable[Any]]) -> Self:
         """A new encoder that has these values in no key, cross or waiting label. This one stays as it is.
 
-        They are then unseen. Their labels remain in the prior, and in the sums of keys without that column.
+        They are then unseen. Their labels remain in the prior, and in the sums of keys without that column. When the
+        new encoder is saved, they are also deleted from every earlier version in that folder.
 
         Parameters
         ----------
@@ -159,8 +167,11 @@ class Encoder(ReadsFit):
         ['bo']
         """
         model = self._fitted()
-        checked = preparation.values_to_forget(values, model.recipe)
-        return self._edited(dropping.forgotten(model, checked, Budget.current().rewriter))
+        checked = preparation.values_to_forget(values)
+        for name in checked:
+            dropping.check_can_forget(model.recipe, name)
+        rest = dropping.forgotten(model, checked, Budget.current().rewriter)
+        return self._edited(rest, self._provenance.after_forget(checked))
 
     def prune(self: Self, min_weight: float) -> Self:
         """A new encoder without the categories that weigh too little. They are then unseen. This one stays as it is.
@@ -172,9 +183,12 @@ class Encoder(ReadsFit):
             Without weights and half-lives, it is a number of labels.
         """
         least = checks.number("min_weight", min_weight, least=0)
-        return self._edited(dropping.pruned(self._fitted(), least, Budget.current().rewriter))
+        rest = dropping.pruned(self._fitted(), least, Budget.current().rewriter)
+        return self._edited(rest, self._provenance.after(least))
 
-    def fit_transform(self, frame: Frame, y: None = None, *, partition_info: object = None) -> Frame:
+    def fit_transform(
+        self, frame: Frame, y: None = None, *, max_gap: MaxGap = None, partition_info: object = None
+    ) -> Frame:
         """Fit, and encode the same rows for training.
 
         Call it once, on the whole frame. Called on one partition or batch after another, it would
@@ -187,6 +201,8 @@ class Encoder(ReadsFit):
             Holds the keys, the target, and any order or fold columns.
         y
             Is refused. The encoders of `distenc.sklearn` take ``X`` and ``y`` apart.
+        max_gap : str, timedelta or float, optional
+            As for `fit`.
         partition_info
             Not for callers. Dask's ``map_partitions`` passes it, and is refused.
 
@@ -202,11 +218,11 @@ class Encoder(ReadsFit):
         with self._changing_fit() as new_folders:
             recipe = preparation.for_fit(backend, self._recipe(), training_values=True)
             if isinstance(recipe.scheme, Ordered):
-                model, encoded = backend.fit_ordered(recipe, None)
+                model, encoded, *_ = backend.fit_ordered(recipe, None)
                 warning_signs.check_order_range(model.overall)
             else:
                 model, encoded = backend.fit_by_cell(recipe)
-            self._start_from(model)
+            self._start_from(model, backend, max_gap)
             return cast(Frame, backend.keeping_folders(encoded, new_folders))
 
     @pinned_by_dask
@@ -249,8 +265,8 @@ class Encoder(ReadsFit):
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the fitted encoder to a folder, as its next version. `distenc.load` reads it.
 
-        If it came from that folder and has had batches added, the save fails where another writer
-        has saved since, whose batches would be lost.
+        If its fit came from that folder, or was saved there, the save fails where another writer has saved since, whose
+        batches would be lost. The batches that `ModelStore` keeps there stay replaceable.
 
         Parameters
         ----------
@@ -258,16 +274,7 @@ class Encoder(ReadsFit):
             A local path or any fsspec URL.
         """
         with self._lock:
-            model = self._fitted()
-            folder = ModelFolder.of(path)
-            after = folder.newest()
-            if self._is_incremental:
-                after = min(after, self._seen_versions.get(folder.place.url, after))
-            version = folder.save(model, after)
-            self._seen_versions = self._seen_versions | {folder.place.url: version}
-            # Only the folder knows which batches this fit replaced, and a later `partial_fit` must refuse them.
-            if after and (saved := folder.journal(version)).replaced != model.journal.replaced:
-                self._model = replace(model, journal=saved)
+            self._model, self._provenance = saving.save(ModelFolder.of(path), self._fitted(), self._provenance)
 
     @property
     def output_columns(self) -> list[str]:
@@ -297,6 +304,7 @@ class Encoder(ReadsFit):
         other = memo[id(self)] = object.__new__(type(self))
         other.__setstate__(copy.deepcopy(self._without_model().__getstate__(), memo))
         other._model = self._model
+        other._provenance = self._provenance
         other._fitted_frames = self._fitted_frames
         return other
 
@@ -304,8 +312,8 @@ class Encoder(ReadsFit):
         """What a pickle holds: the parameters, any subclass's attributes, and the fit as plain data."""
         fit = {
             "model": None if self._model is None else pickles.to_plain_data(self._model),
-            "seen_versions": self._seen_versions,
-            "is_incremental": self._is_incremental,
+            "seen_versions": dict(self._provenance.seen_versions),
+            "has_to_erase": self._provenance.has_to_erase,
         }
         return {name: value for name, value in vars(self).items() if name not in _FIT_ATTRIBUTES} | {"_fit": fit}
 
@@ -315,8 +323,7 @@ class Encoder(ReadsFit):
         vars(self).update(attributes | parameters.with_defaults(self._KIND, attributes))
         model = fit["model"]
         self._model = pickles.from_plain_data(model) if isinstance(model, dict) else model
-        self._seen_versions = fit["seen_versions"]
-        self._is_incremental = fit["is_incremental"]
+        self._provenance = Provenance(fit["seen_versions"], forgotten=None if fit.get("has_to_erase") else ())
         self._fitted_frames = FittedFrames()
         self._lock = threading.RLock()
 
@@ -339,27 +346,44 @@ class Encoder(ReadsFit):
             yield new_folders
         work_folders.sweep()
 
-    def _start_from(self, model: Model) -> None:
-        """Take a model in place of any earlier fit."""
+    def _start_from(self, model: Model, backend: Backend, max_gap: MaxGap) -> None:
+        """Take the model of a frame in place of any earlier fit."""
         model.overall.check_labelled()
         model.overall.check_time_is_even()
+        ClockMove(None, model.overall, backend.queries()).check(max_gap)
         weights.check(model)
         spellings.warn_of_variants(model)
         self._model = model
-        self._seen_versions = {}
-        self._is_incremental = False
+        self._provenance = Provenance()
         self._fitted_frames = FittedFrames()
 
     def _addition(
-        self, backend: Backend, batch_id: journal.BatchId | None, until: Until, *, training_values: bool
+        self,
+        backend: Backend,
+        batch_id: journal.BatchId | None,
+        until: Until,
+        max_gap: MaxGap,
+        *,
+        training_values: bool,
     ) -> Addition:
-        return Addition.of(backend, self._recipe(), self._model, batch_id, until, training_values=training_values)
+        recipe = self._recipe()
+        return Addition.of(backend, recipe, self._model, batch_id, until, max_gap, training_values=training_values)
 
-    def _edited(self: Self, model: Model) -> Self:
+    def _add(self, addition: Addition) -> None:
+        """Take the model after a batch that gets no training values."""
+        self._continue_with(addition.added(), addition, has_output=False)
+
+    def _continue_with(self, model: Model, addition: Addition, *, has_output: bool) -> None:
+        """Take the model after a batch. The batch's own statistics are kept only if a save can use them."""
+        is_kept = self._provenance.follows_ledger and addition.batch_id is not None
+        self._provenance = self._provenance.after(Record(addition.alone, has_output=has_output) if is_kept else None)
+        self._model = model
+
+    def _edited(self: Self, model: Model, provenance: Provenance) -> Self:
         """A copy of the encoder whose model has lost some categories."""
         result = copy.copy(self)
         result._model = replace(model, journal=model.journal.after_edit())
-        result._is_incremental = True
+        result._provenance = provenance
         return result
 
 

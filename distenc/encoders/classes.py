@@ -15,6 +15,7 @@ from distenc.spec.shuffled import Shuffled
 from distenc.spec.visible import Visible
 from distenc.stats.sigmoid import Sigmoid
 from distenc.storage.model_folders import ModelFolder
+from distenc.storage.saving import Provenance
 
 Columns = Member | Iterable[Member | Key]
 Smoothing = float | Sigmoid | Literal["auto"] | Mapping[Any, Any]
@@ -323,8 +324,9 @@ def load(path: str | os.PathLike[str], *, version: int | None = None) -> AnyEnco
 def load_from(folder: ModelFolder, version: int | None = None) -> AnyEncoder:
     """The encoder whose parameters and fit are those of a saved version, by default the newest."""
     newest = folder.choose()
-    model = folder.load(newest if version is None else folder.choose(version))
+    chosen = newest if version is None else folder.choose(version)
+    model = folder.load(chosen)
     encoder = CLASSES[model.recipe.encoder](**model.recipe.parameters)
     encoder._model = model
-    encoder._seen_versions = {folder.place.url: newest}
+    encoder._provenance = Provenance().in_version(folder, chosen, newest)
     return encoder

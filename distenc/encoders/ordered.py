@@ -7,7 +7,7 @@ from datetime import date, timedelta
 from typing import cast
 
 from distenc.backends import backend_for
-from distenc.encoders.base import Encoder, Frame, Until
+from distenc.encoders.base import Encoder, Frame, MaxGap, Until
 from distenc.encoders.dask_guards import dask_is_inferring_meta, refuse_partition, shape_of_result
 from distenc.errors import InvalidValueError
 from distenc.model import journal
@@ -31,6 +31,7 @@ class OrderedEncoder(Encoder):
         batch_id: str | int | date | None = None,
         *,
         until: Until = None,
+        max_gap: MaxGap = None,
         partition_info: object = None,
     ) -> Frame:
         """Add a batch, and give its rows training values that continue from the fit so far.
@@ -46,6 +47,8 @@ class OrderedEncoder(Encoder):
         batch_id : str, int or date, optional
             Is added to `batches_`. One that is there already is refused.
         until : number, date, datetime or ISO text, optional
+            As for `partial_fit`.
+        max_gap : str, timedelta or float, optional
             As for `partial_fit`.
         partition_info
             Not for callers. Dask's ``map_partitions`` passes it, and is refused.
@@ -81,7 +84,8 @@ class OrderedEncoder(Encoder):
                     f"The encoder holds the batch {checked_id!r} already, so its rows would see their own labels. "
                     "To get its training values again, load a version from before it."
                 )
-            self._model, encoded = self._addition(backend, checked_id, until, training_values=True).encoded()
-            self._is_incremental = True
+            addition = self._addition(backend, checked_id, until, max_gap, training_values=True)
+            model, encoded = addition.encoded(keeps_batch=self._provenance.follows_ledger)
+            self._continue_with(model, addition, has_output=True)
             earlier_folders = history.work_folders if history else set()
             return cast(Frame, backend.keeping_folders(encoded, new_folders | earlier_folders))

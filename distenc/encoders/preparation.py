@@ -75,7 +75,7 @@ def _check_text_order(backend: Backend, recipe: Recipe, earlier: OrderRange) -> 
         text_order.check(name, examples, is_first=is_first, text_advice=backend.text_advice)
 
 
-def values_to_forget(given: Any, recipe: Recipe) -> dropping.Values:
+def values_to_forget(given: Any) -> dropping.Values:
     """The checked argument of `forget`. Its values are read as those of a frame's column are."""
     from distenc.backends.memory.arrays import as_column  # which loads pandas
 
@@ -83,7 +83,6 @@ def values_to_forget(given: Any, recipe: Recipe) -> dropping.Values:
         raise InvalidTypeError("forget takes a dict from a column to a list of its values, such as {'user': ['a']}.")
     values = {}
     for name, listed in given.items():
-        dropping.check_can_forget(recipe, name)
         if not (hasattr(listed, "__array__") and checks.is_listing(listed)):
             listed = list(listed) if isinstance(listed, Set) else checks.as_list(listed)
         values[name] = as_categories(canonical(name, as_column(name, listed)))

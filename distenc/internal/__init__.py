@@ -23,6 +23,7 @@ from distenc.encoders.fitted_frames import FittedFrames
 from distenc.model.model import Model
 from distenc.spec.recipe import Recipe
 from distenc.spec.visible import Visible
+from distenc.storage.model_folders import ModelFolder
 
 __all__ = [
     "CLASSES",
@@ -35,6 +36,7 @@ __all__ = [
     "kind_of_encoder",
     "load_from",
     "model_of",
+    "note_saved",
     "recipe_of",
     "scoring_any_frame",
     "with_model",
@@ -82,6 +84,13 @@ def scoring_any_frame(encoder: SomeEncoder) -> SomeEncoder:
     return other
 
 
-def addition_of(encoder: Encoder, frame: Any, batch_id: str, until: Any, *, training_values: bool) -> Addition:
+def addition_of(
+    encoder: Encoder, frame: Any, batch_id: str, until: Any, max_gap: Any, *, training_values: bool
+) -> Addition:
     """A frame as a batch for an encoder's model. The encoder stays as it is."""
-    return encoder._addition(backend_for(frame), batch_id, until, training_values=training_values)
+    return encoder._addition(backend_for(frame), batch_id, until, max_gap, training_values=training_values)
+
+
+def note_saved(encoder: Encoder, folder: ModelFolder, version: int) -> None:
+    """Tell an encoder that its fit is the newest version of a folder, so that its `save` overwrites no later one."""
+    encoder._provenance = encoder._provenance.in_version(folder, version, version)

@@ -10,7 +10,6 @@ import pyarrow as pa
 from distenc.backends import backend_for
 from distenc.backends.memory.arrays import as_array, as_column, as_columns
 from distenc.backends.memory.backend import MemoryBackend
-from distenc.model.rewriting import Rewriter
 from distenc.rows.threads import for_each_key
 
 __all__ = [
@@ -21,7 +20,6 @@ __all__ = [
     "in_memory",
     "is_frame",
     "read_columns",
-    "rewriter_for",
 ]
 
 
@@ -49,8 +47,3 @@ def read_columns(frame: Any, names: Sequence[Any]) -> list[pa.ChunkedArray]:
     backend = backend_for(frame)
     assert isinstance(backend, MemoryBackend)
     return for_each_key(backend.rows, [(name,) for name in names], lambda rows, position: rows.read(names[position]))
-
-
-def rewriter_for(frame: Any) -> Rewriter:
-    """What merges large keys on the engine of any frame."""
-    return backend_for(frame).rewriter

@@ -2,15 +2,20 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from distenc.kernels.arrays import Floats
 from distenc.kernels.pooling import ERA_LENGTH
+from distenc.model import merging
 from distenc.model.model import Model
+from distenc.model.rewriting import Rewriter
 from distenc.stats.formulas import Sums, without_float_warnings
 from distenc.stats.hashing import hash_columns
 from distenc.stats.statistics import Statistics, Table
@@ -29,6 +34,54 @@ def have_same_statistics(first: Model, second: Model) -> bool:
         return False
     digest = partial(_digest, has_squares="variance" in first.recipe.kinds)
     return all(_agree(digest(left), digest(right)) for left, right in zip(_sums(first), _sums(second), strict=True))
+
+
+class Overlap(NamedTuple):
+    """How the labels of one batch lie within those of another, which holds them all as far as their sums tell."""
+
+    #: Whether the other has no further labels.
+    is_whole: bool
+    #: The number of categories that have the same labels in both, and another mean than most of those have. Two quiet
+    #: days agree in many categories, but in few such ones.
+    telling_categories: int
+
+
+def overlap(part: Model, whole: Model, rewriter: Rewriter) -> Overlap | None:
+    """How one model's labels lie within another's. None if some category shows that they do not.
+
+    That is so if it has fewer labels in the whole, or as many with another mean. Labels that wait count too.
+    """
+    part, whole = (merging.with_arrived(model, math.inf, rewriter) for model in (part, whole))
+    if part.overall.total.sums.shape != whole.overall.total.sums.shape:  # they know other classes
+        return None
+    telling = 0
+    for part_table, whole_table in zip(part.tables, whole.tables, strict=True):
+        hashes, counts, means = _by_hash(part_table)
+        whole_hashes, whole_counts, whole_means = _by_hash(whole_table)
+        if not np.isin(hashes, whole_hashes).all():
+            return None
+        positions = np.searchsorted(whole_hashes, hashes)
+        is_same = counts == whole_counts[positions]
+        agrees = np.isclose(
+            means, whole_means[positions], rtol=_ROUNDING, atol=_ROUNDING * np.abs(means).max(initial=0)
+        )
+        if np.any(counts > whole_counts[positions]) or np.any(is_same & ~agrees):
+            return None
+        _, sizes = np.unique(means[is_same.all(axis=1)], axis=0, return_counts=True)
+        telling = max(telling, int(sizes.sum() - sizes.max(initial=0)))
+    return Overlap(bool(np.all(part.overall.total.counts == whole.overall.total.counts)), telling)
+
+
+def _by_hash(table: Table) -> tuple[NDArray[np.int64], Floats, Floats]:
+    """The rising hashes of a table's categories, and by category and channel their counts and means."""
+    hashes = []
+    measures = []
+    for part in (table.sample.take(slice(0)), *table.parts()):
+        hashes.append(hash_columns(part.categories))
+        measures.append(_measures(part, has_squares=False))
+    rising = np.argsort(np.concatenate(hashes))
+    by_hash = np.concatenate(measures)[rising]
+    return np.concatenate(hashes)[rising], by_hash[:, :, 0], by_hash[:, :, 1]
 
 
 def _sums(model: Model) -> list[Sequence[Table]]:

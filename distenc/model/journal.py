@@ -110,6 +110,12 @@ class Journal:
         held = self._ids()
         return replace(journal, replaced=tuple(name for name in dict.fromkeys(replaced) if name not in held))
 
+    @property
+    def listed(self) -> str:
+        """The batch ids for a message. Of many, it has only the first and the last few."""
+        ids = [str(batch.id) for batch in self.batches]
+        return ", ".join(ids if len(ids) <= 6 else [ids[0], f"({len(ids) - 5:,} more)", *ids[-4:]]) or "none"
+
     def _ids(self) -> set[str]:
         return {str(batch.id) for batch in self.batches}
 

@@ -121,6 +121,11 @@ def arrived_by(recipe: Recipe, waiting: Sequence[Table], clock: float) -> Iterat
         yield LateLabels.from_waiting(part, recipe)
 
 
+def are_from(time: float, waiting: Statistics) -> NDArray[np.bool_]:
+    """For each of some waiting labels, whether its row is at a time or later."""
+    return np.asarray(waiting.categories[-2].to_numpy() >= time)
+
+
 def still_waiting(recipe: Recipe, waiting: Sequence[Table], clock: float, store: Store) -> tuple[Table, ...]:
     """The labels of these waiting tables that arrive after a time, as one table, or no table if there are none."""
 

@@ -177,7 +177,7 @@ class Overall:
         timing = self.recipe.timing
         remedy = (
             "Encode it with a version of the model from before it and replay the batches in order, or add it without "
-            "training values (partial_fit, or distenc update without --output)."
+            "training values (partial_fit, or a store's update with late_rows='count')."
         )
         if not batch.is_later_than(self.order_range):
             raise NotLaterError(

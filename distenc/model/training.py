@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from distenc.model.model import Model
 from distenc.model.outputs import Baseline, Rule, visible_terms
@@ -16,6 +16,18 @@ from distenc.stats.statistics import Statistics, Table
 
 #: The key without members. All rows have its one category, so its sums are those of all labels.
 ALL_ROWS: Key = ()
+
+
+class OrderedFit(NamedTuple):
+    """What an ordered fit of a frame gives."""
+
+    #: The model of any history and of the frame.
+    model: Model
+    #: The frame with its training values.
+    encoded: Any
+    rows: int
+    #: The model of the frame alone, if that was asked for and came without another read. It lacks its waiting labels.
+    batch: Model | None = None
 
 
 def overrides_missing(recipe: Recipe) -> bool:

@@ -10,11 +10,13 @@ from __future__ import annotations
 import json
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
+from itertools import takewhile
 from typing import Any
 
 from distenc.model import dropping, merging
 from distenc.model.journal import Journal
 from distenc.model.model import Model
+from distenc.model.overall import Overall
 from distenc.model.rewriting import Rewriter
 from distenc.storage import manifests, work_folders
 from distenc.storage.budget import Budget
@@ -36,25 +38,40 @@ class Record:
     prune_below: float | None = None
     #: Whether the batch's training values were written.
     has_output: bool = False
+    #: The batch's number of rows, labelled or not, if that is known.
+    rows: int | None = None
 
     @property
     def notes(self) -> dict[str, Any]:
-        """All but the model."""
+        """How the batch was added."""
         return {"source": self.source, "prune_below": self.prune_below, "has_output": self.has_output}
 
     def write(self, folder: Place) -> None:
         bare_model = replace(self.model, journal=Journal(state="", roots=()))
         manifest = manifests.write(bare_model, lambda name, content: (folder / name).write(content))
-        (folder / "manifest.json").write(json.dumps(manifests.sealed(manifest | {"notes": self.notes})).encode())
+        manifest |= {"notes": self.notes, "rows": self.rows}
+        (folder / "manifest.json").write(json.dumps(manifests.sealed(manifest)).encode())
 
     @classmethod
     def read(cls, folder: Place, budget: Budget) -> Record:
-        return cls(manifests.read_in(folder, _manifest_in(folder), budget), **cls.read_notes(folder))
+        manifest = _manifest_in(folder)
+        return cls(manifests.read_in(folder, manifest, budget), **manifest["notes"], rows=manifest.get("rows"))
 
-    @staticmethod
-    def read_notes(folder: Place) -> dict[str, Any]:
-        """The `notes` of a saved record. This reads no table."""
-        return dict(_manifest_in(folder)["notes"])
+
+@dataclass(frozen=True)
+class Outline:
+    """What a saved record's manifest tells of its batch."""
+
+    #: As in `Record`.
+    source: str | None
+    has_output: bool
+    #: The sums of its labels, and its range of the order. It lacks any waiting labels.
+    overall: Overall
+
+    @classmethod
+    def read(cls, folder: Place) -> Outline:
+        manifest = _manifest_in(folder)
+        return cls(manifest["notes"]["source"], manifest["notes"]["has_output"], manifests.read_overall(manifest))
 
 
 @dataclass(frozen=True)
@@ -77,18 +94,29 @@ class Ledger:
         names = [record if isinstance(record, str) else save(record) for record in self.records]
         return {"records": names, "outdated": list(self.outdated)}
 
-    def batch_ids(self, journal: Journal) -> list[str]:
-        """The ids of the batches that have records, given the version's journal."""
-        return [str(batch.id) for batch in journal.batches[len(journal.batches) + 1 - len(self.records) :]]
+    def by_batch(self, journal: Journal) -> dict[str, str | Record]:
+        """By its id, the record of each batch that has one, from the oldest. `journal` is that of the version."""
+        records = self.records[1:]
+        batches = journal.batches[len(journal.batches) - len(records) :]
+        return {str(batch.id): record for batch, record in zip(batches, records, strict=True)}
 
-    def position_of(self, batch_id: str, journal: Journal) -> int | None:
-        """Which of the records is that of a batch, if any. It is never 0, which is the base."""
-        ids = self.batch_ids(journal)
-        return 1 + ids.index(batch_id) if batch_id in ids else None
+    def before(self, batch_id: str, journal: Journal) -> Ledger:
+        """The ledger as it was before one of the batches that have a record."""
+        earlier_ids = list(takewhile(lambda other: other != batch_id, self.by_batch(journal)))
+        outdated = tuple(other for other in self.outdated if other in earlier_ids)
+        return Ledger(self.records[: 1 + len(earlier_ids)], outdated)
 
-    def with_record(self, position: int, record: Record) -> Ledger:
-        """The ledger with a record in place of another, or after the last."""
-        return replace(self, records=(*self.records[:position], record, *self.records[position + 1 :]))
+    def with_batch(self, record: Record) -> Ledger:
+        """The ledger with one more batch."""
+        return replace(self, records=(*self.records, record))
+
+    def with_last(self, record: Record) -> Ledger:
+        """The ledger with a record in place of its last."""
+        return replace(self, records=(*self.records[:-1], record))
+
+    def with_replaced(self, name: str, record: Record) -> Ledger:
+        """The ledger with a record in place of a saved one."""
+        return replace(self, records=tuple(record if held == name else held for held in self.records))
 
     def records_to_merge(self, keep: int) -> int:
         """How many of the first records are due to become one base, if so many batches must be kept. It may be 0."""

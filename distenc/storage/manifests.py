@@ -156,6 +156,11 @@ def read_in(folder: Place, manifest: Manifest, budget: Budget) -> Model:
 
 def with_tables(manifest: Manifest, tables: Sequence[Table], waiting: Sequence[Table]) -> Model:
     """The model that a manifest of the current format describes, given its tables."""
+    return Model(read_overall(manifest, waiting), _fitted_keys(manifest, tables), read_journal(manifest))
+
+
+def read_overall(manifest: Manifest, waiting: Sequence[Table] = ()) -> Overall:
+    """What holds for all keys of a manifest of the current format, given any table of its waiting labels."""
     recipe = read_recipe(manifest)
     sums = np.column_stack([manifest["labels"][name] for name in FIELDS if name in manifest["labels"]])
     total = GrandTotal(sums, np.array(manifest["squares_about_zero"], float))
@@ -163,8 +168,7 @@ def with_tables(manifest: Manifest, tables: Sequence[Table], waiting: Sequence[T
     order_range = OrderRange(recipe.scheme.columns, ends) if ends else OrderRange()
     keys = manifest["keys"]
     dropped = {position: np.array(key["dropped"]) for position, key in enumerate(keys) if key.get("dropped")}
-    overall = Overall(recipe, total, order_range, tuple(waiting), manifest["closed_period"], dropped)
-    return Model(overall, _fitted_keys(manifest, tables), read_journal(manifest))
+    return Overall(recipe, total, order_range, tuple(waiting), manifest["closed_period"], dropped)
 
 
 def as_saved(replayed: Model, manifest: Manifest) -> Model:

@@ -12,7 +12,6 @@ import uuid
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 from distenc import checks
 from distenc.errors import ConcurrentSaveError, InvalidValueError, ModelNotFoundError
@@ -23,7 +22,7 @@ from distenc.spec.recipe import Recipe
 from distenc.storage import ledgers, manifests
 from distenc.storage.budget import Budget
 from distenc.storage.earlier import formats
-from distenc.storage.ledgers import Ledger, Record
+from distenc.storage.ledgers import Ledger, Outline, Record
 from distenc.storage.manifests import Manifest
 from distenc.storage.places import Place
 
@@ -81,13 +80,16 @@ class ModelFolder:
     def save(self, model: Model, after: int, ledger: Ledger | None = None) -> int:
         """Add the version `after` one that must still be the newest, and return its number."""
         self.check_is_folder()
-        model = replace(model, journal=model.journal.saved_over(self._readable_journal(after), model.fingerprint))
         with self.drafting(after) as draft:
-            manifest = draft.write_tables(model)
+            manifest = draft.write_tables(self.as_next(model, after))
             if ledger is not None:
                 manifest["ledger"] = ledger.written(draft.write_record)
         draft.publish(manifest)
         return draft.version
+
+    def as_next(self, model: Model, after: int) -> Model:
+        """A model with the journal that it has as the version `after` another."""
+        return replace(model, journal=model.journal.saved_over(self._readable_journal(after), model.fingerprint))
 
     @contextmanager
     def drafting(self, after: int) -> Iterator[Draft]:
@@ -126,6 +128,12 @@ class ModelFolder:
         with self._reading(version) as manifest:
             return manifests.read_journal(manifest)
 
+    def readable_journals(self) -> Iterator[tuple[int, Journal]]:
+        """The number and the journal of each version that is not damaged, from the newest."""
+        for version in reversed(self.versions()):
+            if journal := self._readable_journal(version):
+                yield version, journal
+
     def recipe(self, version: int) -> Recipe:
         """The recipe of a version. This reads no table."""
         with self._reading(version) as manifest:
@@ -141,10 +149,10 @@ class ModelFolder:
         with self._reading_records():
             return Record.read(self.part(RECORDS, name), Budget.current())
 
-    def notes(self, record: str | Record) -> dict[str, Any]:
-        """The `notes` of one of a ledger's records. This reads no table."""
+    def outline(self, name: str) -> Outline:
+        """The outline of a saved record. This reads no table."""
         with self._reading_records():
-            return record.notes if isinstance(record, Record) else Record.read_notes(self.part(RECORDS, record))
+            return Outline.read(self.part(RECORDS, name))
 
     def replay(self, records: Sequence[str | Record], rewriter: Rewriter) -> Model:
         """The model of a base and of some batches after it. It has a new journal."""
@@ -195,7 +203,7 @@ class ModelFolder:
         except _DAMAGE as error:
             raise InvalidValueError(
                 f"The batches' statistics in {self.shown!r} are damaged ({type(error).__name__}: {error}). Restore the "
-                f"folder {RECORDS!r}, or give them up by one update with --keep-batches 0."
+                f"folder {RECORDS!r}, or give them up by one update with keep_batches=0."
             ) from error
 
 

@@ -10,6 +10,7 @@ import uuid
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cache
+from importlib import import_module
 from pathlib import PurePosixPath
 from typing import Any
 
@@ -23,8 +24,8 @@ _OBJECT_STORES = _ATOMIC_STORES - {"memory"}
 _DRAFT_SUFFIX = ".draft"
 #: A scheme with one slash after it, which fsspec takes for a local folder. A single letter is a Windows drive.
 _ONE_SLASH = re.compile(r"([A-Za-z][A-Za-z0-9+-]+):(/(?!/).*)", re.DOTALL)
-#: The first botocore with which s3fs promises an exclusive create. With older ones, it may silently overwrite.
-_EXCLUSIVE_BOTOCORE = (1, 35, 21)
+#: The first releases that create a file on S3 exclusively. Older ones may silently overwrite it.
+_EXCLUSIVE_ON_S3 = {"fsspec": (2024, 12), "s3fs": (2024, 12), "botocore": (1, 35, 21)}
 
 
 @dataclass(frozen=True)
@@ -244,10 +245,10 @@ class Place:
         from fsspec import AbstractFileSystem
 
         has_exclusive_mode = "mode" in inspect.signature(AbstractFileSystem.pipe_file).parameters  # from 2024.12 on
-        if "s3" in self._protocols and not (has_exclusive_mode and _botocore_version() >= _EXCLUSIVE_BOTOCORE):
-            errors.warn(
-                f"This s3fs or botocore cannot create {self.url!r} exclusively, so two updates at once can lose a "
-                "batch. Install 's3fs>=2024.12' and 'botocore>=1.35.21', or run one writer at a time."
+        if "s3" in self._protocols and any(_release_of(name) < first for name, first in _EXCLUSIVE_ON_S3.items()):
+            raise InvalidValueError(
+                f"This s3fs or botocore cannot create {self.url!r} exclusively, so two updates at once could lose a "
+                "batch. Install distenc[s3], which has 's3fs>=2024.12' and 'botocore>=1.35.21'."
             )
         if has_exclusive_mode:
             self.fs.pipe_file(self.path, content, mode="create")
@@ -297,7 +298,5 @@ def _refused(path: str, cause: str) -> InvalidValueError:
     return InvalidValueError(f"The path {path!r} {cause}. For a local folder of this name, write {f'./{path}'!r}.")
 
 
-def _botocore_version() -> tuple[int, ...]:
-    import botocore
-
-    return tuple(map(int, re.findall(r"\d+", botocore.__version__)))
+def _release_of(package: str) -> tuple[int, ...]:
+    return tuple(map(int, re.findall(r"\d+", import_module(package).__version__)))

@@ -46,12 +46,18 @@ def tidy(folder: ModelFolder, keep: int | None = None, keep_whole: int | None = 
                 folder.part(kind, match[0]).remove()
 
 
-def rewrite(folder: ModelFolder, edit: Callable[[Model], Model]) -> int:
+def rewrite(
+    folder: ModelFolder,
+    edit: Callable[[Model], Model],
+    newest: int,
+    model: Model | None = None,
+    ledger: Ledger | None = None,
+) -> int:
     """Apply an edit to every version and record, and delete the files that they had. Returns the new version's number.
 
-    The edit must keep a model's journal. The new version is a copy of the newest. Older ones become thin, if they can.
+    The edit must keep a model's journal. Older versions become thin, if they can. The new version is a copy of the
+    `newest`, or else a `model` that has had the edit, with any `ledger`.
     """
-    newest = folder.choose()
     finish_rewrite(folder)
     with folder.drafting(newest) as draft:
 
@@ -62,20 +68,24 @@ def rewrite(folder: ModelFolder, edit: Callable[[Model], Model]) -> int:
 
         def rewritten_version(version: int, *, may_be_thin: bool) -> Manifest:
             manifest = folder.manifest(version)
-            ledger = manifest.get("ledger")
-            if ledger and may_be_thin:  # a replay gives the order's range again, which may hold a value too
+            saved_ledger = manifest.get("ledger")
+            if saved_ledger and may_be_thin:  # a replay gives the order's range again, which may hold a value too
                 manifest = manifest | {"tables": None, "span": [], "rewrites": {}}
             else:
                 manifest = draft.write_tables(edit(folder.load(version)))
-            if ledger:
-                manifest["ledger"] = ledger | {"records": list(map(rewritten_record, ledger["records"]))}
+            if saved_ledger:
+                manifest["ledger"] = saved_ledger | {"records": list(map(rewritten_record, saved_ledger["records"]))}
             return manifest
 
         rewrites = {str(version): rewritten_version(version, may_be_thin=True) for version in folder.versions()}
-        copy = rewrites[str(newest)]
-        if copy["tables"] is None:
-            copy = rewritten_version(newest, may_be_thin=False)
-    draft.publish(copy | {"rewrites": rewrites})
+        if model is not None:
+            new = draft.write_tables(folder.as_next(model, newest))
+            if ledger:
+                records = [rewritten_record(name) if isinstance(name, str) else name for name in ledger.records]
+                new["ledger"] = replace(ledger, records=tuple(records)).written(draft.write_record)
+        elif (new := rewrites[str(newest)])["tables"] is None:
+            new = rewritten_version(newest, may_be_thin=False)
+    draft.publish(new | {"rewrites": rewrites})
     tidy(folder)
     return draft.version
 

@@ -321,7 +321,7 @@ def test_collated_text_is_matched_and_ordered_by_its_bytes(spark_engine):
         pytest.skip("collations came with Spark 4.0")
     data = {"k": list("aAaA"), "y": [1, 2, 3, 4], "t": list("abAB")}
     frame = spark_engine.frame(data).withColumns({name: F.collate(name, "UTF8_LCASE") for name in "kt"})
-    encoder = CatBoostEncoder(["k"], "y", order_by="t")
+    encoder = CatBoostEncoder(["k"], "y", order_by=distenc.AsText("t"))
     assert_close(spark_engine.values(encoder, encoder.fit_transform(frame)), oracle.training_values(encoder, data))
     assert_close(spark_engine.values(encoder, encoder.transform(frame)), oracle.scoring_values(encoder, data, data))
 

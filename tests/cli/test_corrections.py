@@ -75,7 +75,7 @@ def test_replacing_equals_a_replay_under_any_settings(cli, monkeypatch, settings
     rows = samples.table(0, 90)
     days = in_days(rows)
     write("history.parquet", pa.concat_tables([days[0], days[1]]))
-    batches = {"a": days[2], "b": days[3], "empty": days[3][:0], "c": days[4], "wrong": days[4]}
+    batches = {"a": days[2], "b": days[3], "empty": days[3][:0], "c": days[4], "wrong": days[3][5:]}
 
     def update(model, name, batch_id, until, flags=""):
         write(f"{name}.parquet", batches[name])
@@ -84,7 +84,7 @@ def test_replacing_equals_a_replay_under_any_settings(cli, monkeypatch, settings
     for model, second in {"replayed": "b", "replaced": "wrong"}.items():
         cli(f"fit history.parquet --model {model} --columns user,city+shop --target y {settings}")
         for number, name in enumerate(["a", second, "empty", "c"]):
-            update(model, name, number, 27 + 9 * number)
+            update(model, name, number, 27 + 9 * number, "--allow-empty")
     update("replaced", "b", 1, 36, "--replace")
     assert_close(*(Pandas().score(distenc.load(model), rows) for model in ("replaced", "replayed")))
 

@@ -273,7 +273,7 @@ def test_days_without_rows_or_labels(each_cli):
     each_cli.engine = engine
     for number, rows in enumerate(["", "\n007,,2024-03-01"]):
         save("k,y,t" + rows)
-        each_cli(f"update in.csv --model m --batch-id {number} --output {number} --max-unseen 0")
+        each_cli(f"update in.csv --model m --batch-id {number} --output {number} --max-unseen 0 --allow-empty")
     assert (len(read("0")), read("1")["k_te"].to_pylist()) == (0, [3.5 / 3])
 
 

@@ -88,8 +88,7 @@ def test_a_schedule_from_one_table_to_another(cli, cli_engine, request, monkeypa
     cli(update(1))
     assert not cli.warned
     DeltaTable("events").update({"y": "1"}, predicate="t = 1")
-    cli(update(1))
-    assert "--replace" in cli.warned
+    assert "--replace" in cli.fails(update(1))
     version = DeltaTable("train").version()
     cli(update(2, "--replace --read-option versionAsOf=2"))
     assert (DeltaTable("train").version(), len(rows_of("train"))) == (version + 1, 7)
@@ -259,7 +258,7 @@ def test_a_job_that_fails_around_its_commit_can_run_again(cli, monkeypatch, step
     assert "Model: " in cli("inspect train")
 
 
-def test_a_new_fit_replaces_all_rows_and_a_skipped_batch_says_that_it_has_none(cli):
+def test_a_new_fit_replaces_all_rows_and_a_retry_writes_those_that_are_missing(cli):
     write("days/0.parquet", day(0))
     cli(fit := f"fit days --model m {STRICT} --output train --output-format delta --overwrite")
     write("days/1.parquet", day(1))
@@ -269,7 +268,37 @@ def test_a_new_fit_replaces_all_rows_and_a_skipped_batch_says_that_it_has_none(c
     write("2.parquet", day(2))
     cli(line := "update 2.parquet --model m --batch-id 2")
     cli(f"{line} --output train --output-format delta")
-    assert "'train' is not written" in cli.warned
+    assert len(rows_of("train")) == 7
+
+
+@pytest.mark.parametrize("loss", ["restored", "restored to before a correction", "deleted"])
+def test_a_retry_writes_the_rows_that_a_table_has_lost(cli, loss):
+    for number in range(2):
+        write(f"{number}.parquet", day(number))
+    cli(f"fit 0.parquet --model m {STRICT} --output train --output-format delta")
+    cli(line := "update 1.parquet --model m --batch-id 1 --output train --output-format delta")
+    write("1.parquet", day(1, label=1))
+    cli(f"{line} --replace")
+    assert "is unchanged" in cli(line)
+    if loss == "deleted":
+        DeltaTable("train").delete("t = 1")
+    else:
+        DeltaTable("train").restore(int("correction" in loss))
+    assert "and wrote 'train'" in cli(line)
+    assert rows_of("train")["y"].to_pylist() == [0, 1, 1]
+    assert "is unchanged" in cli(line)
+
+
+def test_a_partition_that_has_not_landed_is_no_empty_batch(cli):
+    write_deltalake("events", pa.table(day(0)), partition_by=["t"])
+    cli(f"fit events --model m {STRICT}")
+    line = "update events/t={0} --model m --batch-id {0} --output train --output-format delta"
+    assert "pass --allow-empty" in cli.fails(line.format(1))
+    write_deltalake("events", pa.table(day(1)), mode="append")
+    cli(line.format(1))
+    cli(f"{line.format(2)} --allow-empty")
+    assert "is unchanged" in cli(line.format(2))
+    assert (len(rows_of("train")), distenc.load("m").batches_) == (2, ["1", "2"])
 
 
 def test_without_the_package(cli, monkeypatch):

@@ -109,7 +109,7 @@ def test_a_retry_changes_nothing(cli):
     assert "holds batch '1' already" in cli(line)
     assert tree() == before
     cli("update 1.parquet --model m --batch-id 1 --output other")
-    assert "'other' is not written" in cli.warned
+    assert (read("other"), tree("m")) == (read("out"), {name: before[name] for name in tree("m")})
 
 
 def test_a_rollback_knows_what_it_cannot_list(cli):
@@ -250,7 +250,8 @@ def test_progress_and_warnings_are_lines(cli, capsys, monkeypatch):
     said = capsys.readouterr().err
     assert "Writing the output: 0 s\n" in said
     assert "Warning: Column 'k' has categories that differ" in said
-    main(["update", "1.parquet", "--model", "m", "--batch-id", 2, "--quiet"])
+    write("2.parquet", day(2))
+    main(["update", "2.parquet", "--model", "m", "--batch-id", 2, "--quiet"])
     assert capsys.readouterr().err == ""
 
 

@@ -192,7 +192,7 @@ BLANK_DAYS = {
 def test_a_day_whose_types_pandas_had_to_guess(each_cli, name):
     distenc.CatBoostEncoder(["k"], "y", order_by="t", prior=1, min_count=1).fit(pd.DataFrame(day(0))).save("m")
     BLANK_DAYS[name].assign(note=None).to_parquet("blank.parquet", index=False)
-    each_cli("update blank.parquet --model m --batch-id 1 --output out")
+    each_cli("update blank.parquet --model m --batch-id 1 --output out --allow-empty")
     assert read("out")["k_te"].to_pylist() == [1] * len(BLANK_DAYS[name])
     assert read("out").schema.field("k").type in (pa.string(), pa.large_string())
     assert sum(counts()) == 1 + len(BLANK_DAYS[name])

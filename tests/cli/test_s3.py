@@ -107,12 +107,11 @@ def test_the_store_lets_one_of_two_writers_win(cli, store, monkeypatch):
         ModelFolder.of("s3://lake/race").save(distenc.load("s3://lake/race")._fitted(), after=0)
 
 
-def test_a_botocore_that_drops_the_exclusive_create_gets_a_warning(cli, store, monkeypatch):
-    cli(line := f"fit s3://lake/in --model s3://lake/old {STRICT} --overwrite")
-    assert "exclusively" not in cli.warned
-    monkeypatch.setattr("botocore.__version__", "1.35.20")
-    cli(line)
-    assert "two updates at once can lose a batch" in cli.warned
+@pytest.mark.parametrize(("package", "release"), [("botocore", "1.35.20"), ("s3fs", "2024.10.0")])
+def test_a_client_that_drops_the_exclusive_create_is_refused(cli, store, monkeypatch, package, release):
+    monkeypatch.setattr(f"{package}.__version__", release)
+    assert "Install distenc[s3]" in cli.fails(f"fit s3://lake/in --model s3://lake/old {STRICT}")
+    assert not ModelFolder.of("s3://lake/old").versions()
 
 
 def test_a_job_that_dies_at_each_request(cli, store, monkeypatch):

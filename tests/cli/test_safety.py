@@ -38,7 +38,7 @@ def test_of_two_updates_one_wins(fitted, monkeypatch, owner, name):
     before_first_call(monkeypatch, owner, name, lambda: fitted("update 1.parquet --model m --batch-id 1 --output 1"))
     line = "update 2.parquet --model m --batch-id 2 --output 2"
     assert "Another writer saved version 2" in fitted.fails(line)
-    assert distenc.load("m").batches_ == ["1"]
+    assert (distenc.load("m").batches_, Path("2").exists()) == (["1"], False)
     fitted(line)
     assert read("2")["k_te"].to_pylist() == [0.25] * 4
 

@@ -53,7 +53,7 @@ assert SparkContext._active_spark_context is None
 
 def test_the_last_of_two_commands_in_threads_stops_the_session_that_they_share(java, cli, tmp_path):
     write("in.parquet", day(0))
-    cli(f"fit in.parquet --model m {STRICT}")
+    cli(f"fit in.parquet --model m {STRICT} --output train")
     with processes(tmp_path) as start:
         finish(start(sys.executable, "-c", SIDE_BY_SIDE))
     assert len(read("first")) == len(read("second")) == 1

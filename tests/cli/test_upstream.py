@@ -40,7 +40,7 @@ def hourly(first_day, days, *more_times):
         ({"t": [1, 3]}, True),
     ],
 )
-def test_a_held_batch_with_other_rows_gets_a_warning(cli, change, is_other):
+def test_a_held_batch_with_other_rows_fails(cli, change, is_other):
     rows = {"k": ["a", "b"], "y": [0, 1], "t": [1, 2]}
     write("0.parquet", day(0))
     write("1.parquet", rows)
@@ -49,8 +49,8 @@ def test_a_held_batch_with_other_rows_gets_a_warning(cli, change, is_other):
     write("1.parquet", rows | change)
     os.utime("1.parquet", (0, 0))
     before = tree("m")
-    assert "is unchanged" in cli(line)
-    assert ("pass --replace" in cli.warned, bool(report()["warnings"]), tree("m")) == (is_other, is_other, before)
+    assert "pass --replace" in cli.fails(line) if is_other else "is unchanged" in cli(line)
+    assert (report()["status"], tree("m")) == ("failed" if is_other else "done", before)
 
 
 def test_an_unchanged_retry_starts_no_engine_and_a_vanished_input_does_not_fail_it(cli, monkeypatch):
@@ -87,7 +87,6 @@ def test_a_row_that_is_years_ahead(each_cli):
         ("", hourly(8, 20), None),
         ("", hourly(28, 1), None),
         ("", hourly(8, 1, datetime.datetime(2025, 3, 12)), None),
-        ("--half-life 2h", hourly(8, 1, datetime.datetime(2025, 3, 12)), "1 row moves"),
         ("", hourly(8, 1, datetime.datetime(2031, 1, 1), datetime.datetime(2099, 1, 1)), "2 rows move"),
         ("--refresh 1d", hourly(8, 0, datetime.datetime(2031, 1, 1)), "1 row moves"),
     ],
@@ -98,6 +97,13 @@ def test_only_few_rows_beyond_a_long_gap_get_a_warning(cli, settings, batch, mov
     cli(f"fit history.parquet --model m {STRICT} {settings}")
     cli("update batch.parquet --model m --batch-id 8")
     assert moving in cli.warned if moving else not cli.warned
+
+
+def test_a_fit_that_one_row_would_wipe_needs_max_gap(cli):
+    write("history.parquet", hourly(1, 7, datetime.datetime(2052, 3, 8)))
+    line = f"fit history.parquet --model m {STRICT} --half-life 1d"
+    assert "If the gap is real, give --max-gap" in cli.fails(f"{line} --max-gap 3d")
+    assert "Fitted version 1" in cli(f"{line} --max-gap 10000d")
 
 
 @pytest.mark.parametrize(
@@ -163,8 +169,8 @@ def test_a_changed_label_is_noticed_beside_a_far_heavier_category(cli):
     for number in (1, 2):
         cli(f"update {number}.parquet --model m --batch-id {number} --output out{number}")
     write("1.parquet", rows | {"y": [1, 1]})
-    cli(line := "update 1.parquet --model m --batch-id 1")
-    assert "pass --replace" in cli.warned
+    line = "update 1.parquet --model m --batch-id 1"
+    assert "pass --replace" in cli.fails(line)
     assert "exists already" in cli.fails(f"{line} --replace --output out2")
     assert "out of date: 2\n" in cli(f"{line} --replace --output out1")
 

@@ -134,6 +134,50 @@ def test_the_databricks_notebook_may_be_retried(spark, tmp_path, monkeypatch):
     assert distenc.load("model").table("k")["count"].tolist() == [2]
 
 
+@pytest.fixture
+def lake(tmp_path):
+    """A lake with the model of day 0, and the events of the next two."""
+    encoder = distenc.CatBoostEncoder(["k"], "y", order_by="t", prior=1, min_count=1)
+    distenc.ModelStore(tmp_path / "model").fit(encoder, pa.table(day(0)))
+    for number in (1, 2):
+        write(tmp_path / f"events/day=2025-03-0{number}/part.parquet", day(number))
+    return tmp_path
+
+
+def assert_has_both_days_once(lake):
+    assert read(lake / "train")["k_te"].to_pylist() == [1 / 2] * 2 + [1 / 4] * 4
+    assert distenc.load(lake / "model").batches_ == ["2025-03-01", "2025-03-02"]
+
+
+def test_the_nightly_script_for_spark(spark, lake, capsys):
+    main_of_script = runpy.run_path(JOBS / "nightly_spark.py")["main"]
+    for number in (1, 1, 2):
+        main_of_script(str(lake), f"2025-03-0{number}")
+    assert "2025-03-01: skipped, version 2" in capsys.readouterr().out
+    assert_has_both_days_once(lake)
+    with pytest.raises(ValueError, match="have not landed yet"):
+        main_of_script(str(lake), "2025-03-03")
+
+
+@pytest.mark.cluster
+def test_the_nightly_dag_in_airflow(lake, tmp_path_factory):
+    """Airflow gets an environment of its own, which sees this one's packages behind its own."""
+    home = tmp_path_factory.mktemp("airflow")
+    (home / "dags").mkdir()
+    shutil.copy(JOBS / "nightly_dag.py", home / "dags")
+    settings = {"AIRFLOW_HOME": str(home), "AIRFLOW__CORE__LOAD_EXAMPLES": "false", "AIRFLOW_VAR_LAKE": str(lake)}
+    with processes(home) as start:
+        finish(start(sys.executable, "-m", "venv", "env"))
+        finish(start("env/bin/pip", "install", "--quiet", "--no-compile", "apache-airflow>=3"))
+        (packages,) = home.glob("env/lib/*/site-packages")
+        (packages / "tested.pth").write_text(f"{ROOT}\n{Path(pa.__file__).parents[1]}\n")
+        finish(start("env/bin/airflow", "db", "migrate", **settings))
+        for run_day in ("2025-03-02", "2025-03-02", "2025-03-03"):
+            finish(start("env/bin/airflow", "dags", "test", "nightly_encoding", f"{run_day}T02:30", **settings))
+    assert_has_both_days_once(lake)
+    shutil.rmtree(home)
+
+
 @pytest.mark.cluster
 def test_the_dask_notebook():
     notebook = nbclient.execute(nbformat.read(JOBS / "dask_map_partitions.ipynb", 4), cwd=JOBS)

@@ -135,7 +135,7 @@ def test_no_scoring_while_all_labels_wait():
     encoder = CatBoostEncoder(["k"], "y", order_by="t", label_delay=2).partial_fit(rows)
     with pytest.raises(distenc.DistencError, match="not known yet: add later rows"):
         encoder.transform(rows)
-    assert encoder.partial_fit(rows.assign(t=3, y=0)).transform(rows)["k_te"].tolist() == [1]
+    assert encoder.partial_fit(rows.assign(t=3, y=0)).transform(rows[["k"]])["k_te"].tolist() == [1]
 
 
 def test_labels_wait_through_a_batch_without_rows(library):

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-from functools import cached_property
+from collections.abc import Iterable, Sequence
+from functools import cached_property, partial
 
 import dask
 import dask.dataframe as dd
@@ -13,9 +13,12 @@ from distributed import LocalCluster
 
 from distenc.backends.dask import lifetimes
 from distenc.backends.dask.partitions import DaskPartitions
-from distenc.backends.dask.runner import DaskTask, as_tasks, current_client
+from distenc.backends.dask.runner import DaskRunner, DaskTask, as_frame, as_tasks, current_client
+from distenc.backends.dask.writer import DaskWriter
 from distenc.backends.memory import pandas_columns, pandas_results
 from distenc.backends.partitioned import PartitionedBackend
+from distenc.backends.queries import Cutoff
+from distenc.datafiles.writers import Writer
 from distenc.model.model import Model
 from distenc.rows.lookup import look_up
 from distenc.rows.validation import check_declared_order
@@ -66,6 +69,13 @@ class DaskBackend(PartitionedBackend):
         shared = dask.delayed(placed, name=f"distenc-model-{placed.token}", traverse=False)
         meta = pandas_results.with_empty_outputs(self._meta, model.recipe)
         return self.frame.map_partitions(_score, shared, meta=meta, enforce_metadata=False)
+
+    def blank_late(self, cutoff: Cutoff, names: Sequence[str]) -> dd.DataFrame:
+        tasks = DaskRunner().map(partial(pandas_results.blank_late, cutoff=cutoff, names=names), self._whole_partitions)
+        return as_frame(tasks, self._meta)
+
+    def writer(self) -> Writer:
+        return DaskWriter(self.frame, tuple(pandas_results.as_table(self._meta).column_names))
 
     @cached_property
     def _meta(self) -> pd.DataFrame:

@@ -12,7 +12,9 @@ import pyarrow as pa
 from distenc.backends.files.frame import Files, frame_of, table_of
 from distenc.backends.files.shuffle import ShuffledPartitions
 from distenc.backends.files.table import LazyTable
+from distenc.backends.memory.on_arrow import blank_late
 from distenc.backends.partitioned import PartitionedBackend
+from distenc.backends.queries import Cutoff, Queries, RowQueries
 from distenc.blocks.partitioned.partitions import Destinations, Partitions
 from distenc.blocks.task_runner import Task
 from distenc.model.model import Model
@@ -42,6 +44,25 @@ class FilesBackend(PartitionedBackend):
 
     def partitions(self, columns: Iterable[str]) -> Partitions:
         return _FilePartitions(self._table, list(dict.fromkeys(columns)))
+
+    def queries(self) -> Queries:
+        return _FileQueries(self._collect, sum(self._table.sizes))
+
+    def blank_late(self, cutoff: Cutoff, names: Sequence[str]) -> Files:
+        return frame_of(self._table.edited(partial(blank_late, cutoff, names), cutoff.names))
+
+    def writer(self) -> LazyTable:
+        return self._table
+
+
+@dataclass(frozen=True)
+class _FileQueries(RowQueries):
+    """The answers for files, whose footers tell their number of rows."""
+
+    rows: int
+
+    def count_rows(self, names: Sequence[str]) -> int:
+        return self.rows
 
 
 @dataclass

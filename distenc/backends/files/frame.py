@@ -15,7 +15,7 @@ from distenc.backends.files.engines import engine_for
 from distenc.backends.files.table import LazyTable
 from distenc.datafiles import conversions, folder_names
 from distenc.datafiles.delta_input import DeltaInput
-from distenc.datafiles.outputs import Output
+from distenc.datafiles.outputs import Output, RowCount
 from distenc.datafiles.pieces import in_schema
 from distenc.datafiles.sources import Source
 from distenc.errors import InvalidTypeError, InvalidValueError
@@ -83,7 +83,7 @@ class Files:
         self._table = table.retyped(conversions.as_declared(table.schema, declared))
 
     def __repr__(self) -> str:
-        return f"<Files of {self._table.place.url!r}: {self._table.count_input():,} rows of {self.columns}>"
+        return f"<Files of {self._table.place.url!r}: {sum(self._table.sizes):,} rows of {self.columns}>"
 
     @property
     def columns(self) -> list[str]:
@@ -125,7 +125,7 @@ class Files:
         output.check()
         output.check_values(table)
         try:
-            output.write_draft(table)
+            output.write_draft(table, RowCount(sum(table.sizes)))
             output.publish()
         finally:
             output.discard_draft()

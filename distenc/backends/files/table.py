@@ -15,13 +15,12 @@ from distenc.backends.memory.on_arrow import with_outputs
 from distenc.blocks.task_runner import Task, unchanged
 from distenc.datafiles import conversions, parts
 from distenc.datafiles.pieces import ParquetInput
-from distenc.datafiles.writers import Writer
+from distenc.datafiles.writers import Writer, two_values
 from distenc.errors import InvalidValueError
 from distenc.model.model import Model
 from distenc.rows.rows import Rows
 from distenc.rows.terms import Outputs
 from distenc.spec.recipe import Recipe
-from distenc.stats.arrow_columns import decoded
 from distenc.storage.places import Place
 
 #: Each partition may make three blocks of the order, and `blocks.shards` can number 131,072.
@@ -67,11 +66,6 @@ class LazyTable(Writer):
         schema = pa.schema(map(parquet.schema.field, names))
         sizes = [partition.size for partition in partitions]
         return cls(engine, place, schema, parquet.blank, sizes, partitions, parquet.guessed_from_folders)
-
-    @classmethod
-    def holding(cls, table: pa.Table, engine: Engine, place: Place) -> LazyTable:
-        """The table of rows that this process holds, as one partition."""
-        return cls(engine, place, table.schema, frozenset(), [len(table)], [_Held(table)], pa.schema([]))
 
     @property
     def columns(self) -> list[str]:
@@ -125,10 +119,7 @@ class LazyTable(Writer):
         return replace(self, schema=pa.schema(field for field in self.schema if field.name not in names))
 
     def some_values(self, name: str) -> list[str | None]:
-        return [value for values in self.collect(_two_values, [name]) for value in values]
-
-    def count_input(self) -> int:
-        return sum(self.sizes)
+        return [value for values in self.collect(two_values, [name]) for value in values]
 
     def write(self, folder: Place, format_: str, partition_by: Sequence[str]) -> None:
         write_part = partial(parts.write_part, schema=self.schema, folder=folder, partition_by=partition_by)
@@ -147,20 +138,6 @@ class LazyTable(Writer):
         tasks = self.map(unchanged, self.schema.names)
         for start in range(0, len(tasks), pa.cpu_count()):
             yield from self.engine.runner.collect(tasks[start : start + pa.cpu_count()])
-
-
-@dataclass(frozen=True)
-class _Held:
-    """A `PartitionReader` of rows in memory."""
-
-    table: pa.Table
-
-    @property
-    def size(self) -> int:
-        return len(self.table)
-
-    def read(self, names: Sequence[str], threads: int) -> pa.Table:
-        return self.table.select(names)
 
 
 @dataclass(frozen=True)
@@ -218,9 +195,3 @@ def _read(
     function: Callable[..., Any], names: Sequence[str], threads: int, source: PartitionReader, *beside: Any
 ) -> Any:
     return function(source.read(names, threads), *beside)
-
-
-def _two_values(table: pa.Table) -> list[str | None]:
-    """Up to two different values of a table's only column, as text."""
-    distinct = pa.chunked_array([decoded(table[0]).unique()[:2]])
-    return list(parts.as_text(table.column_names[0], distinct).to_pylist())

@@ -9,7 +9,9 @@ from typing import TYPE_CHECKING, Any
 import pyarrow as pa
 
 from distenc.backends import Backend
+from distenc.backends.queries import Queries, RowQueries
 from distenc.model.model import Model
+from distenc.model.training import OrderedFit
 from distenc.rows import fits, validation
 from distenc.rows.lookup import look_up
 from distenc.rows.rows import Rows
@@ -18,6 +20,7 @@ from distenc.spec.recipe import Recipe
 from distenc.spec.targets import Target
 
 if TYPE_CHECKING:
+    from distenc.datafiles.writers import Writer
     from distenc.rows.sampling import Sample
 
 
@@ -32,6 +35,10 @@ class MemoryBackend(Backend):
     def _with_outputs(self, recipe: Recipe, outputs: Outputs, *, may_have_nulls: bool = True) -> Any:
         """A new frame, with the outputs after this one's columns."""
 
+    @abstractmethod
+    def _as_table(self) -> pa.Table:
+        """All columns, as Arrow has them."""
+
     @cached_property
     def rows(self) -> Rows:
         return self._read(1 if self.in_task else pa.cpu_count())
@@ -45,9 +52,9 @@ class MemoryBackend(Backend):
     def fit(self, recipe: Recipe) -> Model:
         return fits.fit(self.rows, recipe)
 
-    def fit_ordered(self, recipe: Recipe, history: Model | None) -> tuple[Model, Any]:
+    def fit_ordered(self, recipe: Recipe, history: Model | None, *, keeps_batch: bool = False) -> OrderedFit:
         model, outputs = fits.fit_ordered(self.rows, recipe, history, self.rewriter)
-        return model, self._with_outputs(recipe, outputs)
+        return OrderedFit(model, self._with_outputs(recipe, outputs), self.rows.size)
 
     def fit_by_cell(self, recipe: Recipe) -> tuple[Model, Any]:
         model, outputs = fits.fit_by_cell(self.rows, recipe)
@@ -63,3 +70,11 @@ class MemoryBackend(Backend):
         from distenc.rows.sampling import Sample  # which loads pandas
 
         return Sample.of_rows(self.rows, recipe, wanted)
+
+    def queries(self) -> Queries:
+        return RowQueries(lambda function, names: [function(self.rows)])
+
+    def writer(self) -> Writer:
+        from distenc.datafiles.writers import TableWriter  # which loads Parquet
+
+        return TableWriter(self._as_table())

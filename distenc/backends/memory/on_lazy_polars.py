@@ -11,6 +11,7 @@ import polars as pl
 import pyarrow as pa
 
 from distenc.backends.memory.on_polars import WIDEST_INTEGERS, PolarsBackend, to_arrow
+from distenc.backends.queries import Cutoff
 from distenc.model.model import Model
 from distenc.rows.terms import Outputs
 from distenc.spec.recipe import Recipe
@@ -42,6 +43,9 @@ class LazyPolarsBackend(PolarsBackend):
         )
         name = "_" * (1 + max(map(len, [*self.names, *recipe.outputs])))  # no column has it
         return self._query.with_columns(outputs.alias(name)).unnest(name)
+
+    def blank_late(self, cutoff: Cutoff, names: Sequence[str]) -> pl.LazyFrame:
+        return super().blank_late(cutoff, names).lazy()
 
     def _with_outputs(self, recipe: Recipe, outputs: Outputs, *, may_have_nulls: bool = True) -> pl.LazyFrame:
         return super()._with_outputs(recipe, outputs, may_have_nulls=may_have_nulls).lazy()

@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from typing import Any
+
 import numpy as np
 import polars as pl
 import pyarrow as pa
 
 from distenc.backends.memory.backend import MemoryBackend
 from distenc.backends.memory.on_arrow import output_array
+from distenc.backends.queries import Cutoff
 from distenc.rows.rows import Rows
 from distenc.rows.terms import Outputs
 from distenc.spec.recipe import Recipe
@@ -27,6 +31,13 @@ class PolarsBackend(MemoryBackend):
     def _with_outputs(self, recipe: Recipe, outputs: Outputs, *, may_have_nulls: bool = True) -> pl.DataFrame:
         named = zip(recipe.outputs, outputs, strict=True)
         return self.frame.hstack([pl.Series(name, output_array(values, may_have_nulls)) for name, values in named])
+
+    def _as_table(self) -> pa.Table:
+        return self.frame.to_arrow(compat_level=pl.CompatLevel.oldest())
+
+    def blank_late(self, cutoff: Cutoff, names: Sequence[str]) -> Any:
+        is_late = pl.Series(cutoff.late_rows(self.rows))
+        return self.frame.with_columns([self.frame.get_column(name).set(is_late, None) for name in names])
 
 
 def to_arrow(series: pl.Series) -> pa.ChunkedArray:

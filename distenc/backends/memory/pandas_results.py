@@ -7,9 +7,12 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from distenc import kernels
-from distenc.backends.memory.pandas_columns import holds_numpy_numbers
+from distenc.backends.memory.pandas_columns import holds_numpy_numbers, rows_of
+from distenc.backends.queries import Cutoff
+from distenc.errors import InvalidTypeError
 from distenc.rows.terms import Outputs
 from distenc.spec.recipe import Recipe
 
@@ -33,6 +36,20 @@ def with_outputs(frame: pd.DataFrame, names: Sequence[str], outputs: Outputs, th
 def with_empty_outputs(frame: pd.DataFrame, recipe: Recipe) -> pd.DataFrame:
     """A frame with the columns and types of the result, for Dask's `meta`."""
     return with_outputs(frame, recipe.outputs, np.full((len(recipe.outputs), len(frame)), np.nan, recipe.dtype))
+
+
+def blank_late(frame: pd.DataFrame, cutoff: Cutoff, names: Sequence[str]) -> pd.DataFrame:
+    """A new frame, with NaN in some columns of its late rows."""
+    is_late = cutoff.late_rows(rows_of(frame))
+    return frame.assign(**{name: frame[name].mask(is_late) for name in names})
+
+
+def as_table(frame: pd.DataFrame) -> pa.Table:
+    """A frame as it is written to an output. An index that has a name becomes a column."""
+    try:
+        return pa.Table.from_pandas(frame, preserve_index=any(frame.index.names)).replace_schema_metadata()
+    except (pa.ArrowException, OverflowError) as error:
+        raise InvalidTypeError(f"The frame cannot be written: {error}. Cast that column, or drop it.") from error
 
 
 def _copies_on_write() -> bool:

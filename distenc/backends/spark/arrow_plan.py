@@ -36,7 +36,7 @@ from distenc.blocks.sharded import Checksums, ShardedRows
 from distenc.blocks.shards import BEFORE_ALL
 from distenc.errors import InvalidValueError
 from distenc.model.model import Model
-from distenc.model.training import ScanRules, scanned_keys
+from distenc.model.training import OrderedFit, ScanRules, scanned_keys
 from distenc.rows.rows import Rows
 from distenc.storage.budget import Budget
 from distenc.storage.places import Place
@@ -52,7 +52,7 @@ def fit(frame: OrderedFrame, budget: Budget) -> Model:
     return result.model
 
 
-def fit_ordered(frame: OrderedFrame, history: Model | None, budget: Budget) -> tuple[Model, DataFrame]:
+def fit_ordered(frame: OrderedFrame, history: Model | None, budget: Budget, keeps_batch: bool) -> OrderedFit:
     """The model of any history and of a frame, and the frame's passed columns with its training values after them."""
     recipe = frame.recipe
     folder = budget.new_folder_if_possible()
@@ -61,7 +61,7 @@ def fit_ordered(frame: OrderedFrame, history: Model | None, budget: Budget) -> t
 
     history_footprint = sum(table.footprint for table in history.tables) if history else 0
     runner = SparkRunner(frame.session, frame.tasks_for(blocks.size + history_footprint))
-    carrier = Carrier(recipe, scanned_keys(recipe), Buckets(runner.tasks, budget, folder))
+    carrier = Carrier(recipe, scanned_keys(recipe), Buckets(runner.tasks, budget, folder), keeps_batch=keeps_batch)
     parts = _sharded_rows(runner, frame, blocks.rows)
     result, checksums = sharded.fit(runner, parts, carrier, blocks.order_range, blocks.times, history, inbox_folder)
 
@@ -74,7 +74,9 @@ def fit_ordered(frame: OrderedFrame, history: Model | None, budget: Budget) -> t
     rules = ScanRules.of(result.model, history)
     task = _EncodingTask(rules, frame.passed_name_of, checksums, inbox_folder, change_message)
     encoded = rows.mapInArrow(task.run, _result_schema(frame))
-    return result.model, lifetimes.keeping_folder(encoded, inbox_folder) if inbox_folder else encoded
+    if inbox_folder:
+        encoded = lifetimes.keeping_folder(encoded, inbox_folder)
+    return OrderedFit(result.model, encoded, sharded.count_rows(checksums), result.batch)
 
 
 def _sharded_rows(runner: SparkRunner, frame: OrderedFrame, rows: DataFrame) -> Stage:

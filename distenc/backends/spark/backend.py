@@ -3,25 +3,31 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Any
 
 import pyarrow as pa
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from distenc.backends import Backend
+from distenc.backends.queries import Cutoff
 from distenc.backends.spark import arrow_plan, heap, plans, sample
 from distenc.backends.spark.columns import Columns
 from distenc.backends.spark.expressions import column
 from distenc.backends.spark.ordered_frame import OrderedFrame
+from distenc.backends.spark.queries import SparkQueries
 from distenc.backends.spark.rewriting import rewriter_of
 from distenc.backends.spark.session import budget_of
 from distenc.backends.spark.sql import fits, lookup, windows
 from distenc.backends.spark.sql.join import JoinedLookup
+from distenc.backends.spark.writer import SparkWriter
+from distenc.datafiles.writers import Writer
 from distenc.errors import InvalidValueError
 from distenc.model import text_order
 from distenc.model.lookup import Lookup
 from distenc.model.model import Model
 from distenc.model.rewriting import Rewriter
+from distenc.model.training import OrderedFit
 from distenc.rows.sampling import Sample
 from distenc.spec import schema
 from distenc.spec.recipe import Recipe
@@ -41,6 +47,7 @@ class SparkBackend(Backend):
     """
 
     ignores_case = True
+    writes_any_format = True
 
     def __init__(self, frame: DataFrame, *, in_task: bool = False) -> None:
         super().__init__(frame, in_task=in_task)
@@ -102,12 +109,12 @@ class SparkBackend(Backend):
         model = plan.fit(OrderedFrame(inputs, recipe), heap.lowered(self.budget, self._session))
         return self.budget.applied_to(model)
 
-    def fit_ordered(self, recipe: Recipe, history: Model | None) -> tuple[Model, DataFrame]:
+    def fit_ordered(self, recipe: Recipe, history: Model | None, *, keeps_batch: bool = False) -> OrderedFit:
         plan = arrow_plan if plans.takes_arrow_plan(self.frame, recipe) else windows
         frame = OrderedFrame(self.frame, recipe)
         budget = heap.lowered(self.budget, self._session)
-        model, encoded = plan.fit_ordered(frame, history and budget.applied_to(history), budget)
-        return self.budget.applied_to(model), frame.with_names_restored(encoded)
+        fit = plan.fit_ordered(frame, history and budget.applied_to(history), budget, keeps_batch)
+        return fit._replace(model=self.budget.applied_to(fit.model), encoded=frame.with_names_restored(fit.encoded))
 
     def fit_by_cell(self, recipe: Recipe) -> tuple[Model, DataFrame]:
         budget = heap.lowered(self.budget, self._session)
@@ -129,6 +136,15 @@ class SparkBackend(Backend):
 
     def sample(self, recipe: Recipe, wanted: int) -> Sample:
         return sample.sample(self.frame, self._columns, recipe, wanted)
+
+    def queries(self) -> SparkQueries:
+        return SparkQueries(self.frame)
+
+    def blank_late(self, cutoff: Cutoff, names: Sequence[str]) -> Any:
+        return self.queries().blank_late(cutoff, names)
+
+    def writer(self) -> Writer:
+        return SparkWriter(self.frame)
 
     def _looked_up(self, rows: DataFrame, model: Model, lookups: Sequence[Lookup | JoinedLookup]) -> DataFrame:
         result = lookup.look_up(rows, self._columns, model.recipe, lookups)

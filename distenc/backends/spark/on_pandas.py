@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 import pandas as pd
@@ -9,9 +10,13 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from distenc import checks
+from distenc.backends.queries import Cutoff
 from distenc.backends.spark.backend import SparkBackend
+from distenc.backends.spark.writer import SparkWriter
+from distenc.datafiles.writers import Writer
 from distenc.errors import InvalidTypeError
 from distenc.model.model import Model
+from distenc.model.training import OrderedFit
 from distenc.spec.recipe import Recipe
 
 
@@ -29,9 +34,9 @@ class PandasOnSparkBackend(SparkBackend):
         plain = frame.assign(**decoded) if decoded else frame
         super().__init__(plain.to_spark(index_col=self._index_columns), in_task=in_task)
 
-    def fit_ordered(self, recipe: Recipe, history: Model | None) -> tuple[Model, Any]:
-        model, encoded = super().fit_ordered(recipe, history)
-        return model, self._as_pandas(encoded)
+    def fit_ordered(self, recipe: Recipe, history: Model | None, *, keeps_batch: bool = False) -> OrderedFit:
+        fit = super().fit_ordered(recipe, history, keeps_batch=keeps_batch)
+        return fit._replace(encoded=self._as_pandas(fit.encoded))
 
     def fit_by_cell(self, recipe: Recipe) -> tuple[Model, Any]:
         model, encoded = super().fit_by_cell(recipe)
@@ -39,6 +44,16 @@ class PandasOnSparkBackend(SparkBackend):
 
     def score(self, model: Model) -> Any:
         return self._as_pandas(super().score(model))
+
+    def blank_late(self, cutoff: Cutoff, names: Sequence[str]) -> Any:
+        return self._as_pandas(super().blank_late(cutoff, names))
+
+    def writer(self) -> Writer:
+        """As in pandas, an index that has a name becomes a column."""
+        levels = dict(zip(self._index_columns, self._original.index.names, strict=True))
+        unnamed = [column for column, name in levels.items() if name is None]
+        named = {column: str(name) for column, name in levels.items() if name is not None}
+        return SparkWriter(self.frame.drop(*unnamed).withColumnsRenamed(named))
 
     def _as_pandas(self, encoded: DataFrame) -> Any:
         result = encoded.pandas_api(index_col=self._index_columns)

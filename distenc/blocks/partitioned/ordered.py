@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from operator import attrgetter
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,7 +19,7 @@ from distenc.blocks.partitioned.summaries import fit_summaries
 from distenc.blocks.partitioned.survey import Extent, Findings, Surveyed
 from distenc.blocks.task_runner import Task
 from distenc.model.model import Model
-from distenc.model.training import ScanRules, scanned_keys
+from distenc.model.training import OrderedFit, ScanRules, scanned_keys
 from distenc.rows import row_order
 from distenc.rows.order import range_of_values
 from distenc.rows.rows import Rows
@@ -31,8 +30,12 @@ from distenc.storage.budget import Budget
 
 
 def fit_ordered(
-    read: Callable[[Iterable[str]], Partitions], recipe: Recipe, history: Model | None, budget: Budget
-) -> tuple[Model, Any]:
+    read: Callable[[Iterable[str]], Partitions],
+    recipe: Recipe,
+    history: Model | None,
+    budget: Budget,
+    keeps_batch: bool,
+) -> OrderedFit:
     """The model of any history and of a later frame, and that frame with its training values.
 
     `read` gives the frame's partitions, for a pass that needs certain columns.
@@ -65,10 +68,20 @@ def fit_ordered(
 
     # Summarize and carry.
     summaries = runner.map(partial(Surveyed.summary_by_shard, recipe=recipe, times=times), surveyed, list(shards))
-    summaries += [task for tasks in scan.history_summaries(runner, history, times) for task in tasks]
     summaries = runner.keep(summaries)
+    of_history = list(map(runner.keep, scan.history_summaries(runner, history, times)))
     del surveyed
-    fit, _ = fit_summaries(runner, summaries, recipe, scanned_keys(recipe), budget, order_range, history=history)
+    fit, _ = fit_summaries(
+        runner,
+        summaries,
+        recipe,
+        scanned_keys(recipe),
+        budget,
+        order_range,
+        history=history,
+        history_summaries=of_history,
+        keeps_batch=keeps_batch,
+    )
 
     # Encode, lazily.
     inbox_by_shard = runner.inboxes(fit.answers)
@@ -78,7 +91,8 @@ def fit_ordered(
     ]
     encode = partial(_encode_partition, rules=ScanRules.of(fit.model, history))
     checksums = [finding.checksum for finding in findings]
-    return fit.model, partitions.with_outputs(recipe, encode, checksums, list(shards), inboxes)
+    encoded = partitions.with_outputs(recipe, encode, checksums, list(shards), inboxes)
+    return OrderedFit(fit.model, encoded, sum(finding.size for finding in findings), fit.batch)
 
 
 def _survey(partitions: Partitions, recipe: Recipe) -> tuple[list[Task], list[Findings]]:

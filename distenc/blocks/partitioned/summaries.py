@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from itertools import chain
 from operator import attrgetter
 
 from distenc.blocks import scan
@@ -25,9 +26,13 @@ def fit_summaries(
     order_range: OrderRange,
     *,
     history: Model | None = None,
+    history_summaries: Sequence[list[Task]] = (),
     is_for_folds: bool = False,
+    keeps_batch: bool = False,
 ) -> tuple[scan.Fit[list[Task]], Buckets]:
     """Run the block scan's fit on kept summaries, with as many buckets as their size calls for."""
-    footprint = sum(runner.collect(runner.map(attrgetter("footprint"), summaries)))
+    all_summaries = [summaries, *history_summaries]
+    footprint = sum(runner.collect(runner.map(attrgetter("footprint"), list(chain(*all_summaries)))))
     buckets = Buckets.for_footprint(footprint, budget)
-    return scan.fit(runner, [summaries], Carrier(recipe, keys, buckets, is_for_folds), order_range, history), buckets
+    carrier = Carrier(recipe, keys, buckets, is_for_folds, keeps_batch)
+    return scan.fit(runner, all_summaries, carrier, order_range, history), buckets

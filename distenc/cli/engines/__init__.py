@@ -1,4 +1,4 @@
-"""What a job needs of an engine, besides encoding: to start, read, query and write."""
+"""What a job needs of an engine, besides encoding: to start, and to read its input."""
 
 from __future__ import annotations
 
@@ -11,13 +11,11 @@ from typing import Any
 import pyarrow as pa
 
 from distenc.cli import csv_reader, text_columns
-from distenc.cli.engines.queries import ArrowQueries, Queries
 from distenc.cli.needs import Needs
 from distenc.cli.settings import Settings
 from distenc.datafiles import conversions, parts
 from distenc.datafiles.pieces import ParquetInput
 from distenc.datafiles.sources import Source
-from distenc.datafiles.writers import Writer
 from distenc.errors import InvalidValueError
 from distenc.internal.files import Engine as TaskEngine
 from distenc.internal.files import Files, LazyTable, frame_of
@@ -26,7 +24,7 @@ from distenc.storage.places import Place
 
 
 class Engine(ABC):
-    """Reads and writes the frames of one engine."""
+    """Reads the frames of one engine."""
 
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
@@ -65,14 +63,6 @@ class Engine(ABC):
     @abstractmethod
     def read_typed(self, source: Source, needs: Needs) -> Any:
         """The frame of a source whose columns have types, which is any but CSV."""
-
-    def queries(self, frame: Any) -> Queries:
-        """What answers a job's questions about one of this engine's frames."""
-        return ArrowQueries(frame)
-
-    @abstractmethod
-    def writer(self, frame: Any) -> Writer:
-        """What writes a frame that has the rows of the job's input."""
 
 
 def started(settings: Settings) -> AbstractContextManager[Engine]:

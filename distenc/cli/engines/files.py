@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from contextlib import AbstractContextManager, nullcontext
-from typing import Any
 
 import pyarrow as pa
 
@@ -12,10 +11,8 @@ from distenc.cli.engines import Engine
 from distenc.cli.needs import Needs
 from distenc.cli.settings import Settings
 from distenc.datafiles.sources import Source
-from distenc.datafiles.writers import Writer
 from distenc.internal import files
 from distenc.storage.budget import Budget
-from distenc.storage.places import Place
 
 
 class FilesEngine(Engine):
@@ -33,9 +30,6 @@ class FilesEngine(Engine):
         assert source.place is not None
         return self.as_files(self.parquet_input(source, needs), source.place, needs, self._task_engine)
 
-    def writer(self, frame: Any) -> Writer:
-        return files.table_of(frame)
-
 
 class LocalEngine(FilesEngine):
     """Threads in this process. CSV is held in memory as one Arrow table, since it must be read whole for its types."""
@@ -43,11 +37,6 @@ class LocalEngine(FilesEngine):
     def read_csv(self, source: Source, needs: Needs) -> pa.Table:
         text = list(csv_reader.text_tables(source, needs, self.settings))
         return pa.concat_tables(text_columns.typed(lambda: text, needs, self.settings))
-
-    def writer(self, frame: Any) -> Writer:
-        if isinstance(frame, pa.Table):
-            return files.LazyTable.holding(frame, self._task_engine, Place.of(self.settings.input))
-        return super().writer(frame)
 
 
 def started(settings: Settings) -> AbstractContextManager[Engine]:

@@ -3,34 +3,26 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass, replace
 from typing import Any
 
 import pyarrow as pa
 from pyspark.errors import AnalysisException
 from pyspark.sql import DataFrame, DataFrameReader, SparkSession
 from pyspark.sql import functions as F
-from pyspark.sql import types as T
 
 from distenc.cli.engines import Engine, spark_files, spark_types
-from distenc.cli.engines.queries import Queries
 from distenc.cli.engines.spark_files import Obstacle
 from distenc.cli.engines.spark_parquet import ParquetReader
-from distenc.cli.engines.spark_queries import SparkQueries
 from distenc.cli.engines.spark_session import session_for
 from distenc.cli.needs import Needs
 from distenc.cli.settings import VERSION_OPTION, Settings
-from distenc.datafiles import table_formats
 from distenc.datafiles.delta_input import DeltaInput
-from distenc.datafiles.folder_names import NULL_FOLDER, unfit_for_folder
-from distenc.datafiles.listing import data_files
 from distenc.datafiles.sources import Source
-from distenc.datafiles.writers import Writer
 from distenc.errors import DistencError, InvalidValueError
 from distenc.internal import files
-from distenc.internal.spark import FilesOnSpark, budget_of, column, escaped_url, spark_url
+from distenc.internal.spark import FilesOnSpark, budget_of, column, spark_url
 from distenc.storage.budget import Budget
 from distenc.storage.places import Place
 
@@ -40,9 +32,7 @@ _log = logging.getLogger("distenc")
 class SparkEngine(Engine):
     """A classic or a Connect session."""
 
-    #: The job's input, once Spark's own reader has made a frame of it.
-    _input: DataFrame
-    #: Why that reader is used.
+    #: Why Spark's own reader is used, if it is.
     _obstacle: str
 
     def __init__(self, settings: Settings, session: SparkSession) -> None:
@@ -60,17 +50,10 @@ class SparkEngine(Engine):
             level = logging.WARNING if source.files or source.delta else logging.INFO
             self._obstacle = str(obstacle).partition(". ")[0].rstrip(".")
             _log.log(level, "The job uses Spark's own reader, which is slower: %s.", self._obstacle)
-        self._input = self._frame(source, needs)
+        frame = self._frame(source, needs)
         for condition in self.settings.where:
-            self._input = self._input.where(condition)
-        self._input = spark_types.retyped(self._input, self.settings.key_types, needs.model)
-        return self._input
-
-    def queries(self, frame: Any) -> Queries:
-        return super().queries(frame) if isinstance(frame, files.Files) else SparkQueries(frame)
-
-    def writer(self, frame: Any) -> Writer:
-        return files.table_of(frame) if isinstance(frame, files.Files) else _FrameWriter(frame, self._input)
+            frame = frame.where(condition)
+        return spark_types.retyped(frame, self.settings.key_types, needs.model)
 
     def _files(self, source: Source, needs: Needs) -> files.Files:
         """The input as a `Files` on this session. It raises if the job cannot go that way."""
@@ -125,57 +108,6 @@ class SparkEngine(Engine):
         for name, text in delta.selection.items():
             frame = frame.where(column(name).eqNullSafe(F.lit(text).cast(frame.schema[name].dataType)))
         return frame
-
-
-@dataclass(frozen=True)
-class _FrameWriter(Writer):
-    """Writes a Spark frame with Spark's own writer."""
-
-    frame: DataFrame
-    input: DataFrame
-
-    @property
-    def columns(self) -> list[str]:
-        return self.frame.columns
-
-    def some_values(self, name: str) -> list[str | None]:
-        return [value for (value,) in self.frame.select(column(name).cast("string")).distinct().take(2)]
-
-    def without(self, names: Collection[str]) -> Writer:
-        return replace(self, frame=self.frame.drop(*names)) if names else self
-
-    def check_folder_names(self, partition_by: Sequence[str]) -> None:
-        for name in partition_by:
-            if isinstance(self.frame.schema[name].dataType, T.StringType | T.BinaryType):
-                text = column(name).cast("string")
-                if unfit := self.frame.select(text).where(text.isin("", NULL_FOLDER)).first():
-                    raise unfit_for_folder(name, unfit[0])
-
-    def count_input(self) -> int:
-        return self.input.count()
-
-    def write(self, folder: Place, format_: str, partition_by: Sequence[str]) -> None:
-        """Write the frame. A column without a type becomes text, since most formats have no place for it."""
-        frame = self.frame
-        untyped = [field.name for field in frame.schema if isinstance(field.dataType, T.NullType)]
-        if untyped:
-            frame = frame.withColumns({name: column(name).cast("string") for name in untyped})
-        frame.write.save(spark_url(folder), format_, partitionBy=list(partition_by) or None)
-
-    def count_written(self, folder: Place, format_: str) -> int | None:
-        if format_ == "parquet" or not data_files(folder):
-            return super().count_written(folder, format_)
-        reader = self.frame.sparkSession.read.format(format_).options(
-            ignoreMissingFiles=False, ignoreCorruptFiles=False
-        )
-        # A table format takes its path as it is, and a file format takes it for a pattern.
-        path = spark_url(folder) if table_formats.table_near(folder, []) else escaped_url(folder)
-        try:
-            return reader.load(path).count()
-        except AnalysisException as error:
-            if "UNABLE_TO_INFER_SCHEMA" not in str(error):
-                raise
-            return 0
 
 
 @contextmanager

@@ -28,10 +28,10 @@ def encoder_state(state: dict[str, Any]) -> dict[str, Any]:
         return state
     attributes = dict(state)
     model = attributes.pop("_model")
+    del attributes["_is_incremental"]
     fit = {
         "model": None if model is None else _model(*model.arguments[:3]),
         "seen_versions": attributes.pop("_seen"),
-        "is_incremental": attributes.pop("_is_incremental"),
     }
     return attributes | {"_fit": fit}
 

@@ -31,16 +31,17 @@ from distenc.backends.spark.sql.aggregation import Aggregation
 from distenc.backends.spark.sql.gather import gather
 from distenc.backends.spark.sql.late_labels import PlacedLabels
 from distenc.backends.spark.sql.walk import Walk, category_hashes, strictly_earlier
+from distenc.blocks import sharded
 from distenc.blocks.sharded import Checksums
 from distenc.blocks.shards import ROWLESS_PART
 from distenc.model import merging
 from distenc.model.model import Model
 from distenc.model.outputs import finish
-from distenc.model.training import ScanRules, scanned_keys
+from distenc.model.training import OrderedFit, ScanRules, scanned_keys
 from distenc.storage.budget import Budget
 
 
-def fit_ordered(frame: OrderedFrame, history: Model | None, budget: Budget) -> tuple[Model, DataFrame]:
+def fit_ordered(frame: OrderedFrame, history: Model | None, budget: Budget, keeps_batch: bool) -> OrderedFit:
     """The model of any history and of a frame, and the frame's passed columns with its training values after them."""
     recipe = frame.recipe
     blocks = ShuffledBlocks.of(frame)
@@ -64,16 +65,19 @@ def fit_ordered(frame: OrderedFrame, history: Model | None, budget: Budget) -> t
     )
     waiting = late_labels.waiting(frame, blocks.order_range, budget)
     model = Model.of(replace(gathered.overall, order_range=blocks.order_range, waiting=waiting), gathered.totals())
+    # Labels that waited in the history, and that have arrived, were added up with the batch's own.
+    batch = model if keeps_batch and not (history and history.overall.waiting) else None
     if history:
         model = merging.added(history, model, rewriter_of(frame.passed.sparkSession, budget))
         cells = cells.unionByName(history_cells.cells(aggregation, history), allowMissingColumns=True)
 
-    ranked = _ranked(blocks, blocks.shuffle(rows, _carries(aggregation, cells)), aggregation.checksums(gathered.rows))
+    checksums = aggregation.checksums(gathered.rows)
+    ranked = _ranked(blocks, blocks.shuffle(rows, _carries(aggregation, cells)), checksums)
     walk = Walk(columns, aggregation, ScanRules.of(model, history))
     walked = walk.with_terms(ranked, [table.footprint for table in model.tables])
     if recipe.timing.delays:
         walked = walked.where(F.col("row").isNotNull())
-    return model, _with_outputs(frame, walked)
+    return OrderedFit(model, _with_outputs(frame, walked), sharded.count_rows(checksums), batch)
 
 
 def _with_travelling_labels(rows: DataFrame, placed: PlacedLabels, columns: Columns) -> DataFrame:

@@ -1,4 +1,4 @@
-"""The answers to a job's `Queries` for a frame of Spark's own."""
+"""The answers to a job's `Queries` for a Spark frame."""
 
 from __future__ import annotations
 
@@ -8,8 +8,9 @@ from dataclasses import dataclass
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
-from distenc.cli.engines.queries import Counts, Cutoff, Queries, Stretch
-from distenc.internal.spark import Columns, column
+from distenc.backends.queries import Counts, Cutoff, Queries, Stretch
+from distenc.backends.spark.columns import Columns
+from distenc.backends.spark.expressions import column
 
 
 @dataclass(frozen=True)
@@ -17,6 +18,9 @@ class SparkQueries(Queries):
     """Answers in SQL, so the executors need no distenc."""
 
     frame: DataFrame
+
+    def count_rows(self, names: Sequence[str]) -> int:
+        return self.frame.count()
 
     def count(self, names: list[str]) -> Counts:
         tests = (test for name in names for test in (column(name).isNull(), column(name) == 0))
@@ -33,6 +37,7 @@ class SparkQueries(Queries):
         return self.frame.where(self._is_late(cutoff)).count()
 
     def blank_late(self, cutoff: Cutoff, names: Sequence[str]) -> DataFrame:
+        """The frame with null in some columns of its late rows."""
         is_on_time = ~self._is_late(cutoff)
         return self.frame.withColumns({name: F.when(is_on_time, column(name)) for name in names})
 

@@ -1,4 +1,4 @@
-"""What a job asks of its rows, besides encoding them. This module answers for Arrow tables and for `Files`."""
+"""What a scheduled job asks of a frame besides encoding it, and the answers for a frame that offers `Rows`."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -13,11 +14,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from distenc.internal import files
 from distenc.model.overall import Overall
+from distenc.rows.rows import Rows
 from distenc.spec.timing import Timing, ticks
-from distenc.stats.arrow_columns import canonical, decoded
-from distenc.stats.foreign_types import as_order
+from distenc.stats.arrow_columns import canonical, decoded, is_missing
 from distenc.stats.physical import to_physical
 
 
@@ -70,9 +70,22 @@ class Cutoff:
             is_late = True if latest is None else (column < latest) | ((column == latest) & is_late)
         return is_late
 
+    def late_rows(self, rows: Rows) -> NDArray[np.bool_]:
+        """For each of some rows, whether it is late."""
+        columns = {name: rows.order_column(name) for name in self.names}
+        if self.timing.refreshes:
+            values = [self.timing.period_starts(ticks(name, column)) for name, column in columns.items()]
+        else:
+            values = [to_physical(decoded(canonical(name, column))).to_numpy() for name, column in columns.items()]
+        return np.broadcast_to(np.asarray(self.is_late(values), bool), rows.size)
+
 
 class Queries(ABC):
     """The questions, about one frame."""
+
+    @abstractmethod
+    def count_rows(self, names: Sequence[str]) -> int:
+        """The number of rows. An engine that must read a column for that takes these."""
 
     @abstractmethod
     def count(self, names: list[str]) -> Counts:
@@ -86,72 +99,44 @@ class Queries(ABC):
     def count_late(self, cutoff: Cutoff) -> int:
         """The number of late rows."""
 
-    @abstractmethod
-    def blank_late(self, cutoff: Cutoff, names: Sequence[str]) -> Any:
-        """The frame with null in some columns of its late rows."""
-
 
 @dataclass(frozen=True)
-class ArrowQueries(Queries):
-    """Answers by a function of each partition's Arrow table."""
+class RowQueries(Queries):
+    """Answers by a function of each partition's rows."""
 
-    frame: pa.Table | files.Files
+    #: Gives the result of a function for each partition, whose rows have the named columns.
+    collect: Callable[[Callable[[Rows], Any], Sequence[str]], list[Any]]
+
+    def count_rows(self, names: Sequence[str]) -> int:
+        return sum(self.collect(attrgetter("size"), names))
 
     def count(self, names: list[str]) -> Counts:
-        return Counts.together(self._collect(_counts_of, names))
+        return Counts.together(self.collect(partial(_counts_of, names), names))
 
     def stretches(self, name: str, start: float, width: float) -> list[Stretch]:
-        by_partition = self._collect(partial(_stretches_of, start=start, width=width), [name])
+        by_partition = self.collect(partial(_stretches_of, name, start, width), [name])
         return [stretch for stretches in by_partition for stretch in stretches]
 
     def count_late(self, cutoff: Cutoff) -> int:
-        return sum(self._collect(partial(_count_late, cutoff), cutoff.names))
-
-    def blank_late(self, cutoff: Cutoff, names: Sequence[str]) -> Any:
-        blank = partial(_blanked, cutoff, names)
-        if isinstance(self.frame, pa.Table):
-            return blank(self.frame)
-        return files.frame_of(files.table_of(self.frame).edited(blank, cutoff.names))
-
-    def _collect(self, function: Callable[[pa.Table], Any], names: Sequence[str]) -> list[Any]:
-        if isinstance(self.frame, pa.Table):
-            return [function(self.frame.select(names))]
-        return files.table_of(self.frame).collect(function, names)
+        return sum(self.collect(partial(_count_late, cutoff), cutoff.names))
 
 
 # The functions below run in tasks.
 
 
-def _counts_of(table: pa.Table) -> Counts:
-    nulls = {name: table[name].null_count for name in table.column_names}
-    zeros = {name: pc.sum(pc.equal(table[name], 0), min_count=0).as_py() for name in table.column_names}
-    return Counts(len(table), nulls, zeros)
+def _counts_of(names: Sequence[str], rows: Rows) -> Counts:
+    nulls = {name: int(np.count_nonzero(is_missing(rows.read(name)))) for name in names}
+    zeros = {name: pc.sum(pc.equal(rows.read(name), 0), min_count=0).as_py() for name in names}
+    return Counts(rows.size, nulls, zeros)
 
 
-def _stretches_of(table: pa.Table, start: float, width: float) -> list[Stretch]:
-    times = ticks(table.column_names[0], as_order(table[0]))
+def _stretches_of(name: str, start: float, width: float, rows: Rows) -> list[Stretch]:
+    times = ticks(name, rows.order_column(name))
     times = times[times >= start]
     groups = pa.table({"group": np.floor((times - start) / width), "time": times}).group_by("group")
     summary = groups.aggregate([("time", "min"), ("time", "max"), ("time", "count")])
     return [Stretch(row["time_min"], row["time_max"], row["time_count"]) for row in summary.to_pylist()]
 
 
-def _is_late(cutoff: Cutoff, table: pa.Table) -> NDArray[np.bool_]:
-    columns = {name: as_order(table[name]) for name in cutoff.names}
-    if cutoff.timing.refreshes:
-        values = [cutoff.timing.period_starts(ticks(name, column)) for name, column in columns.items()]
-    else:
-        values = [to_physical(decoded(canonical(name, column))).to_numpy() for name, column in columns.items()]
-    return np.asarray(cutoff.is_late(values), bool)
-
-
-def _count_late(cutoff: Cutoff, table: pa.Table) -> int:
-    return int(np.count_nonzero(_is_late(cutoff, table)))
-
-
-def _blanked(cutoff: Cutoff, names: Sequence[str], table: pa.Table) -> pa.Table:
-    is_late = pa.array(_is_late(cutoff, table))
-    for position, name in enumerate(table.column_names):
-        if name in names:
-            table = table.set_column(position, name, pc.if_else(is_late, None, table[name]))
-    return table
+def _count_late(cutoff: Cutoff, rows: Rows) -> int:
+    return int(np.count_nonzero(cutoff.late_rows(rows)))

@@ -1,0 +1,74 @@
+"""Noticing that a new batch has the rows of one that the model holds under another id.
+
+Only sums are kept of a batch, and two quiet days have equal ones. So the sums must fit, and something more must tell.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+
+import numpy as np
+
+from distenc.errors import InvalidValueError
+from distenc.internal import Addition
+from distenc.model.comparing import Overlap, overlap
+from distenc.model.overall import Overall
+from distenc.storage.ledgers import Outline, Record
+from distenc.storage.model_folders import ModelFolder
+
+#: This number of categories with the same unusual labels in two batches is no chance.
+_TELLING_CATEGORIES = 10
+#: Without times to go by, this number of the latest batches are compared, and any others that look alike.
+_LATEST_BATCHES = 14
+
+
+def check(folder: ModelFolder, records: Mapping[str, str | Record], addition: Addition, source: str | None) -> None:
+    """Refuse a batch that has the rows of one of some saved records, which are given by their batches' ids.
+
+    `source` is the signature of the batch's input.
+    """
+    assert addition.history is not None
+    batch = addition.alone.overall
+    if batch.recipe.scheme.has_clock and batch.order_range.is_later_than(addition.history.overall.order_range):
+        return
+    for age, (batch_id, name) in enumerate(reversed(list(records.items()))):
+        outline = folder.outline(str(name))
+        is_named_alike = _parts_of_id(batch_id) == _parts_of_id(str(addition.batch_id))
+        is_known = is_named_alike or (source is not None and source == outline.source)
+        if not _is_suspect(outline, batch, is_close=is_known or age < _LATEST_BATCHES):
+            continue
+        held = folder.record(str(name))
+        found = overlap(held.model, addition.alone, addition.backend.rewriter)
+        if found and (
+            is_known or found.telling_categories >= _TELLING_CATEGORIES or _has_same_times(held, addition, found)
+        ):
+            raise InvalidValueError(
+                f"The model holds rows of this batch as batch {batch_id!r}, and they would count twice. To correct or "
+                "complete that one, pass all its rows under its own id, with replace=True."
+            )
+
+
+def _is_suspect(held: Outline, batch: Overall, *, is_close: bool) -> bool:
+    """Whether a batch may have all rows of a held one, by their totals and times. `is_close` is any other sign."""
+    held_range, held_total = held.overall.order_range, held.overall.total
+    if batch.recipe.scheme.has_clock:
+        are_apart = batch.order_range.is_later_than(held_range) or held_range.is_later_than(batch.order_range)
+        return not are_apart
+    if held_total.sums.shape != batch.total.sums.shape or not held_total.counts.any():
+        return False
+    return is_close or np.allclose(held_total.sums, batch.total.sums, rtol=1e-9, atol=0)
+
+
+def _has_same_times(held: Record, addition: Addition, found: Overlap) -> bool:
+    """Whether two batches start and end alike. If all rows tie, as in a day by its date, they must be as many too."""
+    first, second = held.model.overall.order_range, addition.alone.overall.order_range
+    if not first or [ends.to_pylist() for ends in first.ends] != [ends.to_pylist() for ends in second.ends]:
+        return False
+    return not first.is_one_value or (found.is_whole if held.rows is None else held.rows == addition.rows)
+
+
+def _parts_of_id(batch_id: str) -> list[str]:
+    """The words and numbers of an id, which are the same for 2025-03-01, 2025/3/1 and 20250301."""
+    with_separators = re.sub(r"^(\d{4})(\d\d)(\d\d)$", r"\1-\2-\3", batch_id)
+    return [part.lstrip("0") for part in re.findall(r"\d+|[^\W\d_]+", with_separators.casefold())]
