@@ -33,6 +33,13 @@ def integer(parameter: str, value: Any, *, least: int = -(2**63)) -> int:
     return int(value)
 
 
+def switch(parameter: str, value: Any) -> bool:
+    """True or False. A scheduler's template may give the text "False", which would pass for true."""
+    if value not in (True, False):
+        raise InvalidTypeError(f"{parameter} must be True or False, not {value!r}.")
+    return bool(value)
+
+
 def choice(parameter: str, value: Any, choices: Iterable[str]) -> str:
     """One of some words."""
     if not isinstance(value, str) or value not in choices:

@@ -81,8 +81,8 @@ class Backend(ABC):
         """A column's type, or the null type if that is left to be checked when its values are read."""
         return pa.null()
 
-    def suited_to(self, model: Model) -> Backend:
-        """The backend of the same rows, with any columns whose types the frame only guessed in those of a model."""
+    def suited_to(self, model: Model, names: Sequence[str]) -> Backend:
+        """The backend of the same rows, with those named columns whose types were only guessed in a model's."""
         return self
 
     def check(self, recipe: Recipe, *, training_values: bool) -> None:  # noqa: B027

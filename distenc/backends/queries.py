@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 
 from distenc.model.overall import Overall
 from distenc.rows.rows import Rows
+from distenc.spec.order_ranges import OrderRange
 from distenc.spec.timing import Timing, ticks
 from distenc.stats.arrow_columns import canonical, decoded, is_missing
 from distenc.stats.physical import to_physical
@@ -54,18 +55,30 @@ class Cutoff:
     timing: Timing
     #: The latest row's physical values or, with a refresh, the start of the last closed period.
     latest: tuple[Any, ...]
+    #: Whether a row that ties with `latest` is late too.
+    takes_ties: bool = True
 
     @classmethod
     def of(cls, overall: Overall) -> Cutoff:
         recipe = overall.recipe
         if recipe.timing.refreshes:
             return cls(recipe.scheme.columns, recipe.timing, (overall.clock,))
-        latest = (to_physical(ends)[1].as_py() for ends in overall.order_range.ends)
-        return cls(recipe.scheme.columns, recipe.timing, tuple(latest))
+        return cls.through(overall.order_range)
+
+    @classmethod
+    def through(cls, order_range: OrderRange) -> Cutoff:
+        """The cutoff of the rows that are not later than a range."""
+        return cls(order_range.names, Timing(), tuple(to_physical(ends)[1].as_py() for ends in order_range.ends))
+
+    @classmethod
+    def before(cls, order_range: OrderRange) -> Cutoff:
+        """The cutoff of the rows that are earlier than a range."""
+        first = tuple(to_physical(ends)[0].as_py() for ends in order_range.ends)
+        return cls(order_range.names, Timing(), first, takes_ties=False)
 
     def is_late(self, values: Sequence[Any]) -> Any:
         """For each row, whether it is late, given arrays or an engine's columns of what `latest` has."""
-        is_late: Any = True  # a row that ties is late too
+        is_late: Any = self.takes_ties
         for column, latest in reversed(list(zip(values, self.latest, strict=True))):
             is_late = True if latest is None else (column < latest) | ((column == latest) & is_late)
         return is_late

@@ -42,7 +42,7 @@ class PathInput(Input):
         declare_text(encoder, settings.key_types)
         source = self._source
         if output:
-            output.has_guessed_types = source.format == "csv"
+            output.has_guessed_types = source.format == "csv" or "float" in settings.key_types.values()
         with ExitStack() as stack:
             with console.step(f"Starting {settings.engine}", quiet=settings.quiet):
                 engine = stack.enter_context(engines.started(settings))

@@ -86,7 +86,7 @@ class _TextColumn:
 
     def parse(self, text: pa.Array) -> pa.Array:
         """Values that were seen, in the column's type."""
-        is_needed = self._name in self._needs.names or self._name in self._settings.key_types
+        is_needed = self._name in (*self._needs.names, *self._settings.key_types, *self._needs.output_types)
         kind = next(iter(self._parsers)) if self.has_values or is_needed else "text"
         if self.has_values:
             self._check_unambiguous(kind, text)
@@ -220,4 +220,6 @@ def _allowed_parsers(name: str, needs: Needs, settings: Settings) -> tuple[Parse
     guesses = numbers_but_no_codes | iso_times | of_type(TEXT)
     if name in needs.output_types and kind_of(needs.output_types[name]) in ("text", "naive timestamps"):
         guesses = of_type(category_type(needs.output_types[name])) | guesses
+    if name in needs.output_types and kind_of(needs.output_types[name]) == "floats":
+        guesses = {"floats": guesses["floats"]} | guesses
     return guesses, "text"

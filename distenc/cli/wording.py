@@ -79,7 +79,7 @@ _PARTS = re.compile(
         [
             rf"(?P<phrase>{'|'.join(map(re.escape, _PHRASES))})",
             r"""name it as distenc\.AsText\(['"]?(?P<text_column>.*?)['"]?\)(?=\.)""",
-            r"""cast it to dates \(in Files, types=\{['"]?(?P<date_column>.*?)['"]?: 'date'\}\)""",
+            r"""cast it to dates \(in Files, types=\{['"]?(?P<date_column>.*?)['"]?: '(?P<date_type>\w+)'\}\)""",
             r"Read it with spark\.read\.format\('(?P<table_format>\w+)'\), and encode that frame",
             rf"(?<![\w-])(?P<assigned>{_UNMISTAKABLE}|{_WORDS})=(?:'(?P<word>\w+)'|(?P<switch>True)|(?=\d))",
             r"""(?<!\w)(?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")""",  # the user's own text
@@ -105,7 +105,7 @@ def _reworded(part: re.Match[str]) -> str:
     if part["text_column"] is not None:
         return f"pass --key-types {part['text_column']}=text"
     if part["date_column"] is not None:
-        return f"pass --key-types {part['date_column']}=date"
+        return f"pass --key-types {part['date_column']}={part['date_type']}"
     if part["table_format"]:
         return f"Read that folder with --engine spark --format {part['table_format']}, and choose rows with --where"
     if part["assigned"]:

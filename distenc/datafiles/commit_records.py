@@ -23,19 +23,24 @@ _MARKER = re.compile(r"(?P<folder>(?:.*/)?)_(?P<kind>started|committed)_(?P<writ
 _FILE_OF_WRITE = re.compile(r"(?P<folder>(?:.*/)?)(?P<name>[^/]*-tid-(?P<write>\d+)-[^/]*)", re.DOTALL)
 
 
-def uncommitted(folder: Place, names: Sequence[str]) -> set[str]:
-    """Those of a folder's files that a commit record leaves out. `names` are the paths of all of them within it."""
-    return _left_out_by_streams(folder, names) | _left_out_by_databricks(folder, names)
+def uncommitted(folder: Place, names: Sequence[str], links: Sequence[Place]) -> set[str]:
+    """Those of a folder's files that a commit record leaves out, given the paths of all within it, and its links."""
+    return _left_out_by_streams(folder, names, links) | _left_out_by_databricks(folder, names)
 
 
-def _left_out_by_streams(folder: Place, names: Sequence[str]) -> set[str]:
-    """The files that a stream's log lacks. The stream's output may be the folder, lie above it, or lie in it."""
+def _left_out_by_streams(folder: Place, names: Sequence[str], links: Sequence[Place]) -> set[str]:
+    """The files that a stream's log lacks. Its output may be the folder, lie in it, or lie above it or a link."""
     inner_paths = {name.partition(f"/{STREAM_LOG}/")[0] for name in names if f"/{STREAM_LOG}/" in name}
     outputs = [(f"{path}/", folder / path) for path in inner_paths]
     outputs += [("", output) for output in (folder, *folder.resolved().parents())]
+    for link in links:
+        path = link.path.removeprefix(f"{folder.path}/") + ("" if link.is_file() else "/")
+        outputs += [(path, output) for output in link.resolved().parents()]
+    logs = {output.path: output / STREAM_LOG for _, output in outputs}
+    committed_by_output = {path: _logged_names(log) for path, log in logs.items()}
     left_out: set[str] = set()
     for prefix, output in outputs:
-        if (committed := _logged_names(output / STREAM_LOG)) is not None:
+        if (committed := committed_by_output[output.path]) is not None:
             files = (name for name in names if name.startswith(prefix))
             left_out.update(name for name in files if name.rpartition("/")[2] not in committed)
     return left_out
@@ -49,8 +54,12 @@ def _logged_names(log: Place) -> set[str] | None:
     if log_files is None:
         return None
     names: set[str] = set()
-    for log_file in sorted(filter(None, map(_LOG_FILE.fullmatch, log_files)), key=lambda match: -int(match[1])):
+    newest_first = sorted(filter(None, map(_LOG_FILE.fullmatch, log_files)), key=lambda match: -int(match[1]))
+    for age, log_file in enumerate(newest_first):
         entries = _parsed(log / log_file[0], skipped_lines=1)
+        has_gap = int(log_file[1]) != int(newest_first[0][1]) - age
+        if has_gap or not all("path" in entry for entry in entries):
+            raise _damaged(log)
         names.update(entry["path"].rpartition("/")[2] for entry in entries if entry.get("action") != "delete")
         if log_file[2]:
             break
@@ -67,8 +76,8 @@ def _left_out_by_databricks(folder: Place, names: Sequence[str]) -> set[str]:
             added.update(record.get("added", ()))
             left_out.update(marker["folder"] + name for name in record.get("removed", ()))
     for file in filter(None, map(_FILE_OF_WRITE.fullmatch, names)):
-        # Without any marker, the write is an old one whose markers were cleared away.
-        if file["name"] not in added_by_write.get((file["folder"], file["write"]), {file["name"]}):
+        added_names = added_by_write.get((file["folder"], file["write"]))  # an old write's markers are cleared away
+        if added_names is not None and file["name"] not in added_names:
             left_out.add(file[0])
     return left_out
 
@@ -78,7 +87,11 @@ def _parsed(record: Place, skipped_lines: int = 0) -> list[dict[str, Any]]:
     try:
         return [json.loads(line) for line in record.read().splitlines()[skipped_lines:] if line]
     except ValueError as error:
-        raise InvalidValueError(
-            f"The commit record {record.url!r} is damaged, so which files count is unknown. Mend it or, if all files "
-            "count, delete all such records."
-        ) from error
+        raise _damaged(record) from error
+
+
+def _damaged(record: Place) -> InvalidValueError:
+    return InvalidValueError(
+        f"The commit record {record.url!r} is damaged, so which files count is unknown. Mend it or, if all files "
+        "count, delete all such records."
+    )

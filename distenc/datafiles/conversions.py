@@ -11,7 +11,7 @@ from distenc.errors import InvalidTypeError, InvalidValueError
 from distenc.model.model import Model
 from distenc.stats import matching
 from distenc.stats.arrow_columns import decoded
-from distenc.stats.category_types import NAIVE, TEXT, kind_of
+from distenc.stats.category_types import FLOAT_BITS, NAIVE, TEXT, kind_of
 
 #: The types that a user can declare. A column of zoned timestamps that is declared "timestamp" stays so.
 DECLARABLE = {
@@ -22,8 +22,9 @@ DECLARABLE = {
     "date": pa.date32(),
     "timestamp": NAIVE,
 }
-#: For dates and times of digits alone, such as 20240130 and 2024013008: a pattern, and the same value in ISO's form.
+#: For dates and times of digits alone, such as 202401, 20240130 and 2024013008: a pattern, and ISO's form of it.
 DIGITS_AS_ISO = {
+    r"^((?:19|20)\d\d)(\d\d)$": r"\1-\2-01",
     r"^(\d{4})(\d\d)(\d\d)$": r"\1-\2-\3",
     r"^(\d{4})(\d\d)(\d\d)(\d\d)$": r"\1-\2-\3 \4:00",
     r"^(\d{4})(\d\d)(\d\d)(\d\d)(\d\d)$": r"\1-\2-\3 \4:\5",
@@ -92,6 +93,10 @@ def digits_as_iso(texts: pa.ChunkedArray | pa.Array) -> pa.ChunkedArray | pa.Arr
 
 
 def _cast(values: pa.ChunkedArray, type_: pa.DataType) -> pa.ChunkedArray:
+    if pa.types.is_floating(values.type):
+        values = pc.if_else(pc.is_nan(values), None, values)
+        if type_ == TEXT or pa.types.is_temporal(type_):
+            values = _floats_as_text(values)
     if pa.types.is_temporal(type_) and not pa.types.is_temporal(values.type):  # Arrow would count numbers from 1970
         distinct = values.unique()
         return digits_as_iso(distinct.cast(TEXT)).cast(type_).take(pc.index_in(values, distinct))
@@ -101,3 +106,12 @@ def _cast(values: pa.ChunkedArray, type_: pa.DataType) -> pa.ChunkedArray:
         if len(lost):
             raise pa.ArrowInvalid(f"it holds {lost[0]}")
     return cast
+
+
+def _floats_as_text(floats: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Floats as text, with whole ones in all their digits. pandas makes floats of integers beside a null."""
+    is_whole = pc.equal(floats, pc.floor(floats))
+    whole = pc.if_else(is_whole, floats, None)
+    if pc.any(pc.greater_equal(pc.abs(whole), 2.0 ** FLOAT_BITS[floats.type])).as_py():
+        raise pa.ArrowInvalid("floats so large have lost their last digits")
+    return pc.if_else(is_whole, whole.cast(pa.int64()).cast(TEXT), floats.cast(TEXT))

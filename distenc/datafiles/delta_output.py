@@ -69,16 +69,17 @@ class DeltaOutput(Output):
     def held_types(self) -> pa.Schema:
         return _schema_of(None if self._batch_id is None else self._table())
 
-    def holds(self, batch_id: str) -> bool:
-        """Whether the table has rows of the batch, if that had any, and was not restored since they were written."""
+    def lineage_of(self, batch_id: str) -> Lineage | None:
+        """The lineage of a batch's rows. None if the table lacks them, or was restored since they were written."""
         table = self._table()
         entry = next((entry for entry in lineage.read(self._place) if entry["batch_id"] == batch_id), None)
         if table is None or entry is None:
-            return False
+            return None
         written = datetime.datetime.fromisoformat(entry["written"]).timestamp() * 1000
         if any(commit.get("operation") == "RESTORE" and commit["timestamp"] > written for commit in table.history()):
-            return False
-        return entry.get("rows") == 0 or any(values[BATCH_COLUMN] == batch_id for values in table.partitions())
+            return None
+        has_rows = any(values[BATCH_COLUMN] == batch_id for values in table.partitions())
+        return entry if has_rows or entry["rows"] == 0 else None
 
     def write_draft(self, writer: Writer, count: RowCount, origin: Lineage | None = None) -> None:
         super().write_draft(writer, count)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 from contextlib import suppress
+from decimal import Decimal
 from itertools import takewhile
 from urllib.parse import unquote
 
@@ -17,7 +18,8 @@ from distenc.storage.places import Place
 NULL_FOLDER = "__HIVE_DEFAULT_PARTITION__"
 #: The characters that Spark writes as codes. It would garble the code of any character outside ASCII.
 _SPECIAL = re.compile(r"""[\x00-\x1f\x7f"#%'*/:=?\\{\[\]^]""")
-_MIDNIGHT = re.compile(r"(\d{4}-\d\d-\d\d)( 00:00:00(\.0+)?)?")
+#: A date, or a time without a zone or in UTC.
+_MOMENT = re.compile(r"(?P<date>\d{4}-\d\d-\d\d)([ T](?P<time>\d\d:\d\d:\d\d)(\.0+)?(Z|\+00:?00)?)?")
 
 
 def name_of(column: str, value: str | None) -> str:
@@ -49,11 +51,18 @@ def values_around(output: Place) -> dict[str, str | None]:
 
 def spells(folder_value: str | None, value: str | None) -> bool:
     """Whether a folder's value is a way to write a column's value, as 03 is for 3, and 20250301 for 2025-03-01."""
-    if folder_value == value or folder_value is None or value is None:
+    if folder_value is None or value is None:
         return folder_value == value
-    if day := _MIDNIGHT.fullmatch(value):
-        return folder_value in (day[1], day[1].replace("-", ""))
-    return value.isdecimal() and folder_value == value.zfill(len(folder_value))
+    return folder_value == value or _meaning(folder_value) == _meaning(value)
+
+
+def _meaning(text: str) -> object:
+    """A value apart from its spelling: a number, the digits of a date or a time, true or false, or else its text."""
+    if moment := _MOMENT.fullmatch(text):
+        text = moment["date"].replace("-", "") + (moment["time"] or "").replace("00:00:00", "").replace(":", "")
+    if re.fullmatch(r"-?\d+(\.\d+)?", text):
+        return Decimal(text)
+    return text.lower() if text.lower() in ("true", "false") else text
 
 
 def texts_by_file(root: Place, files: Sequence[Place]) -> pa.Table:

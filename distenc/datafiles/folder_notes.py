@@ -8,6 +8,7 @@ Other formats, and release 0.2, have the list of files as JSON in `_DISTENC`, an
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Sequence
 from contextlib import suppress
 
@@ -49,13 +50,22 @@ def write_plain_list(folder: Place, names: Sequence[str]) -> None:
 
 
 def own_files(folder: Place, names: Sequence[str]) -> set[str]:
-    """The files that distenc wrote in a folder, given the names of all its files."""
+    """The files that distenc wrote as an output in a folder, given the names of all its files."""
     if MARKER not in names:
         return set()
     own = {MARKER, SUCCESS}
     with suppress(ValueError):  # the file is empty, or was cut short
         return own.union(json.loads((folder / MARKER).read()))
     return own.union(json.loads(_parquet_notes(folder, names).get(_FILES_ENTRY, b"[]")))
+
+
+def files_of_partitions(folder: Place, names: Sequence[str]) -> set[str]:
+    """The files of the outputs that are partitions of a folder, as the days that were added to a history are."""
+    inner = set()
+    for prefix in (name.removesuffix(MARKER) for name in names if re.fullmatch(f"([^/]*=[^/]*/)+{MARKER}", name)):
+        within = [name.removeprefix(prefix) for name in names if name.startswith(prefix)]
+        inner |= {prefix + name for name in own_files(folder / prefix.rstrip("/"), within)}
+    return inner
 
 
 def lineage_of(folder: Place) -> bytes:
@@ -77,9 +87,9 @@ def _parquet_notes(folder: Place, names: Sequence[str]) -> dict[bytes, bytes]:
     return {}
 
 
-def _write_without_rows(file: Place, model: Place, entries: dict[bytes, bytes]) -> None:
-    """Write a file that has the columns of a model, and these entries in its footer."""
-    with PinnedFile.of(model).opened() as parquet:
+def _write_without_rows(file: Place, template: Place, entries: dict[bytes, bytes]) -> None:
+    """Write a file that has the columns of another file, and these entries in its footer."""
+    with PinnedFile.of(template).opened() as parquet:
         schema = parquet.schema_arrow.with_metadata(entries)
         has_int96 = any(leaf.physical_type == "INT96" for leaf in parquet.schema)
     with file.opened_for_writing() as sink:

@@ -7,7 +7,7 @@ import re
 
 from distenc.datafiles import commit_records, table_formats
 from distenc.errors import InvalidValueError
-from distenc.storage.places import Place
+from distenc.storage.places import FOLDER_MARKER, Place
 
 #: The file that marks a folder as an output of distenc.
 MARKER = "_DISTENC"
@@ -16,7 +16,7 @@ SUCCESS = "_SUCCESS"
 
 _CSV = re.compile(r".*\.(csv|tsv|txt)(\.(gz|bz2|xz|zip|zst|lz4))?", re.IGNORECASE | re.DOTALL)
 #: How other programs than Hadoop end the name of a file that they are still writing.
-_UNFINISHED = (".tmp", ".inprogress", ".partial", ".filepart", ".crdownload")
+_UNFINISHED = re.compile(r"\.(tmp|inprogress(\.[\w-]+)?|partial|filepart|crdownload)$")
 
 
 def format_of(name: str) -> str:
@@ -33,6 +33,7 @@ def data_files(folder: Place, names: list[str] | None = None) -> list[Place]:
 
 def input_files(place: Place, shown: str) -> list[Place]:
     """The committed data files of an input. It raises unless the input is complete, and is no part of a table."""
+    place.check_bucket()
     names, links = _walk(place) if place.is_local else (place.files(), [])
     for part, names_in_part in [(place, names), *((link, []) for link in links)]:
         if table := table_formats.table_near(part, names_in_part):
@@ -44,14 +45,14 @@ def input_files(place: Place, shown: str) -> list[Place]:
         return [place]
     if MARKER in names and SUCCESS not in names:
         raise InvalidValueError(f"{shown!r} is the output of a job that has not finished. Run that job again.")
-    uncommitted = commit_records.uncommitted(place, names)
+    uncommitted = commit_records.uncommitted(place, names, links)
     files = data_files(place, [name for name in names if name not in uncommitted])
     if not files:
         raise InvalidValueError(
             f"{shown!r} holds no data files{' that are committed' if uncommitted else ''}. Even a day without rows "
             "needs one, for its columns."
         )
-    if unfinished := next((file for file in files if file.name.endswith(_UNFINISHED)), None):
+    if unfinished := next((file for file in files if _UNFINISHED.search(file.name)), None):
         raise InvalidValueError(
             f"By its name, {unfinished.url!r} is still being written. Wait for its writer, or delete or rename it."
         )
@@ -77,7 +78,7 @@ def _walk(folder: Place) -> tuple[list[str], list[Place]]:
                 links.append(folder / name)
             if entry.is_dir():
                 visit(f"{name}/", [*real_paths_above, real_path])
-            else:
+            elif not name.endswith(FOLDER_MARKER):  # a copy of a bucket has those too
                 names.append(name)
 
     if os.path.isdir(folder.path):

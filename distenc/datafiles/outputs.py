@@ -30,10 +30,10 @@ from distenc.datafiles.writers import Writer
 from distenc.errors import ConcurrentSaveError, InvalidValueError
 from distenc.storage.places import Place
 
-#: A name that says that it is no Parquet, apart from those of CSV.
-_OTHER_FORMAT = re.compile(
+#: A name that says its format, apart from those of CSV.
+_FORMAT_IN_NAME = re.compile(
     r".*\.(xls[xmb]?|ods|(nd)?jsonl?|feather|arrow|ipc|orc|avro|xml|html?|pkl|pickle|h5|hdf5?|np[yz]|db|sqlite3?|duckdb"
-    r"|dta|sav|rds|zip|tar|gz|bz2|xz|zst)",
+    r"|dta|sav|rds|zip|tar|gz|gzip|bz2|xz|zst|parquet)",
     re.IGNORECASE | re.DOTALL,
 )
 
@@ -88,11 +88,11 @@ class Output:
         self._partition_by = [name for name in partition_by if name not in self._in_path]
         if not (parents := self._place.parents()):
             raise InvalidValueError(f"The output {path!r} is the top of a store. Name a folder in it.")
-        for name in partition_by:
+        for name in (*partition_by, *self._in_path):
             if name.startswith(("_", ".")):
                 raise InvalidValueError(
-                    f"partition_by names {name!r}, but pandas and Arrow would pass over its folders as hidden ones, "
-                    "and read no row. Rename that column."
+                    f"The output would have folders for the column {name!r}, but pandas and Arrow would pass over "
+                    "them as hidden ones, and read no row. Rename that column."
                 )
         self._beside = parents[0] / f".{self._place.name}.distenc"
         self._claim = Claim(self._beside / "claim")
@@ -101,7 +101,7 @@ class Output:
         self._lineage: Lineage = {}
         #: A folder for other files of this run, which is deleted with its draft.
         self.scratch = self._run / "scratch"
-        #: Whether the rows' types were guessed from their values, so that those of the next batch may be wider.
+        #: Whether the rows' types were guessed from their values or declared, so that those of the next batch may be wider.
         self.has_guessed_types = False
 
     def check(self) -> list[str]:
@@ -109,10 +109,12 @@ class Output:
         self._check_place()
         names = self._place.files()
         ours = folder_notes.own_files(self._place, names)
+        if ours:
+            ours |= folder_notes.files_of_partitions(self._place, names)
         if foreign := [name for name in names if name not in ours]:
             raise InvalidValueError(
-                f"{self._shown!r} holds {foreign[0]!r}, which distenc did not write there, so it is never replaced. "
-                "Choose another output, or empty it yourself."
+                f"{self._shown!r} holds {foreign[0]!r}, which distenc did not write as this output, so it is never "
+                "replaced. Choose another output, or empty it yourself."
             )
         if names or self._place.is_file():
             self._check_may_replace()
@@ -135,14 +137,35 @@ class Output:
                     )
 
     def held_types(self) -> pa.Schema:
-        """The types of the rows that stay in the output when this job's are added."""
-        return pa.schema([])
+        """The types of the rows that stay beside this job's, if its own are guessed: those of another partition."""
+        if not (self.has_guessed_types and self._in_path):
+            return pa.schema([])
+        table = self._place.parents()[0]
+        others = (name for name in table.names() if "=" in name and name != self._place.name)
+        files = (file for name in others if not table_formats.is_hidden(name) for file in data_files(table / name))
+        first = next((file for file in files if file.name.endswith(".parquet")), None)
+        return footers.read(first).schema if first else pa.schema([])
 
-    def holds(self, batch_id: str) -> bool:
-        """Whether some run has published all of it, and its lineage names no other batch."""
-        if not self._place.exists() or not (self._place.is_file() or (self._place / SUCCESS).exists()):
+    def lineage_of(self, batch_id: str) -> Lineage | None:
+        """The lineage of a batch's rows, or an empty one if it has none. None unless all those rows are there."""
+        if not self._place.is_file():
+            names = self._place.files()
+            if SUCCESS not in names or not folder_notes.own_files(self._place, names) <= {MARKER, *names}:
+                return None
+        entry = next(iter(lineage.read(self._place)), {})
+        return entry if entry.get("batch_id", batch_id) == batch_id else None
+
+    def may_replace_batch(self, batch_id: str) -> None:
+        """Let this run replace an output whose lineage names a batch."""
+        self._overwrite |= [entry["batch_id"] for entry in lineage.read(self._place)] == [batch_id]
+
+    @property
+    def was_replaced(self) -> bool:
+        """Whether the output now has another run's rows in place of those that this one has published."""
+        if not self._lineage:
             return False
-        return all(entry["batch_id"] == batch_id for entry in lineage.read(self._place))
+        entries = [entry for entry in lineage.read(self._place) if entry["batch_id"] == self._lineage["batch_id"]]
+        return bool(entries) and json.loads(json.dumps(self._lineage)) not in entries
 
     def write_draft(self, writer: Writer, count: RowCount, origin: Lineage | None = None) -> None:
         """Write the rows and any lineage beside the output, and check that all rows are there."""
@@ -166,6 +189,7 @@ class Output:
         else:
             writer.write(self._draft, self.format, self._partition_by)
             self._check_rows(writer.count_written(self._draft, self.format), count)
+        self._check_fits_partitions()
         if not self._draft.is_file():
             folder_notes.write(self._draft, self.format, noted)
 
@@ -200,15 +224,28 @@ class Output:
             self._beside.remove()
 
     def _check_name(self) -> None:
-        """Refuse a name that says another format than Parquet or CSV, whichever is to be written."""
+        """Refuse a name that says another format than the one that is to be written."""
         name = self._place.name
-        named_formats = {"csv": format_of(name) == "csv", "parquet": name.lower().endswith(".parquet")}
-        says_a_format = any(named_formats.values()) or _OTHER_FORMAT.fullmatch(name)
-        if says_a_format and not named_formats.get(self.format, True):
+        named_format = "csv" if format_of(name) == "csv" else name.rpartition(".")[2].lower()
+        says_a_format = format_of(name) == "csv" or _FORMAT_IN_NAME.fullmatch(name)
+        if says_a_format and named_format != self.format:
+            shown_format = {"csv": "CSV", "parquet": "Parquet"}.get(self.format, self.format)
             raise InvalidValueError(
-                f"The output {self._shown!r} would hold {'CSV' if self.format == 'csv' else 'Parquet'}, but its name "
-                f"says otherwise. End the name in .parquet or .csv, as its format is, or give a folder's."
+                f"The output {self._shown!r} would hold {shown_format}, but its name says otherwise. End the name in "
+                ".parquet or .csv, as its format is, or give a folder's."
             )
+
+    def _check_fits_partitions(self) -> None:
+        """Refuse a draft with fractions where another partition has integers. DuckDB would round them."""
+        whole_numbers = {field.name for field in Output.held_types(self) if pa.types.is_integer(field.type)}
+        files = ([self._draft] if self._draft.is_file() else data_files(self._draft)) if whole_numbers else []
+        for field in footers.read(files[0]).schema if files else ():
+            if field.name in whole_numbers and pa.types.is_floating(field.type):
+                raise InvalidValueError(
+                    f"Column {field.name!r} has fractions, but the partitions beside {self._shown!r} hold integers "
+                    f"there, so readers would round them or fail. Pass --key-types {field.name}=float, and write "
+                    "those partitions again with it."
+                )
 
     def _check_place(self) -> None:
         self._place.check_bucket()

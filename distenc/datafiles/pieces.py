@@ -126,7 +126,7 @@ class ParquetInput:
         from_folders: pa.Table | None = None,
         type_of_blank: Callable[[pa.Field], pa.DataType] = lambda field: field.type,
     ) -> ParquetInput:
-        """Read the files' footers. `type_of_blank` is as for `footers.common_schema`."""
+        """Read the files' footers. `type_of_blank` is as for `common_schema`."""
         all_footers = footers.read_all(files)
         schema = common_schema(all_footers, type_of_blank)
         from_folders = pa.table({}) if from_folders is None else from_folders

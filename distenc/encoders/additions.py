@@ -53,7 +53,7 @@ class Addition:
         moment = moments.checked_until(until, recipe.timing)
         if moment and history:
             moment.check_suits(history.overall.order_range)
-        backend = backend.suited_to(history) if history else backend
+        backend = backend.suited_to(history, recipe.inputs) if history else backend
         recipe = preparation.for_batch(backend, recipe, history, training_values=training_values)
         return cls(backend, recipe, history, batch_id, moment, max_gap)
 

@@ -250,7 +250,7 @@ class Encoder(ReadsFit):
         if dask_is_inferring_meta():
             return shape_of_result(frame, model.recipe)
         model.overall.check_can_score()
-        backend = backend.suited_to(model)
+        backend = backend.suited_to(model, model.recipe.key_columns)
         model.check_types(backend.type_of, backend.text_advice)
         targets = [name for name in model.recipe.hidden_targets if name in backend.names]
         if targets and frame in self._fitted_frames:
@@ -354,7 +354,7 @@ class Encoder(ReadsFit):
         weights.check(model)
         spellings.warn_of_variants(model)
         self._model = model
-        self._provenance = Provenance()
+        self._provenance = Provenance(forgotten=self._provenance.forgotten or ())  # a save still has to delete those
         self._fitted_frames = FittedFrames()
 
     def _addition(

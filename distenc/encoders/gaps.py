@@ -21,8 +21,9 @@ _FEW_SHARE = 0.05
 _HALF_LIVES = 10
 #: Up to this number of rows are an example, in which any gap passes.
 _SMALL_EXAMPLE = 9
-#: From this number on, rows set a pace. After fewer, a gap is unusual only if it is ten times as long as they took.
+#: From this number on, rows set a pace. After fewer, a gap must be `_WITHOUT_A_PACE` times as long to be unusual.
 _ROWS_THAT_SET_A_PACE = 100
+_WITHOUT_A_PACE = 10
 #: Under a half-life, a gap is unusual from this share of the time that the rows before it took. A schedule's own gaps
 #: are shorter by the time that its batches are few beside the history.
 _UNUSUAL_SHARE = 2 * _FEW_SHARE
@@ -70,7 +71,7 @@ class ClockMove:
             )
 
     def warning(self) -> str | None:
-        """The warning that is due if a batch that `check` passed has few rows, or an `until`, far ahead."""
+        """The warning that is due if a batch that `check` passed has rows, or an `until`, far ahead."""
         if not self._measures_time:
             return None
         earlier_time = self._old_clock - self._first_row
@@ -80,7 +81,10 @@ class ClockMove:
                 f"until moves the clock far beyond the last row, to {self.after.scoring_time_shown}. If that is "
                 "wrong, run this update again with the right time and replace=True."
             )
-        if self._distance > long_time and (gap := self._unusual_gap(self.after.recipe.timing.period_length, 1)):
+        if self._distance <= long_time:
+            return None
+        gap = self._unusual_gap(self.after.recipe.timing.period_length, 1) or self._wiping_gap(long_time)
+        if gap:
             return (
                 f"{self._described(gap)} If the times are wrong, correct them and run this update again with "
                 "replace=True. max_gap refuses such a batch."
@@ -109,8 +113,15 @@ class ClockMove:
             return True
         faded = faded_channels(self.after.total.channels, self.after.scoring_growths)
         by_channel = zip(self.after.recipe.layout.channels, faded, strict=True)
-        weight = max(sums.weight for channel, sums in by_channel if channel.half_life is not None)
+        weight = min(sums.weight for channel, sums in by_channel if channel.half_life is not None)
         return bool(weight <= min(_most_few(_count_labels(self.after)), _WEIGHT_OF_A_MEMORY))
+
+    def _wiping_gap(self, least_length: float) -> _Gap | None:
+        """A gap that outlasts a length and the model's memory, however many rows come after it."""
+        length = max(least_length, self._memory)
+        if self._distance <= length or not (self.before and _count_labels(self.before) >= _ROWS_THAT_SET_A_PACE):
+            return None
+        return next((gap for gap in self._gaps(length) if gap.length > length), None)
 
     def _unusual_gap(self, least_length: float, least_share: float) -> _Gap | None:
         """The first gap with few rows after it that outlasts a length, and a share of the earlier rows' time."""
@@ -119,17 +130,17 @@ class ClockMove:
         for gap in gaps:
             earlier_rows = all_rows - gap.later_rows
             are_few = earlier_rows > max(_SMALL_EXAMPLE, gap.later_rows) and gap.later_rows <= _most_few(earlier_rows)
-            share = least_share if earlier_rows >= _ROWS_THAT_SET_A_PACE else 10
+            share = least_share if earlier_rows >= _ROWS_THAT_SET_A_PACE else least_share * _WITHOUT_A_PACE
             if are_few and gap.length > max(least_length, share * (gap.start - self._first_row)):
                 return gap
         return None
 
     @property
     def _memory(self) -> float:
-        """The time after which all labels have faded to nothing. It is infinite without a half-life."""
+        """The time after which labels have faded to nothing under the shortest half-life. Infinite without one."""
         timing = self.after.recipe.timing
         half_lives = [in_ticks(half_life) for half_life in timing.half_lives if half_life is not None]
-        return _HALF_LIVES * max(half_lives, default=math.inf) + timing.period_length
+        return _HALF_LIVES * min(half_lives, default=math.inf) + timing.period_length
 
     @property
     def _distance(self) -> float:

@@ -44,6 +44,9 @@ class Overlap(NamedTuple):
     #: The number of categories that have the same labels in both, and another mean than most of those have. Two quiet
     #: days agree in many categories, but in few such ones.
     telling_categories: int
+    #: The number of different means among the categories that have the same labels in both, or without a target
+    #: that of different counts.
+    distinct_values: int
 
 
 def overlap(part: Model, whole: Model, rewriter: Rewriter) -> Overlap | None:
@@ -55,6 +58,7 @@ def overlap(part: Model, whole: Model, rewriter: Rewriter) -> Overlap | None:
     if part.overall.total.sums.shape != whole.overall.total.sums.shape:  # they know other classes
         return None
     telling = 0
+    distinct = 0
     for part_table, whole_table in zip(part.tables, whole.tables, strict=True):
         hashes, counts, means = _by_hash(part_table)
         whole_hashes, whole_counts, whole_means = _by_hash(whole_table)
@@ -67,9 +71,11 @@ def overlap(part: Model, whole: Model, rewriter: Rewriter) -> Overlap | None:
         )
         if np.any(counts > whole_counts[positions]) or np.any(is_same & ~agrees):
             return None
-        _, sizes = np.unique(means[is_same.all(axis=1)], axis=0, return_counts=True)
+        agreeing = is_same.all(axis=1)
+        _, sizes = np.unique(means[agreeing], axis=0, return_counts=True)
+        distinct = max(distinct, len(sizes) if part.recipe.targets else len(np.unique(counts[agreeing])))
         telling = max(telling, int(sizes.sum() - sizes.max(initial=0)))
-    return Overlap(bool(np.all(part.overall.total.counts == whole.overall.total.counts)), telling)
+    return Overlap(bool(np.all(part.overall.total.counts == whole.overall.total.counts)), telling, distinct)
 
 
 def _by_hash(table: Table) -> tuple[NDArray[np.int64], Floats, Floats]:

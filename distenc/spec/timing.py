@@ -39,8 +39,8 @@ _SCALES = {
     "naive timestamps": "wall time",
     "zoned timestamps": "instants",
 }
-#: A date, or a date and an hour with any minutes and seconds.
-_DATE_OF_DIGITS = re.compile(r"(19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])(([01]\d|2[0-3])([0-5]\d){0,2})?")
+#: A month, a date, or a date and an hour with any minutes and seconds.
+_DATE_OF_DIGITS = re.compile(r"(19|20)\d\d(0[1-9]|1[0-2])((0[1-9]|[12]\d|3[01])(([01]\d|2[0-3])([0-5]\d){0,2})?)?")
 
 
 def _round_down(times: Ticks, step: float, are_floats: bool) -> Ticks:
@@ -150,8 +150,9 @@ class Timing:
             if duration and (parameter, duration) != ("refresh", 1):
                 raise InvalidValueError(
                     f"The order column {order!r} seems to hold dates such as {ends[0]}, in which {parameter} would "
-                    f"count 70 days from 20240131 to 20240201. Give a duration such as '7d', and {_as_dates(order)}. "
-                    "If they are plain numbers, cast them to floats."
+                    "count 70 days from 20240131 to 20240201. Give a duration such as '7d', and "
+                    f"{_as_dates(order, has_hours=len(str(ends[0])) > 8)}. If they are plain numbers, cast them to "
+                    "floats."
                 )
 
     def check_range(self, order: str, times: Ticks, *, label_times_are_floats: bool) -> None:
@@ -236,9 +237,9 @@ class Timing:
         return [(name, duration) for name, duration in named if duration is not None]
 
 
-def _as_dates(order: str) -> str:
+def _as_dates(order: str, *, has_hours: bool = False) -> str:
     """How to make dates of a column of digits."""
-    return f"cast it to dates (in Files, types={{{order!r}: 'date'}})"
+    return f"cast it to dates (in Files, types={ {order: 'timestamp' if has_hours else 'date'} })"
 
 
 def _era_and_exponent(times: Ticks, half_life: float) -> tuple[Ticks, Ticks]:

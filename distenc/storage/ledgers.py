@@ -65,13 +65,15 @@ class Outline:
     #: As in `Record`.
     source: str | None
     has_output: bool
+    rows: int | None
     #: The sums of its labels, and its range of the order. It lacks any waiting labels.
     overall: Overall
 
     @classmethod
     def read(cls, folder: Place) -> Outline:
         manifest = _manifest_in(folder)
-        return cls(manifest["notes"]["source"], manifest["notes"]["has_output"], manifests.read_overall(manifest))
+        notes = manifest["notes"]
+        return cls(notes["source"], notes["has_output"], manifest.get("rows"), manifests.read_overall(manifest))
 
 
 @dataclass(frozen=True)

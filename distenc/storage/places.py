@@ -26,6 +26,8 @@ _DRAFT_SUFFIX = ".draft"
 _ONE_SLASH = re.compile(r"([A-Za-z][A-Za-z0-9+-]+):(/(?!/).*)", re.DOTALL)
 #: The first releases that create a file on S3 exclusively. Older ones may silently overwrite it.
 _EXCLUSIVE_ON_S3 = {"fsspec": (2024, 12), "s3fs": (2024, 12), "botocore": (1, 35, 21)}
+#: How Hadoop ends the name of an empty object that stands for a folder.
+FOLDER_MARKER = "_$folder$"
 
 
 @dataclass(frozen=True)
@@ -100,7 +102,9 @@ class Place:
         """
         self.fs.invalidate_cache(self.path)
         inside = (path for path in self.fs.find(self.path) if path.startswith(f"{self.path}/"))
-        paths = [PurePosixPath(path[len(self.path) + 1 :]) for path in inside if not path.endswith(("/", "_$folder$"))]
+        paths = [
+            PurePosixPath(path[len(self.path) + 1 :]) for path in inside if not path.endswith(("/", FOLDER_MARKER))
+        ]
         folders = {folder for parent in {path.parent for path in paths} for folder in (parent, *parent.parents)}
         return sorted(str(path) for path in paths if path not in folders)
 

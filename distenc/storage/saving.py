@@ -6,8 +6,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import reduce
 
-from distenc.errors import InvalidValueError
+from distenc.errors import ConcurrentSaveError, InvalidValueError
 from distenc.model.dropping import Values
+from distenc.model.journal import Journal
 from distenc.model.model import Model
 from distenc.storage import upkeep
 from distenc.storage.erasing import Eraser
@@ -20,7 +21,7 @@ _MOST_STEPS = 100
 
 @dataclass(frozen=True)
 class Provenance:
-    """The folders that an encoder's fit is in, and what has happened to the fit since. A new fit starts afresh."""
+    """The folders that an encoder's fit is in, and what has happened to the fit since."""
 
     #: By the URL of each folder that the fit was loaded from or saved to, the newest version there at that time.
     seen_versions: Mapping[str, int] = field(default_factory=dict)
@@ -79,6 +80,8 @@ def save(folder: ModelFolder, model: Model, provenance: Provenance) -> tuple[Mod
     newest = folder.newest()
     after = min(newest, provenance.seen_versions.get(url, newest))
     folder.check_newest(after)
+    if after and url not in provenance.seen_versions:
+        _check_loses_no_batch(folder, model, folder.journal(newest))
     ledger = _ledger(folder, model, provenance) if after else None
     if not after or provenance.forgotten == () or url in provenance.erased_from:
         version = folder.save(model, after, ledger)
@@ -96,6 +99,17 @@ def save(folder: ModelFolder, model: Model, provenance: Provenance) -> tuple[Mod
         model = replace(model, journal=saved)
     erased_from = provenance.erased_from | {url}
     return model, replace(provenance.in_version(folder, version, version), erased_from=erased_from)
+
+
+def _check_loses_no_batch(folder: ModelFolder, model: Model, saved: Journal) -> None:
+    """Refuse to save a model that came from a copy of a folder, once the folder itself has gone further."""
+    if saved.is_related(model.journal) and (
+        lost := [one.id for one in saved.batches if not model.journal.find(one.id)]
+    ):
+        raise ConcurrentSaveError(
+            f"{folder.shown!r} continues the same fit, and holds batch {lost[0]!r}, which this encoder lacks and the "
+            "save would lose. Load the model from there, and add to that."
+        )
 
 
 def _ledger(folder: ModelFolder, model: Model, provenance: Provenance) -> Ledger | None:

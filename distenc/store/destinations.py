@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from distenc.backends import backend_for
-from distenc.datafiles import lineage
+from distenc.datafiles import lineage as lineages
 from distenc.datafiles.delta_output import DeltaOutput
 from distenc.datafiles.lineage import Lineage
 from distenc.datafiles.listing import MARKER
@@ -40,11 +40,7 @@ class Destination(ABC):
     output: Output | None = None
 
     @abstractmethod
-    def holds(self, batch_id: str) -> bool:
-        """Whether a batch's rows are still there, given that some run has published them."""
-
-    @abstractmethod
-    def publish(self, encoded: Any, count: RowCount, origin: Lineage, check: Callable[[], None]) -> None:
+    def publish(self, encoded: Any, count: RowCount, lineage: Lineage, check: Callable[[], None]) -> None:
         """Write a frame. `check` is called at the last moment before a reader could see it, and may raise."""
 
 
@@ -55,13 +51,10 @@ class _PathDestination(Destination):
         self.shown = repr(path)
         self.output = output
 
-    def holds(self, batch_id: str) -> bool:
-        return self.output.holds(batch_id)
-
-    def publish(self, encoded: Any, count: RowCount, origin: Lineage, check: Callable[[], None]) -> None:
+    def publish(self, encoded: Any, count: RowCount, lineage: Lineage, check: Callable[[], None]) -> None:
         backend = backend_for(encoded)
         backend.load(None)
-        self.output.write_draft(backend.writer(), count, origin)
+        self.output.write_draft(backend.writer(), count, lineage)
         check()
         self.output.publish()
 
@@ -72,10 +65,7 @@ class _FunctionDestination(Destination):
     def __init__(self, function: Callable[[Any], object]) -> None:
         self._function = function
 
-    def holds(self, batch_id: str) -> bool:
-        return True  # there is no looking
-
-    def publish(self, encoded: Any, count: RowCount, origin: Lineage, check: Callable[[], None]) -> None:
+    def publish(self, encoded: Any, count: RowCount, lineage: Lineage, check: Callable[[], None]) -> None:
         check()
         self._function(encoded)
 
@@ -84,7 +74,7 @@ def destination_of(settings: OutputSettings, job: str, batch_id: str | None, *, 
     """A run's destination, if it has one. `job` is as for `Output`. A run that `replaces` a batch may overwrite it."""
     target, format_, partition_by = settings.target, settings.format, settings.partition_by
     if not isinstance(target, str):
-        if target and (format_ or partition_by):
+        if format_ or partition_by:
             raise InvalidValueError("output_format and partition_by need a path as the output.")
         return None if target is None else _FunctionDestination(target)
     overwrite = settings.overwrite or (replaces and not _is_of_other_batch(target, batch_id))
@@ -100,8 +90,8 @@ def destination_of(settings: OutputSettings, job: str, batch_id: str | None, *, 
 
 def _is_of_other_batch(path: str, batch_id: str | None) -> bool:
     """Whether an output's lineage shows that it holds other rows than those of a batch."""
-    lineages = lineage.read(Place.of(path))
-    return bool(lineages) and all(entry["batch_id"] != batch_id for entry in lineages)
+    entries = lineages.read(Place.of(path))
+    return bool(entries) and all(entry["batch_id"] != batch_id for entry in entries)
 
 
 def _is_left_to_spark(path: str) -> bool:

@@ -6,6 +6,8 @@ from dataclasses import replace
 from functools import reduce
 from typing import NamedTuple
 
+import pyarrow as pa
+
 from distenc import errors
 from distenc.errors import InvalidValueError
 from distenc.model import dropping
@@ -79,7 +81,7 @@ def forget(folder: ModelFolder, values: dropping.Values) -> tuple[int, int]:
 
     version = upkeep.rewrite(folder, without_values, newest)
     for eraser in erasers:
-        if unknown := eraser.values.filter(~eraser.was_held).to_pylist():
+        if unknown := eraser.values.filter(pa.array(~eraser.was_held)).to_pylist():
             errors.warn(
                 f"The folder did not hold {len(unknown):,} of the {len(eraser.values):,} values, such as "
                 f"{unknown[0]!r}. Unless they were forgotten or pruned before, check their spelling and letter case."

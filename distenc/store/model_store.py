@@ -170,12 +170,17 @@ class ModelStore:
             max_gap=max_gap,
             late_rows=checks.choice("late_rows", late_rows, ("error", "count")),
             prune_below=None if prune_below is None else checks.number("prune_below", prune_below, least=0),
-            allow_empty=allow_empty,
+            allow_empty=checks.switch("allow_empty", allow_empty),
             keep_batches=self._keep_batches,
         )
         output_settings = _output_settings(frame, output, output_format, partition_by, overwrite)
         run = self._run(
-            "update", frame, output_settings, batch_id=_checked_id(batch_id), replaces=replace, max_unseen=max_unseen
+            "update",
+            frame,
+            output_settings,
+            batch_id=_checked_id(batch_id),
+            replaces=checks.switch("replace", replace),
+            max_unseen=max_unseen,
         )
         with run.reporting():
             updates.update(run, settings)
@@ -232,7 +237,7 @@ def _output_settings(
         output if output is None or callable(output) else _checked_path("output", output),
         None if format_ is None else checks.text("output_format", format_).lower(),
         () if partition_by is None else checks.names("partition_by", partition_by),
-        overwrite,
+        checks.switch("overwrite", overwrite),
         backend_for(frame).writes_any_format,
     )
 

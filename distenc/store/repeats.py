@@ -10,6 +10,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from distenc.backends.queries import Cutoff
 from distenc.errors import InvalidValueError
 from distenc.internal import Addition
 from distenc.model.comparing import Overlap, overlap
@@ -19,12 +20,14 @@ from distenc.storage.model_folders import ModelFolder
 
 #: This number of categories with the same unusual labels in two batches is no chance.
 _TELLING_CATEGORIES = 10
+#: Nor is it chance if all sums agree, and the categories have this number of different means.
+_DISTINCT_VALUES = 5
 #: Without times to go by, this number of the latest batches are compared, and any others that look alike.
 _LATEST_BATCHES = 14
 
 
-def check(folder: ModelFolder, records: Mapping[str, str | Record], addition: Addition, source: str | None) -> None:
-    """Refuse a batch that has the rows of one of some saved records, which are given by their batches' ids.
+def check(folder: ModelFolder, records: Mapping[str, str], addition: Addition, source: str | None) -> None:
+    """Refuse a batch that has the rows of one of some saved records, whose names are given by their batches' ids.
 
     `source` is the signature of the batch's input.
     """
@@ -33,20 +36,27 @@ def check(folder: ModelFolder, records: Mapping[str, str | Record], addition: Ad
     if batch.recipe.scheme.has_clock and batch.order_range.is_later_than(addition.history.overall.order_range):
         return
     for age, (batch_id, name) in enumerate(reversed(list(records.items()))):
-        outline = folder.outline(str(name))
+        outline = folder.outline(name)
         is_named_alike = _parts_of_id(batch_id) == _parts_of_id(str(addition.batch_id))
         is_known = is_named_alike or (source is not None and source == outline.source)
-        if not _is_suspect(outline, batch, is_close=is_known or age < _LATEST_BATCHES):
-            continue
-        held = folder.record(str(name))
-        found = overlap(held.model, addition.alone, addition.backend.rewriter)
-        if found and (
-            is_known or found.telling_categories >= _TELLING_CATEGORIES or _has_same_times(held, addition, found)
-        ):
+        is_close = is_known or age < _LATEST_BATCHES
+        if _is_suspect(outline, batch, is_close=is_close) and _is_repeat(folder.record(name), addition, is_known):
             raise InvalidValueError(
                 f"The model holds rows of this batch as batch {batch_id!r}, and they would count twice. To correct or "
-                "complete that one, pass all its rows under its own id, with replace=True."
+                "complete that one, pass all its rows under its own id, with replace=True. If these are other rows, "
+                "pass them there beside its own."
             )
+
+
+def _is_repeat(held: Record, addition: Addition, is_known: bool) -> bool:
+    """Whether a batch has all rows of a held one, or only rows of it. `is_known` is a sign besides their sums."""
+    rewriter = addition.backend.rewriter
+    if found := overlap(held.model, addition.alone, rewriter):
+        has_same_variety = found.is_whole and found.distinct_values >= _DISTINCT_VALUES
+        is_telling = found.telling_categories >= _TELLING_CATEGORIES or has_same_variety
+        return is_known or is_telling or _has_same_times(held, addition, found)
+    within_held = overlap(addition.alone, held.model, rewriter)
+    return bool(within_held and within_held.telling_categories >= _TELLING_CATEGORIES)
 
 
 def _is_suspect(held: Outline, batch: Overall, *, is_close: bool) -> bool:
@@ -61,11 +71,19 @@ def _is_suspect(held: Outline, batch: Overall, *, is_close: bool) -> bool:
 
 
 def _has_same_times(held: Record, addition: Addition, found: Overlap) -> bool:
-    """Whether two batches start and end alike. If all rows tie, as in a day by its date, they must be as many too."""
-    first, second = held.model.overall.order_range, addition.alone.overall.order_range
-    if not first or [ends.to_pylist() for ends in first.ends] != [ends.to_pylist() for ends in second.ends]:
+    """Whether a batch starts and ends as a held one does, or has exactly as many rows within that one's range."""
+    held_range = held.model.overall.order_range
+    if not held_range:
         return False
-    return not first.is_one_value or (found.is_whole if held.rows is None else held.rows == addition.rows)
+    new_ends = [ends.to_pylist() for ends in addition.alone.overall.order_range.ends]
+    has_same_ends = [ends.to_pylist() for ends in held_range.ends] == new_ends
+    if has_same_ends and not held_range.is_one_value:  # all days that go by their date alone have the same ends
+        return True
+    if held.rows is None:
+        return has_same_ends and found.is_whole
+    queries = addition.backend.queries()
+    rows_before = queries.count_late(Cutoff.before(held_range))
+    return queries.count_late(Cutoff.through(held_range)) - rows_before == held.rows
 
 
 def _parts_of_id(batch_id: str) -> list[str]:

@@ -129,6 +129,11 @@ class Run:
                     self._output.withdraw()
                 raise
             self.tidy()
+        if self._output and self._output.was_replaced:
+            raise ConcurrentSaveError(
+                f"This run saved version {version}, but another replaced its output at the same time. Run it again, "
+                "which writes the output once more."
+            )
         return version
 
     def tidy(self) -> None:

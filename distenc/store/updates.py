@@ -15,7 +15,7 @@ from distenc.model import dropping, journal, merging
 from distenc.model.comparing import have_same_statistics, overlap
 from distenc.model.model import Model
 from distenc.spec.keys import as_written
-from distenc.storage.ledgers import Ledger, Record
+from distenc.storage.ledgers import Ledger, Outline, Record
 from distenc.store import repeats
 from distenc.store.going_back import model_before
 from distenc.store.runs import Run
@@ -67,7 +67,6 @@ class _Update:
         encoder = self._load()
         with run.reading(encoder) as frame:
             addition, model, encoded = self._added(encoder, frame)
-            self._check_not_empty(addition)
             ledger = None
             if self.settings.keep_batches:
                 ledger = self.ledger or Ledger((Record(internal.model_of(encoder)),))
@@ -110,22 +109,40 @@ class _Update:
         run = self.run
         run.tidy()  # the run that added it may have died before this
         name = self._records.get(self.batch_id)
-        outline = None if name is None else run.folder.outline(str(name))
-        had_output = outline is None or outline.has_output
-        if run.destination and not (had_output and run.destination.holds(self.batch_id)):
+        outline = None if name is None else run.folder.outline(name)
+        if run.destination and not self._has_its_output(outline):
             return self._write_output_again()
-        if outline and self._may_have_changed(outline.source):
+        if name is None or outline is None:
+            errors.warn(
+                f"Whether batch {self.batch_id!r} has the same rows is unknown: the folder lacks its statistics."
+            )
+        elif self._may_have_changed(outline.source):
             encoder = run.load(self.newest)
             with run.reading(encoder, for_output=False) as frame, run.step("Comparing"):
                 addition = internal.addition_of(encoder, frame, self.batch_id, None, None, training_values=False)
-                self._check_same_rows(run.folder.record(str(name)).model, addition)
+                self._check_same_rows(run.folder.record(name), addition)
         run.finish("skipped", self.newest)
         return f"The model holds batch {self.batch_id!r} already, and is unchanged."
 
     @property
-    def _records(self) -> dict[str, str | Record]:
-        """By id, the record of each batch that has one."""
-        return self.ledger.by_batch(self.journal) if self.ledger else {}
+    def _records(self) -> dict[str, str]:
+        """By id, the name of the record of each batch that has one."""
+        by_batch = self.ledger.by_batch(self.journal) if self.ledger else {}
+        return {batch_id: str(name) for batch_id, name in by_batch.items()}
+
+    def _has_its_output(self, outline: Outline | None) -> bool:
+        """Whether the destination holds the training values of the batch as the model has it."""
+        assert self.run.destination is not None
+        if outline and (not outline.has_output or (self.ledger and self.batch_id in self.ledger.outdated)):
+            return False
+        output = self.run.destination.output
+        if output is None:  # what a function did is out of sight
+            return True
+        lineage = output.lineage_of(self.batch_id)
+        if not lineage:  # release 0.1 wrote none, and partitions without any row have no place for it
+            return lineage is not None and (outline is None or outline.rows == 0)
+        has_all_rows = outline is None or outline.rows in (None, lineage["rows"])
+        return has_all_rows and lineage["version"] <= self.newest  # a later one is a correction that died unsaved
 
     def _write_output_again(self) -> str:
         """Write the training values of a batch that the model holds, from the model before it."""
@@ -133,22 +150,24 @@ class _Update:
         assert run.destination is not None
         if not (self.ledger and (name := self._records.get(self.batch_id))):
             raise InvalidValueError(
-                f"The model holds batch {self.batch_id!r}, but {run.destination.shown} lacks its rows, and the folder "
-                f"lacks the statistics to encode them again. {_WITHOUT_RECORD}"
+                f"The model holds batch {self.batch_id!r}, but {run.destination.shown} lacks its rows or was restored "
+                f"since, and the folder lacks the statistics to encode them again. {_WITHOUT_RECORD}"
             )
         encoder = self._load()
-        held = run.folder.record(str(name))
+        held = run.folder.record(name)
+        if run.destination.output:
+            run.destination.output.may_replace_batch(self.batch_id)
         model, version = internal.model_of(encoder), self.newest
         with run.reading(encoder) as frame:
             earlier = self._before_batch(encoder, frame)
             with run.step("Encoding the batch"):
                 addition = self._addition(earlier, frame)
                 _, encoded = self._encoded(addition)
-            self._check_same_rows(held.model, addition)
+            self._check_same_rows(held, addition)
             self._publish(encoder, encoded, addition, self.newest)
             ledger = replace(self.ledger, outdated=tuple(self._outdated(has_changed=False)))
             if not held.has_output:  # or a correction of an earlier batch would not list it
-                ledger = ledger.with_replaced(str(name), replace(held, has_output=True))
+                ledger = ledger.with_replaced(name, replace(held, has_output=True))
             if ledger != self.ledger:
                 version = run.save(model, self.newest, ledger)
         return run.done(model, version, f"The model held batch {self.batch_id!r} already")
@@ -162,18 +181,15 @@ class _Update:
             return False
         return signature is None or signature != held_source
 
-    def _check_same_rows(self, held: Model, addition: Addition) -> None:
-        """Refuse a retry with other statistics than the held batch, unless that only lacks what was forgotten."""
-        rewriter = addition.backend.rewriter
-        given = merging.closed_through(addition.alone, held.overall.closed_period, rewriter)
-        if have_same_statistics(held, given):
+    def _check_same_rows(self, held: Record, addition: Addition) -> None:
+        """Refuse a retry whose rows are not those of the held batch."""
+        if held.rows in (None, addition.rows) and _has_same_labels(held.model, addition):
             return
-        found = overlap(held, given, rewriter) if held.overall.dropped else None
-        if not (found and (found.is_whole or held.recipe.timing.delays)):  # a waiting label is forgotten whole
-            raise InvalidValueError(
-                f"The model holds batch {self.batch_id!r} with other rows than {self.run.input.shown} has now. To "
-                "correct it, pass replace=True. If these are further rows, give them a batch id of their own."
-            )
+        self._check_not_empty(addition)
+        raise InvalidValueError(
+            f"The model holds batch {self.batch_id!r} with other rows than {self.run.input.shown} has now. To "
+            "correct it, pass replace=True. If these are further rows, give them a batch id of their own."
+        )
 
     def _load(self) -> Encoder:
         encoder = self.run.load(self.newest)
@@ -208,6 +224,7 @@ class _Update:
             except NotLaterError:
                 self._check_not_repeated(addition)
                 raise
+            self._check_not_empty(addition)
             self._check_not_repeated(addition)
             if self.settings.max_gap is None and (warning := addition.clock_move(model).warning()):
                 errors.warn(warning)
@@ -276,7 +293,7 @@ class _Update:
         if not self.settings.keep_batches:
             raise InvalidValueError("replace=True needs the batches' statistics, which keep_batches=0 gives up.")
         if self.ledger and (name := self._records.get(self.batch_id)):
-            return self.ledger, str(name)
+            return self.ledger, name
         raise InvalidValueError(
             f"The folder lacks the statistics of batch {self.batch_id!r}, which replace=True needs. {_WITHOUT_RECORD}"
         )
@@ -288,7 +305,7 @@ class _Update:
         outdated = set(self.ledger.outdated)
         if has_changed:
             later_ids = ids[ids.index(self.batch_id) :]
-            outdated.update(one for one in later_ids if self.run.folder.outline(str(self._records[one])).has_output)
+            outdated.update(one for one in later_ids if self.run.folder.outline(self._records[one]).has_output)
         if self.run.destination:
             outdated.discard(self.batch_id)
         return [batch_id for batch_id in ids if batch_id in outdated]
@@ -297,12 +314,22 @@ class _Update:
         """The model that has the corrected batch as its last, with those after it added again."""
         later_batches = self.journal.batches[len(model.journal.batches) :]
         with self.run.step("Adding the later batches"):
-            records = [Record(model), *(self._records[str(batch.id)] for batch in later_batches)]
+            records: list[str | Record] = [Record(model), *(self._records[str(batch.id)] for batch in later_batches)]
             replayed = self.run.folder.replay(records, addition.backend.rewriter)
         new_journal = model.journal
         for batch in later_batches:
             new_journal = journal.extended(new_journal, batch.id)
         return replace(replayed, journal=new_journal)
+
+
+def _has_same_labels(held: Model, addition: Addition) -> bool:
+    """Whether a batch has the statistics of a held one, apart from what has been forgotten of that."""
+    rewriter = addition.backend.rewriter
+    given = merging.closed_through(addition.alone, held.overall.closed_period, rewriter)
+    if have_same_statistics(held, given):
+        return True
+    found = overlap(held, given, rewriter) if held.overall.dropped else None
+    return bool(found and (found.is_whole or held.recipe.timing.delays))  # a waiting label is forgotten whole
 
 
 def _pruned(model: Model, least_weight: float, addition: Addition) -> Model:

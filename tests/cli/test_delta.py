@@ -103,7 +103,8 @@ def test_an_emptied_partition_takes_its_rows_out_of_the_output(cli):
     cli(line := "update events/t=1 --model m --batch-id 1 --output train --output-format delta --partition-by k")
     assert len(rows_of("train")) == 2
     DeltaTable("events").delete("t = 1")
-    cli(f"{line} --replace")
+    assert "--allow-empty" in cli.fails(f"{line} --replace")
+    cli(f"{line} --replace --allow-empty")
     assert "has no rows with" in cli.warned
     assert (len(rows_of("train")), distenc.load("m").table("k")["count"].tolist()) == (0, [1])
 
@@ -178,7 +179,7 @@ def test_a_batch_with_other_columns_is_written_whole_or_not_at_all(cli, first, s
 @pytest.mark.parametrize(
     ("values", "expected"),
     [
-        (pa.array([uuid.UUID(int=1).bytes], pa.binary(16)).cast(pa.uuid()), str(uuid.UUID(int=1))),
+        *([(pa.array([uuid.UUID(int=1).bytes], pa.uuid()), str(uuid.UUID(int=1)))] if hasattr(pa, "uuid") else []),
         (pa.array([[255]], pa.list_(pa.uint8())), [255]),
         (pa.array([{"a": [1, 2]}], pa.struct({"a": pa.list_(pa.uint32(), 2)})), {"a": [1, 2]}),
         (pa.array([Decimal("1.5")], pa.decimal256(5, 1)), Decimal("1.5")),

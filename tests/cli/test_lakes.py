@@ -16,6 +16,7 @@ from tests.support.commands import STRICT, day, read, write
 from tests.support.engines import spark_settings
 
 FIT = "fit {} --model m --columns k --target y --overwrite --output out"
+VIEW = getattr(pa, "string_view", pa.string)()  # the oldest Arrow has none
 
 
 def one_row(path, t=0, **columns):
@@ -241,8 +242,8 @@ NOON = dt.datetime(2024, 1, 1, 12, tzinfo=dt.timezone.utc)
     ("value", "types"),
     [
         (NOON, [pa.timestamp("us", "UTC"), pa.timestamp("ms", "+00:00"), pa.timestamp("ns", "Europe/Oslo")]),
-        ("a", [pa.string(), pa.string_view(), pa.large_string(), pa.dictionary(pa.int8(), pa.string())]),
-        (["a"], [pa.list_(pa.string()), pa.large_list(pa.string_view())]),
+        ("a", [pa.string(), VIEW, pa.large_string(), pa.dictionary(pa.int8(), pa.string())]),
+        (["a"], [pa.list_(pa.string()), pa.large_list(VIEW)]),
         ({"at": NOON}, [pa.struct({"at": pa.timestamp("us", zone)}) for zone in ("UTC", "Etc/UTC")]),
     ],
     ids=["zones", "text", "lists", "structs"],
@@ -302,3 +303,82 @@ def test_the_first_row_with_another_date_format_is_named(cli, later_rows):
     error = cli.fails(f"fit in --model m {STRICT}")
     assert "'13/02/2024' in row 3 under the header of" in error
     assert "1.csv', which cannot be read like the '2024-01-31' before it" in error
+
+
+def test_a_link_into_a_streams_output_leads_only_to_committed_files(cli):
+    for number in range(2):
+        one_row(f"stream/day=1/part-{number}.parquet", number)
+    log_stream("stream/_spark_metadata/0", "day=1/part-1.parquet")
+    Path("in").mkdir()
+    Path("in/day=1").symlink_to("../stream/day=1")
+    Path("in/day=1_$folder$").touch()
+    assert_reads(cli, "in", t=[1])
+    log_stream("stream/_spark_metadata/2", "day=1/part-0.parquet")
+    assert_refuses(cli, "in", "_spark_metadata' is damaged")
+
+
+def test_ids_that_pandas_made_floats_are_read_as_their_digits(each_cli):
+    write("ids.parquet", {"k": ["12345678901", "7"], "y": [1, 0]})
+    each_cli("fit ids.parquet --model m --columns k --target y --smoothing 0 --min-count 1 --missing null")
+    write("new.parquet", {"k": [12345678901.0, float("nan"), 0.5], "t": [0, 1, 2]})
+    each_cli("transform new.parquet --model m --key-types k=text --output out")
+    assert read("out").select(["k", "k_te"]).to_pydict() == {"k": ["12345678901", None, "0.5"], "k_te": [1, None, 0.5]}
+
+
+def test_scoring_leaves_the_order_column_as_it_is(each_cli):
+    one_row("old.parquet", dt.date(2025, 1, 1))
+    each_cli("fit old.parquet --model m --columns k --target y --order-by t")
+    one_row("new.parquet", morning := dt.datetime(2025, 1, 3, 5))
+    each_cli("transform new.parquet --model m --output out")
+    assert read("out")["t"].to_pylist() == [morning]
+
+
+@pytest.mark.parametrize(("first", "type_"), [(202412, "date"), (2024123123, "timestamp")])
+def test_months_and_hours_of_digits_get_a_remedy_that_works(cli, first, type_):
+    write("in.parquet", {"k": ["a", "a"], "y": [1, 0], "t": [first, {"date": 202501, "timestamp": 2025010100}[type_]]})
+    fit = FIT.format("in.parquet") + " --order-by t"
+    assert f"--key-types t={type_}" in cli.fails(f"{fit} --half-life 2")
+    cli(f"{fit} --half-life 60d --key-types t={type_}")
+    assert read("out")["t"][1].as_py().isoformat().startswith("2025-01-01")
+
+
+def csv_day(cli, number, amount, more="", run=None):
+    Path(f"{number}.csv").write_text(f"k,y,t,amount\na,1,{number},{amount}\n")
+    return (run or cli)(f"update {number}.csv --model m --batch-id {number} --output train/day={number} {more}")
+
+
+def test_the_days_of_csv_agree_in_their_types(cli):
+    one_row("in.parquet")
+    cli(f"fit in.parquet --model m {STRICT}")
+    csv_day(cli, 1, "10")
+    assert "--key-types amount=float" in csv_day(cli, 2, "10.5", run=cli.fails)
+    csv_day(cli, 1, "10", "--key-types amount=float --replace")
+    for number, amount in enumerate(["10.5", "11", "NA"], 2):
+        csv_day(cli, number, amount)
+    assert {pq.read_schema(file).field("amount").type for file in Path("train").glob("*/part*")} == {pa.float64()}
+
+
+def test_a_partitioned_history_and_its_days_are_replaced_together(cli):
+    one_row("history/day=0/0.parquet")
+    fit = f"fit history --model m {STRICT} --output train --partition-by day --overwrite"
+    cli(fit)
+    one_row("history/day=1/0.parquet", 1)
+    cli("update history/day=1 --model m --batch-id 1 --output train/day=1")
+    cli(fit)
+    assert read("train")["t"].to_pylist() == [0, 1]
+
+
+@pytest.mark.parametrize(
+    ("value", "folder"),
+    [
+        (dt.datetime(2025, 3, 1, tzinfo=dt.timezone.utc), "2025-03-01"),
+        (20250301, "2025-03-01"),
+        (True, "True"),
+        (1.0, "1.0"),
+        (dt.datetime(2025, 3, 1, 8), "2025-03-01T08:00:00"),
+    ],
+)
+def test_an_outputs_folder_may_spell_its_value_in_any_way(cli, value, folder):
+    one_row("in.parquet", day=[value])
+    cli(f"fit in.parquet --model m {STRICT} --output train/day={folder}")
+    assert "some rows hold" in cli.fails(f"fit in.parquet --model m {STRICT} --overwrite --output train/day=2")

@@ -119,7 +119,7 @@ def test_an_output_within_another_is_not_replaced_with_it(cli):
     write("in.parquet", day(1))
     cli(line := f"fit in.parquet --model m {STRICT} --output out --partition-by k --overwrite")
     cli(line.replace("out --part", "out/a --part"))
-    assert "did not write there" in cli.fails(line)
+    assert "did not write as this output" in cli.fails(line)
 
 
 @pytest.mark.parametrize(
@@ -136,6 +136,7 @@ def test_a_name_that_says_another_format_is_refused(cli, output):
 
 
 @pytest.mark.parametrize("output", ["out.csv", "out --output-format csv --partition-by k"])
+@pytest.mark.skipif(not hasattr(pa, "uuid"), reason="the oldest Arrow has no UUIDs or views")
 def test_every_layout_of_text_is_written_to_csv(cli, output):
     ids = pa.array([uuid.UUID(int=1).bytes], pa.binary(16)).cast(pa.uuid())
     texts = {"k": pa.array(["a"], pa.string_view()), "view": pa.array([b"b"], pa.binary_view()), "id": ids}

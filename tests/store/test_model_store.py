@@ -137,6 +137,8 @@ def test_a_retry_with_other_rows_fails_but_not_after_a_forget(store):
     store.update(two_users := frame(2, k=list("aabb")), 2)
     with pytest.raises(ValueError, match=r"other rows than the frame has now.*replace=True"):
         store.update(two_users.assign(y=1), 2)
+    with pytest.raises(ValueError, match="other rows"):
+        store.update(pd.concat([two_users, two_users.assign(y=np.nan)]), 2)
     store.forget({"k": ["b"]})
     assert store.update(two_users, 2).status == "skipped"
     with pytest.raises(ValueError, match="replace=True"):
@@ -162,10 +164,30 @@ def test_a_retry_writes_a_missing_output_or_fails(store):
         store.update(frame(3), 3, output="out/3")
 
 
+def test_a_retry_trusts_only_the_whole_output_of_the_batch_that_the_model_holds(store, monkeypatch):
+    Path("empty.csv").touch()
+    with pytest.raises(ValueError, match="exists already"):
+        store.update(frame(1), 1, output="empty.csv")
+    (part,) = Path("out/1").glob("part*")
+    part.unlink()
+    assert store.update(frame(1), 1, output="out/1").status == "done"
+    store.update(corrected := frame(1, y=[1, 1]), 1, replace=True)
+    assert store.update(corrected, 1, output="out/1").status == "done"
+    before_first_call(monkeypatch, ModelFolder, "save", lambda: 1 / 0)
+    with pytest.raises(ZeroDivisionError):
+        store.update(frame(1), 1, output="out/1", replace=True)
+    assert store.update(corrected, 1, output="out/1").status == "done"
+    assert read("out/1")["y"].to_pylist() == [1, 1]
+    assert store.update(corrected, 1, output="out/1").status == "skipped"
+
+
 def test_an_empty_batch_must_be_asked_for(store):
     with pytest.raises(ValueError, match=r"no rows in the frame.*allow_empty=True"):
         store.update(frame(2)[:0], 2, output="out/2")
     assert not Path("out/2").exists()
+    for replace in (False, True):
+        with pytest.raises(ValueError, match="no rows in the frame"):
+            store.update(frame(1)[:0], 1, output="out/1", replace=replace)
     store.update(frame(2, y=[None] * 4), "unlabelled")
     assert store.update(frame(2)[:0], 2, allow_empty=True).rows == 0
     store.fit(strict(refresh=1), frame(1, t=[0, 1]), overwrite=True)
@@ -181,6 +203,7 @@ def clicks(seed, times, users=300):
 
 BUSY = clicks(1, np.arange(100, 300))
 BY_DATE = clicks(1, [100] * 6, users=2)
+FEW_USERS = clicks(1, np.arange(100, 900), users=8)
 
 
 def before_its_labels(rows):
@@ -198,8 +221,10 @@ def before_its_labels(rows):
         ({}, before_its_labels(BY_DATE), BY_DATE),
         ({"label_delay": 50, "half_life": 20}, before_its_labels(BUSY), BUSY),
         ({}, BUSY, pd.concat([BUSY, clicks(2, np.arange(300, 400))])),
+        ({}, BY_DATE, pd.concat([BY_DATE, clicks(2, [101] * 40, users=2)])),
+        ({}, BUSY, BUSY[1:]),
     ],
-    ids=["same", "one row", "same date", "late labels", "late labels by date", "waiting", "with the next day"],
+    ids=["same", "one row", "same date", "late labels", "late by date", "waiting", "two days", "two dates", "a part"],
 )
 def test_a_batch_under_another_id_is_refused(timing, first, second, output):
     store = ModelStore("m")
@@ -214,7 +239,12 @@ def test_a_batch_under_another_id_is_refused(timing, first, second, output):
 
 @pytest.mark.parametrize(
     ("first", "second", "second_id"),
-    [(BUSY, BUSY, "again"), (before_its_labels(BUSY), BUSY, "again"), (BY_DATE, BY_DATE, "2025-3-1")],
+    [
+        (FEW_USERS, FEW_USERS, "again"),
+        (BUSY, BUSY, "again"),
+        (before_its_labels(BUSY), BUSY, "again"),
+        (BY_DATE, BY_DATE, "2025-3-1"),
+    ],
 )
 def test_a_batch_under_another_id_is_refused_without_a_clock(first, second, second_id):
     store = ModelStore("m")
@@ -300,6 +330,27 @@ def test_honest_gaps_pass(batches):
     assert encoder.table("k")["count"].tolist() == [sum(len(batch["t"]) for batch in batches)]
 
 
+def test_a_whole_batch_far_ahead_is_added_with_a_warning():
+    store = ModelStore("m")
+    store.fit(strict(half_life=24), pd.DataFrame(hourly(range(200))))
+    with warned("no row between 199 and 240000"):
+        store.update(pd.DataFrame(hourly(range(240_000, 240_100))), 1)
+
+
+def test_a_save_through_a_copy_loses_no_batch(store):
+    copied = distenc.load(shutil.copytree("m", "copy"))
+    copied.save(shutil.copytree("m", "another"))
+    store.update(frame(2), 2)
+    with pytest.raises(FileExistsError, match="holds batch '2'"):
+        copied.save("m")
+
+
+def test_a_new_fit_still_deletes_what_was_forgotten(store):
+    store.update(frame(2, k=["a", "a", "gone", "gone"]), 2)
+    store.load().forget({"k": ["gone"]}).fit(frame(0)).save("m")
+    assert not files_with("m", "gone")
+
+
 def test_a_plain_save_overwrites_no_later_batch(store):
     store.fit(fitted := strict(), frame(0), overwrite=True)
     loaded = store.load()
@@ -377,6 +428,8 @@ def test_a_function_that_fails_leaves_the_model_as_it_was(store):
         (lambda store: store.update(frame(2), 2, output="x", output_format="json"), "on Spark"),
         (lambda store: store.update(frame(2), 2, output=print, partition_by="k"), "need a path"),
         (lambda store: store.update(frame(2, note=[1, "a", 2, 3]), 2, output="x"), "cannot be written"),
+        (lambda store: store.update(frame(2), 2, partition_by="k"), "need a path"),
+        (lambda store: store.update(frame(1), 1, replace="False"), "True or False"),
         (lambda store: store.update(frame(2), 2, late_rows="drop"), "late_rows"),
         (lambda store: store.update(frame(2), 2, max_unseen=2), "a share from 0 to 1"),
         (lambda store: store.update(frame(2, k=list("abcd")), 2, max_unseen=0.5), "max_unseen 0.5 allows"),

@@ -39,8 +39,8 @@ class FilesBackend(PartitionedBackend):
     def type_of(self, name: str) -> pa.DataType:
         return pa.null() if name in self._table.blank else self._table.schema.field(name).type
 
-    def suited_to(self, model: Model) -> FilesBackend:
-        return FilesBackend(frame_of(self._table.suited_to(model)), in_task=self.in_task)
+    def suited_to(self, model: Model, names: Sequence[str]) -> FilesBackend:
+        return FilesBackend(frame_of(self._table.suited_to(model, names)), in_task=self.in_task)
 
     def partitions(self, columns: Iterable[str]) -> Partitions:
         return _FilePartitions(self._table, list(dict.fromkeys(columns)))

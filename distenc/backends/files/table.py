@@ -105,9 +105,9 @@ class LazyTable(Writer):
         from_folders = pa.schema(field for field in self.from_folders if field.name not in types)
         return replace(self.edited(partial(conversions.converted, types), []), schema=schema, from_folders=from_folders)
 
-    def suited_to(self, model: Model) -> LazyTable:
-        """The table with the columns whose types are only a guess in those that a model has."""
-        filled = pa.schema(field for field in self.schema if field.name not in self.blank)
+    def suited_to(self, model: Model, names: Collection[str]) -> LazyTable:
+        """The table with those of the named columns whose types are only a guess in the types that a model has."""
+        filled = pa.schema(field for field in self.schema if field.name in names and field.name not in self.blank)
         return self.retyped(conversions.as_fitted(filled, self.from_folders.names, model))
 
     def with_folder_columns(self, names: Collection[str]) -> LazyTable:

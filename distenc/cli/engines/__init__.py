@@ -58,7 +58,7 @@ class Engine(ABC):
         """The frame of the columns that a job reads, in the types that are declared or that the model has."""
         table = LazyTable.of(parquet, needs.to_read(parquet.schema.names), task_engine, place)
         table = table.retyped(conversions.as_declared(table.schema, self.settings.key_types))
-        return frame_of(table.suited_to(needs.model) if needs.model else table)
+        return frame_of(table.suited_to(needs.model, needs.names) if needs.model else table)
 
     @abstractmethod
     def read_typed(self, source: Source, needs: Needs) -> Any:

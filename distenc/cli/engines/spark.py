@@ -53,7 +53,7 @@ class SparkEngine(Engine):
         frame = self._frame(source, needs)
         for condition in self.settings.where:
             frame = frame.where(condition)
-        return spark_types.retyped(frame, self.settings.key_types, needs.model)
+        return spark_types.retyped(frame, self.settings.key_types, needs)
 
     def _files(self, source: Source, needs: Needs) -> files.Files:
         """The input as a `Files` on this session. It raises if the job cannot go that way."""

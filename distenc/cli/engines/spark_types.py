@@ -10,16 +10,17 @@ from pyspark.sql import functions as F
 from pyspark.sql import types as T
 from pyspark.sql.pandas.types import from_arrow_type
 
+from distenc.cli.needs import Needs
 from distenc.datafiles import conversions
 from distenc.internal.spark import Columns, column
-from distenc.model.model import Model
-from distenc.stats.category_types import TEXT
+from distenc.stats.category_types import FLOAT_BITS, TEXT
 
 
-def retyped(frame: DataFrame, declared: Mapping[str, str], model: Model | None) -> DataFrame:
-    """A frame with its columns in the types that are declared, or that a model has for dates."""
+def retyped(frame: DataFrame, declared: Mapping[str, str], needs: Needs) -> DataFrame:
+    """A frame with its columns in the types that are declared, or that the job's model has for dates."""
+    model = needs.model
     columns = Columns(frame)
-    names = [name for name in frame.columns if name in declared or (model and model.type_of(name))]
+    names = [name for name in frame.columns if name in declared or (name in needs.names and needs.fitted_type(name))]
     schema = pa.schema((name, columns.type_of(name)) for name in names)
     types = (conversions.as_fitted(schema, (), model) if model else {}) | conversions.as_declared(schema, declared)
     converted = {name: _converted(name, schema.field(name).type, type_) for name, type_ in types.items()}
@@ -34,6 +35,12 @@ def spark_type(type_: pa.DataType) -> T.DataType:
 def _converted(name: str, stored: pa.DataType, wanted: pa.DataType) -> Column:
     """A column in another type. It raises, as it is computed, for a value that would be lost."""
     original = values = column(name)
+    if pa.types.is_floating(stored):
+        original = values = F.when(~F.isnan(values), values)
+        if wanted == TEXT or pa.types.is_temporal(wanted):
+            is_exact = F.abs(values) < 2.0 ** FLOAT_BITS[stored]
+            digits = F.when(is_exact, values.cast("long").cast("string"))
+            values = F.when(values == F.rint(values), digits).otherwise(values.cast("string"))
     goes_by_text = stored == TEXT or (pa.types.is_temporal(wanted) and not pa.types.is_temporal(stored))
     if goes_by_text and pa.types.is_temporal(wanted):
         values = values.cast("string")
