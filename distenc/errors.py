@@ -129,7 +129,6 @@ def changed_input(what: str) -> str:
 
 
 CHANGED_BLOCK = changed_input("a block of the order differs")
-CHANGED_SPLIT = changed_input("a file differs, or a setting under spark.sql.files has changed how files are split")
 
 
 def lost_file(what: str) -> ModelNotFoundError:

@@ -1,10 +1,9 @@
 """Backends: the adapters between the encoders and each kind of frame.
 
-memory        pandas, Polars and Arrow, whose rows one process holds
-partitioned   what is common to all frames that run the block scan on numbered partitions
-dask, files   two such frames. The second is Parquet that tasks read themselves, on threads, Dask or Spark
-lists         a third, which has plain lists for an engine and serves the tests
-spark         Spark, with the block scan as its Arrow plan, and a plan of SQL beside it
+memory   pandas, Polars and Arrow, whose rows one process holds
+dask     Dask frames, whose partitions are pieces
+files    Parquet that tasks read themselves, a piece each, on threads, Dask or Spark
+spark    Spark frames, which are staged as pieces or go through a plan of Spark's own
 """
 
 from __future__ import annotations
@@ -20,7 +19,7 @@ import pyarrow as pa
 from distenc.errors import InvalidTypeError
 from distenc.model.model import Model
 from distenc.model.rewriting import Rewriter
-from distenc.model.training import OrderedFit
+from distenc.model.training import Training
 from distenc.spec.recipe import Recipe
 from distenc.spec.targets import Target
 from distenc.storage.budget import Budget
@@ -31,19 +30,18 @@ if TYPE_CHECKING:
     from distenc.datafiles.writers import Writer
     from distenc.rows.sampling import Sample
 
-#: For each kind of frame: the module and the name of its class, and the module here whose `BACKEND` takes it.
-_FRAMES = [
-    ("pandas", "DataFrame", "memory.on_pandas"),
-    ("pyarrow", "Table", "memory.on_arrow"),
-    ("pyarrow", "RecordBatch", "memory.on_arrow"),
-    ("polars", "DataFrame", "memory.on_polars"),
-    ("polars", "LazyFrame", "memory.on_lazy_polars"),
-    ("pyspark.pandas", "DataFrame", "spark.on_pandas"),
-    ("dask.dataframe", "DataFrame", "dask.backend"),
-    ("pyspark.sql", "DataFrame", "spark.backend"),
-    ("pyspark.sql.connect.dataframe", "DataFrame", "spark.backend"),
-    ("distenc.backends.files.frame", "Files", "files.backend"),
-    ("distenc.backends.lists", "ListFrame", "lists"),
+#: For each kind of frame: the module and the name of its class, and the module whose `BACKEND` takes it.
+FRAMES = [
+    ("pandas", "DataFrame", ".memory.on_pandas"),
+    ("pyarrow", "Table", ".memory.on_arrow"),
+    ("pyarrow", "RecordBatch", ".memory.on_arrow"),
+    ("polars", "DataFrame", ".memory.on_polars"),
+    ("polars", "LazyFrame", ".memory.on_lazy_polars"),
+    ("pyspark.pandas", "DataFrame", ".spark.on_pandas"),
+    ("dask.dataframe", "DataFrame", ".dask.backend"),
+    ("pyspark.sql", "DataFrame", ".spark.backend"),
+    ("pyspark.sql.connect.dataframe", "DataFrame", ".spark.backend"),
+    ("distenc.backends.files.frame", "Files", ".files.backend"),
 ]
 
 
@@ -92,7 +90,7 @@ class Backend(ABC):
         """Get ready for a fit that reads these columns, or all. A query whose rows must be in memory runs now."""
 
     def keeping_folders(self, result: Any, folders: set[WorkFolder]) -> Any:
-        """The same result, made to keep these work folders while it is in use.
+        """The result, made to keep these work folders while it is in use.
 
         An eager result needs none. Nor does Spark need this, as it ties a folder to each frame that reads from it.
         """
@@ -100,7 +98,7 @@ class Backend(ABC):
 
     @abstractmethod
     def text_examples(self, name: str) -> list[str]:
-        """The examples of an order column that `model.text_order` describes. They are empty unless it holds text."""
+        """The examples of an order column that `spec.text_order` describes. They are empty unless it holds text."""
 
     @abstractmethod
     def classes(self, target: Target) -> list[str]:
@@ -111,12 +109,8 @@ class Backend(ABC):
         """The model of the frame."""
 
     @abstractmethod
-    def fit_ordered(self, recipe: Recipe, history: Model | None, *, keeps_batch: bool = False) -> OrderedFit:
+    def train(self, recipe: Recipe, history: Model | None = None, *, keeps_batch: bool = False) -> Training:
         """Fit the frame after any history, with its training values. `keeps_batch` asks for its own model too."""
-
-    @abstractmethod
-    def fit_by_cell(self, recipe: Recipe) -> tuple[Model, Any]:
-        """The model of the frame, and the frame with its out-of-fold or in-sample training values."""
 
     @abstractmethod
     def score(self, model: Model) -> Any:
@@ -124,7 +118,7 @@ class Backend(ABC):
 
     @abstractmethod
     def sample(self, recipe: Recipe, wanted: int) -> Sample:
-        """About so many of the labelled rows, or all if there are no more."""
+        """About the `wanted` number of the labelled rows, or all if there are no more."""
 
     @abstractmethod
     def queries(self) -> Queries:
@@ -141,9 +135,9 @@ class Backend(ABC):
 
 def backend_for(frame: Any, *, in_task: bool = False) -> Backend:
     """The backend of a frame. This imports no engine: whoever made the frame already has."""
-    for frame_module, class_name, backend_module in _FRAMES:
+    for frame_module, class_name, backend_module in FRAMES:
         if isinstance(frame, getattr(sys.modules.get(frame_module), class_name, ())):
-            backend: Backend = import_module(f"{__name__}.{backend_module}").BACKEND(frame, in_task=in_task)
+            backend: Backend = import_module(backend_module, __name__).BACKEND(frame, in_task=in_task)
             return backend
     shown = f"{type(frame).__module__}.{type(frame).__name__}"
     is_one_column = isinstance(frame, pa.ChunkedArray) or hasattr(type(frame), "to_frame")

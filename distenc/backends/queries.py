@@ -62,7 +62,7 @@ class Cutoff:
     def of(cls, overall: Overall) -> Cutoff:
         recipe = overall.recipe
         if recipe.timing.refreshes:
-            return cls(recipe.scheme.columns, recipe.timing, (overall.clock,))
+            return cls(recipe.visibility.columns, recipe.timing, (overall.clock,))
         return cls.through(overall.order_range)
 
     @classmethod
@@ -113,11 +113,11 @@ class Queries(ABC):
         """The number of late rows."""
 
 
-@dataclass(frozen=True)
+@dataclass
 class RowQueries(Queries):
-    """Answers by a function of each partition's rows."""
+    """Answers by a function of each piece's rows."""
 
-    #: Gives the result of a function for each partition, whose rows have the named columns.
+    #: Gives the result of a function for each piece, whose rows have the named columns.
     collect: Callable[[Callable[[Rows], Any], Sequence[str]], list[Any]]
 
     def count_rows(self, names: Sequence[str]) -> int:
@@ -127,8 +127,8 @@ class RowQueries(Queries):
         return Counts.together(self.collect(partial(_counts_of, names), names))
 
     def stretches(self, name: str, start: float, width: float) -> list[Stretch]:
-        by_partition = self.collect(partial(_stretches_of, name, start, width), [name])
-        return [stretch for stretches in by_partition for stretch in stretches]
+        by_piece = self.collect(partial(_stretches_of, name, start, width), [name])
+        return [stretch for stretches in by_piece for stretch in stretches]
 
     def count_late(self, cutoff: Cutoff) -> int:
         return sum(self.collect(partial(_count_late, cutoff), cutoff.names))

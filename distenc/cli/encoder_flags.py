@@ -34,8 +34,8 @@ def new_encoder(flags: dict[str, Any]) -> Encoder:
 
 def declare_text(encoder: Any, key_types: dict[str, str]) -> None:
     """Put `AsText` in place of each of an encoder's order columns that --key-types calls text."""
-    scheme = internal.recipe_of(encoder).scheme
-    if scheme.has_clock and any(key_types.get(name) == "text" for name in scheme.columns):
+    visibility = internal.recipe_of(encoder).visibility
+    if visibility.has_clock and any(key_types.get(name) == "text" for name in visibility.columns):
         names = checks.as_list(encoder.order_by)
         encoder.order_by = [AsText(name) if key_types.get(name) == "text" else name for name in names]
 

@@ -47,8 +47,8 @@ class Needs:
     @property
     def order(self) -> tuple[str, ...]:
         """The order columns, and then any that says when a label is known."""
-        has_order = self.is_fitting and self.recipe.scheme.has_clock
-        return self.recipe.scheme.columns + self.recipe.timing.columns if has_order else ()
+        has_order = self.is_fitting and self.recipe.visibility.has_clock
+        return self.recipe.visibility.columns + self.recipe.timing.columns if has_order else ()
 
     @property
     def numbers(self) -> list[str]:
@@ -80,7 +80,7 @@ class Needs:
             return blank.type if kind in ("integers", "floats", "decimals") else pa.float64()
         expected = self.fitted_type(blank.name)
         if expected is None and blank.name == self.recipe.timing.label_time:
-            expected = self.fitted_type(self.recipe.scheme.columns[0]) or pa.null()
+            expected = self.fitted_type(self.recipe.visibility.columns[0]) or pa.null()
         if expected is None or (kind != "nulls" and kind == kind_of(expected)):
             return blank.type
         return expected

@@ -101,7 +101,7 @@ class Output:
         self._lineage: Lineage = {}
         #: A folder for other files of this run, which is deleted with its draft.
         self.scratch = self._run / "scratch"
-        #: Whether the rows' types were guessed from their values or declared, so that those of the next batch may be wider.
+        #: Whether the rows' types were guessed or declared, so that those of the next batch may be wider.
         self.has_guessed_types = False
 
     def check(self) -> list[str]:

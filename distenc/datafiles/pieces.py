@@ -1,6 +1,6 @@
-"""Cutting Parquet files into partitions that each suit one task, and reading those in one schema.
+"""Cutting Parquet files into pieces that each suit one task, and reading those in one schema.
 
-A *piece* is some row groups of one file. A *partition* is one piece, or several small ones that follow each other.
+A *piece* is some row groups of one file, or those of several small files that follow each other.
 """
 
 from __future__ import annotations
@@ -20,10 +20,10 @@ from distenc.errors import InvalidTypeError, InvalidValueError
 from distenc.stats.arrow_columns import decoded
 from distenc.storage.places import Place
 
-#: A file's row groups are read together up to about so many rows, and so many values.
+#: A file's row groups are read together up to about this number of rows, and this number of values.
 ROWS_PER_PIECE = 1_000_000
 _VALUES_PER_PIECE = 32_000_000
-#: Small pieces share a partition up to so many rows.
+#: Small files share a piece up to this number of rows.
 ROWS_OF_SMALL_PIECES = 200_000
 #: From these on, Spark 2's calendar agrees with Arrow's.
 _FIRST_SAFE_DATE = datetime.date(1582, 10, 15)
@@ -31,7 +31,7 @@ _FIRST_SAFE_TIME = datetime.datetime(1900, 1, 1)
 
 
 @dataclass(frozen=True)
-class Piece:
+class RowGroups:
     """Some row groups of a file."""
 
     file: PinnedFile
@@ -46,7 +46,7 @@ class Piece:
     has_old_calendar: bool
 
     def read(self, schema: pa.Schema, as_dictionaries: frozenset[str], threads: int) -> pa.Table:
-        """The piece's rows in a schema. A column that the file lacks comes from its folder's name, or is null."""
+        """Their rows in a schema. A column that the file lacks comes from its folder's name, or is null."""
         stored_names = [name for name in schema.names if name in self.filled]
         with self.file.opened(as_dictionaries.intersection(stored_names)) as file:
             stored = file.read_row_groups(self.row_groups, stored_names, use_threads=threads > 1)
@@ -87,24 +87,24 @@ class Piece:
 
 
 @dataclass(frozen=True)
-class Partition:
-    """One or more pieces, whose rows one task holds."""
+class Piece:
+    """The row groups of one or more files, whose rows one task holds."""
 
-    pieces: list[Piece]
+    files: list[RowGroups]
     schema: pa.Schema
 
     @property
     def size(self) -> int:
-        return sum(piece.size for piece in self.pieces)
+        return sum(groups.size for groups in self.files)
 
     def read(self, names: Sequence[str], threads: int) -> pa.Table:
         """Some columns of the schema. Text that is stored as a dictionary stays one, until `in_schema`."""
         schema = pa.schema(map(self.schema.field, names))
-        if not self.pieces:
+        if not self.files:
             return schema.empty_table()
         texts = frozenset(field.name for field in schema if footers.is_text(field.type))
-        as_dictionaries = texts.intersection(*(piece.dictionaries for piece in self.pieces))
-        return pa.concat_tables(piece.read(schema, as_dictionaries, threads) for piece in self.pieces)
+        as_dictionaries = texts.intersection(*(groups.dictionaries for groups in self.files))
+        return pa.concat_tables(groups.read(schema, as_dictionaries, threads) for groups in self.files)
 
 
 @dataclass(frozen=True)
@@ -146,28 +146,37 @@ class ParquetInput:
         filled = {name for footer in self.footers for name in footer.filled}
         return frozenset(self.schema.names) - filled - set(self.from_folders.column_names)
 
-    def partitions(self) -> list[Partition]:
-        """All rows in the sequence of the files. There is at least one partition, even without rows."""
+    def pieces(self) -> list[Piece]:
+        """All rows in the sequence of the files. There is at least one piece, even without rows."""
         most_rows = min(ROWS_PER_PIECE, _VALUES_PER_PIECE // max(len(self.schema), 1))
-        pieces = []
+        by_file = []
         for number, footer in enumerate(self.footers):
             lacked = (name for name in self.from_folders.column_names if name not in footer.schema.names)
             constants = {name: self.from_folders[name][number] for name in lacked}
-            for row_groups in _runs(footer.sizes, most_rows):
-                size = sum(footer.sizes[group] for group in row_groups)
-                facts = footer.filled, constants, footer.dictionaries, footer.has_old_calendar
-                pieces.append(Piece(footer.file, row_groups, size, *facts))
-        runs = _runs([piece.size for piece in pieces], min(ROWS_OF_SMALL_PIECES, most_rows))
-        return [Partition([pieces[number] for number in run], self.schema) for run in runs]
+            for groups in _runs(footer.sizes, most_rows):
+                size = sum(footer.sizes[group] for group in groups)
+                by_file.append(
+                    RowGroups(
+                        footer.file,
+                        groups,
+                        size,
+                        footer.filled,
+                        constants,
+                        footer.dictionaries,
+                        footer.has_old_calendar,
+                    )
+                )
+        runs = _runs([groups.size for groups in by_file], min(ROWS_OF_SMALL_PIECES, most_rows))
+        return [Piece([by_file[number] for number in run], self.schema) for run in runs]
 
     def tables(self) -> Iterator[pa.Table]:
-        """All rows, read by this process a partition at a time."""
-        for partition in self.partitions():
-            yield in_schema(partition.read(self.schema.names, pa.cpu_count()), self.schema)
+        """All rows, read by this process a piece at a time."""
+        for piece in self.pieces():
+            yield in_schema(piece.read(self.schema.names, pa.cpu_count()), self.schema)
 
 
 def in_schema(table: pa.Table, schema: pa.Schema) -> pa.Table:
-    """The same rows, with the columns that were read as dictionaries in the types that the schema gives them."""
+    """A table with the columns that were read as dictionaries in the types that the schema gives them."""
     types = [schema.field(name).type for name in table.column_names]
     columns = [
         column if column.type == type_ else decoded(column).cast(type_)
@@ -182,7 +191,7 @@ def _narrow(text_type: pa.DataType) -> pa.DataType:
 
 
 def _runs(sizes: list[int], most: int) -> list[list[int]]:
-    """The positions of some sizes, in runs that add up to at most so much, or that have only one."""
+    """The positions of some sizes, in runs that add up to at most the `most`, or that have only one."""
     runs: list[list[int]] = [[]]
     total = 0
     for position, size in enumerate(sizes):

@@ -12,13 +12,14 @@ from distenc.backends.queries import Cutoff
 from distenc.encoders import preparation
 from distenc.encoders.gaps import ClockMove
 from distenc.errors import NotLaterError
-from distenc.model import journal, late_labels, merging, spellings, weights
+from distenc.model import journal, merging, spellings, weights
 from distenc.model.model import Model
-from distenc.model.training import OrderedFit
+from distenc.model.training import Training
 from distenc.spec import moments
 from distenc.spec.order_ranges import OrderRange
 from distenc.spec.recipe import Recipe
 from distenc.stats.statistics import Table
+from distenc.values import late_labels
 
 
 @dataclass
@@ -35,7 +36,7 @@ class Addition:
     #: As the user has given it.
     max_gap: Any
     #: What the fit for the batch's training values gave, once that has run.
-    _fit: OrderedFit | None = None
+    _fit: Training | None = None
 
     @classmethod
     def of(
@@ -68,7 +69,9 @@ class Addition:
     @cached_property
     def rows(self) -> int:
         """The batch's number of rows, labelled or not."""
-        return self._fit.rows if self._fit else self.backend.queries().count_rows(self.recipe.inputs[:1])
+        if self._fit and self._fit.rows is not None:
+            return self._fit.rows
+        return self.backend.queries().count_rows(self.recipe.inputs[:1])
 
     def added(self) -> Model:
         """The model after the batch."""
@@ -76,7 +79,7 @@ class Addition:
         if history is None:
             return self._entered(self.alone)
         if history.journal.may_hold_rows_of(self.batch_id):
-            has_clock = self.recipe.scheme.has_clock
+            has_clock = self.recipe.visibility.has_clock
             if not (has_clock and self.alone.overall.order_range.is_later_than(history.overall.order_range)):
                 raise journal.counted_twice(self.batch_id)
         return self._entered(merging.merged([history, self.alone], self.backend.rewriter))
@@ -87,7 +90,7 @@ class Addition:
         With `keeps_batch`, the same read gives what `alone` needs.
         """
         try:
-            self._fit = self._fit_ordered(self.history, keeps_batch)
+            self._fit = self._train(self.history, keeps_batch)
         except NotLaterError as error:
             if self.history and self.history.journal.may_hold_rows_of(self.batch_id):
                 raise journal.counted_twice(self.batch_id) from error
@@ -98,7 +101,7 @@ class Addition:
         """The model after a batch that has rows behind the clock, and the batch with training values for the others."""
         assert self.history is not None
         without_clock = replace(self.history.overall, order_range=OrderRange(), closed_period=None)
-        encoded = backend_for(self._fit_ordered(Model(without_clock, self.history.fitted_keys), False).encoded)
+        encoded = backend_for(self._train(Model(without_clock, self.history.fitted_keys), False).encoded)
         encoded.load(None)
         return self.added(), encoded.blank_late(Cutoff.of(self.history.overall), self.recipe.outputs)
 
@@ -106,15 +109,15 @@ class Addition:
         """How the batch moves the clock, given the model after it."""
         return ClockMove(self.history.overall if self.history else None, model.overall, self.backend.queries())
 
-    def _fit_ordered(self, history: Model | None, keeps_batch: bool) -> OrderedFit:
+    def _train(self, history: Model | None, keeps_batch: bool) -> Training:
         """Fit the batch after a history. One without labels has no mean, so the batch then takes the visible prior."""
         if not (history and self.recipe.prior == "mean" and any(map(math.isnan, history.overall.priors))):
-            return self.backend.fit_ordered(self.recipe, history, keeps_batch=keeps_batch)
+            return self.backend.train(self.recipe, history, keeps_batch=keeps_batch)
         visible = replace(self.recipe, prior="visible")
-        fit = self.backend.fit_ordered(visible, history.with_prior("visible"), keeps_batch=keeps_batch)
+        fit = self.backend.train(visible, history.with_prior("visible"), keeps_batch=keeps_batch)
         return fit._replace(model=fit.model.with_prior("mean"), batch=fit.batch and fit.batch.with_prior("mean"))
 
-    def _own_waiting(self, fit: OrderedFit) -> tuple[Table, ...]:
+    def _own_waiting(self, fit: Training) -> tuple[Table, ...]:
         """The batch's labels among those that wait after it. The history's are all of earlier rows."""
         assert fit.batch is not None
         if not (fit.batch.overall.order_range and fit.model.overall.waiting):

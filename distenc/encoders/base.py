@@ -26,7 +26,6 @@ from distenc.model.model import Model
 from distenc.spec import parameters, schema
 from distenc.spec.keys import Binned
 from distenc.spec.recipe import Recipe
-from distenc.spec.schemes import Ordered
 from distenc.storage import pickles, saving, work_folders
 from distenc.storage.budget import Budget
 from distenc.storage.earlier import pickles as earlier_pickles
@@ -217,11 +216,8 @@ class Encoder(ReadsFit):
         backend = backend_for(frame)
         with self._changing_fit() as new_folders:
             recipe = preparation.for_fit(backend, self._recipe(), training_values=True)
-            if isinstance(recipe.scheme, Ordered):
-                model, encoded, *_ = backend.fit_ordered(recipe, None)
-                warning_signs.check_order_range(model.overall)
-            else:
-                model, encoded = backend.fit_by_cell(recipe)
+            model, encoded, *_ = backend.train(recipe)
+            warning_signs.check_order_range(model.overall)
             self._start_from(model, backend, max_gap)
             return cast(Frame, backend.keeping_folders(encoded, new_folders))
 
@@ -289,7 +285,7 @@ class Encoder(ReadsFit):
         defaults = {name: parameter.default for name, parameter in inspect.signature(type(self)).parameters.items()}
         values = {name: getattr(self, name) for name in defaults}
         has_auto_prior = defaults.get("prior") == "auto"
-        if has_auto_prior and self._model and values["prior"] == self._model.recipe.scheme.default_prior:
+        if has_auto_prior and self._model and values["prior"] == self._model.recipe.visibility.default_prior:
             del values["prior"]  # a stored model has what "auto" stood for
         changed = [f"{name}={value!r}" for name, value in values.items() if repr(value) != repr(defaults[name])]
         return f"{type(self).__name__}({', '.join(changed)})"

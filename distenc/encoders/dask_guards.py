@@ -45,7 +45,7 @@ def shape_of_result(frame: Frame, recipe: Recipe) -> Frame:
     """What to answer while Dask is inferring `meta`."""
     from distenc.backends.memory.pandas_results import with_empty_outputs
 
-    return cast(Frame, with_empty_outputs(frame, recipe))
+    return cast(Frame, with_empty_outputs(frame, recipe.blueprint))
 
 
 def pinned_by_dask(method: Method) -> Method:

@@ -190,7 +190,7 @@ class ClockMove:
         gap = checked_duration("max_gap", max_gap)
         if not in_ticks(gap):
             raise InvalidValueError("max_gap must be above 0.")
-        if not self.after.recipe.scheme.has_clock or (self.after.order_range and not self._measures_time):
+        if not self.after.recipe.visibility.has_clock or (self.after.order_range and not self._measures_time):
             raise InvalidValueError("max_gap needs a model that is ordered by numbers, dates or timestamps.")
         if self._measures_time and isinstance(gap, str) == (self._scale == "numbers"):
             wanted = "a number, like the order column's values" if isinstance(gap, str) else "a duration, such as 3d"

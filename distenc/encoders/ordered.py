@@ -72,7 +72,7 @@ class OrderedEncoder(Encoder):
             return shape_of_result(frame, self._recipe())
         backend = backend_for(frame)
         checked_id = journal.checked_id(batch_id)
-        if not self._recipe().scheme.has_clock:
+        if not self._recipe().visibility.has_clock:
             raise InvalidValueError(
                 "Training values can only continue from earlier batches in a real order. Give order_by a time or "
                 "another rising column: neither the row order nor Shuffled tells which batch is later."

@@ -6,13 +6,15 @@ from collections.abc import Mapping, Set
 from dataclasses import replace
 from typing import Any
 
+import pyarrow as pa
+
 from distenc import checks
 from distenc.backends import Backend
 from distenc.encoders.quantiles import with_found_edges
 from distenc.errors import InvalidTypeError, InvalidValueError
-from distenc.model import dropping, text_order, warning_signs
+from distenc.model import dropping, warning_signs
 from distenc.model.model import Model
-from distenc.spec import schema
+from distenc.spec import schema, text_order
 from distenc.spec.order_ranges import OrderRange
 from distenc.spec.recipe import Recipe
 from distenc.stats.arrow_columns import as_categories, canonical
@@ -47,9 +49,22 @@ def _check_columns(backend: Backend, recipe: Recipe, training_values: bool) -> N
     schema.check_present(backend.names, recipe.inputs, ignore_case=backend.ignores_case)
     if training_values:
         schema.check_free(backend.names, recipe.outputs, ignore_case=backend.ignores_case)
-    schema.check_input_types(recipe, backend.type_of)
+    _check_input_types(recipe, backend.type_of)
     backend.check(recipe, training_values=training_values)
     backend.load(None if training_values else recipe.inputs)
+
+
+def _check_input_types(recipe: Recipe, type_of: schema.TypeOf) -> None:
+    """Refuse a frame in which any column that fitting reads has an impossible type."""
+    for target in recipe.targets:
+        schema.check_target(target, type_of(target.name))
+    if recipe.weight is not None:
+        schema.check_numbers("weight", recipe.weight, type_of(recipe.weight))
+    # In a batch that knows no label yet, pandas gives `label_time` an arbitrary type. So that is left to the backend.
+    deferred = set(recipe.timing.columns).difference(recipe.visibility.columns)
+    schema.check_visibility(recipe.visibility, lambda name: pa.null() if name in deferred else type_of(name))
+    for member in recipe.members:
+        schema.member_type(member, type_of)
 
 
 def _with_classes(backend: Backend, recipe: Recipe, training_values: bool, *, is_batch: bool) -> Recipe:
@@ -67,9 +82,9 @@ def _with_classes(backend: Backend, recipe: Recipe, training_values: bool, *, is
 
 def _check_text_order(backend: Backend, recipe: Recipe, earlier: OrderRange) -> None:
     """Refuse an order of text that does not sort by time. It must also be written as that of any earlier rows."""
-    for name in text_order.columns_to_check(recipe):
+    for name in text_order.columns_to_check(recipe.visibility):
         examples = backend.text_examples(name)
-        is_first = name == recipe.scheme.columns[0]
+        is_first = name == recipe.visibility.columns[0]
         if examples and is_first and earlier and earlier.ends[0].type == TEXT:
             examples += earlier.ends[0].to_pylist()
         text_order.check(name, examples, is_first=is_first, text_advice=backend.text_advice)

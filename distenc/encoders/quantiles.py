@@ -12,8 +12,8 @@ from distenc.errors import InvalidValueError
 from distenc.kernels.arrays import Floats
 from distenc.spec.keys import Binned, Member, with_edges
 from distenc.spec.recipe import Recipe
-from distenc.spec.schemes import InSample
 from distenc.spec.targets import Target
+from distenc.spec.visibility import Everything
 
 #: The quantiles are those of about so many of a column's values, or of all if it has no more.
 _SAMPLED_VALUES = 200_000
@@ -39,7 +39,7 @@ def _sampled_values(backend: Backend, recipe: Recipe, member: Binned) -> Floats:
         keys=((Binned(name, [0]),),),
         parent_positions=(None,),
         targets=(Target(name),),
-        scheme=InSample(),
+        visibility=Everything(),
         kinds=("mean",),
         smoothing=0.0,
         weight=None,

@@ -9,9 +9,9 @@ from __future__ import annotations
 
 import numpy as np
 
-from distenc import kernels
 from distenc.kernels.arrays import Codes, Floats
 from distenc.kernels.pooling import AGELESS, SQUARES
+from distenc.stats.aggregates import Moments, Walk
 from distenc.stats.formulas import Sums
 from distenc.stats.key_signal import choose_smoothing
 from distenc.stats.labels import GrandTotal, Labels
@@ -32,7 +32,7 @@ class Regression:
         self._labelled_rows = np.flatnonzero(~np.isnan(labels))
         centred = labels[self._labelled_rows] - labels[self._labelled_rows].mean()
         self._labels = Labels((centred / np.abs(centred).max())[:, None])
-        self._total = GrandTotal.of(self._labels, (1, SQUARES + 1))
+        self._total = GrandTotal.of(self._labels, Moments.first(SQUARES + 1))
         #: The labels of the rows after the warm-up, and the part of each that the features do not explain.
         self._judged = self._labels.values[int(len(centred) * _WARM_UP) :, 0]
         self._residuals = self._judged.copy()
@@ -65,12 +65,11 @@ class Regression:
         """A key's two features for the judged rows."""
         size = int(codes.max()) + 1
         codes = codes[self._labelled_rows]
-        seen = np.empty((1, 2, len(codes)))
-        running = kernels.new_running(size, 1, 2)
-        kernels.scan(self._labels.for_kernels(codes), codes, np.arange(len(codes)), AGELESS, 0, running, seen)
-        totals = Statistics((), self._labels.sums(codes, size))
+        walk = Walk(codes, self._labels.coded(codes), np.arange(len(codes)), AGELESS)
+        stretches = [seen for _, (seen,) in self._labels.aggregate.scan(walk, size, None)]
         judged = slice(-len(self._judged), None)
-        earlier = Sums.of(seen[0, :, judged])
+        earlier = Sums.of(np.hstack([[seen.count, seen.total] for seen in stretches])[:, judged])
+        totals = Statistics.of_moments((), self._labels.sums(codes, size))
         means = shrunk(choose_smoothing([totals], self._total, range(1)), 1, earlier, earlier.total, 0.0)
         return np.array([means, np.log(totals.counts[codes[judged], 0])])
 

@@ -10,7 +10,6 @@ import pyarrow as pa
 
 from distenc.model.model import Model
 from distenc.spec.keys import Binned, Member, title_of
-from distenc.stats.formulas import channels_of
 
 _NULLABLE = {pa.int64(): pd.Int64Dtype(), pa.uint64(): pd.UInt64Dtype(), pa.bool_(): pd.BooleanDtype()}
 
@@ -22,7 +21,7 @@ def fitted_table(model: Model, position: int) -> pd.DataFrame:
     key = recipe.keys[position]
     scoring = model.scoring(position)
     statistics, terms = scoring.scored(model.statistics_in_memory(position))
-    sums = scoring.faded(channels_of(statistics.sums))
+    sums = scoring.faded(statistics.channels)
 
     columns: dict[str, Any] = {}
 

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from distenc.export import captions
 from distenc.kernels.arrays import Floats
 from distenc.model.model import Model
-from distenc.stats.formulas import Sums, channels_of
+from distenc.stats.formulas import Sums
 from distenc.stats.smoothing import shrunk
 
 _MOST_POINTS = 20_000
@@ -36,7 +36,7 @@ def draw(model: Model, position: int, channel: int, axes: Any) -> Any:
     axes.scatter(sums.count, sums.per_weight(sums.total), size, color="0.6", alpha=0.6, linewidths=0, label="raw mean")
     if recipe.parent_positions[position] is None:  # a child's values depend on each row's parent
         smoothing = model.fitted_keys[position].smoothing[channel]
-        faded = scoring.faded(channels_of(statistics.sums[points]))[channel]
+        faded = scoring.faded(statistics.aggregate.channels(statistics.sums[points]))[channel]
         values = shrunk(smoothing, recipe.min_count, faded, faded.total, prior)
         caption = f"shrunk, {captions.of_smoothing(smoothing)}"
         axes.scatter(sums.count, values, size, color="tab:blue", alpha=0.8, linewidths=0, label=caption)

@@ -18,15 +18,15 @@ import pyarrow as pa
 from distenc import errors
 from distenc.errors import InexactKeyError, InvalidTypeError, InvalidValueError
 from distenc.kernels.arrays import Floats
-from distenc.model.lookup import Fallback, Lookup, Refusal
 from distenc.model.model import Model
-from distenc.model.outputs import finish
 from distenc.spec import schema
 from distenc.spec.keys import Binned, Key, column_of
 from distenc.stats import category_types
 from distenc.stats.category_types import type_named
 from distenc.stats.foreign_types import as_text, stand_in_for
 from distenc.stats.physical import to_physical
+from distenc.values.lookup import Fallback, Lookup, Refusal
+from distenc.values.outputs import finish
 
 #: The name of a value's category type, and the value in its physical form. A missing value has neither.
 #: Types go by name here, because Arrow's own take far longer to hash.

@@ -17,14 +17,14 @@ from distenc import checks
 from distenc.errors import InvalidTypeError, InvalidValueError
 from distenc.export.sql_dialects import DIALECTS, Dialect
 from distenc.export.sql_text import SQL, Sql, number
-from distenc.model.lookup import Fallback, Lookup, Refusal
 from distenc.model.model import Model
-from distenc.model.outputs import finish
 from distenc.spec.keys import Binned, Key, Member, column_of
 from distenc.stats import matching
 from distenc.stats.arrow_columns import is_missing
 from distenc.stats.category_types import kind_of
 from distenc.storage.places import Place
+from distenc.values.lookup import Fallback, Lookup, Refusal
+from distenc.values.outputs import finish
 
 #: A branch of a CASE expression: its condition, and its value.
 _Case = tuple[str, str]

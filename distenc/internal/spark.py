@@ -3,15 +3,15 @@
 from distenc.backends.spark.columns import Columns
 from distenc.backends.spark.expressions import column
 from distenc.backends.spark.files import escaped_url, spark_url
-from distenc.backends.spark.for_files import SparkEngine as FilesOnSpark
+from distenc.backends.spark.runner import engine_of
 from distenc.backends.spark.session import budget_of, is_connect, setting
 from distenc.backends.spark.transfer import send
 
 __all__ = [
     "Columns",
-    "FilesOnSpark",
     "budget_of",
     "column",
+    "engine_of",
     "escaped_url",
     "is_connect",
     "send",

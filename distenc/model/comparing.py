@@ -92,7 +92,7 @@ def _by_hash(table: Table) -> tuple[NDArray[np.int64], Floats, Floats]:
 
 def _sums(model: Model) -> list[Sequence[Table]]:
     """All that a model holds, in groups of tables: the total, the waiting labels, and each key."""
-    total = Statistics((pa.array([0]),), model.overall.total.sums[None])
+    total = Statistics.of_moments((pa.array([0]),), model.overall.total.sums[None])
     return [[total], model.overall.waiting, *([table] for table in model.tables)]
 
 

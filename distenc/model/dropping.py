@@ -22,7 +22,7 @@ from distenc.spec.order_ranges import OrderRange
 from distenc.spec.recipe import Recipe
 from distenc.stats import matching
 from distenc.stats.arrow_columns import is_missing
-from distenc.stats.formulas import Growth, channels_of, faded_channels
+from distenc.stats.formulas import Growth, faded_channels
 from distenc.stats.statistics import Statistics
 
 #: By the name of a column, some of its values in their category type.
@@ -92,7 +92,7 @@ def _lacks(by_position: Mapping[int, tuple[str, pa.Array]], part: Statistics) ->
 
 
 def _weighs_enough(growths: Sequence[Growth], min_weight: float, part: Statistics) -> NDArray[np.bool_]:
-    weights = [sums.weight for sums in faded_channels(channels_of(part.sums), growths)]
+    weights = [sums.weight for sums in faded_channels(part.channels, growths)]
     return np.asarray(np.max(weights, axis=0) >= min_weight)
 
 

@@ -7,12 +7,12 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import reduce
 
-from distenc.model import late_labels
 from distenc.model.model import Model
 from distenc.model.overall import Overall
 from distenc.model.rewriting import Rewriter
 from distenc.stats.labels import GrandTotal
 from distenc.stats.statistics import Statistics, Store, Table, merge
+from distenc.values import late_labels
 
 
 def merged(models: Sequence[Model], rewriter: Rewriter) -> Model:
@@ -46,8 +46,10 @@ def with_arrived(model: Model, clock: float, rewriter: Rewriter) -> Model:
 
 
 def without_arrived(overall: Overall, store: Store) -> Overall:
-    """The same, without the waiting labels that have arrived by its clock. The statistics must hold those already."""
-    return replace(overall, waiting=late_labels.still_waiting(overall.recipe, overall.waiting, overall.clock, store))
+    """An `Overall` without the waiting labels that have arrived by its clock. Its total must hold those already."""
+    return replace(
+        overall, waiting=late_labels.still_waiting(overall.recipe.blueprint, overall.waiting, overall.clock, store)
+    )
 
 
 def _arrived(overall: Overall, clock: float) -> tuple[GrandTotal, list[Sequence[Table]]]:
@@ -58,9 +60,9 @@ def _arrived(overall: Overall, clock: float) -> tuple[GrandTotal, list[Sequence[
     recipe = overall.recipe
     totals = [overall.total]
     arrived: list[Statistics] = []
-    for part in late_labels.arrived_by(recipe, overall.waiting, clock):
-        labels = part.weighted(recipe)
-        totals.append(GrandTotal.of(labels, recipe.total_shape))
+    for part in late_labels.arrived_by(recipe.blueprint, overall.waiting, clock):
+        labels = part.weighted(recipe.blueprint)
+        totals.append(GrandTotal.of(labels, recipe.blueprint.total_moments))
         by_key = [labels.by_category(part.key(key))[1] for key in recipe.keys]
         if arrived:
             by_key = [merge(key, both) for key, *both in zip(recipe.keys, arrived, by_key, strict=True)]

@@ -16,15 +16,15 @@ from distenc import errors
 from distenc.errors import InvalidValueError
 from distenc.kernels.pooling import SUM
 from distenc.model.journal import Journal
-from distenc.model.lookup import Lookup, LookupTable
 from distenc.model.overall import FittedKey, Overall
-from distenc.model.scoring import Scoring
 from distenc.spec import schema
 from distenc.spec.keys import as_written
 from distenc.spec.recipe import Recipe
 from distenc.stats import matching
 from distenc.stats.formulas import without_float_warnings
 from distenc.stats.statistics import Statistics, Table
+from distenc.values.lookup import Lookup, LookupTable
+from distenc.values.scoring import Scoring
 
 Value = TypeVar("Value")
 
@@ -102,9 +102,11 @@ class Model:
         return Model(overall, self.fitted_keys, self.journal)
 
     def scoring(self, position: int) -> Scoring:
-        """How one key is scored."""
-        rule = self.overall.scoring_rule(position, self.fitted_keys[position])
-        return Scoring(self.recipe, position, rule, self.overall.baseline, self.overall.scoring_growths)
+        """How one key is scored. An unseen category of a key with a parent always falls back on that."""
+        recipe, overall = self.recipe, self.overall
+        unseen = recipe.unseen if recipe.parent_positions[position] is None else "prior"
+        rule = overall.scoring_rule(position, self.fitted_keys[position])
+        return Scoring(recipe.blueprint, recipe.keys[position], unseen, rule, overall.baseline, overall.scoring_growths)
 
     def statistics_in_memory(self, position: int) -> Statistics:
         """One key's statistics, for a use that cannot take a large key."""
@@ -148,7 +150,7 @@ class Model:
 
         It is empty for a model with a clock, which tells by its order range which rows it cannot hold.
         """
-        if self.recipe.scheme.has_clock:
+        if self.recipe.visibility.has_clock:
             return ()
         numbers: list[Any] = [self.overall.total.sums[:, : SUM + 1]]
         for table in self.tables[:_FINGERPRINTED_KEYS]:

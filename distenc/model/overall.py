@@ -12,19 +12,19 @@ import numpy as np
 
 from distenc.errors import InvalidValueError, NotFittedError, NotLaterError
 from distenc.kernels.arrays import Floats
-from distenc.model.outputs import Rule, scoring_baseline
 from distenc.spec import moments, targets
 from distenc.spec.layout import Term
 from distenc.spec.order_ranges import OrderRange
 from distenc.spec.recipe import Recipe
-from distenc.spec.schemes import Ordered
 from distenc.spec.targets import Target
 from distenc.spec.timing import scale_of
+from distenc.spec.visibility import Earlier
 from distenc.stats.formulas import Growth, Sums, faded_channels
 from distenc.stats.key_signal import choose_smoothing
 from distenc.stats.labels import GrandTotal
 from distenc.stats.sigmoid import Sigmoid
 from distenc.stats.statistics import Table
+from distenc.values.outputs import Rule, baseline_of
 
 
 @dataclass(frozen=True)
@@ -73,7 +73,7 @@ class Overall:
                 )
 
     def __add__(self, other: Overall) -> Overall:
-        """The same for the rows of both, whose parameters must be equal. It has the waiting tables of both."""
+        """What holds for the rows of both, whose parameters must be equal. It has the waiting tables of both."""
         merged_targets = []
         for sides in zip(self._target_totals(), other._target_totals(), strict=True):
             labelled = [side.target for side in sides if side.has_labels]
@@ -136,9 +136,20 @@ class Overall:
 
     @cached_property
     def baseline(self) -> dict[Term, float]:
-        """The baseline at scoring. Training rows have it too, apart from the recipe's `visible_terms`."""
+        """The baseline at scoring, with NaN where it lacks the labels. Training rows have all but its visible terms.
+
+        Only the weight is taken from the faded sums. The others would not change, except to 0 / 0.
+        """
+        blueprint = self.recipe.blueprint
         totals = self.total.channels
-        return scoring_baseline(self.recipe, totals, faded_channels(totals, self.scoring_growths))
+        channels = range(len(totals))
+        terms = [Term(kind, channel) for kind in ("mean", "variance", "count") for channel in channels]
+        weights = [Term("weight", channel) for channel in channels]
+        baseline = baseline_of(blueprint, terms, totals)
+        baseline |= baseline_of(blueprint, weights, faded_channels(totals, self.scoring_growths))
+        if isinstance(self.recipe.prior, float):
+            baseline |= {Term("mean", channel): self.recipe.prior for channel in channels}
+        return {term: float(value) for term, value in baseline.items()}
 
     @property
     def priors(self) -> list[float]:
@@ -170,7 +181,7 @@ class Overall:
         terms = recipe.layout.terms[position]
         if recipe.timing.refreshes:
             return Rule(terms, fitted.smoothing, recipe.min_count, nulls_unseen=recipe.unseen == "null")
-        return Rule(terms, fitted.smoothing, 1 if isinstance(recipe.scheme, Ordered) else recipe.min_count)
+        return Rule(terms, fitted.smoothing, 1 if isinstance(recipe.visibility, Earlier) else recipe.min_count)
 
     def check_precedes(self, batch: OrderRange) -> None:
         """Refuse training values for a batch with this range, if its rows could see labels that they may not."""

@@ -24,7 +24,7 @@ Filter = Callable[[Statistics], NDArray[np.bool_]]
 class Rewriter:
     """Merges and filters tables in this process, which holds a large one only a part at a time.
 
-    A result goes to files if one of its sources lies in files. `blocks.rewriting` leaves that case to an engine.
+    A result goes to files if one of its sources lies in files. `routes.rewriting` leaves that case to an engine.
     """
 
     def __init__(self, store: Store, *, can_store: bool = True) -> None:

@@ -1,84 +1,95 @@
-"""The values of training rows, from the sums that each may see, and what an ordered scan needs of a model."""
+"""What a fit with training values gives, and what its encoding needs of the model."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+import math
+from dataclasses import replace
 from typing import Any, NamedTuple
 
+import numpy as np
+
+from distenc import errors
+from distenc.errors import InvalidValueError
 from distenc.model.model import Model
-from distenc.model.outputs import Baseline, Rule, visible_terms
-from distenc.spec.keys import Key
-from distenc.spec.layout import Term
-from distenc.spec.recipe import Recipe
-from distenc.stats.formulas import NUMPY, Operations, Sums
+from distenc.model.overall import Overall
+from distenc.spec.keys import FOLDS
+from distenc.spec.visibility import ALL_ROWS, OtherFolds
 from distenc.stats.statistics import Statistics, Table
+from distenc.values.lookup import Lookup
+from distenc.values.outputs import baseline_of
+from distenc.values.scoring import as_columns
+from distenc.values.training import TrainingRules
 
-#: The key without members. All rows have its one category, so its sums are those of all labels.
-ALL_ROWS: Key = ()
+#: Up to this number, folds are an ordinary choice, however few the rows are.
+_USUAL_FOLDS = 20
+#: By a number of folds, the fewest labels that each must hold on average if there are more folds than that.
+_FEWEST_LABELS_PER_FOLD = {_USUAL_FOLDS: 2, 100: 5}
 
 
-class OrderedFit(NamedTuple):
-    """What an ordered fit of a frame gives."""
+class Training(NamedTuple):
+    """What a fit with training values gives."""
 
     #: The model of any history and of the frame.
     model: Model
     #: The frame with its training values.
     encoded: Any
-    rows: int
+    #: The frame's number of rows, if the fit has counted them.
+    rows: int | None = None
     #: The model of the frame alone, if that was asked for and came without another read. It lacks its waiting labels.
     batch: Model | None = None
 
 
-def overrides_missing(recipe: Recipe) -> bool:
-    """Whether a training row with a missing value gets something other than its category's value."""
-    return recipe.missing in ("prior", "null")
-
-
-def training_values(
-    recipe: Recipe,
-    rule: Rule,
-    seen: Sequence[Sums],
-    baseline: Baseline,
-    is_missing: Any,
-    operations: Operations = NUMPY,
-) -> list[Any]:
-    """One key's terms for rows that see these sums. `is_missing` is read only if the recipe `overrides_missing`."""
-    values = rule.values(seen, baseline, operations)
-    if not overrides_missing(recipe):
-        return values
-    fallbacks = rule.fallback(recipe.missing, baseline, operations)
-    return [operations.where(is_missing, fallback, value) for fallback, value in zip(fallbacks, values, strict=True)]
-
-
-def scanned_keys(recipe: Recipe) -> list[Key]:
-    """The keys that an ordered scan adds up: the recipe's, and then `ALL_ROWS` if the baseline varies by row."""
-    return [*recipe.keys, ALL_ROWS] if visible_terms(recipe) else list(recipe.keys)
-
-
-def scanned_tables(model: Model) -> list[Table]:
-    """The fitted statistics of the `scanned_keys`, from which the scan of a later batch starts."""
-    if ALL_ROWS not in scanned_keys(model.recipe):
+def tallied_tables(model: Model) -> list[Table]:
+    """The fitted statistics of the blueprint's `tallied_keys`, from which the scan of a later batch starts."""
+    if ALL_ROWS not in model.recipe.blueprint.tallied_keys:
         return model.tables
     fields = model.recipe.shape[1]
-    return [*model.tables, Statistics((), model.overall.total.sums[None, :, :fields].copy())]
+    return [*model.tables, Statistics.of_moments((), model.overall.total.sums[None, :, :fields].copy())]
 
 
-@dataclass(frozen=True)
-class ScanRules:
-    """All that an ordered scan needs to know of the model. It is small, so every task can have a copy."""
+def rules_of(model: Model, history: Model | None = None, folds: Statistics | None = None) -> TrainingRules:
+    """The rules for a fit's rows, given the model with them, any model before them, and the statistics of any folds.
 
-    recipe: Recipe
-    baseline: dict[Term, float]
-    #: One for each of the recipe's keys.
-    rules: tuple[Rule, ...]
+    A batch takes the prior "mean" and the smoothing "auto" from its history, so that none of its labels moves them.
+    """
+    source = history or model
+    by_key = [model.overall.training_rule(position, fitted) for position, fitted in enumerate(source.fitted_keys)]
+    return replace(common_rules(model.overall, folds), baseline=source.overall.baseline, by_key=by_key)
 
-    @classmethod
-    def of(cls, model: Model, history: Model | None) -> ScanRules:
-        """The rules for a fit's rows, given the model with them and any history, which is the model before them.
 
-        A batch takes the prior "mean" and the smoothing "auto" from its history, so that none of its labels moves them.
-        """
-        source = history or model
-        rules = (model.overall.training_rule(position, fitted) for position, fitted in enumerate(source.fitted_keys))
-        return cls(model.recipe, source.overall.baseline, tuple(rules))
+def common_rules(overall: Overall, folds: Statistics | None) -> TrainingRules:
+    """The rules before any key is fitted. It raises for folds that would leak."""
+    blueprint = overall.recipe.blueprint
+    rules = TrainingRules(blueprint, overall.baseline)
+    if folds is None or not isinstance(blueprint.visibility, OtherFolds):
+        return rules
+    if np.any(folds.label_counts != overall.total.counts):
+        raise errors.lost_file("The statistics of the folds")
+    _check_not_leave_one_out(blueprint.visibility, folds)
+    if (np.count_nonzero(folds.counts, axis=0) == 1).any():
+        errors.warn("All labelled rows fall in one fold, so they see no label. Make the folds from more values.")
+    terms = blueprint.visible_terms
+    if not terms:
+        return rules
+    _, other_folds = blueprint.visibility.totals_and_seen(folds)
+    baseline = baseline_of(blueprint, terms, folds.aggregate.channels(other_folds))
+    values = as_columns(list(baseline.values()), len(folds))
+    return replace(rules, fold_baselines=Lookup(FOLDS, folds.categories, values, (math.nan,) * len(terms)))
+
+
+def _check_not_leave_one_out(visibility: OtherFolds, folds: Statistics) -> None:
+    """Refuse folds that hold only a label or a few each. `folds` has the labels of each."""
+    if visibility.seed is not None and visibility.folds <= _USUAL_FOLDS:
+        return
+    fold_count = np.count_nonzero(folds.counts, axis=0).max()
+    label_count = folds.label_counts.max()
+    has_one_each = fold_count == label_count > 2
+    has_few_each = any(
+        fold_count > many and label_count < fewest * fold_count for many, fewest in _FEWEST_LABELS_PER_FOLD.items()
+    )
+    if has_one_each or has_few_each:
+        raise InvalidValueError(
+            f"There are {fold_count:,} folds for {label_count:,.0f} labelled rows. That leaks as leave-one-out does: a "
+            "value falls where the row's own label is high, and a tree reads the label from it. Take a few folds, such "
+            "as 5. An id belongs in fold_by, not in fold_column."
+        )

@@ -2,33 +2,24 @@
 
 from __future__ import annotations
 
-import numpy as np
-
 from distenc import errors
 from distenc.model.overall import Overall
 from distenc.spec.keys import as_written
 from distenc.spec.recipe import Recipe
-from distenc.spec.schemes import Folded
-from distenc.stats.statistics import Statistics
+from distenc.spec.visibility import OtherFolds
 
 
 def check_keys(recipe: Recipe) -> None:
     """Warn of a key whose training rows can see no label, because each category lies in one fold or at one time."""
-    scheme = recipe.scheme
+    visibility = recipe.visibility
     for key in recipe.keys:
-        if scheme.columns and set(scheme.columns) <= set(key):
-            reason = "share a fold" if isinstance(scheme, Folded) else "tie"
+        if visibility.columns and set(visibility.columns) <= set(key):
+            reason = "share a fold" if isinstance(visibility, OtherFolds) else "tie"
             errors.warn(
-                f"The key {as_written(key)!r} also decides the {scheme.role}, so all rows of a category {reason} "
+                f"The key {as_written(key)!r} also decides the {visibility.role}, so all rows of a category {reason} "
                 "and none sees a label of it. Its training values tell nothing. Drop the key, or take the "
-                f"{scheme.role} from another column, such as a row id."
+                f"{visibility.role} from another column, such as a row id."
             )
-
-
-def check_one_fold(folds: Statistics) -> None:
-    """Warn if one fold has all labels. `folds` has the labels of each."""
-    if (np.count_nonzero(folds.counts, axis=0) == 1).any():
-        errors.warn("All labelled rows fall in one fold, so they see no label. Make the folds from more values.")
 
 
 def check_order_range(overall: Overall) -> None:

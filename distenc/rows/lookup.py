@@ -11,31 +11,31 @@ from numpy.typing import NDArray
 
 from distenc import kernels
 from distenc.errors import InvalidValueError
-from distenc.model.lookup import Fallback, Lookup, LookupTable, Refusal
 from distenc.rows.rows import Rows
 from distenc.rows.terms import Outputs, Terms
 from distenc.rows.threads import for_each_key
-from distenc.spec.recipe import Recipe
+from distenc.spec.blueprint import Blueprint
 from distenc.stats import matching
 from distenc.stats.arrow_columns import is_missing
 from distenc.stats.category_types import category_type
 from distenc.stats.hashing import hash_columns
+from distenc.values.lookup import Fallback, Lookup, LookupTable, Refusal
 
 
 def look_up(
-    rows: Rows, recipe: Recipe, tables: Sequence[LookupTable], fetched: dict[int, Lookup] | None = None
+    rows: Rows, blueprint: Blueprint, tables: Sequence[LookupTable], fetched: dict[int, Lookup] | None = None
 ) -> Outputs:
     """The rows' outputs, from a table for each key.
 
     A table in files is read through for the rows' categories, unless `fetched` has those already, by its position.
     """
-    terms = Terms(recipe, rows.size)
+    terms = Terms(blueprint, rows.size)
 
     def write_key(rows: Rows, position: int) -> None:
         lookup = fetched[position] if fetched and position in fetched else _needed_by(rows, tables[position])
-        _write(rows, lookup, terms.of_key(position))
+        write_terms(rows, lookup, terms.of_key(position))
 
-    for_each_key(rows, recipe.keys, write_key)
+    for_each_key(rows, blueprint.keys, write_key)
     return terms.outputs()
 
 
@@ -70,7 +70,7 @@ class _SearchableLookup:
         self.float_limits = lookup.float_limits(types)
 
 
-def _write(rows: Rows, lookup: Lookup, out: NDArray[Any]) -> None:
+def write_terms(rows: Rows, lookup: Lookup, out: NDArray[Any]) -> None:
     """Write one key's terms to an array by term and row."""
     columns = list(map(_typed_if_blank, rows.key(lookup.key), lookup.categories))
     types = tuple(category_type(column.type) for column in columns)

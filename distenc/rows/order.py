@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 
 from distenc.rows.rows import Rows
 from distenc.spec.order_ranges import OrderRange
-from distenc.spec.schemes import Ordered, Scheme
 from distenc.spec.timing import ticks
+from distenc.spec.visibility import Visibility
 from distenc.stats.arrow_columns import canonical, decoded
 from distenc.stats.category_types import category_type, kind_of
 from distenc.stats.labels import Labels
@@ -32,14 +32,14 @@ class Order:
     earlier: NDArray[np.int64]
 
     @classmethod
-    def of(cls, rows: Rows, scheme: Scheme) -> Order:
-        if not scheme.columns:
+    def of(cls, rows: Rows, visibility: Visibility) -> Order:
+        if not visibility.columns:
             return cls(None, np.arange(rows.size))
-        table = order_values(rows, scheme)
+        table = order_values(rows, visibility)
         values = sortable(table)
         permutation = sorting_permutation(values)  # by time also within a period, since labels arrive in that sequence
-        if isinstance(scheme, Ordered) and scheme.timing.refreshes:
-            values = sortable(by_period(table, scheme))
+        if (periods := by_period(table, visibility)) is not table:
+            values = sortable(periods)
         if permutation is not None:
             values = values[permutation]
         earlier = np.arange(len(values))
@@ -60,14 +60,14 @@ class Order:
         return stretch if self.permutation is None else self.permutation[stretch]
 
 
-def order_values(rows: Rows, scheme: Scheme) -> pa.Table:
+def order_values(rows: Rows, visibility: Visibility) -> pa.Table:
     """The columns by which rows are compared."""
-    if scheme.seed is not None:
-        return pa.table({"hash": rows.hashes(scheme.columns, scheme.seed)})
+    if visibility.seed is not None:
+        return pa.table({"hash": rows.hashes(visibility.columns, visibility.seed)})
     columns = {}
-    for position, name in enumerate(scheme.columns):
+    for position, name in enumerate(visibility.columns):
         column = rows.order_column(name)
-        if isinstance(scheme, Ordered) and scheme.timing:  # ticks have no nanoseconds, and rows must tie as theirs do
+        if visibility.timing:  # ticks have no nanoseconds, and rows must tie as theirs do
             column = canonical(name, column)
         column = decoded(column)
         keeps_nanoseconds = pa.types.is_timestamp(column.type)
@@ -75,11 +75,13 @@ def order_values(rows: Rows, scheme: Scheme) -> pa.Table:
     return pa.table(columns)
 
 
-def by_period(values: pa.Table, scheme: Scheme) -> pa.Table:
+def by_period(values: pa.Table, visibility: Visibility) -> pa.Table:
     """Some `order_values` as they decide which rows tie: with a refresh, the starts of their periods."""
-    if not (isinstance(scheme, Ordered) and scheme.timing.refreshes):
+    if not visibility.timing.refreshes:
         return values
-    return pa.table([scheme.timing.period_starts(ticks(scheme.columns[0], values[0]))], names=values.column_names)
+    return pa.table(
+        [visibility.timing.period_starts(ticks(visibility.columns[0], values[0]))], names=values.column_names
+    )
 
 
 def sortable(values: pa.Table) -> NDArray[Any]:
@@ -116,20 +118,20 @@ def argsort(values: NDArray[Any]) -> NDArray[np.int64]:
     return packed
 
 
-def order_range_of(rows: Rows, scheme: Scheme) -> OrderRange:
+def order_range_of(rows: Rows, visibility: Visibility) -> OrderRange:
     """The range of the order that the rows cover."""
-    if not (scheme.has_clock and rows.size):
+    if not (visibility.has_clock and rows.size):
         return OrderRange()
-    values = order_values(rows, scheme)
-    return range_of_values(pa.concat_tables([_extreme_row(values, pc.min), _extreme_row(values, pc.max)]), scheme)
+    values = order_values(rows, visibility)
+    return range_of_values(pa.concat_tables([_extreme_row(values, pc.min), _extreme_row(values, pc.max)]), visibility)
 
 
-def range_of_values(values: pa.Table, scheme: Scheme) -> OrderRange:
+def range_of_values(values: pa.Table, visibility: Visibility) -> OrderRange:
     """The range that a few rows of `order_values` cover."""
-    if not scheme.has_clock:
+    if not visibility.has_clock:
         return OrderRange()
-    columns = [canonical(name, column) for name, column in zip(scheme.columns, values.columns, strict=True)]
-    return OrderRange.of(scheme.columns, [column.combine_chunks() for column in columns])
+    columns = [canonical(name, column) for name, column in zip(visibility.columns, values.columns, strict=True)]
+    return OrderRange.of(visibility.columns, [column.combine_chunks() for column in columns])
 
 
 def _extreme_row(values: pa.Table, extreme: Callable[[pa.ChunkedArray], pa.Scalar]) -> pa.Table:

@@ -13,12 +13,12 @@ import numpy as np
 
 from distenc.errors import InvalidValueError
 from distenc.kernels.arrays import Floats
-from distenc.spec.recipe import Recipe
+from distenc.spec.blueprint import Blueprint
 from distenc.stats.labels import Labels
 
 #: About this number of a frame's rows are judged.
 _SAMPLED_ROWS = 50_000
-#: Each partition gives at least this number of them.
+#: Each piece gives at least this number of them.
 _FEWEST_SAMPLED_ROWS = 100
 #: Up to this number of labels are an example, which may be in any order.
 _SMALL_EXAMPLE = 100
@@ -38,24 +38,24 @@ _NEIGHBOURS = 100
 _MOST_STRAYS = 0.01
 
 
-def is_checked(recipe: Recipe) -> bool:
-    """Whether an ordered fit goes by the row order, and has labels that this could follow."""
-    return bool(recipe.targets) and not recipe.scheme.columns
+def is_checked(blueprint: Blueprint) -> bool:
+    """Whether a job's training values go by the row order, and has labels that this could follow."""
+    return blueprint.scans and bool(blueprint.targets_with_channels) and not blueprint.visibility.columns
 
 
-def sample(labels: Labels, partitions: int = 1) -> Floats:
-    """By row and channel, the labels of some rows in their sequence. The rows are one of a frame's `partitions`."""
-    step = max(len(labels) // max(_SAMPLED_ROWS // partitions, _FEWEST_SAMPLED_ROWS), 1)
+def sample(labels: Labels, pieces: int = 1) -> Floats:
+    """By row and channel, the labels of some rows in their sequence. The rows are one of a frame's `pieces`."""
+    step = max(len(labels) // max(_SAMPLED_ROWS // pieces, _FEWEST_SAMPLED_ROWS), 1)
     stretches = len(labels) // step
     # Rows at even steps could all be alike where labels alternate. This generator's stream is the same in any NumPy.
     offsets = np.random.RandomState(0).randint(step, size=stretches)
     return labels.values.take(np.arange(stretches) * step + offsets, axis=0)
 
 
-def check(recipe: Recipe, samples: Sequence[Floats]) -> None:
-    """Refuse a frame whose order follows a target, given the `sample` of each of its partitions."""
+def check(blueprint: Blueprint, samples: Sequence[Floats]) -> None:
+    """Refuse a frame whose order follows a target, given the `sample` of each of its pieces."""
     sampled = np.concatenate(samples)
-    for target, channels in recipe.targets_with_channels:
+    for target, channels in blueprint.targets_with_channels:
         by_channel = sampled[:, channels.start : channels.stop]
         by_channel = by_channel[~np.isnan(by_channel[:, 0])]
         if len(by_channel) <= _SMALL_EXAMPLE:

@@ -11,19 +11,19 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from distenc.model.late_labels import LateLabels
 from distenc.rows.targets import classes_in, read_labels
 from distenc.spec import schema
+from distenc.spec.blueprint import Blueprint
 from distenc.spec.keys import Binned, CellKey, Derived, Member
-from distenc.spec.recipe import Recipe
-from distenc.spec.schemes import Folded, Scheme
 from distenc.spec.targets import Target
 from distenc.spec.timing import Ticks, ticks
+from distenc.spec.visibility import OtherFolds
 from distenc.stats.arrow_columns import as_floats, canonical, decoded, is_missing
 from distenc.stats.category_types import is_view
 from distenc.stats.foreign_types import as_order
 from distenc.stats.hashing import hash_columns
 from distenc.stats.labels import Labels
+from distenc.values.late_labels import LateLabels
 
 
 @dataclass(frozen=True)
@@ -70,39 +70,42 @@ class Rows:
         """Each row's hash over a key's members."""
         return hash_columns(self.key(key), seed)
 
-    def with_folds(self, scheme: Scheme, first_position: int = 0) -> Rows:
-        """The same rows with their folds, if the scheme has any. `first_position` is the first one's in its frame."""
-        if not isinstance(scheme, Folded):
+    def with_folds(self, blueprint: Blueprint, first_position: int = 0) -> Rows:
+        """The rows with their folds, if the job needs any. `first_position` is the first one's in its frame."""
+        visibility = blueprint.visibility
+        if not (blueprint.encodes and isinstance(visibility, OtherFolds)):
             return self
-        if scheme.seed is None:
-            return replace(self, folds=self.key(scheme.columns)[0])
-        hashed = self.key(scheme.columns) or [pa.array(np.arange(first_position, first_position + self.size))]
-        return replace(self, folds=pa.chunked_array([hash_columns(hashed, scheme.seed) % scheme.folds]))
+        if visibility.seed is None:
+            return replace(self, folds=self.key(visibility.columns)[0])
+        hashed = self.key(visibility.columns) or [pa.array(np.arange(first_position, first_position + self.size))]
+        return replace(self, folds=pa.chunked_array([hash_columns(hashed, visibility.seed) % visibility.folds]))
 
-    def labels(self, recipe: Recipe) -> Labels:
+    def labels(self, blueprint: Blueprint) -> Labels:
         """The rows' labels, with the weights that any half-life gives them."""
-        labels = read_labels(self.read, self.size, recipe)
-        return recipe.timing.weighted(labels, self.times(recipe)) if recipe.timing.fades else labels
+        labels = read_labels(self.read, self.size, blueprint)
+        return blueprint.timing.weighted(labels, self.times(blueprint)) if blueprint.timing else labels
 
-    def late_labels(self, recipe: Recipe) -> LateLabels:
-        """The rows' labels with all that they need apart from their rows. The recipe must delay them."""
-        members = {member: self._member(member) for member in recipe.members}
-        return LateLabels(members, read_labels(self.read, self.size, recipe), self.times(recipe), self.arrivals(recipe))
+    def late_labels(self, blueprint: Blueprint) -> LateLabels:
+        """The rows' labels with all that they need apart from their rows. The blueprint must delay them."""
+        members = {member: self._member(member) for member in blueprint.members}
+        return LateLabels(
+            members, read_labels(self.read, self.size, blueprint), self.times(blueprint), self.arrivals(blueprint)
+        )
 
-    def times(self, recipe: Recipe) -> Ticks:
-        """Each row's time. The recipe must have a timing."""
-        (order,) = recipe.scheme.columns
+    def times(self, blueprint: Blueprint) -> Ticks:
+        """Each row's time. The blueprint must have a timing."""
+        (order,) = blueprint.visibility.columns
         return ticks(order, self.order_column(order))
 
-    def arrivals(self, recipe: Recipe) -> Ticks:
+    def arrivals(self, blueprint: Blueprint) -> Ticks:
         """When each row's label arrives, or with a refresh the start of that period.
 
         Where `label_time` is null there is no label, and the value means nothing.
         """
-        timing = recipe.timing
+        timing = blueprint.timing
         if timing.label_time is not None:
             return timing.period_starts(ticks(timing.label_time, self.order_column(timing.label_time)))
-        times = self.times(recipe)
+        times = self.times(blueprint)
         return timing.period_starts(timing.delayed(times, are_floats=times.dtype.kind == "f"))
 
     def classes(self, target: Target) -> list[str]:

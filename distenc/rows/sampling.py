@@ -7,7 +7,7 @@ A table of groups has these columns:
 
     digest             the hash of all that is read of a row
     rows               how many rows have that digest
-    member_0, ...      the hash of each of the recipe's members
+    member_0, ...      the hash of each of the blueprint's members
     label_0, ...       each channel's label
 """
 
@@ -24,8 +24,8 @@ from numpy.typing import NDArray
 from distenc.kernels.arrays import Floats
 from distenc.rows.rows import Rows
 from distenc.rows.threads import for_each_key
+from distenc.spec.blueprint import Blueprint
 from distenc.spec.keys import Key, Member
-from distenc.spec.recipe import Recipe
 from distenc.stats.formulas import NUMPY, Operations
 
 SEED = 0x5A3F1E
@@ -41,7 +41,7 @@ class Sample:
     labels: Floats
 
     @classmethod
-    def of(cls, groups: pd.DataFrame, chance: float, recipe: Recipe) -> Sample:
+    def of(cls, groups: pd.DataFrame, chance: float, blueprint: Blueprint) -> Sample:
         """Draw the rows from the groups that were kept. `chance` is that of each row."""
         groups = groups.sort_values("digest")
         random = np.random.RandomState(0)  # its stream is the same in any NumPy
@@ -49,21 +49,21 @@ class Sample:
         rows_after_first = np.maximum(groups["rows"].to_numpy() - 1 - skipped, 0)
         copies = 1 + random.binomial(rows_after_first, chance)
         rows = groups.take(random.permutation(np.repeat(np.arange(len(groups)), copies)))
-        codes = {member: pd.factorize(rows[f"member_{index}"])[0] for index, member in enumerate(recipe.members)}
-        return cls(codes, rows[recipe.layout.label_names].to_numpy(float))
+        codes = {member: pd.factorize(rows[f"member_{index}"])[0] for index, member in enumerate(blueprint.members)}
+        return cls(codes, rows[blueprint.layout.label_names].to_numpy(float))
 
     @classmethod
-    def of_rows(cls, rows: Rows, recipe: Recipe, wanted: int) -> Sample:
-        """About so many of the labelled rows of a whole frame."""
-        groups = groups_of(rows, recipe)
+    def of_rows(cls, rows: Rows, blueprint: Blueprint, wanted: int) -> Sample:
+        """About the `wanted` number of the labelled rows of a whole frame."""
+        groups = groups_of(rows, blueprint)
         chance = chance_of(wanted, int(groups["rows"].sum()))
-        return cls.of(kept_groups(groups, chance), chance, recipe)
+        return cls.of(kept_groups(groups, chance), chance, blueprint)
 
 
-def hashed_keys(recipe: Recipe) -> dict[str, Key]:
+def hashed_keys(blueprint: Blueprint) -> dict[str, Key]:
     """For each column of hashes in a table of groups, what it is the hash of."""
-    everything = (*recipe.members, *(target.name for target in recipe.targets))
-    return {"digest": everything} | {f"member_{index}": (member,) for index, member in enumerate(recipe.members)}
+    everything = (*blueprint.members, *(target.name for target, _ in blueprint.targets_with_channels))
+    return {"digest": everything} | {f"member_{index}": (member,) for index, member in enumerate(blueprint.members)}
 
 
 def chance_of(wanted: int, rows: int) -> float:
@@ -76,12 +76,12 @@ def rows_skipped(digest: Any, chance: float, operations: Operations = NUMPY) -> 
     return operations.log(digest / 2.0**64 + 0.5) / math.log1p(-chance)
 
 
-def groups_of(rows: Rows, recipe: Recipe) -> pd.DataFrame:
+def groups_of(rows: Rows, blueprint: Blueprint) -> pd.DataFrame:
     """The table of groups of the labelled ones among some rows."""
-    names, keys = zip(*hashed_keys(recipe).items(), strict=True)
+    names, keys = zip(*hashed_keys(blueprint).items(), strict=True)
     hashes = for_each_key(rows, keys, lambda rows, position: rows.hashes(keys[position], SEED))
-    labels = rows.labels(recipe).values
-    columns = dict(zip(names, hashes, strict=True)) | dict(zip(recipe.layout.label_names, labels.T, strict=True))
+    labels = rows.labels(blueprint).values
+    columns = dict(zip(names, hashes, strict=True)) | dict(zip(blueprint.layout.label_names, labels.T, strict=True))
     groups = pd.DataFrame({**columns, "rows": 1}, copy=False)
     return _with_each_digest_once(groups[~np.isnan(labels).all(axis=1)])
 

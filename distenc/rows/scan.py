@@ -13,23 +13,22 @@ from numpy.typing import NDArray
 from distenc import errors, kernels
 from distenc.errors import InvalidValueError
 from distenc.kernels.arrays import Codes, Floats
-from distenc.kernels.pooling import AGELESS, SQUARES, Ages
-from distenc.model.late_labels import LateLabels
-from distenc.model.outputs import Baseline, Rule, baseline_of, visible_terms
-from distenc.model.training import overrides_missing, training_values
+from distenc.kernels.pooling import AGELESS, Ages
 from distenc.rows.rows import Rows
-from distenc.rows.terms import ROWS_AT_A_TIME
 from distenc.rows.timeline import Timeline
 from distenc.spec.keys import Key, as_written
 from distenc.spec.layout import Term
-from distenc.spec.recipe import Recipe
 from distenc.stats import matching
+from distenc.stats.aggregates import Walk
 from distenc.stats.arrow_columns import as_categories, is_missing
 from distenc.stats.category_types import category_type
 from distenc.stats.factorizing import index_for
 from distenc.stats.formulas import Sums
 from distenc.stats.matching import Selection
 from distenc.stats.statistics import Statistics
+from distenc.values.late_labels import LateLabels
+from distenc.values.outputs import Rule, baseline_of
+from distenc.values.training import TrainingRules
 
 
 @dataclass(frozen=True)
@@ -76,50 +75,45 @@ class CodedKey:
 class Scan:
     """A walk through rows from earliest to latest, which is repeated for each key."""
 
-    def __init__(self, recipe: Recipe, timeline: Timeline, baseline: Baseline) -> None:
-        self._recipe = recipe
+    def __init__(self, rules: TrainingRules, timeline: Timeline) -> None:
+        self._rules = rules
+        self._blueprint = rules.blueprint
         self._timeline = timeline
-        self._baseline = baseline
-        #: For each of the recipe's `visible_terms`, its value for each row in order.
+        #: For each of the blueprint's `visible_terms`, its value for each row in order.
         self._row_baselines: dict[Term, Floats] = {}
 
     def find_row_baselines(self, all_rows: CodedKey) -> None:
         """Walk the key `ALL_ROWS`, to give each row the `visible_terms` of its baseline. This comes before `write`."""
-        terms = visible_terms(self._recipe)
+        terms = self._blueprint.visible_terms
         self._row_baselines = {term: np.empty(len(all_rows.codes)) for term in terms}
-        # Only a weight fades. It would not change the other terms, except to 0 / 0, and no recipe has both.
+        # Only a weight fades. It would not change the other terms, except to 0 / 0, and no job has both.
         ages = self._timeline.ages if terms[0].kind == "weight" else AGELESS
         for stretch, seen in self._walk(all_rows, ages):
-            for term, values in baseline_of(self._recipe, terms, seen).items():
+            for term, values in baseline_of(self._blueprint, terms, seen).items():
                 self._row_baselines[term][stretch] = values
 
     def write(self, coded: CodedKey, rule: Rule, out: NDArray[Any]) -> None:
         """Write one key's terms to an array by term and row, with the rows as the frame has them."""
         order = self._timeline.order
         missing = np.empty(0, bool)
-        if overrides_missing(self._recipe):
+        if self._blueprint.overrides_missing:
             missing = order.arrange(np.any([is_missing(column) for column in coded.columns], axis=0))
         for stretch, seen in self._walk(coded, self._timeline.ages):
-            baseline = {**self._baseline, **{term: values[stretch] for term, values in self._row_baselines.items()}}
-            terms = training_values(self._recipe, rule, seen, baseline, missing[stretch])
+            baseline = {
+                **self._rules.baseline,
+                **{term: values[stretch] for term, values in self._row_baselines.items()},
+            }
+            terms = self._rules.values(rule, seen, baseline, missing[stretch])
             for term_out, values in zip(out, terms, strict=True):
                 term_out[order.frame_positions(stretch)] = values
 
     def _walk(self, coded: CodedKey, ages: Ages) -> Iterator[tuple[slice, list[Sums]]]:
         """Stretches of the rows in order, each with the sums that its rows see in each channel."""
         timeline = self._timeline
-        channels, fields = self._recipe.shape
         row_codes, label_codes = timeline.arrange(coded.codes, list(map(coded.codes_of, timeline.foreign)))
-        running = kernels.new_running(len(coded.index) + 1, channels, fields)  # the last is for foreign categories
-        if coded.carry is not None:
-            kernels.start_from(coded.carry, running)
-        labelled = timeline.labels.for_kernels(label_codes)
-        fields_seen = min(fields, SQUARES + 1 if timeline.labels.needs_squares else SQUARES)
-        for start in range(0, len(row_codes), ROWS_AT_A_TIME):
-            stop = min(start + ROWS_AT_A_TIME, len(row_codes))
-            seen = np.empty((channels, fields_seen, stop - start))
-            kernels.scan(labelled, row_codes, timeline.visible, ages, start, running, seen)
-            yield slice(start, stop), list(map(Sums.of, seen))
+        walk = Walk(row_codes, timeline.labels.coded(label_codes), timeline.visible, ages)
+        code_count = len(coded.index) + 1  # the last is for foreign categories
+        return self._blueprint.aggregate.scan(walk, code_count, coded.carry)
 
 
 def _in_types_of(

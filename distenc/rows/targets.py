@@ -12,7 +12,7 @@ from distenc import errors
 from distenc.errors import InvalidTypeError, InvalidValueError
 from distenc.kernels.arrays import Floats
 from distenc.spec import schema
-from distenc.spec.recipe import Recipe
+from distenc.spec.blueprint import Blueprint
 from distenc.spec.targets import Target, class_name, class_value
 from distenc.stats.arrow_columns import as_floats, decoded, is_missing
 from distenc.stats.category_types import kind_of
@@ -32,24 +32,24 @@ def classes_in(column: pa.ChunkedArray, target: Target) -> list[str]:
     return [class_name(target.name, value) for value in values[: target.most_classes + 1].to_pylist()]
 
 
-def read_labels(read: Callable[[str], pa.ChunkedArray], rows: int, recipe: Recipe) -> Labels:
+def read_labels(read: Callable[[str], pa.ChunkedArray], rows: int, blueprint: Blueprint) -> Labels:
     """The checked labels and weights in the columns that `read` gives, before any half-life is applied."""
-    if not recipe.targets:
-        return recipe.labels(np.ones((rows, recipe.shape[0])), np.empty(0))
-    values = np.empty((rows, recipe.shape[0]))
-    half_lives = len(recipe.timing.half_lives)
-    for target, channels in recipe.targets_with_channels:
+    if not blueprint.targets_with_channels:
+        return Labels(np.ones((rows, blueprint.channel_count)), np.empty(0), blueprint.aggregate)
+    values = np.empty((rows, blueprint.channel_count))
+    half_lives = len(blueprint.timing.half_lives)
+    for target, channels in blueprint.targets_with_channels:
         column = decoded(read(target.name))
         schema.check_target(target, column.type)
         if target.has_classes(kind_of(column.type)):
             by_class = _class_indicators(column, target)
         else:
-            by_class = _numbers(column, target, needs_two_classes="woe" in recipe.kinds)[:, None]
+            by_class = _numbers(column, target, needs_two_classes=blueprint.needs_two_classes)[:, None]
         for first in channels[:half_lives]:
             values[:, first : channels.stop : half_lives] = by_class
-    if recipe.weight is None:
-        return recipe.labels(values, np.empty(0))
-    return recipe.labels(values, _weights(recipe.weight, decoded(read(recipe.weight)), values))
+    if blueprint.weight is None:
+        return Labels(values, np.empty(0), blueprint.aggregate)
+    return Labels(values, _weights(blueprint.weight, decoded(read(blueprint.weight)), values), blueprint.aggregate)
 
 
 def _class_indicators(column: pa.ChunkedArray, target: Target) -> Floats:

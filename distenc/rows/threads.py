@@ -49,7 +49,7 @@ def for_each_key(rows: Rows, keys: Sequence[CellKey], work: Callable[[Rows, int]
 
 
 def _with_columns_read(rows: Rows, keys: Sequence[CellKey]) -> Rows:
-    """The same rows, with those key columns read together that may lie side by side in a matrix."""
+    """The rows, with those key columns read together that may lie side by side in a matrix."""
     names = [key[0] for key in keys if key and isinstance(key[0], str)]
     views = {name: view for name in names if (view := rows.read_numbers(name)) is not None}
     if not views:

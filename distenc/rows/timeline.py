@@ -11,13 +11,13 @@ from numpy.typing import NDArray
 from distenc import kernels
 from distenc.kernels.arrays import Codes
 from distenc.kernels.pooling import AGELESS, Ages
-from distenc.model.late_labels import LateLabels
 from distenc.rows.order import Order, argsort
 from distenc.rows.rows import Rows
-from distenc.spec.recipe import Recipe
+from distenc.spec.blueprint import Blueprint
 from distenc.spec.timing import Ticks
 from distenc.stats.formulas import Growth
 from distenc.stats.labels import Labels
+from distenc.values.late_labels import LateLabels
 
 
 @dataclass(frozen=True)
@@ -38,21 +38,21 @@ class Timeline:
     sources: NDArray[np.int64] | None = None
 
     @classmethod
-    def of(cls, rows: Rows, recipe: Recipe, labels: Labels, foreign: Sequence[LateLabels]) -> Timeline:
+    def of(cls, rows: Rows, blueprint: Blueprint, labels: Labels, foreign: Sequence[LateLabels]) -> Timeline:
         """The timeline of some rows, given their labels with any half-life's weights."""
-        timing = recipe.timing
-        order = Order.of(rows, recipe.scheme)
-        ages = _ages(rows, recipe, labels, order)
+        timing = blueprint.timing
+        order = Order.of(rows, blueprint.visibility)
+        ages = _ages(rows, blueprint, labels, order)
         if not timing.delays:
             return cls(order, order.arrange(labels), order.earlier, ages)
 
-        times = order.arrange(timing.period_starts(rows.times(recipe)))
-        arrivals = rows.arrivals(recipe)
+        times = order.arrange(timing.period_starts(rows.times(blueprint)))
+        arrivals = rows.arrivals(blueprint)
         if timing.label_time is None and not foreign:  # a fixed delay keeps the rows' order
             return cls(order, order.arrange(labels), _count_earlier(order.arrange(arrivals), times), ages)
         if foreign:
             arrivals = np.concatenate([arrivals, *(part.arrivals for part in foreign)])
-            labels = Labels.join([labels, *(part.weighted(recipe) for part in foreign)])
+            labels = Labels.join([labels, *(part.weighted(blueprint) for part in foreign)])
         sources = argsort(arrivals)
         visible = _count_earlier(arrivals.take(sources), times)
         sources = sources[: visible[-1] if len(visible) else 0]
@@ -69,15 +69,15 @@ class Timeline:
         return row_codes, label_codes
 
 
-def _ages(rows: Rows, recipe: Recipe, labels: Labels, order: Order) -> Ages:
+def _ages(rows: Rows, blueprint: Blueprint, labels: Labels, order: Order) -> Ages:
     """What makes labels fade to each row in order: to its time, or with a refresh to the start of its period."""
-    timing = recipe.timing
+    timing = blueprint.timing
     if not timing.fades:
         return AGELESS
-    if recipe.weight is None and not timing.refreshes:  # the rows' labels have that very growth
+    if blueprint.weight is None and not timing.refreshes:  # the rows' labels have that very growth
         growth = Growth(labels.eras, labels.weights)
     else:
-        growth = timing.growth(timing.period_starts(rows.times(recipe)))
+        growth = timing.growth(timing.period_starts(rows.times(blueprint)))
     return order.arrange(growth.era), 1 / order.arrange(growth.factor)
 
 

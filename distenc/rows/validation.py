@@ -7,41 +7,40 @@ import pyarrow.compute as pc
 
 from distenc import errors
 from distenc.errors import InvalidTypeError, InvalidValueError
-from distenc.model import text_order
 from distenc.rows.rows import Rows
-from distenc.spec import schema
-from distenc.spec.recipe import Recipe
-from distenc.spec.schemes import Scheme
+from distenc.spec import schema, text_order
+from distenc.spec.blueprint import Blueprint
 from distenc.spec.timing import ticks
+from distenc.spec.visibility import Visibility
 from distenc.stats.arrow_columns import decoded, is_blank, is_missing
 from distenc.stats.category_types import kind_of
 from distenc.stats.foreign_types import as_order
 
 
-def check_training_rows(rows: Rows, recipe: Recipe) -> None:
+def check_training_rows(rows: Rows, blueprint: Blueprint) -> None:
     """Refuse types and nulls that training rows may not have."""
-    check_scheme(rows, recipe.scheme)
-    if recipe.missing == "error":
-        for name in recipe.key_columns:
+    check_visibility(rows, blueprint.visibility)
+    if blueprint.missing == "error":
+        for name in blueprint.key_columns:
             if is_missing(rows.read(name)).any():
                 raise InvalidValueError(errors.missing_value(name))
-    if recipe.timing:
-        _check_times(rows, recipe)
+    if blueprint.timing:
+        _check_times(rows, blueprint)
 
 
-def check_scheme(rows: Rows, scheme: Scheme) -> None:
+def check_visibility(rows: Rows, visibility: Visibility) -> None:
     """Refuse types and nulls that the columns of the order or the folds may not have."""
-    schema.check_scheme(scheme, lambda name: _type_of(rows.read(name)))
-    check_declared_order(rows, scheme)
-    for name in scheme.non_null_columns:
+    schema.check_visibility(visibility, lambda name: _type_of(rows.read(name)))
+    check_declared_order(rows, visibility)
+    for name in visibility.non_null_columns:
         if is_missing(rows.read(name)).any():
-            raise InvalidValueError(errors.null_in(name, scheme.role))
+            raise InvalidValueError(errors.null_in(name, visibility.role))
 
 
-def check_declared_order(rows: Rows, scheme: Scheme) -> None:
+def check_declared_order(rows: Rows, visibility: Visibility) -> None:
     """Refuse a categorical order column that declares another order than that of its values, by which rows go."""
-    if scheme.has_clock:
-        for name in scheme.columns:
+    if visibility.has_clock:
+        for name in visibility.columns:
             _check_categorical_order(name, rows.read(name))
 
 
@@ -63,18 +62,18 @@ def _check_categorical_order(name: str, column: pa.ChunkedArray) -> None:
         )
 
 
-def _check_times(rows: Rows, recipe: Recipe) -> None:
-    (order,) = recipe.scheme.columns
-    times = rows.times(recipe)
-    name = recipe.timing.label_time
+def _check_times(rows: Rows, blueprint: Blueprint) -> None:
+    (order,) = blueprint.visibility.columns
+    times = rows.times(blueprint)
+    name = blueprint.timing.label_time
     if name is None:
-        recipe.timing.check_range(order, times, label_times_are_floats=False)
+        blueprint.timing.check_range(order, times, label_times_are_floats=False)
         return
     label_times = ticks(name, rows.order_column(name))
-    recipe.timing.check_range(order, times, label_times_are_floats=label_times.dtype.kind == "f")
+    blueprint.timing.check_range(order, times, label_times_are_floats=label_times.dtype.kind == "f")
     has_no_time = is_missing(rows.read(name))
     if has_no_time.any():
-        for target in recipe.targets:
+        for target, _ in blueprint.targets_with_channels:
             if not is_missing(rows.read(target.name))[has_no_time].all():
                 raise InvalidValueError(errors.label_without_time(name, order))
     if ((label_times < times) & ~has_no_time).any():

@@ -116,7 +116,7 @@ class _Stage(EncoderParams):
 
     def _training_values(self, encoder: Encoder, frame: DataFrame) -> DataFrame:
         """Fit the encoder, and give the frame with its training values."""
-        if self._REMEDY and not internal.recipe_of(encoder).scheme.columns:
+        if self._REMEDY and not internal.recipe_of(encoder).visibility.columns:
             raise InvalidValueError(f"Training values need {self._REMEDY}, because a Spark frame has no row order.")
         return self._encode(encoder, encoder.fit_transform, frame)
 
@@ -200,7 +200,7 @@ class EncoderEstimator(_Stage, Estimator[Any], MLReadable[Any], MLWritable):
     def _fit(self, dataset: DataFrame) -> EncoderModel:
         encoder = self._new_encoder()
         pipelines = FittingPipelines.now()
-        if pipelines and internal.recipe_of(encoder).scheme.columns:
+        if pipelines and internal.recipe_of(encoder).visibility.columns:
             _TRAINING_VALUES[encoder] = WeakKeyDictionary({dataset: self._training_values(encoder, dataset)})
         else:
             self._output_names(encoder, dataset)  # a clash is refused before the work

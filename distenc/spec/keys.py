@@ -121,6 +121,8 @@ class Derived(Enum):
 
 #: A key that may have the row's fold as its last member.
 CellKey = tuple[Member | Derived, ...]
+#: The key whose categories are the folds themselves.
+FOLDS: CellKey = (Derived.FOLD,)
 
 
 def column_of(member: Member) -> str:

@@ -5,7 +5,7 @@ terms are the outputs.
 
 A key with a parent takes the parent's value in the same row as its prior, and no table of the key alone can hold that.
 But every smoothing is linear in the prior: ``value = intercept + slope * prior``. So such a key's terms are the
-intercept and the slope, and `model.outputs.finish` puts the parent's value in.
+intercept and the slope, and `values.outputs.finish` puts the parent's value in.
 """
 
 from __future__ import annotations

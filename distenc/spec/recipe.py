@@ -1,4 +1,4 @@
-"""The recipe: an encoder's parameters, checked and frozen. It is small, and travels to the workers."""
+"""The recipe: an encoder's parameters, checked and frozen. The driver compiles it into a blueprint."""
 
 from __future__ import annotations
 
@@ -10,18 +10,18 @@ from graphlib import CycleError, TopologicalSorter
 from typing import Any
 
 from distenc.errors import InvalidValueError
-from distenc.kernels.arrays import Floats
 from distenc.kernels.pooling import ERA, SQUARES, SUM, WEIGHT
 from distenc.spec import parameters, targets
+from distenc.spec.blueprint import Blueprint
 from distenc.spec.keys import Key, Member, as_written, column_of, title_of
-from distenc.spec.layout import COUNTING_KINDS, Layout
+from distenc.spec.layout import COUNTING_KINDS, Layout, Term
 from distenc.spec.order_ranges import OrderRange
-from distenc.spec.schemes import SCHEMES, InSample, Ordered, Scheme
 from distenc.spec.smoothings import Smoothing, SmoothingByKey
 from distenc.spec.targets import Target
 from distenc.spec.timing import Timing
+from distenc.spec.visibility import VISIBILITIES, Earlier, Everything, Visibility
 from distenc.spec.visible import Visible
-from distenc.stats.labels import Labels
+from distenc.stats.aggregates import Aggregate, Moments
 
 #: The most keys in the chain of parents above a key. Each deepens an expression, and engines limit that depth.
 MOST_ANCESTORS = 50
@@ -47,7 +47,7 @@ class Recipe:
     keys: tuple[Key, ...]
     #: A `CountEncoder` has none.
     targets: tuple[Target, ...]
-    scheme: Scheme
+    visibility: Visibility
     #: The kinds of output, which the parameter `outputs` lists.
     kinds: tuple[str, ...]
     #: For each key, the position of its parent.
@@ -72,13 +72,13 @@ class Recipe:
             checked["smoothing"] = SmoothingByKey.of(
                 checked["smoothing"], checked["columns"], checked["target"], default
             )
-        scheme = _scheme_of(encoder, checked)
+        visibility = _visibility_of(encoder, checked)
         if checked["prior"] == "auto":
-            checked["prior"] = scheme.default_prior
+            checked["prior"] = visibility.default_prior
         recipe = cls(
             keys=checked["columns"],
             targets=targets.targets_of(checked),
-            scheme=scheme,
+            visibility=visibility,
             kinds=checked["outputs"],
             parent_positions=_parent_positions(checked["parents"] or {}, checked["columns"]),
             **{name: checked[name] for name in _PARAMETER_FIELDS},
@@ -92,7 +92,7 @@ class Recipe:
     @property
     def encoder(self) -> str:
         """Which of `parameters.ENCODERS` has this recipe."""
-        return self.scheme.encoder if self.targets else "count"
+        return self.visibility.encoder if self.targets else "count"
 
     @property
     def parameters(self) -> dict[str, Any]:
@@ -108,7 +108,7 @@ class Recipe:
             **{name: getattr(self, name) for name in _PARAMETER_FIELDS},
             "outputs": self.kinds[0] if len(self.kinds) == 1 else list(self.kinds),
             "parents": parents or None,
-            **self.scheme.parameters,
+            **self.visibility.parameters,
         }
         if isinstance(self.smoothing, SmoothingByKey):
             values["smoothing"] = self.smoothing.as_dict(self.keys, [target.name for target in self.targets])
@@ -131,9 +131,31 @@ class Recipe:
         """Whether any key's smoothing is "auto"."""
         return "auto" in self.smoothings
 
-    @cached_property
+    @property
     def timing(self) -> Timing:
-        return self.scheme.timing if isinstance(self.scheme, Ordered) else Timing()
+        return self.visibility.timing
+
+    @cached_property
+    def blueprint(self) -> Blueprint:
+        """What the tasks of a job that gives training values are told."""
+        return Blueprint(
+            keys=self.keys,
+            members=self.members,
+            key_columns=self.key_columns,
+            inputs=self.inputs,
+            targets_with_channels=self.targets_with_channels,
+            needs_two_classes="woe" in self.kinds,
+            weight=self.weight,
+            missing=self.missing,
+            aggregate=self.aggregate,
+            total_moments=Moments.first(SQUARES + 1) if self.chooses_smoothing else self._moments,
+            visibility=self.visibility,
+            layout=self.layout,
+            visible_terms=self._visible_terms(),
+            prior_fallback=self.prior.fallback if isinstance(self.prior, Visible) else None,
+            outputs=self.outputs,
+            dtype=self.dtype,
+        )
 
     @cached_property
     def layout(self) -> Layout:
@@ -155,22 +177,19 @@ class Recipe:
         return [stem + ending for ending in self.layout.endings]
 
     @property
+    def aggregate(self) -> Aggregate:
+        """How a category's labels are added up."""
+        return self._moments
+
+    @property
     def shape(self) -> tuple[int, int]:
         """The number of channels and that of fields in a category's sums."""
-        if self.timing.fades:
-            last_field = ERA
-        elif "variance" in self.kinds:
-            last_field = SQUARES
-        elif self.weight is not None:
-            last_field = WEIGHT
-        else:
-            last_field = SUM
-        return len(self.layout.channels), last_field + 1
+        return len(self.layout.channels), len(self.aggregate.fields)
 
     @property
     def total_shape(self) -> tuple[int, int]:
         """The `shape` of the sums of all labels together. To choose the smoothing, they need the squares."""
-        return (self.shape[0], SQUARES + 1) if self.chooses_smoothing else self.shape
+        return len(self.layout.channels), len(self.blueprint.total_moments.fields)
 
     @cached_property
     def members(self) -> list[Member]:
@@ -188,21 +207,16 @@ class Recipe:
         names = [*self.key_columns, *(target.name for target in self.targets)]
         if self.weight is not None:
             names.append(self.weight)
-        return list(dict.fromkeys([*names, *self.scheme.columns, *self.timing.columns]))
+        return list(dict.fromkeys([*names, *self.visibility.columns, *self.timing.columns]))
 
     @property
     def hidden_targets(self) -> list[str]:
         """The targets in which a training row may not see its own label. A `MeanEncoder` hides none."""
-        return [] if isinstance(self.scheme, InSample) else [target.name for target in self.targets]
+        return [] if isinstance(self.visibility, Everything) else [target.name for target in self.targets]
 
     def clock_of(self, order_range: OrderRange) -> float:
         """The latest arrival that a fit of rows in this range can see: the start of its last row's period."""
         return self.timing.period_start(order_range.last_time)
-
-    def labels(self, values: Floats, weights: Floats) -> Labels:
-        """Labels whose sums have this recipe's `shape`, before any half-life is applied."""
-        needs_squares = "variance" in self.kinds or not self.timing.fades
-        return Labels(values, weights, self.shape[1], needs_squares=needs_squares)
 
     def with_classes(self, met_by_target: Sequence[Iterable[str]], *, is_batch: bool = False) -> Recipe:
         """The recipe once each target has met the classes of some rows. See `Target.with_classes`."""
@@ -231,6 +245,28 @@ class Recipe:
                     "takes. Shorten that chain."
                 )
 
+    @property
+    def _moments(self) -> Moments:
+        """The fewest moments from which all outputs follow."""
+        has_variance = "variance" in self.kinds
+        if self.timing.fades:
+            return Moments.first(ERA + 1, needs_squares=has_variance)
+        if has_variance:
+            return Moments.first(SQUARES + 1)
+        return Moments.first(SUM + 1 if self.weight is None else WEIGHT + 1)
+
+    def _visible_terms(self) -> list[Term]:
+        """The terms of a training row's baseline that come from only the rows that it may see."""
+        layout = self.layout
+        terms = []
+        if self.prior == "visible" or isinstance(self.prior, Visible):
+            terms += [Term("mean", channel) for channel in range(len(layout.channels))]
+        # A number as the prior promises that no hidden label moves a value, and it says nothing of the variance.
+        if self.prior != "mean":
+            terms += [term for term in layout.outputs if term.kind == "variance"]
+        terms += [Term("count", channel) for kind, channel in layout.outputs if kind == "share"]
+        return terms + [Term("weight", channel) for kind, channel in layout.outputs if kind == "frequency"]
+
     def _check_timing(self) -> None:
         for smoothing in self.smoothings:
             if self.timing.fades and not (isinstance(smoothing, float) and smoothing > 0):
@@ -238,7 +274,7 @@ class Recipe:
                     f"half_life needs a number above 0 as smoothing, not {smoothing!r}: faded labels give way to the "
                     "prior."
                 )
-        if self.timing.label_time in self.key_columns and self.timing.label_time not in self.scheme.columns:
+        if self.timing.label_time in self.key_columns and self.timing.label_time not in self.visibility.columns:
             raise InvalidValueError(
                 f"The label_time column {self.timing.label_time!r} is also a key, but no row knows it at its own time. "
                 "Take it out of columns."
@@ -252,9 +288,9 @@ class Recipe:
                 )
             if target.name == self.weight:
                 raise InvalidValueError(f"The target {target.name!r} is also the weight. Weigh by another column.")
-            if target.name in self.scheme.columns:
+            if target.name in self.visibility.columns:
                 raise InvalidValueError(
-                    f"The {self.scheme.role} comes from the target {target.name!r}, which leaks it. "
+                    f"The {self.visibility.role} comes from the target {target.name!r}, which leaks it. "
                     "Use a time or an id."
                 )
             if target.is_multiclass and isinstance(self.prior, float):
@@ -282,11 +318,11 @@ class Recipe:
 _PARAMETER_FIELDS = [field.name for field in fields(Recipe) if field.name in parameters.PARAMETERS]
 
 
-def _scheme_of(encoder: str, checked: Mapping[str, Any]) -> Scheme:
+def _visibility_of(encoder: str, checked: Mapping[str, Any]) -> Visibility:
     if encoder != "count":
-        return SCHEMES[encoder].of(checked)
-    ordered = Ordered.of(checked)  # which refuses a timing without an order
-    return ordered if ordered.columns else InSample()
+        return VISIBILITIES[encoder].of(checked)
+    ordered = Earlier.of(checked)  # which refuses a timing without an order
+    return ordered if ordered.columns else Everything()
 
 
 def _parent_positions(parents: Mapping[Key, Key], keys: Sequence[Key]) -> tuple[int | None, ...]:

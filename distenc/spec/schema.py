@@ -11,9 +11,8 @@ import pyarrow as pa
 from distenc import checks
 from distenc.errors import InvalidTypeError, InvalidValueError, MissingColumnError
 from distenc.spec.keys import Binned, Member
-from distenc.spec.recipe import Recipe
-from distenc.spec.schemes import Ordered, Scheme
 from distenc.spec.targets import Target
+from distenc.spec.visibility import Visibility
 from distenc.stats.category_types import kind_of, required_category_type
 from distenc.stats.foreign_types import order_type
 
@@ -74,30 +73,17 @@ def member_type(member: Member, type_of: TypeOf) -> pa.DataType:
     return pa.int64()
 
 
-def check_scheme(scheme: Scheme, type_of: TypeOf) -> None:
+def check_visibility(visibility: Visibility, type_of: TypeOf) -> None:
     """Refuse columns that cannot give the order, the folds or the labels' times."""
-    if isinstance(scheme, Ordered) and scheme.timing:
-        types = [order_type(type_of(name)) for name in scheme.columns + scheme.timing.columns]
-        scheme.timing.check_types(scheme.columns[0], types)
-    for name in scheme.columns:
+    if visibility.timing:
+        types = [order_type(type_of(name)) for name in visibility.columns + visibility.timing.columns]
+        visibility.timing.check_types(visibility.columns[0], types)
+    for name in visibility.columns:
         kind = kind_of(required_category_type(name, type_of(name)))
-        if scheme.has_clock and kind in ("booleans", "bytes"):
+        if visibility.has_clock and kind in ("booleans", "bytes"):
             raise InvalidTypeError(
                 f"The order column {name!r} holds {kind}. Cast it to numbers, dates, timestamps or text."
             )
-
-
-def check_input_types(recipe: Recipe, type_of: TypeOf) -> None:
-    """Refuse a frame in which any column that fitting reads has an impossible type."""
-    for target in recipe.targets:
-        check_target(target, type_of(target.name))
-    if recipe.weight is not None:
-        check_numbers("weight", recipe.weight, type_of(recipe.weight))
-    # In a batch that knows no label yet, pandas gives `label_time` an arbitrary type. So that is left to the backend.
-    deferred = set(recipe.timing.columns).difference(recipe.scheme.columns)
-    check_scheme(recipe.scheme, lambda name: pa.null() if name in deferred else type_of(name))
-    for member in recipe.members:
-        member_type(member, type_of)
 
 
 def _hint(present: Sequence[Hashable], name: str, holder: str) -> str:

@@ -84,11 +84,6 @@ class Sums:
         return operations.where(self.weight > 0, amount / self.weight, operations.constant(np.nan))
 
 
-def channels_of(sums: Floats) -> list[Sums]:
-    """An array of sums by category, channel and field, as one `Sums` for each channel."""
-    return [Sums.of(fields) for fields in sums.transpose(1, 2, 0)]
-
-
 def faded_channels(
     channels: Sequence[Sums], growths: Sequence[Growth], operations: Operations = NUMPY
 ) -> Sequence[Sums]:

@@ -11,14 +11,14 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from distenc import kernels
 from distenc.kernels.arrays import Codes, Floats
 from distenc.kernels.pooling import COUNT
-from distenc.stats.factorizing import factorize
+from distenc.stats.aggregates import ROWS_AT_A_TIME, Aggregate, CodedLabels, Moments
+from distenc.stats.factorizing import Factorized, factorize
 from distenc.stats.formulas import Growth, Sums, pooled, without_float_warnings
 from distenc.stats.statistics import Statistics
 
-_ROWS_IN_CACHE = 32_000
+_COUNT_AND_SUM = Moments.first(2)
 
 
 @dataclass(frozen=True)
@@ -29,12 +29,10 @@ class Labels:
     values: Floats
     #: By row or, once they have `grown`, by row and half-life. It is empty if every row weighs 1.
     weights: Floats = field(default_factory=lambda: np.empty(0))
-    #: How many fields their sums have.
-    fields: int = 2
+    #: How they are added up.
+    aggregate: Aggregate = _COUNT_AND_SUM
     #: By row and half-life, the era of its weight. It is empty unless the labels fade.
     eras: Floats = field(default_factory=lambda: np.empty((0, 1)))
-    #: Whether the field for squares is filled in, if the sums have it. It may be there only to precede the era.
-    needs_squares: bool = True
 
     @classmethod
     def join(cls, parts: Sequence[Labels]) -> Labels:
@@ -69,27 +67,27 @@ class Labels:
         )
 
     def blanked(self, rows: NDArray[Any]) -> Labels:
-        """The same rows, as if those that are given by a mask or by positions had no label."""
+        """These rows' labels as if those that are given by a mask or by positions had no label."""
         values = self.values.copy()
         values[rows] = np.nan
         return replace(self, values=values)
 
     def grown(self, growth: Growth) -> Labels:
-        """The same labels, with the weights that each half-life gives each row."""
+        """The labels with the weights that each half-life gives each row."""
         weights = growth.factor * self.weights[:, None] if len(self.weights) else growth.factor
         return replace(self, weights=weights, eras=growth.era)
 
     def sums(self, codes: Codes, size: int) -> Floats:
         """The sums of each of `size` codes, by channel and field."""
-        return kernels.sum_labels(self.for_kernels(codes), self.fields, size, squares=self.needs_squares)
+        return self.aggregate.add_up(self.coded(codes), size)
 
     @without_float_warnings
     def squares_about_zero(self) -> Floats:
         """For each channel, the weighted squares of its labels."""
         squares = np.zeros(self.values.shape[1])
         weights = self.weights_by_half_life
-        for start in range(0, len(self), _ROWS_IN_CACHE):
-            stretch = slice(start, start + _ROWS_IN_CACHE)
+        for start in range(0, len(self), ROWS_AT_A_TIME):
+            stretch = slice(start, start + ROWS_AT_A_TIME)
             for channel, labels in enumerate(self.values[stretch].T):
                 terms = labels * labels
                 if len(weights):
@@ -100,11 +98,15 @@ class Labels:
     def by_category(self, columns: Sequence[pa.ChunkedArray]) -> tuple[Codes, Statistics]:
         """Each row's code for a key, and the statistics of every code, also of those without a label."""
         factorized = factorize(columns, len(self))
-        return factorized.codes, Statistics(factorized.categories, self.sums(factorized.codes, factorized.size))
+        return factorized.codes, self.by_code(factorized)
 
-    def for_kernels(self, codes: Codes) -> tuple[Codes, Floats, Floats, Floats]:
-        """The labels and each one's code, in the form that the kernels take."""
-        return codes, self.values, self.weights_by_half_life, self.eras
+    def by_code(self, key: Factorized) -> Statistics:
+        """The statistics of every code of a key, also of those without a label."""
+        return Statistics(key.categories, self.sums(key.codes, key.size), self.aggregate)
+
+    def coded(self, codes: Codes) -> CodedLabels:
+        """The labels with each one's code, as an aggregate takes them."""
+        return CodedLabels(codes, self.values, self.weights_by_half_life, self.eras)
 
 
 @dataclass(frozen=True, eq=False)
@@ -118,14 +120,14 @@ class GrandTotal:
     squares_about_zero: Floats
 
     @classmethod
-    def of(cls, labels: Labels, shape: tuple[int, int]) -> GrandTotal:
-        """The total of some labels. `shape` is the number of channels and that of fields."""
+    def of(cls, labels: Labels, moments: Moments) -> GrandTotal:
+        """The total of some labels."""
         one_code = np.zeros(len(labels), np.int32)
-        return cls(replace(labels, fields=shape[1]).sums(one_code, 1)[0], labels.squares_about_zero())
+        return cls(replace(labels, aggregate=moments).sums(one_code, 1)[0], labels.squares_about_zero())
 
     @classmethod
     def together(cls, parts: Iterable[GrandTotal], shape: tuple[int, int]) -> GrandTotal:
-        """The total of several totals, or of none."""
+        """The total of several totals, or of none. `shape` is the number of channels and that of fields."""
         totals = list(parts) or [cls(np.zeros(shape), np.zeros(shape[0]))]
         sums = reduce(pooled, (total.sums[None] for total in totals))[0]
         with np.errstate(over="ignore"):

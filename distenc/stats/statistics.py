@@ -12,12 +12,13 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from distenc import kernels
 from distenc.kernels.arrays import Codes, Floats
 from distenc.kernels.pooling import COUNT
 from distenc.stats import matching
+from distenc.stats.aggregates import Aggregate, Moments
 from distenc.stats.arrow_columns import is_missing, untyped_if_null
 from distenc.stats.factorizing import factorize
+from distenc.stats.formulas import Sums
 from distenc.stats.matching import Selection
 
 #: A category counts as one row of a footprint for so many bytes that it takes, with its sums or values.
@@ -34,6 +35,14 @@ def footprint_of(rows: int, size_in_bytes: int) -> int:
 def parts_for(footprint: int) -> int:
     """The number of parts that a footprint takes. It is at least 1."""
     return max(math.ceil(footprint / ROWS_PER_PART), 1)
+
+
+def admitted(footprints: Sequence[int], room: int) -> list[bool]:
+    """For each of some tables, whether it is held in memory. The smallest are, as far as the room goes."""
+    sequence = np.argsort(footprints, kind="stable")
+    is_admitted = np.empty(len(footprints), bool)
+    is_admitted[sequence] = np.cumsum(np.asarray(footprints, float)[sequence]) <= room
+    return list(is_admitted.tolist())
 
 
 class Table(ABC):
@@ -95,19 +104,26 @@ class Table(ABC):
 
 @dataclass(frozen=True)
 class Statistics(Table):
-    """One key's sums in memory. Statistics of other rows merge with them by addition."""
+    """One key's sums in memory. Statistics of other rows merge with them."""
 
     #: An array for each of the key's members. Row i of all of them is one category.
     categories: tuple[pa.Array, ...]
-    #: By category, channel and field. `kernels.pooling` describes those.
+    #: By category, channel and field.
     sums: Floats
+    #: What the fields are, and how they merge.
+    aggregate: Aggregate
 
     is_in_memory = True
 
     @classmethod
-    def empty(cls, members: int, shape: Sequence[int]) -> Statistics:
-        """Statistics without any category. `shape` is the number of channels and that of fields."""
-        return cls((pa.nulls(0),) * members, np.empty((0, *shape)))
+    def empty(cls, members: int, channels: int, aggregate: Aggregate) -> Statistics:
+        """Statistics without any category."""
+        return cls((pa.nulls(0),) * members, np.empty((0, channels, len(aggregate.fields))), aggregate)
+
+    @classmethod
+    def of_moments(cls, categories: tuple[pa.Array, ...], sums: Floats) -> Statistics:
+        """Statistics whose sums are the first few `Moments`."""
+        return cls(categories, sums, Moments.first(sums.shape[2]))
 
     @classmethod
     def join(cls, parts: Sequence[Statistics]) -> Statistics:
@@ -115,7 +131,7 @@ class Statistics(Table):
         if len(parts) == 1:
             return parts[0]
         by_member = zip(*(part.categories for part in parts), strict=True)
-        return cls(tuple(map(pa.concat_arrays, by_member)), np.concatenate([part.sums for part in parts]))
+        return parts[0].with_rows(map(pa.concat_arrays, by_member), np.concatenate([part.sums for part in parts]))
 
     def __len__(self) -> int:
         return len(self.sums)
@@ -149,6 +165,11 @@ class Statistics(Table):
         """For each category, its number of labels in the target of which it has the most."""
         return self.counts[:, 0] if self.sums.shape[1] == 1 else self.counts.max(axis=1)
 
+    @property
+    def channels(self) -> list[Sums]:
+        """The sums as the formulas read them."""
+        return self.aggregate.channels(self.sums)
+
     def split(self) -> list[Statistics]:
         step = max(ROWS_PER_PART * len(self) // max(self.footprint, 1), 1)
         if step >= len(self):
@@ -161,13 +182,17 @@ class Statistics(Table):
 
     def fitted(self) -> Statistics:
         labelled = self.labelled()
-        return Statistics(tuple(map(untyped_if_null, labelled.categories)), labelled.sums)
+        return self.with_rows(map(untyped_if_null, labelled.categories), labelled.sums)
+
+    def with_rows(self, categories: Iterable[pa.Array], sums: Floats) -> Statistics:
+        """Other statistics of the same aggregate."""
+        return Statistics(tuple(categories), sums, self.aggregate)
 
     def take(self, rows: Selection) -> Statistics:
         """The statistics of some categories, by their positions."""
         if isinstance(rows, slice):
-            return Statistics(tuple(member[rows] for member in self.categories), self.sums[rows])
-        return Statistics(tuple(member.take(rows) for member in self.categories), self.sums.take(rows, axis=0))
+            return self.with_rows((member[rows] for member in self.categories), self.sums[rows])
+        return self.with_rows((member.take(rows) for member in self.categories), self.sums.take(rows, axis=0))
 
     def select(self, is_wanted: NDArray[np.bool_]) -> Statistics:
         """The statistics of the wanted categories. If those are neighbours, as they often are, nothing is copied."""
@@ -182,7 +207,7 @@ class Statistics(Table):
     def converted(self, names: Sequence[object], types: Sequence[pa.DataType]) -> Statistics:
         """The statistics of the categories that columns of these types can hold, in those types."""
         categories, kept = matching.convert_key(names, self.categories, types)
-        return Statistics(tuple(categories), self.sums[kept])
+        return self.with_rows(categories, self.sums[kept])
 
     def is_missing(self, members: int) -> NDArray[np.bool_]:
         """For each category, whether any of its first members is null."""
@@ -205,7 +230,7 @@ def concatenate(names: Sequence[object], parts: Sequence[Statistics], types: Seq
     for position, name in enumerate(names):
         by_part = [part.categories[position] for part in parts]
         categories.append(matching.concatenate(name, by_part, types[position] if types else None))
-    return Statistics(tuple(categories), np.concatenate([part.sums for part in parts]))
+    return parts[0].with_rows(categories, np.concatenate([part.sums for part in parts]))
 
 
 def widest_types(names: Sequence[object], tables: Sequence[Table]) -> list[pa.DataType]:
@@ -217,15 +242,14 @@ def widest_types(names: Sequence[object], tables: Sequence[Table]) -> list[pa.Da
     ]
 
 
-def group(columns: Sequence[pa.Array], sums: Floats) -> tuple[Codes, Statistics]:
-    """Add up the rows of `sums` that have the same values in `columns`. Also gives each row's place in the result."""
-    factorized = factorize(columns, len(sums))
-    grouped = np.zeros((factorized.size, *sums.shape[1:]))
-    kernels.add_sums(factorized.codes, sums, grouped)
-    return factorized.codes, Statistics(factorized.categories, grouped)
+def group(statistics: Statistics, members: int | None = None) -> tuple[Codes, Statistics]:
+    """Merge the rows that agree in all members, or in the first few. Also gives each row's place in the result."""
+    factorized = factorize(statistics.categories[:members], len(statistics))
+    grouped = np.zeros((factorized.size, *statistics.sums.shape[1:]))
+    statistics.aggregate.merge(factorized.codes, statistics.sums, grouped)
+    return factorized.codes, statistics.with_rows(factorized.categories, grouped)
 
 
 def merge(names: Sequence[object], parts: Sequence[Statistics], types: Sequence[pa.DataType] = ()) -> Statistics:
     """The statistics of all the parts' rows together. The other arguments are as for `concatenate`."""
-    stacked = concatenate(names, parts, types)
-    return group(stacked.categories, stacked.sums)[1]
+    return group(concatenate(names, parts, types))[1]

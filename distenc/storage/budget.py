@@ -5,13 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
-import numpy as np
-
 from distenc import options
 from distenc.errors import NoWorkDirError
 from distenc.model.model import Model
 from distenc.model.rewriting import Rewriter
-from distenc.stats.statistics import Statistics, Table
+from distenc.stats.statistics import Statistics, Table, admitted
 from distenc.storage import work_folders
 from distenc.storage.parquet_tables import ParquetTable
 from distenc.storage.places import Place
@@ -42,10 +40,7 @@ class Budget:
 
     def admits(self, footprints: Sequence[int]) -> list[bool]:
         """For each of some tables, whether it is held in memory. The smallest are, as far as the budget goes."""
-        sequence = np.argsort(footprints, kind="stable")
-        is_admitted = np.empty(len(footprints), bool)
-        is_admitted[sequence] = np.cumsum(np.asarray(footprints, float)[sequence]) <= self.rows
-        return list(is_admitted.tolist())
+        return admitted(footprints, self.rows)
 
     def place(self, table: Table, *, in_memory: bool) -> Table:
         """The same statistics in memory or in files. They move only if they are not there yet."""
@@ -62,7 +57,7 @@ class Budget:
 
         def copy(model: Model) -> Model:
             pairs = zip(model.tables, is_admitted, strict=True)
-            placed = model.with_tables([self.place(table, in_memory=admitted) for table, admitted in pairs])
+            placed = model.with_tables([self.place(table, in_memory=in_memory) for table, in_memory in pairs])
             waiting = tuple(map(self._within_reach, model.overall.waiting))
             return replace(placed, overall=replace(model.overall, waiting=waiting))
 

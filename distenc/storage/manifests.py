@@ -25,9 +25,9 @@ from distenc.spec import parameters
 from distenc.spec.keys import Binned, Member, binned_as_dict, binned_from_dict
 from distenc.spec.order_ranges import OrderRange
 from distenc.spec.recipe import Recipe
-from distenc.spec.schemes import Folded, InSample, Ordered, Scheme
 from distenc.spec.smoothings import SmoothingByKey
 from distenc.spec.timing import Timing
+from distenc.spec.visibility import Earlier, Everything, OtherFolds, Visibility
 from distenc.spec.visible import Visible
 from distenc.stats.category_types import type_named
 from distenc.stats.labels import GrandTotal
@@ -102,14 +102,14 @@ def write(model: Model, write_file: WriteFile) -> Manifest:
     shared = {
         name: _write_value(value)
         for name, value in recipe.parameters.items()
-        if name not in (*recipe.scheme.parameters, *_LISTED_BY_KEY)
+        if name not in (*recipe.visibility.parameters, *_LISTED_BY_KEY)
     }
     if isinstance(recipe.smoothing, SmoothingByKey):
         shared["smoothing"] = [list(map(_write_value, by_target)) for by_target in recipe.smoothing.values]
     return {
         "format_version": FORMAT_VERSION,
         "encoder": recipe.encoder,
-        "scheme": _write_scheme(recipe.scheme),
+        "scheme": _write_visibility(recipe.visibility),
         "parameters": shared,
         "classes": [list(target.known) for target in recipe.targets],
         "labels": dict(zip(FIELDS, overall.total.sums.T.tolist(), strict=False)),
@@ -165,7 +165,7 @@ def read_overall(manifest: Manifest, waiting: Sequence[Table] = ()) -> Overall:
     sums = np.column_stack([manifest["labels"][name] for name in FIELDS if name in manifest["labels"]])
     total = GrandTotal(sums, np.array(manifest["squares_about_zero"], float))
     ends = tuple(map(_read_range_ends, manifest["span"]))
-    order_range = OrderRange(recipe.scheme.columns, ends) if ends else OrderRange()
+    order_range = OrderRange(recipe.visibility.columns, ends) if ends else OrderRange()
     keys = manifest["keys"]
     dropped = {position: np.array(key["dropped"]) for position, key in enumerate(keys) if key.get("dropped")}
     return Overall(recipe, total, order_range, tuple(waiting), manifest["closed_period"], dropped)
@@ -242,35 +242,40 @@ def _write_journal(journal: Journal) -> Manifest:
     }
 
 
-def _write_scheme(scheme: Scheme) -> dict[str, Any]:
-    common = {"columns": list(scheme.columns), "seed": scheme.seed}
-    if isinstance(scheme, Ordered):
-        return {"name": "ordered", **common, "timing": scheme.timing.parameters, "text": list(scheme.declared_text)}
-    if isinstance(scheme, Folded):
-        return {"name": "folded", **common, "folds": scheme.folds}
+def _write_visibility(visibility: Visibility) -> dict[str, Any]:
+    common = {"columns": list(visibility.columns), "seed": visibility.seed}
+    if isinstance(visibility, Earlier):
+        return {
+            "name": "ordered",
+            **common,
+            "timing": visibility.timing.parameters,
+            "text": list(visibility.declared_text),
+        }
+    if isinstance(visibility, OtherFolds):
+        return {"name": "folded", **common, "folds": visibility.folds}
     return {"name": "in-sample", **common}
 
 
-def _read_scheme(entry: dict[str, Any]) -> Scheme:
+def _read_visibility(entry: dict[str, Any]) -> Visibility:
     columns = tuple(entry["columns"])
     if entry["name"] == "ordered":
-        timing = Timing.of(parameters.with_defaults(Ordered.encoder, entry.get("timing", {})))
-        return Ordered(columns, entry["seed"], timing, tuple(entry.get("text", ())))
+        timing = Timing.of(parameters.with_defaults(Earlier.encoder, entry.get("timing", {})))
+        return Earlier(columns, entry["seed"], tuple(entry.get("text", ())), timing=timing)
     if entry["name"] == "folded":
-        return Folded(columns, entry["seed"], entry["folds"])
+        return OtherFolds(columns, entry["seed"], entry["folds"])
     if entry["name"] == "in-sample":
-        return InSample()
+        return Everything()
     raise ValueError(f"there is no scheme {entry['name']!r}")
 
 
 def read_recipe(manifest: Manifest) -> Recipe:
     """The recipe in a manifest of the current format."""
-    scheme = _read_scheme(manifest["scheme"])
+    visibility = _read_visibility(manifest["scheme"])
     keys = [tuple(map(_read_member, key["columns"])) for key in manifest["keys"]]
     parent_positions = [key["parent"] for key in manifest["keys"]]
     values = {
         **manifest["parameters"],
-        **scheme.parameters,
+        **visibility.parameters,
         **{name: _read_value(value) for name, value in manifest["parameters"].items() if name in _WITH_OBJECTS},
         "columns": keys,
         "parents": {

@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from distenc.kernels.arrays import Floats
-from distenc.kernels.pooling import FIELDS
+from distenc.stats.aggregates import aggregate_with
 from distenc.stats.arrow_columns import untyped_if_null
 from distenc.stats.matching import witness_rows
 from distenc.stats.physical import from_physical, to_physical
@@ -106,10 +106,9 @@ def member_names(members: int) -> list[str]:
     return [f"key_{position}" for position in range(members)]
 
 
-def sum_names(shape: Sequence[int]) -> list[list[str]]:
-    """By channel and field, the names of the columns that hold sums of this shape."""
-    channels, fields = shape
-    return [[f"{name}_{channel}" if channel else name for name in FIELDS[:fields]] for channel in range(channels)]
+def sum_names(channels: int, fields: Sequence[str]) -> list[list[str]]:
+    """By channel and field, the names of the columns that hold sums."""
+    return [[f"{name}_{channel}" if channel else name for name in fields] for channel in range(channels)]
 
 
 def is_count(name: str) -> bool:
@@ -117,16 +116,17 @@ def is_count(name: str) -> bool:
     return name.startswith("count")
 
 
-def sums_to_columns(sums: Floats) -> dict[str, Floats]:
-    """Sums by category, channel and field, as named columns."""
-    by_channel = zip(sum_names(sums.shape[1:]), sums.transpose(1, 2, 0), strict=True)
+def sums_to_columns(statistics: Statistics) -> dict[str, Floats]:
+    """The sums of some statistics, as named columns."""
+    sums = statistics.sums
+    by_channel = zip(sum_names(sums.shape[1], statistics.aggregate.fields), sums.transpose(1, 2, 0), strict=True)
     return {name: column for names, fields in by_channel for name, column in zip(names, fields, strict=True)}
 
 
-def sums_from_columns(table: pa.Table, shape: Sequence[int]) -> Floats:
+def sums_from_columns(table: pa.Table, channels: int, fields: Sequence[str]) -> Floats:
     """The sums that an Arrow table holds, by row, channel and field."""
-    columns = [table[name].to_numpy() for names in sum_names(shape) for name in names]
-    return np.column_stack(columns).astype(np.float64, copy=False).reshape(len(table), *shape)
+    columns = [table[name].to_numpy() for names in sum_names(channels, fields) for name in names]
+    return np.column_stack(columns).astype(np.float64, copy=False).reshape(len(table), channels, len(fields))
 
 
 def to_parquet(statistics: Statistics) -> bytes:
@@ -137,7 +137,7 @@ def to_parquet(statistics: Statistics) -> bytes:
     members = dict(zip(names, map(to_physical, statistics.categories), strict=True))
     sums = {
         name: column.astype(np.int64) if is_count(name) else column
-        for name, column in sums_to_columns(statistics.sums).items()
+        for name, column in sums_to_columns(statistics).items()
     }
     sink = pa.BufferOutputStream()
     pq.write_table(pa.table(members | sums), sink, use_dictionary=list(sums), **_COMPACT)
@@ -159,9 +159,11 @@ def from_parquet(content: bytes, types: Sequence[pa.DataType]) -> Statistics:
     copy = pa.BufferOutputStream()
     copy.write(content)
     table = pq.ParquetFile(pa.BufferReader(copy.getvalue())).read()
-    channels = sum(map(is_count, table.column_names))
-    fields = (table.num_columns - len(types)) // channels
-    return Statistics(tuple(map(from_physical, table.columns, types)), sums_from_columns(table, (channels, fields)))
+    names = table.column_names[len(types) :]
+    channels = sum(map(is_count, names))
+    fields = names[: len(names) // channels]  # the first channel's names have no ending
+    categories = tuple(map(from_physical, table.columns, types))
+    return Statistics(categories, sums_from_columns(table, channels, fields), aggregate_with(fields))
 
 
 def _read_file(file: Place, types: Sequence[pa.DataType]) -> Statistics:
@@ -178,4 +180,4 @@ def _sample_of(files: Sequence[Place], types: Sequence[pa.DataType]) -> Statisti
         if not has_floats and all(member.null_count < len(member) for member in sample.categories):
             break
     assert sample is not None
-    return Statistics(tuple(map(untyped_if_null, sample.categories)), sample.sums)
+    return sample.with_rows(map(untyped_if_null, sample.categories), sample.sums)

@@ -1,4 +1,4 @@
-"""The temporary folders in which engines keep large tables, and when they are deleted.
+"""The temporary folders in which engines keep large tables and staged rows, and when they are deleted.
 
 A folder is deleted once nothing refers to it, and at the latest when the process ends.
 
@@ -95,7 +95,7 @@ def removed_afterwards() -> Iterator[None]:
         finally:
             for folder in made:
                 folder.remove()
-            _holds.difference_update([hold for hold in list(_holds) if hold.folders <= made])
+            _holds.difference_update([hold for hold in list(_holds) if hold.folders & made])
 
 
 def hold(folders: Iterable[WorkFolder], is_in_use: Callable[[], bool]) -> None:

@@ -33,7 +33,7 @@ def check(folder: ModelFolder, records: Mapping[str, str], addition: Addition, s
     """
     assert addition.history is not None
     batch = addition.alone.overall
-    if batch.recipe.scheme.has_clock and batch.order_range.is_later_than(addition.history.overall.order_range):
+    if batch.recipe.visibility.has_clock and batch.order_range.is_later_than(addition.history.overall.order_range):
         return
     for age, (batch_id, name) in enumerate(reversed(list(records.items()))):
         outline = folder.outline(name)
@@ -62,7 +62,7 @@ def _is_repeat(held: Record, addition: Addition, is_known: bool) -> bool:
 def _is_suspect(held: Outline, batch: Overall, *, is_close: bool) -> bool:
     """Whether a batch may have all rows of a held one, by their totals and times. `is_close` is any other sign."""
     held_range, held_total = held.overall.order_range, held.overall.total
-    if batch.recipe.scheme.has_clock:
+    if batch.recipe.visibility.has_clock:
         are_apart = batch.order_range.is_later_than(held_range) or held_range.is_later_than(batch.order_range)
         return not are_apart
     if held_total.sums.shape != batch.total.sums.shape or not held_total.counts.any():

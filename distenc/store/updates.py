@@ -193,7 +193,7 @@ class _Update:
 
     def _load(self) -> Encoder:
         encoder = self.run.load(self.newest)
-        if self.run.destination and not internal.recipe_of(encoder).scheme.has_clock:
+        if self.run.destination and not internal.recipe_of(encoder).visibility.has_clock:
             raise InvalidValueError(
                 "Only a catboost or count model that was fitted with order_by can give a new batch training values. "
                 "Drop the output, or fit again."

@@ -15,8 +15,8 @@ import distenc
 from distenc import CatBoostEncoder, MeanEncoder, TargetEncoder, kernels
 from distenc.backends.spark import heap, transfer
 from distenc.backends.spark.session import is_connect
-from distenc.model.late_labels import LateLabels
 from distenc.stats import arrow_columns
+from distenc.values.late_labels import LateLabels
 from tests.support import oracle, samples
 from tests.support.engines import Pandas, Spark
 from tests.support.oracle import assert_close

@@ -11,11 +11,9 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
-from dask.core import get_dependencies
 
 import distenc
 from distenc import CatBoostEncoder, MeanEncoder, TargetEncoder
-from distenc.blocks.task_runner import FAN_IN
 from tests.support import oracle, samples
 from tests.support.engines import Dask, Pandas, from_parts
 from tests.support.oracle import assert_close
@@ -38,10 +36,10 @@ def test_one_pass_serves_all_keys_and_results_are_lazy(keys):
     frame, reads = counting_reads(Pandas().frame(samples.table(0)), 4)
     ordered, folded = CatBoostEncoder(keys, "y", order_by="row"), TargetEncoder(keys, "y", fold_by="user")
     for call, computes, passes in [
-        (ordered.fit, 1, 1),
+        (ordered.fit, 4, 1),
         (lambda frame: ordered.transform(frame.drop(columns="y")), 0, 0),
-        (folded.fit_transform, 1, 1),
-        (ordered.fit_transform, 9, 1),  # all but the first only work on what the first has kept
+        (folded.fit_transform, 4, 1),
+        (ordered.fit_transform, 4, 1),  # all but the first only work on what the first has kept
     ]:
         reads.clear()
         with work_done(Dask("threads")) as work:
@@ -49,21 +47,6 @@ def test_one_pass_serves_all_keys_and_results_are_lazy(keys):
         assert (work.runs, len(reads)) == (computes, 4 * passes)
     result.compute()
     assert len(reads) == 8
-
-
-def test_no_task_gathers_all_partitions():
-    frame, _ = counting_reads(Pandas().frame(samples.table(0)), 40)
-    widest = []
-
-    def measuring(graph, keys, **options):
-        tasks = dict(graph.__dask_graph__()) if hasattr(graph, "__dask_graph__") else dict(graph)
-        merging = [key for key in tasks if any(step in str(key) for step in ("merge", "branch", "carries"))]
-        widest.extend(len(get_dependencies(tasks, key)) for key in merging)
-        return dask.get(tasks, keys)
-
-    with dask.config.set(scheduler=measuring):
-        CatBoostEncoder(["city"], "y").fit(frame).fit_transform(frame).compute()
-    assert FAN_IN <= max(widest) <= FAN_IN + 2
 
 
 def test_the_model_is_in_the_graph_once():
@@ -74,9 +57,9 @@ def test_the_model_is_in_the_graph_once():
     assert len(holders) == 1
 
 
-@pytest.mark.parametrize("scheme", ["ordered", "fold-by"])
-def test_partitions_divisions_and_row_order_are_kept(dask_engine, scheme):
-    rows = Pandas().frame(samples.table(0).sort_by("t"))
+@pytest.mark.parametrize(("scheme", "sorted_by"), [("ordered", "t"), ("ordered", "row"), ("fold-by", "t")])
+def test_partitions_divisions_and_row_order_are_kept(dask_engine, scheme, sorted_by):
+    rows = Pandas().frame(samples.table(0).sort_by(sorted_by))
     frame, encoder = dd.from_pandas(rows, npartitions=7), samples.SCHEMES[scheme]()
     for encoded in (encoder.fit_transform(frame), encoder.transform(frame)):
         assert encoded.divisions == frame.divisions
@@ -162,10 +145,35 @@ def test_booleans_that_dask_made_text_of_name_a_remedy_that_works():
     assert encoder.transform(frame.assign(k=frame["k"].str.lower() == "true"))["k_te"].compute().tolist() == [1, 0, 5]
 
 
-def test_a_heavy_order_value_is_spread_over_blocks():
-    rows = pd.DataFrame({"k": 0, "y": 1.0, "t": np.tile([0, 1, 1, 1, 1, 1, 1, 1, 1, 2], 400)})
-    encoded = CatBoostEncoder(["k"], "y", order_by="t").fit_transform(dd.from_pandas(rows, npartitions=10))
-    assert encoded.map_partitions(len).compute().max() <= 2 * len(rows) / 10
+@pytest.mark.parametrize("change", [None, "keys", "rows"])
+def test_outputs_find_their_rows_if_those_come_in_another_sequence(change):
+    """The partitions overlap in the order, so the outputs are worked out elsewhere, and come back."""
+    rows = Pandas().frame(samples.table(0))
+    reversed_rows = rows[:40][::-1]
+    later = {"keys": reversed_rows.assign(user=reversed_rows["user"] + "!"), "rows": rows[:39]}
+    versions = [later.get(change, reversed_rows), rows[:40]]
+    parts = [dask.delayed(lambda: versions[-1])(), dask.delayed(rows[40:])]
+    encoder = CatBoostEncoder(["city", "user"], "y", order_by="t")
+    with dask.config.set({"dataframe.convert-string": False}):
+        encoded = encoder.fit_transform(dd.from_delayed(parts, rows[:0], verify_meta=False))
+    versions.pop()
+    if change:
+        with pytest.raises(ValueError, match="other rows when it was read again"):
+            encoded.compute()
+    else:
+        assert_close(Dask("sync").values(encoder, encoded), oracle.training_values(encoder, samples.table(0)))
+
+
+def test_rows_that_move_may_be_stored_differently_in_each_partition():
+    parts = [
+        pd.DataFrame({"n": [1, 2], "c": pd.Categorical(["a", "b"]), "y": [1, 0], "t": [0, 3]}),
+        pd.DataFrame({"n": [1.0, np.nan], "c": pd.Categorical(["a", None], ["z", "a"]), "y": 0.5, "t": [1.0, 4.0]}),
+        pd.DataFrame({"n": [None, None], "c": pd.Categorical([None, None]), "y": [None, None], "t": [2, 5]}),
+    ]
+    frame = from_parts(parts)
+    frame["c"] = frame["c"].cat.as_unknown()
+    encoder = CatBoostEncoder(["n", "c"], "y", order_by="t", smoothing=0, prior=9)
+    assert_close(encoder.fit_transform(frame)[encoder.output_columns].compute().T, [[9, 9, 1, 9, 9, 0.5]] * 2)
 
 
 def test_parquet_files_that_dask_would_merge_for_a_narrow_read(dask_engine, tmp_path):

@@ -17,9 +17,9 @@ import pytest
 import distenc
 from distenc.backends.files import threads
 from distenc.backends.files.frame import frame_of, table_of
-from distenc.backends.spark import for_files
-from distenc.blocks import shelves
+from distenc.backends.spark import runner
 from distenc.datafiles import footers, pieces
+from distenc.pieces import shelves
 from distenc.storage.budget import Budget
 from tests.support import oracle, samples
 from tests.support.commands import day, read, tree, write
@@ -106,8 +106,8 @@ def test_a_killed_dask_worker_changes_no_value(client, files, tmp_path):
     files.engine = client
     encoder = ordered()
     encoded = table_of(encoder.fit_transform(files.frame(table)))
-    recipe = distenc.MeanEncoder(["day"], "y")._recipe()
-    frame_of(encoded.extended(recipe, [], partial(die_once, tmp_path / "killed"))).write(tmp_path / "out")
+    blueprint = distenc.MeanEncoder(["day"], "y")._recipe().blueprint
+    frame_of(encoded.extended(blueprint, [], partial(die_once, tmp_path / "killed"))).write(tmp_path / "out")
     client.wait_for_workers(2)
     assert (tmp_path / "killed").exists()
     assert_close(files.values(encoder, distenc.Files(tmp_path / "out")), oracle.training_values(encoder, table))
@@ -121,8 +121,8 @@ from tests.backends.test_files import die_once, ordered
 source, marker, output = sys.argv[1:]
 spark = SparkSession.builder.master("local[2, 2]").config("spark.ui.enabled", "false").getOrCreate()  # two attempts
 encoded = table_of(ordered().fit_transform(distenc.Files(source, engine=spark)))
-recipe = distenc.MeanEncoder(["day"], "y")._recipe()
-frame_of(encoded.extended(recipe, [], functools.partial(die_once, marker))).write(output)
+blueprint = distenc.MeanEncoder(["day"], "y")._recipe().blueprint
+frame_of(encoded.extended(blueprint, [], functools.partial(die_once, marker))).write(output)
 """
 
 
@@ -139,11 +139,11 @@ def test_a_killed_spark_worker_changes_no_value(java, files, tmp_path):
 
 
 def test_a_cluster_without_a_folder_passes_only_so_much_through_the_driver(spark, files, monkeypatch):
-    monkeypatch.setattr(for_files, "budget_of", lambda session: Budget.current(on_this_machine=False))
+    monkeypatch.setattr(runner, "budget_of", lambda session: Budget.current(on_this_machine=False))
     table = samples.table(0)
     files.engine = spark
     assert_close(files.train(ordered(), table), oracle.training_values(ordered(), table))
-    monkeypatch.setattr(for_files, "MOST_BYTES_THROUGH_DRIVER", 100)
+    monkeypatch.setattr(runner, "MOST_BYTES_THROUGH_DRIVER", 100)
     with pytest.raises(ValueError, match=r"through the driver.*work_dir"):
         files.train(ordered(), table)
 
@@ -161,7 +161,7 @@ def test_results_that_wait_in_files_go_with_the_frame(files, tmp_path, monkeypat
 
 def test_a_pass_reads_only_its_columns_and_text_as_dictionaries(files, monkeypatch):
     schemas = []
-    read_partition = pieces.Partition.read
+    read_partition = pieces.Piece.read
 
     def recording(*arguments):
         table = read_partition(*arguments)
@@ -169,7 +169,7 @@ def test_a_pass_reads_only_its_columns_and_text_as_dictionaries(files, monkeypat
         return table
 
     frame = files.frame({"k": ["a", "b"] * 5, "y": [0, 1] * 5, "other": ["x"] * 10}, [])
-    monkeypatch.setattr(pieces.Partition, "read", recording)
+    monkeypatch.setattr(pieces.Piece, "read", recording)
     distenc.MeanEncoder(["k"], "y").fit(frame)
     assert schemas == [pa.schema({"k": pa.dictionary(pa.int32(), pa.string()), "y": pa.int64()})]
 

@@ -12,7 +12,6 @@ import textwrap
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.parquet as pq
 import pytest
 from pyspark.errors import AnalysisException
 from pyspark.ml.linalg import Vectors, VectorUDT
@@ -20,9 +19,10 @@ from pyspark.sql import functions as F
 
 import distenc
 from distenc import CatBoostEncoder, MeanEncoder, TargetEncoder
-from distenc.backends.spark import heap, ordered_frame, runner, session
+from distenc.backends.spark import heap, job_frame, runner, session, staging
 from distenc.backends.spark.partitioning import partition_keys
 from distenc.backends.spark.sql import gather, lookup, walk
+from distenc.pieces import move
 from tests.support import oracle, samples
 from tests.support.engines import Pandas, Spark, spark_settings
 from tests.support.oracle import assert_close
@@ -147,11 +147,10 @@ def test_a_hot_category_of_a_large_key_is_spread_over_tasks(spark, tmp_path, hot
 SPREAD = {"spark.sql.shuffle.partitions": "4", "spark.sql.adaptive.coalescePartitions.enabled": "false"}
 
 
-def test_a_message_larger_than_a_piece_arrives_whole(spark):
-    """The first pickle takes three pieces, and the last two are equal."""
+def test_a_message_larger_than_a_chunk_arrives_whole(spark):
+    """The first pickle takes three chunks, and the last two are equal."""
     items = [np.random.default_rng(0).bytes(9 << 20), b"small", b"small"]
-    spark_runner = runner.SparkRunner(spark, tasks=2)
-    assert sorted(spark_runner.collect(spark_runner.map(bytes, items))) == sorted(items)
+    assert runner.SparkRunner(spark, most_tasks=2).collect(bytes, items) == items
 
 
 def test_each_partition_key_leads_to_a_partition_of_its_own(spark):
@@ -162,22 +161,20 @@ def test_each_partition_key_leads_to_a_partition_of_its_own(spark):
 
 
 @pytest.mark.parametrize("order_by", ["t", "day", ["day", "user"]])
-def test_files_that_are_in_order_are_not_shuffled(spark, tmp_path, order_by):
+def test_the_rows_of_files_that_are_in_order_do_not_move(spark, tmp_path, monkeypatch, order_by):
     train = samples.table(2).sort_by([(name, "ascending") for name in np.atleast_1d(order_by)])
     engine, encoder = Spark(spark, tmp_path, "arrow", ansi=True), CatBoostEncoder(samples.KEYS, "y", order_by=order_by)
-    pinned = {"spark.sql.files.minPartitionNum": "1", "spark.sql.files.maxPartitionBytes": "12m"}  # 3 files a task
-    with engine.active(), distenc.set_options(work_dir=tmp_path), spark_settings(spark, pinned):
-        frame = engine.frame(train, range(9, 90, 9))
-        encoded = encoder.fit_transform(frame)
-        assert "Exchange" not in plan_of(encoded)
-        assert_close(engine.values(encoder, encoded), oracle.training_values(encoder, samples.table(2)))
-        assert plan_of(encoder.fit_transform(frame.repartition(3))).count("Exchange") == 2
+    packed = {"spark.sql.files.minPartitionNum": "1", "spark.sql.files.maxPartitionBytes": "12m"}  # 3 files a task
+    monkeypatch.setattr(staging, "FEWEST_ROWS", 1)
+    monkeypatch.delattr(move.MovedPieces, "__init__")
+    with engine.active(), distenc.set_options(work_dir=tmp_path), spark_settings(spark, packed):
+        values = engine.train(encoder, train, range(9, 90, 9))
+    assert_close(values, oracle.training_values(encoder, samples.table(2)))
 
 
-@pytest.mark.parametrize("refused", ["settings", "file names"])
-def test_a_platform_that_refuses_a_shortcut_gets_the_ordinary_plan(spark, tmp_path, monkeypatch, refused):
+@pytest.mark.parametrize("refused", ["settings", "file names", "a join's file names"])
+def test_a_platform_that_refuses_a_shortcut_gets_the_same_values(spark, tmp_path, monkeypatch, refused):
     """Serverless hides most settings, and Unity Catalog has no `input_file_name`."""
-
     get = type(spark.conf).get
 
     def hide(settings, name, *default):
@@ -186,17 +183,40 @@ def test_a_platform_that_refuses_a_shortcut_gets_the_ordinary_plan(spark, tmp_pa
         return get(settings, name, *default)
 
     train, engine = samples.table(2).sort_by("t"), Spark(spark, tmp_path, "arrow", ansi=True)
-    encoder, pinned = CatBoostEncoder(["city"], "y", order_by="t"), {"spark.sql.files.minPartitionNum": "1"}
-    frame = engine.frame(train)
-    with distenc.set_options(work_dir=tmp_path), spark_settings(spark, pinned):
-        with monkeypatch.context() as patch:
-            if refused == "settings":
-                patch.setattr(type(spark.conf), "get", hide)
-            else:
-                patch.setattr(F, "input_file_name", lambda: F.call_function("not_in_unity_catalog"))
-            encoded = encoder.fit_transform(frame)
-        assert "Exchange" in plan_of(encoded)
-        assert_close(engine.values(encoder, encoded), oracle.training_values(encoder, samples.table(2)))
+    encoder, frame = CatBoostEncoder(["city"], "y", order_by="t"), engine.frame(train)
+    with distenc.set_options(work_dir=tmp_path), monkeypatch.context() as patch:
+        if refused == "settings":
+            patch.setattr(type(spark.conf), "get", hide)
+        elif refused == "file names":
+            patch.setattr(F, "input_file_name", lambda: F.call_function("not_in_unity_catalog"))
+        else:
+            frame = frame.join(engine.frame(train).select("row"), "row")
+        encoded = encoder.fit_transform(frame)
+    assert_close(engine.values(encoder, encoded), oracle.training_values(encoder, samples.table(2)))
+
+
+@pytest.mark.smoke
+@pytest.mark.parametrize("scheme", [{"order_by": "id"}, {"fold_by": "id"}, {"fold_column": "fold"}])
+def test_a_staged_frame_is_read_once_and_so_may_change(spark, tmp_path, scheme):
+    log = tmp_path / "reads"
+
+    def noted(rows):
+        with log.open("a") as file:
+            file.write("." * len(rows))
+        return rows
+
+    rows = spark.range(0, 2000, 1, 2).selectExpr("id % 7 AS k", "int(id % 3 = 0) AS y")
+    rows = rows.mapInArrow(lambda batches: map(noted, batches), rows.schema)
+    frame = rows.withColumn("id", F.xxhash64(F.expr("uuid()"), F.current_timestamp())).withColumn(
+        "fold", F.col("id") % 5
+    )
+    encoder = (CatBoostEncoder if "order_by" in scheme else TargetEncoder)(["k"], "y", **scheme)
+    with distenc.set_options(work_dir=tmp_path / "work"):
+        encoded = encoder.fit_transform(frame)
+    for _ in range(2):
+        table = pa.Table.from_pylist([row.asDict() for row in encoded.collect()])
+        assert_close(table["k_te"], encoder.fit_transform(table.drop_columns("k_te"))["k_te"])
+    assert len(log.read_text()) == 2000
 
 
 def test_a_file_that_is_listed_twice_counts_twice(spark, tmp_path):
@@ -209,26 +229,14 @@ def test_a_file_that_is_listed_twice_counts_twice(spark, tmp_path):
     assert sorted(row.k_te for row in encoded.collect()) == [0, 0, 0, 0, 1.6, 1.6]
 
 
-def test_files_that_are_split_anew_are_refused(spark, tmp_path):
-    pq.write_table(samples.table(0), tmp_path / "rows.parquet", row_group_size=10)
-    encoder, frame = CatBoostEncoder(["city"], "y", order_by="row"), spark.read.parquet(str(tmp_path / "rows.parquet"))
-    with distenc.set_options(work_dir=tmp_path), spark_settings(spark, {"spark.sql.files.minPartitionNum": "1"}):
-        encoded = encoder.fit_transform(frame)
-    with (
-        spark_settings(spark, {"spark.sql.files.maxPartitionBytes": "4k"}),
-        pytest.raises(Exception, match="files are split"),
-    ):
-        encoded.collect()
-
-
 @pytest.mark.parametrize("has_folder", [False, True])
 def test_carries_come_from_a_work_folder_or_are_computed_again(spark_engine, tmp_path, monkeypatch, has_folder):
     monkeypatch.setattr(session, "on_this_machine", lambda _: False)
-    monkeypatch.setattr(ordered_frame, "_MOST_ROWS_PER_TASK", 20)
+    monkeypatch.setattr(job_frame, "_MOST_ROWS_PER_TASK", 20)
     train, encoder = samples.table(5), CatBoostEncoder(["size"], "y", order_by="day", prior="visible", smoothing="auto")
     with distenc.set_options(work_dir=tmp_path / "work" if has_folder else None):
         encoded = encoder.fit_transform(spark_engine.frame(train))
-    assert any(tmp_path.glob("work/*/*/*")) == has_folder
+    assert any(tmp_path.glob("work/*/*")) == has_folder
     assert task_sizes(encoded).max() <= 30  # each date has about that many, and the largest partition more
     assert_close(spark_engine.values(encoder, encoded), oracle.training_values(encoder, train))
 
@@ -345,7 +353,8 @@ def test_a_stream_is_scored_but_not_fitted(spark, tmp_path, budget):
 @pytest.mark.parametrize(
     "encoder", [CatBoostEncoder(["k"], "y", order_by="t"), TargetEncoder(["k"], "y", fold_by="t", folds=2, seed=1)]
 )
-def test_an_input_that_changes_between_reads_is_refused(spark_engine, tmp_path, change, encoder):
+def test_an_input_that_changes_between_reads_is_refused(spark_engine, tmp_path, monkeypatch, change, encoder):
+    monkeypatch.setattr(session, "on_this_machine", lambda _: False)  # which leaves no folder to stage it in
     data = {"k": list("aaab"), "y": [1.0, 0.0, 1.0, 0.0], "t": [1, 2, 3, 4]}
 
     def write(rows):
@@ -362,8 +371,9 @@ def test_an_input_that_changes_between_reads_is_refused(spark_engine, tmp_path, 
 
 @pytest.mark.smoke
 @pytest.mark.parametrize("folds", [{"fold_by": "id"}, {"fold_column": "fold"}])
-def test_folds_that_change_between_reads_are_refused(spark, folds):
+def test_folds_that_change_between_reads_are_refused(spark, monkeypatch, folds):
     """The fit reads fewer columns than the result, so the shuffle deals its rows out in another way."""
+    monkeypatch.setattr(session, "on_this_machine", lambda _: False)
     rows = spark.range(0, 2000, 1, 2).selectExpr("string(xxhash64(id)) AS note", "id % 7 AS k", "int(id % 3 = 0) AS y")
     shuffled = rows.repartition(3)
     encoder = TargetEncoder(["k"], "y", **folds)
@@ -381,9 +391,11 @@ def test_folds_that_change_between_reads_are_refused(spark, folds):
 @pytest.mark.parametrize(
     ("ids", "is_checked"), [("row + 1", False), ("monotonically_increasing_id()", True), ("rand()", True)]
 )
-def test_folds_move_no_row_of_files_that_cannot_change(spark_engine, capsys, ids, is_checked):
-    frame = spark_engine.frame(samples.table(0)).where("row > 3").selectExpr("city", "y", f"{ids} AS id")
-    encoded = TargetEncoder(["city"], "y", fold_by="id").fit_transform(frame)
+def test_folds_move_no_row_of_files_that_cannot_change(spark, tmp_path, capsys, ids, is_checked):
+    engine = Spark(spark, tmp_path, "sql", ansi=True)
+    frame = engine.frame(samples.table(0)).where("row > 3").selectExpr("city", "y", f"{ids} AS id")
+    with engine.active():
+        encoded = TargetEncoder(["city"], "y", fold_by="id").fit_transform(frame)
     encoded.explain()
     assert ("Window" in capsys.readouterr().out) == is_checked
     assert len(encoded.collect()) == 86

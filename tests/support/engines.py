@@ -21,8 +21,8 @@ from distributed import Client
 from pyspark.sql import functions as F
 
 import distenc
-from distenc.backends.lists import ListFrame
 from distenc.datafiles import footers, pieces
+from tests.support.lists import ListFrame
 from tests.support.samples import numbered
 
 NULLABLE = {pa.int64(): pd.Int64Dtype(), pa.uint64(): pd.UInt64Dtype(), pa.bool_(): pd.BooleanDtype()}
@@ -104,7 +104,7 @@ class Polars(Arrow):
 
 
 class Lists(Arrow):
-    """The block scan without an engine."""
+    """The job over pieces without an engine."""
 
     def frame(self, data, cuts=None):
         table = numbered(data)

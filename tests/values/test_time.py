@@ -13,8 +13,8 @@ import pytest
 
 import distenc
 from distenc import CatBoostEncoder
-from distenc.rows.terms import ROWS_AT_A_TIME
 from distenc.stats import statistics
+from distenc.stats.aggregates import ROWS_AT_A_TIME
 from tests.support import oracle, samples
 from tests.support.engines import Pandas
 from tests.support.oracle import assert_close

@@ -1,1 +1,1 @@
-"""Dask frames, on any scheduler. This folder runs tasks and moves rows, and `blocks.partitioned` decides which."""
+"""Dask frames, on any scheduler. This folder only runs tasks, and `routes.pieces` decides which."""

@@ -18,7 +18,7 @@ from distenc.storage.work_folders import WorkFolder
 
 
 def keeping_folders(frame: dd.DataFrame, folders: Iterable[WorkFolder]) -> dd.DataFrame:
-    """The same rows, with a task that refers to the folders in every graph that is made from them."""
+    """The frame, with a task that refers to the folders in every graph that is made from them."""
     key = f"distenc-folders-{uuid.uuid4().hex}"
     task = dask.delayed(_Folders(key, folders), name=key, traverse=False)
     return frame.map_partitions(_unchanged, task, meta=dd.utils.make_meta(frame), enforce_metadata=False)

@@ -1,4 +1,4 @@
-"""The block scan's runner on Dask, and the way from a Dask frame to its tasks and back.
+"""The runner on Dask, and the way from a Dask frame to its tasks and back.
 
 Graphs are built as plain dicts. Chained `dask.delayed` calls copy their ancestors' layers, which is quadratic in the
 number of partitions.
@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import uuid
 from collections import UserDict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from types import MethodType
@@ -20,9 +20,11 @@ import pandas as pd
 from dask.delayed import Delayed
 from dask.highlevelgraph import HighLevelGraph
 from dask.optimization import cull
-from distributed import Client
+from distributed import Client, LocalCluster
 
-from distenc.blocks.task_runner import TaskRunner
+from distenc.backends.files.engines import Engine
+from distenc.pieces.runner import Handle, Runner, Task, Tasks
+from distenc.storage.budget import Budget
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,25 +39,55 @@ class DaskTask:
 
 
 @dataclass(frozen=True)
-class DaskRunner(TaskRunner):
+class DaskRunner(Runner):
     """Runs tasks on a client's cluster or, without one, on the scheduler that Dask would use now."""
 
     client: Client | None = None
 
-    def map(self, function: Callable[..., Any], *inputs: Sequence[Any]) -> list[DaskTask]:
-        name = getattr(getattr(function, "func", function), "__name__", "call").strip("_")
-        callee: Any = function
-        if isinstance(function, partial | MethodType):  # it may hold large values, which should travel only once
-            callee = _task("function", _Quoted(function))
-        return [_call_task(name, [callee, *arguments]) for arguments in zip(*inputs, strict=True)]
+    fan_out = 16
 
-    def collect(self, results: list[DaskTask]) -> list[Any]:
-        (gathered,) = _delayed([_task("collect", (list, [task.key for task in results]), results)])
+    def start(self, task: Task, arguments: Sequence[Sequence[Any]], *, has_outputs: bool) -> Tasks:
+        return _DaskTasks(self.client, calls(task, arguments), has_outputs)
+
+
+@dataclass
+class _DaskTasks(Tasks):
+    """The tasks of one stage. Their outputs stay with the workers, and a lost one is computed again."""
+
+    client: Client | None
+    tasks: list[DaskTask]
+    has_outputs: bool
+
+    def reports(self) -> list[Any]:
+        if self.has_outputs:
+            lazy = _delayed(self.tasks)
+            persisted = self.client.persist(lazy) if self.client else dask.persist(*lazy)
+            self.tasks = [DaskTask(kept.key, dict(kept.dask)) for kept in persisted]
+        reports = calls(_report, [[task] for task in self.tasks])
+        (gathered,) = _delayed([_task("reports", (list, [task.key for task in reports]), reports)])
         return list(self.client.compute(gathered).result() if self.client else gathered.compute())
 
-    def keep(self, results: list[DaskTask]) -> list[DaskTask]:
-        persisted = self.client.persist(_delayed(results)) if self.client else dask.persist(*_delayed(results))
-        return [DaskTask(kept.key, dict(kept.dask)) for kept in persisted]
+    def outputs(self, position: int) -> list[Handle]:
+        return calls(_output, [[task, position] for task in self.tasks])
+
+
+def calls(function: Callable[..., Any], arguments: Iterable[Sequence[Any]]) -> list[DaskTask]:
+    """A lazy task for each list of arguments. Those may be tasks, also within lists, or any values."""
+    callee: Any = function
+    if isinstance(function, partial | MethodType):  # it may hold large values, which should travel only once
+        callee = _task("function", _Quoted(function))
+    name = _name_of(function)
+    return [_call_task(name, [callee, *of_task]) for of_task in arguments]
+
+
+def engine_of(client: Client) -> Engine:
+    """A client, which need not be the current one, as the engine of `Files`."""
+    return Engine(DaskRunner(client), partial(budget_of, client))
+
+
+def budget_of(client: Client | None) -> Budget:
+    """The budget that the options set, for a job on a client or on a local scheduler."""
+    return Budget.current(on_this_machine=client is None or isinstance(client.cluster, LocalCluster))
 
 
 def current_client() -> Client | None:
@@ -102,23 +134,44 @@ def _task(name: str, computation: Any, inputs: Sequence[DaskTask] = ()) -> DaskT
 
 
 def _call_task(name: str, items: Sequence[Any]) -> DaskTask:
-    """The task that calls the first item with the others. Each is a task, a list of tasks or any value."""
+    """The task that calls the first item with the others."""
     inputs = []
 
     def in_graph(item: Any) -> Any:
         if isinstance(item, DaskTask):
             inputs.append(item)
             return item.key
-        if isinstance(item, list) and all(isinstance(element, DaskTask) for element in item):
+        if isinstance(item, list):
             return list(map(in_graph, item))
         return _Quoted(item)
 
     return _task(name, (_call, *map(in_graph, items)), inputs)
 
 
+def _name_of(function: Callable[..., Any]) -> str:
+    """What Dask's dashboard calls a function's tasks: the innermost function that was bound first to another."""
+    while isinstance(function, partial):
+        function = function.args[0] if function.args and callable(function.args[0]) else function.func
+    return getattr(function, "__name__", "call").strip("_")
+
+
 def _call(*items: Any) -> Any:
-    function, *arguments = (item.value if isinstance(item, _Quoted) else item for item in items)
+    function, *arguments = map(_unquoted, items)
     return function(*arguments)
+
+
+def _unquoted(item: Any) -> Any:
+    if isinstance(item, list):
+        return list(map(_unquoted, item))
+    return item.value if isinstance(item, _Quoted) else item
+
+
+def _report(outcome: tuple[Any, list[Any]]) -> Any:
+    return outcome[0]
+
+
+def _output(outcome: tuple[Any, list[Any]], position: int) -> Any:
+    return outcome[1][position]
 
 
 def _graph(tasks: Sequence[DaskTask]) -> dict[Any, Any]:

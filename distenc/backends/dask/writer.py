@@ -28,19 +28,17 @@ class DaskWriter(Writer):
         return list(self.names)
 
     def some_values(self, name: str) -> list[str | None]:
-        runner = DaskRunner()
         narrow = self.frame[[name] if name in self.frame.columns else []]
-        by_partition = runner.collect(runner.map(partial(_two_values, name), as_tasks(narrow)))
+        by_partition = DaskRunner().collect(partial(_two_values, name), as_tasks(narrow))
         return [value for values in by_partition for value in values]
 
     def without(self, names: Collection[str]) -> Writer:
         return replace(self, names=tuple(name for name in self.names if name not in names))
 
     def write(self, folder: Place, format_: str, partition_by: Sequence[str]) -> None:
-        runner = DaskRunner()
         partitions = as_tasks(self.frame)
         write = partial(_write, self.columns, folder, partition_by)
-        runner.collect(runner.map(write, partitions, range(len(partitions))))
+        DaskRunner().collect(write, partitions, range(len(partitions)))
         folder.remove_drafts()
 
 

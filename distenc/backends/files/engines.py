@@ -3,48 +3,43 @@
 from __future__ import annotations
 
 import sys
-from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
 from importlib import import_module
-from typing import Any, ClassVar
+from typing import Any
 
-from distenc.blocks.task_runner import TaskRunner
+from distenc.backends.files.threads import ThreadRunner
 from distenc.errors import InvalidTypeError
+from distenc.pieces.runner import Runner
 from distenc.storage.budget import Budget
 
-#: For each kind of engine: the module and the name of its class, and the module whose `ENGINE` takes it.
+#: For each kind of engine: the module and the name of its class, and the module whose `engine_of` takes it.
 _ENGINES = [
-    ("distributed", "Client", "dask.for_files"),
-    ("pyspark.sql", "SparkSession", "spark.for_files"),
-    ("pyspark.sql.connect.session", "SparkSession", "spark.for_files"),
+    ("distributed", "Client", "dask.runner"),
+    ("pyspark.sql", "SparkSession", "spark.runner"),
+    ("pyspark.sql.connect.session", "SparkSession", "spark.runner"),
 ]
 
 
-class Engine(ABC):
+@dataclass(frozen=True)
+class Engine:
     """Runs the tasks of one `Files`, and of all that are made from it."""
 
-    runner: TaskRunner
+    runner: Runner
+    #: Gives the budget that the options now set for its workers.
+    budget: Callable[[], Budget]
     #: Whether its own reader takes two column names that differ only in letter case for the same.
-    ignores_case: ClassVar[bool] = False
+    ignores_case: bool = False
     #: Whether its tasks run in this process.
-    is_in_process: ClassVar[bool] = False
-
-    @property
-    @abstractmethod
-    def budget(self) -> Budget:
-        """How much the driver may hold, and where the workers can leave the rest."""
-
-    def threads_per_task(self, tasks: int) -> int:
-        """How many threads each of so many tasks may use."""
-        return 1
+    is_in_process: bool = False
 
 
 def engine_for(given: Any) -> Engine:
     """The engine of a Dask client or a Spark session, or threads for None. This imports neither Dask nor Spark."""
     if given is None:
-        threads: Engine = import_module("distenc.backends.files.threads").ThreadEngine()
-        return threads
+        return Engine(ThreadRunner(), Budget.current, is_in_process=True)
     for module, class_name, engine_module in _ENGINES:
         if isinstance(given, getattr(sys.modules.get(module), class_name, ())):
-            engine: Engine = import_module(f"distenc.backends.{engine_module}").ENGINE(given)
+            engine: Engine = import_module(f"distenc.backends.{engine_module}").engine_of(given)
             return engine
     raise InvalidTypeError(f"engine must be a SparkSession, a Dask Client, or None for threads, not {given!r}.")

@@ -1,4 +1,4 @@
-"""The lazy table behind `Files`: partitions of Parquet files, and outputs that are worked out as they are read."""
+"""The lazy table behind `Files`: pieces of Parquet files, and outputs that are worked out as they are read."""
 
 from __future__ import annotations
 
@@ -12,7 +12,6 @@ import pyarrow as pa
 
 from distenc.backends.files.engines import Engine
 from distenc.backends.memory.on_arrow import with_outputs
-from distenc.blocks.task_runner import Task, unchanged
 from distenc.datafiles import conversions, parts
 from distenc.datafiles.pieces import ParquetInput
 from distenc.datafiles.writers import Writer, two_values
@@ -20,15 +19,15 @@ from distenc.errors import InvalidValueError
 from distenc.model.model import Model
 from distenc.rows.rows import Rows
 from distenc.rows.terms import Outputs
-from distenc.spec.recipe import Recipe
+from distenc.spec.blueprint import Blueprint
 from distenc.storage.places import Place
 
-#: Each partition may make three blocks of the order, and `blocks.shards` can number 131,072.
-MOST_PARTITIONS = 40_000
+#: The driver holds something of every piece, and of every parcel that they send.
+MOST_PIECES = 40_000
 
 
-class PartitionReader(Protocol):
-    """The rows of one partition, before any is read."""
+class PieceReader(Protocol):
+    """The rows of one piece, before any is read."""
 
     @property
     def size(self) -> int: ...
@@ -37,9 +36,12 @@ class PartitionReader(Protocol):
         """Some columns. Text may come as a dictionary, whatever its type in the schema."""
 
 
+Step = Callable[[PieceReader, Sequence[Any]], PieceReader]
+
+
 @dataclass(frozen=True)
 class LazyTable(Writer):
-    """A table whose partitions are read by an engine's tasks, each time that they are needed."""
+    """A table whose pieces are read by an engine's tasks, each time that they are needed."""
 
     engine: Engine
     #: The file or the folder that the rows are from.
@@ -47,25 +49,29 @@ class LazyTable(Writer):
     schema: pa.Schema
     #: The columns without any value, whose types say nothing.
     blank: frozenset[str]
-    #: For each partition, its number of rows.
+    #: For each piece, its number of rows.
     sizes: list[int]
-    #: For each partition, its `PartitionReader`, or a task that gives it.
-    sources: Sequence[Any]
+    #: For each piece: the `PieceReader` of its files, and then for each of the `steps` a list of its arguments.
+    sources: Sequence[list[Any]]
     #: The columns whose types were guessed from folder names. The schema lacks those that nobody has asked for.
     from_folders: pa.Schema
+    #: Each makes a `PieceReader` of the one before it and of its arguments.
+    steps: Sequence[Step] = ()
 
     @classmethod
     def of(cls, parquet: ParquetInput, names: Sequence[str], engine: Engine, place: Place) -> LazyTable:
         """The table of some columns of Parquet files."""
-        partitions = parquet.partitions()
-        if len(partitions) > MOST_PARTITIONS:
+        pieces = parquet.pieces()
+        if len(pieces) > MOST_PIECES:
             raise InvalidValueError(
-                f"The files make {len(partitions):,} partitions, and the limit is {MOST_PARTITIONS:,}. Write larger "
+                f"The files make {len(pieces):,} partitions, and the limit is {MOST_PIECES:,}. Write larger "
                 "files, or add them to the model in batches."
             )
         schema = pa.schema(map(parquet.schema.field, names))
-        sizes = [partition.size for partition in partitions]
-        return cls(engine, place, schema, parquet.blank, sizes, partitions, parquet.guessed_from_folders)
+        sizes = [piece.size for piece in pieces]
+        return cls(
+            engine, place, schema, parquet.blank, sizes, [[piece] for piece in pieces], parquet.guessed_from_folders
+        )
 
     @property
     def columns(self) -> list[str]:
@@ -73,29 +79,28 @@ class LazyTable(Writer):
 
     @property
     def threads(self) -> int:
-        """How many threads each partition's task may use."""
-        return self.engine.threads_per_task(len(self.sizes))
+        """How many threads each piece's task may use."""
+        return max(int(pa.cpu_count()) // len(self.sizes), 1) if self.engine.is_in_process else 1
 
-    def map(self, function: Callable[..., Any], names: Sequence[str], *beside: Sequence[Any]) -> list[Task]:
-        """Call a function on an Arrow table of each partition's named columns, and on its item of each of `beside`."""
-        return self.engine.runner.map(partial(_read, function, names, self.threads), self.sources, *beside)
+    def reader(self, names: Sequence[str]) -> Callable[[list[Any]], pa.Table]:
+        """A function that gives the named columns of one of the `sources`, in a task."""
+        return partial(_read, self.steps, names, self.threads)
 
     def collect(self, function: Callable[..., Any], names: Sequence[str], *beside: Sequence[Any]) -> list[Any]:
-        """Run `map` now, and bring the results to the driver."""
-        return self.engine.runner.collect(self.map(function, names, *beside))
+        """Call a function now on each piece's named columns, as an Arrow table, and on its item of each of `beside`."""
+        return self.engine.runner.collect(partial(_on_table, function, self.reader(names)), self.sources, *beside)
 
     def extended(
-        self, recipe: Recipe, inputs: Sequence[str], encode: Callable[..., Outputs], *beside: Sequence[Any]
+        self, blueprint: Blueprint, inputs: Sequence[str], encode: Callable[..., Outputs], *beside: Sequence[Any]
     ) -> LazyTable:
-        """The table with a recipe's outputs. `encode` takes a partition's `Rows` with these inputs, and its items."""
-        output_type = pa.from_numpy_dtype(np.dtype(recipe.dtype))
-        schema = pa.schema([*self.schema, *(pa.field(name, output_type) for name in recipe.outputs)])
-        extend = partial(_Extended.of, inputs, recipe.outputs, encode)
-        return replace(self, schema=schema, sources=self.engine.runner.map(extend, self.sources, *beside))
+        """The table with a job's outputs. `encode` takes a piece's `Rows` with these inputs, and its items."""
+        output_type = pa.from_numpy_dtype(np.dtype(blueprint.dtype))
+        schema = pa.schema([*self.schema, *(pa.field(name, output_type) for name in blueprint.outputs)])
+        return replace(self._with_step(partial(_Extended, inputs, blueprint.outputs, encode), *beside), schema=schema)
 
     def edited(self, edit: Callable[[pa.Table], pa.Table], inputs: Sequence[str]) -> LazyTable:
         """The table with other values in the same rows and columns. `edit` gets those that are read, and the inputs."""
-        return replace(self, sources=self.engine.runner.map(partial(_Edited, edit, inputs), self.sources))
+        return self._with_step(partial(_Edited, edit, inputs))
 
     def retyped(self, types: Mapping[str, pa.DataType]) -> LazyTable:
         """The table with some columns in other types."""
@@ -134,33 +139,26 @@ class LazyTable(Writer):
         parts.write_file(self._tables(), self.schema, file, notes)
 
     def _tables(self) -> Iterator[pa.Table]:
-        """The partitions in their sequence. Only as many are held as there are threads."""
-        tasks = self.map(unchanged, self.schema.names)
-        for start in range(0, len(tasks), pa.cpu_count()):
-            yield from self.engine.runner.collect(tasks[start : start + pa.cpu_count()])
+        """The pieces in their sequence. Only as many are held as there are threads."""
+        read = self.reader(self.schema.names)
+        for start in range(0, len(self.sources), pa.cpu_count()):
+            yield from self.engine.runner.collect(read, self.sources[start : start + pa.cpu_count()])
+
+    def _with_step(self, step: Step, *beside: Sequence[Any]) -> LazyTable:
+        sources = [[*source, arguments] for source, *arguments in zip(self.sources, *beside, strict=True)]
+        return replace(self, sources=sources, steps=[*self.steps, step])
 
 
 @dataclass(frozen=True)
 class _Extended:
-    """A `PartitionReader` with outputs after its columns. They are worked out only by a read that asks for one."""
+    """A `PieceReader` with outputs after its columns. They are worked out only by a read that asks for one."""
 
-    source: PartitionReader
     inputs: Sequence[str]
     outputs: Sequence[str]
     encode: Callable[..., Outputs]
+    source: PieceReader
     #: What `encode` takes after the rows.
     arguments: Sequence[Any]
-
-    @classmethod
-    def of(
-        cls,
-        inputs: Sequence[str],
-        outputs: Sequence[str],
-        encode: Callable[..., Outputs],
-        source: PartitionReader,
-        *rest: Any,
-    ) -> _Extended:
-        return cls(source, inputs, outputs, encode, rest)
 
     @property
     def size(self) -> int:
@@ -177,21 +175,29 @@ class _Extended:
 
 @dataclass(frozen=True)
 class _Edited:
-    """A `PartitionReader` whose rows pass through a function."""
+    """A `PieceReader` whose rows pass through a function."""
 
-    edit: Callable[[pa.Table], pa.Table]
+    edit: Callable[..., pa.Table]
     inputs: Sequence[str]
-    source: PartitionReader
+    source: PieceReader
+    #: What `edit` takes after the rows.
+    arguments: Sequence[Any]
 
     @property
     def size(self) -> int:
         return self.source.size
 
     def read(self, names: Sequence[str], threads: int) -> pa.Table:
-        return self.edit(self.source.read(list(dict.fromkeys([*names, *self.inputs])), threads)).select(names)
+        table = self.source.read(list(dict.fromkeys([*names, *self.inputs])), threads)
+        return self.edit(table, *self.arguments).select(names)
 
 
-def _read(
-    function: Callable[..., Any], names: Sequence[str], threads: int, source: PartitionReader, *beside: Any
-) -> Any:
-    return function(source.read(names, threads), *beside)
+def _read(steps: Sequence[Step], names: Sequence[str], threads: int, source: list[Any]) -> pa.Table:
+    reader, *arguments_by_step = source
+    for step, arguments in zip(steps, arguments_by_step, strict=True):
+        reader = step(reader, arguments)
+    return reader.read(names, threads)
+
+
+def _on_table(function: Callable[..., Any], read: Callable[[Any], pa.Table], source: list[Any], *beside: Any) -> Any:
+    return function(read(source), *beside)

@@ -12,24 +12,21 @@ from typing import Any
 
 import pyarrow as pa
 
-from distenc.backends.files.engines import Engine
-from distenc.blocks.shelves import FolderShelf, Receipt, Shelf
-from distenc.blocks.staged_runner import StagedRunner
+from distenc.pieces.shelves import FolderShelf, Receipt, Shelf, ShelfRunner
 from distenc.storage import work_folders
 from distenc.storage.budget import Budget
 
-#: The results that wait in memory for later tasks take at most so much.
+#: The results that wait in memory for later tasks take at most this number of bytes.
 MOST_HELD_BYTES = 512 << 20
 
 
-class ThreadRunner(StagedRunner):
-    """Runs each stage in a pool of threads. Arrow and the kernels release the GIL."""
+class ThreadRunner(ShelfRunner):
+    """Runs each stage in as many threads as Arrow uses. Arrow and the kernels release the GIL."""
 
     def __init__(self) -> None:
-        super().__init__()
         self._held: weakref.WeakSet[_Held] = weakref.WeakSet()
 
-    def run_stage(self, function: Callable[[Any], Any], items: list[Any]) -> list[Any]:
+    def call_on_each(self, function: Callable[[Any], Any], items: list[Any]) -> list[Any]:
         if len(items) == 1:
             return [function(items[0])]
         with ThreadPoolExecutor(pa.cpu_count()) as pool:
@@ -41,22 +38,6 @@ class ThreadRunner(StagedRunner):
 
     def new_shelf(self, tasks: int) -> Shelf:
         return _MemoryShelf(self._held)
-
-
-class ThreadEngine(Engine):
-    """As many threads as Arrow uses, which `pyarrow.set_cpu_count` sets."""
-
-    is_in_process = True
-
-    def __init__(self) -> None:
-        self.runner = ThreadRunner()
-
-    @property
-    def budget(self) -> Budget:
-        return Budget.current()
-
-    def threads_per_task(self, tasks: int) -> int:
-        return max(int(pa.cpu_count()) // tasks, 1)
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,4 +1,4 @@
-"""What is common to the backends of frames in memory. `rows.fits` does the work."""
+"""What is common to the backends of frames in memory. `routes.memory` does the work."""
 
 from __future__ import annotations
 
@@ -11,8 +11,9 @@ import pyarrow as pa
 from distenc.backends import Backend
 from distenc.backends.queries import Queries, RowQueries
 from distenc.model.model import Model
-from distenc.model.training import OrderedFit
-from distenc.rows import fits, validation
+from distenc.model.training import Training
+from distenc.routes import memory
+from distenc.rows import validation
 from distenc.rows.lookup import look_up
 from distenc.rows.rows import Rows
 from distenc.rows.terms import Outputs
@@ -29,7 +30,7 @@ class MemoryBackend(Backend):
 
     @abstractmethod
     def _read(self, threads: int) -> Rows:
-        """The frame's rows, for work in so many threads."""
+        """The frame's rows, for work in this number of threads."""
 
     @abstractmethod
     def _with_outputs(self, recipe: Recipe, outputs: Outputs, *, may_have_nulls: bool = True) -> Any:
@@ -50,26 +51,22 @@ class MemoryBackend(Backend):
         return self.rows.classes(target)
 
     def fit(self, recipe: Recipe) -> Model:
-        return fits.fit(self.rows, recipe)
+        return memory.fit(self.rows, recipe)
 
-    def fit_ordered(self, recipe: Recipe, history: Model | None, *, keeps_batch: bool = False) -> OrderedFit:
-        model, outputs = fits.fit_ordered(self.rows, recipe, history, self.rewriter)
-        return OrderedFit(model, self._with_outputs(recipe, outputs), self.rows.size)
-
-    def fit_by_cell(self, recipe: Recipe) -> tuple[Model, Any]:
-        model, outputs = fits.fit_by_cell(self.rows, recipe)
-        return model, self._with_outputs(recipe, outputs)
+    def train(self, recipe: Recipe, history: Model | None = None, *, keeps_batch: bool = False) -> Training:
+        model, outputs = memory.train(self.rows, recipe, history, self.rewriter)
+        return Training(model, self._with_outputs(recipe, outputs), self.rows.size)
 
     def score(self, model: Model) -> Any:
         recipe = model.recipe
-        outputs = look_up(self.rows, recipe, model.lookups)
+        outputs = look_up(self.rows, recipe.blueprint, model.lookups)
         may_have_nulls = "null" in (recipe.unseen, recipe.missing) or "variance" in recipe.kinds
         return self._with_outputs(recipe, outputs, may_have_nulls=may_have_nulls)
 
     def sample(self, recipe: Recipe, wanted: int) -> Sample:
         from distenc.rows.sampling import Sample  # which loads pandas
 
-        return Sample.of_rows(self.rows, recipe, wanted)
+        return Sample.of_rows(self.rows, recipe.blueprint, wanted)
 
     def queries(self) -> Queries:
         return RowQueries(lambda function, names: [function(self.rows)])

@@ -1,8 +1,8 @@
 """Spark, classic and Connect. Values come from the DataFrame API alone: no RDD, JVM handle or cache.
 
-Ordered training values have two plans, between which `plans` chooses. Both cut the order into the same blocks, by
-`shards` and `splits`.
+`plans` chooses how a frame gets its training values:
 
-    arrow_plan   runs the block scan on the executors, through `runner`. They need distenc
-    sql          does the same with window functions. It also has every other fit, and all scoring
+    staging      the frame is written to a work folder once, and those pieces go through the one job, on `runner`
+    arrow_plan   the same steps on a cluster without a work folder, with Spark's shuffle between them
+    sql          Spark's own aggregations, windows and joins, for executors without distenc. It also does all scoring
 """

@@ -1,152 +1,173 @@
-"""The Arrow plan: the block scan on Spark's executors, through `mapInArrow`. They need distenc.
+"""The Arrow plan without staging: the steps of a job over pieces, with Spark's shuffle between them.
 
-It reads the frame twice. The fit reads the recipe's columns, and leaves an inbox for each shard. The lazy result reads
-all columns, brings each shard's rows together with its inbox, and encodes them.
+It serves a cluster without a work folder, and a plain fit that SQL lacks. The executors need distenc.
 
-With a work folder, the inboxes wait in files, and rows move only if they have to. Without one, the result computes the
-inboxes again, and they are shuffled together with the rows.
+It reads the frame more than once. The fit reads the job's columns. The lazy result works the carries out again, and
+shuffles them together with the rows, so that a task has whole shards.
 """
 
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import partial
+from operator import attrgetter
+from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
-from pyspark.sql import types as T
 
 from distenc import errors
-from distenc.backends.spark import lifetimes
-from distenc.backends.spark.expressions import output_type
-from distenc.backends.spark.ordered_frame import OrderedFrame
-from distenc.backends.spark.runner import SparkRunner, Stage, from_pieces
-from distenc.backends.spark.shards import ShuffledBlocks, is_spread
-from distenc.backends.spark.splits import blocks_in_place
-from distenc.blocks import scan, sharded
-from distenc.blocks.buckets import Buckets
-from distenc.blocks.carry import Carrier
-from distenc.blocks.encode import encode_shard
-from distenc.blocks.messages import Inbox
-from distenc.blocks.sharded import Checksums, ShardedRows
-from distenc.blocks.shards import BEFORE_ALL
+from distenc.backends.memory.on_arrow import with_outputs
+from distenc.backends.spark.job_frame import JobFrame
+from distenc.backends.spark.lazy import Batches, Lazy, exchanged, from_chunks
+from distenc.backends.spark.shards import Blocks, Checksums, count_rows, is_spread
 from distenc.errors import InvalidValueError
+from distenc.kernels.arrays import Floats
 from distenc.model.model import Model
-from distenc.model.training import OrderedFit, ScanRules, scanned_keys
+from distenc.model.training import Training, rules_of
+from distenc.pieces.buckets import Buckets
+from distenc.pieces.carry import carry
+from distenc.pieces.encode import encode_shard
+from distenc.pieces.messages import Divisible, Inbox, Message, Result
+from distenc.pieces.shards import BEFORE_ALL, BlockTimes, ShardTimes
+from distenc.pieces.summarize import Draft, send_history
+from distenc.routes import totals
+from distenc.routes.totals import Totals
 from distenc.rows.rows import Rows
+from distenc.rows.validation import check_training_rows
+from distenc.spec.blueprint import Blueprint
+from distenc.stats.statistics import Table
 from distenc.storage.budget import Budget
-from distenc.storage.places import Place
+from distenc.values.training import TrainingRules
 
 
-def fit(frame: OrderedFrame, budget: Budget) -> Model:
+def fit(frame: JobFrame, budget: Budget) -> Model:
     """The model of a frame."""
-    survey = frame.survey()
-    runner = SparkRunner(frame.session, frame.tasks_for(survey.size))
-    carrier = Carrier(frame.recipe, frame.recipe.keys, Buckets(runner.tasks, budget, budget.new_folder_if_possible()))
-    rows = frame.rows.withColumn("shard", F.lit(BEFORE_ALL))
-    result, _ = sharded.fit(runner, _sharded_rows(runner, frame, rows), carrier, survey.order_range)
-    return result.model
-
-
-def fit_ordered(frame: OrderedFrame, history: Model | None, budget: Budget, keeps_batch: bool) -> OrderedFit:
-    """The model of any history and of a frame, and the frame's passed columns with its training values after them."""
     recipe = frame.recipe
-    folder = budget.new_folder_if_possible()
-    inbox_folder = folder and folder / "inboxes"
-    blocks = (folder and blocks_in_place(frame)) or ShuffledBlocks.of(frame)  # only files reach rows that do not move
-
-    history_footprint = sum(table.footprint for table in history.tables) if history else 0
-    runner = SparkRunner(frame.session, frame.tasks_for(blocks.size + history_footprint))
-    carrier = Carrier(recipe, scanned_keys(recipe), Buckets(runner.tasks, budget, folder), keeps_batch=keeps_batch)
-    parts = _sharded_rows(runner, frame, blocks.rows)
-    result, checksums = sharded.fit(runner, parts, carrier, blocks.order_range, blocks.times, history, inbox_folder)
-
-    rows = blocks.rows.drop(*frame.order_names)
-    change_message = errors.CHANGED_SPLIT
-    if isinstance(blocks, ShuffledBlocks):
-        inboxes = None if inbox_folder else runner.for_shards(result.answers)
-        rows = blocks.shuffle(rows, inboxes).drop("task", "partition_key")
-        change_message = errors.CHANGED_BLOCK
-    rules = ScanRules.of(result.model, history)
-    task = _EncodingTask(rules, frame.passed_name_of, checksums, inbox_folder, change_message)
-    encoded = rows.mapInArrow(task.run, _result_schema(frame))
-    if inbox_folder:
-        encoded = lifetimes.keeping_folder(encoded, inbox_folder)
-    return OrderedFit(result.model, encoded, sharded.count_rows(checksums), result.batch)
+    survey = frame.survey()
+    buckets = totals.buckets(frame.tasks_for(survey.size), budget)
+    times = totals.block_times(recipe, None, survey.order_range, ShardTimes)
+    rows = frame.rows.withColumn("shard", F.lit(BEFORE_ALL))
+    carried = _carried(frame, rows, replace(recipe.blueprint, encodes=False), None, times, buckets)
+    reports = carried.map(attrgetter("report")).collect()
+    return Totals.of(reports, recipe, survey.order_range, buckets, budget).model(None)
 
 
-def _sharded_rows(runner: SparkRunner, frame: OrderedFrame, rows: DataFrame) -> Stage:
-    """The recipe's columns of some rows that have a `shard`, as results that each are `ShardedRows`."""
+def train(frame: JobFrame, history: Model | None, budget: Budget, keeps_batch: bool) -> Training:
+    """The model of any history and of a frame, and that frame with its ordered training values."""
+    recipe = frame.recipe
+    blocks = Blocks.of(frame)
+    if history:
+        history.overall.check_precedes(blocks.order_range)
+    buckets = totals.buckets(frame.tasks_for(blocks.size + totals.footprint_of(history)), budget)
+    times = totals.block_times(recipe, history, blocks.order_range, blocks.times)
+    carried = _carried(frame, blocks.rows, replace(recipe.blueprint, keeps_batch=keeps_batch), history, times, buckets)
+    reported = Totals.of(carried.map(attrgetter("report")).collect(), recipe, blocks.order_range, buckets, budget)
+    model = reported.model(history)
+
+    carries = carried.map(attrgetter("messages")).as_messages().toDF("shard", "chunk")
+    rows = blocks.shuffle(blocks.rows.drop(*frame.order_names), carries).drop("task", "partition_key")
+    checksums = next((sums.as_checksums() for sums in reported.reported.of_class(_ShardSums)), {})
+    encode = partial(_encode, rules_of(model, history), frame.passed_name_of, checksums)
+    encoded = rows.mapInArrow(encode, frame.result_schema)
+    return Training(
+        model, frame.with_names_restored(encoded), count_rows(checksums), reported.batch() if keeps_batch else None
+    )
+
+
+def _carried(
+    frame: JobFrame, rows: DataFrame, blueprint: Blueprint, history: Model | None, times: BlockTimes, buckets: Buckets
+) -> Lazy:
+    """The `Result` of each bucket, for some rows that have a "shard" and for any history."""
+    told: dict[str, Any] = {"blueprint": blueprint, "times": times, "buckets": buckets.count}
     narrow = rows.select(*frame.passed_name_of.values(), "shard", "digest")
-    tables = runner.tables(narrow, frame.rows_per_task)
-    return runner.map(partial(_as_sharded_rows, passed_name_of=frame.passed_name_of), tables)
+    senders = [Lazy.of_rows(narrow, frame.rows_per_task).map(partial(_send_rows, frame.passed_name_of, **told))]
+    if history:
+        parts = Lazy.of_items(frame.session, totals.parts_of(history), buckets.count)
+        senders.append(parts.map(partial(_send_history, **told)))
+    return exchanged(senders, buckets.count).map(partial(_carry, blueprint, buckets))
 
 
-def _as_sharded_rows(table: pa.Table, passed_name_of: dict[str, str]) -> ShardedRows:
-    return ShardedRows(_as_rows(table, passed_name_of), table["shard"].to_numpy(), table["digest"].to_numpy())
+@dataclass(frozen=True)
+class _ShardSums(Divisible):
+    """The `Checksums` of some rows, on their way to the driver. Joining adds them up by shard."""
+
+    shards: NDArray[np.int64]
+    row_counts: NDArray[Any]
+    digest_sums: NDArray[Any]
+
+    @classmethod
+    def added_up(cls, shards: NDArray[np.int64], row_counts: Floats, digest_sums: Floats) -> _ShardSums:
+        distinct, positions = np.unique(shards, return_inverse=True)
+        return cls(distinct, np.bincount(positions, row_counts), np.bincount(positions, digest_sums))
+
+    @classmethod
+    def join(cls, parts: Sequence[_ShardSums]) -> _ShardSums:
+        return cls.added_up(
+            np.concatenate([part.shards for part in parts]),
+            np.concatenate([part.row_counts for part in parts]),
+            np.concatenate([part.digest_sums for part in parts]),
+        )
+
+    def __len__(self) -> int:
+        return len(self.shards)
+
+    def take(self, rows: NDArray[np.int64]) -> _ShardSums:
+        return _ShardSums(self.shards[rows], self.row_counts[rows], self.digest_sums[rows])
+
+    def as_checksums(self) -> Checksums:
+        sums = zip(self.row_counts.tolist(), self.digest_sums.tolist(), strict=True)
+        return dict(zip(self.shards.tolist(), sums, strict=True))
+
+
+# The functions below run in tasks.
+
+
+def _send_rows(
+    passed_name_of: dict[str, str], table: pa.Table, *, blueprint: Blueprint, times: BlockTimes, buckets: int
+) -> list[Message]:
+    rows = _as_rows(table, passed_name_of)
+    check_training_rows(rows, blueprint)
+    shards = table["shard"].to_numpy()
+    summary = Draft.of(rows, shards, blueprint).summary(blueprint, times)
+    sums = _ShardSums.added_up(shards, np.ones(rows.size), table["digest"].to_numpy())
+    return [*summary.addressed(blueprint, buckets), Message.to(0, sums)]
+
+
+def _send_history(part: tuple[int | None, Table], **told: Any) -> Sequence[Message]:
+    return send_history(*part, **told).messages
+
+
+def _carry(blueprint: Blueprint, buckets: Buckets, received: tuple[int, Inbox]) -> Result:
+    return carry(*received, blueprint=blueprint, buckets=buckets)
+
+
+def _encode(rules: TrainingRules, passed_name_of: dict[str, str], checksums: Checksums, batches: Batches) -> Batches:
+    """Encode a partition of the second read. Among its rows are the carries, with only a "shard" and a "chunk"."""
+    by_shard = defaultdict(list)
+    for batch in batches:
+        shards = pc.unique(batch["shard"]).to_pylist()
+        for shard in shards:
+            by_shard[shard].append(batch if len(shards) == 1 else batch.filter(pc.equal(batch["shard"], shard)))
+    for shard, shard_batches in by_shard.items():
+        table = pa.Table.from_batches(shard_batches)
+        carries = table["chunk"].drop_null().to_pylist()
+        table = table.filter(table["chunk"].is_null())
+        # Of a spread shard a task has only some rows, which cannot be checked. It may have none.
+        checksum = (len(table), pc.sum(table["digest"], min_count=0).as_py())
+        if shard not in checksums or (checksum != checksums[shard] and not is_spread(shard)):
+            raise InvalidValueError(errors.CHANGED_BLOCK)
+        if len(table):
+            outputs = encode_shard(_as_rows(table, passed_name_of), Inbox.of([from_chunks(carries)]), rules)
+            passed = table.select(range(table.column_names.index("digest")))
+            yield from with_outputs(passed, JobFrame.output_names(len(outputs)), outputs).to_batches()
 
 
 def _as_rows(table: pa.Table, passed_name_of: dict[str, str]) -> Rows:
     return Rows(len(table), lambda name: table[passed_name_of[name]])
-
-
-def _result_schema(frame: OrderedFrame) -> T.StructType:
-    recipe = frame.recipe
-    passed = [
-        T.StructField(name, field.dataType, field.nullable, field.metadata)
-        for name, field in zip(frame.passed_names, frame.original.schema, strict=True)
-    ]
-    outputs = [T.StructField(f"output_{position}", output_type(recipe)) for position in range(len(recipe.outputs))]
-    return T.StructType([*passed, *outputs])
-
-
-@dataclass(frozen=True)
-class _EncodingTask:
-    """The second read. Its batches have the passed columns, "digest", "shard" and, without a folder, "piece"."""
-
-    rules: ScanRules
-    passed_name_of: dict[str, str]
-    #: What the fit read of each shard.
-    checksums: Checksums
-    #: None if the inboxes arrive among the rows, as rows of their own that hold only a "shard" and a "piece".
-    inbox_folder: Place | None
-    #: What the error says if a shard's rows are not those of the fit.
-    change_message: str
-
-    def run(self, batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-        """Encode a partition. A shard is done as soon as it is whole, so a task that reads many files holds one."""
-        unfinished: defaultdict[int, list[pa.RecordBatch]] = defaultdict(list)
-        for batch in batches:
-            shards = pc.unique(batch["shard"]).to_pylist()
-            for shard in shards:
-                unfinished[shard].append(batch if len(shards) == 1 else batch.filter(pc.equal(batch["shard"], shard)))
-                expected_rows, _ = self.checksums.get(shard, (0, 0))
-                if self.inbox_folder and sum(map(len, unfinished[shard])) == expected_rows:
-                    yield from self._encode(shard, pa.Table.from_batches(unfinished.pop(shard)))
-        for shard, shard_batches in unfinished.items():
-            yield from self._encode(shard, pa.Table.from_batches(shard_batches))
-
-    def _encode(self, shard: int, table: pa.Table) -> Iterator[pa.RecordBatch]:
-        pieces = []
-        if self.inbox_folder is None:
-            pieces = table["piece"].drop_null().to_pylist()
-            table = table.filter(table["piece"].is_null())
-        self._check_unchanged(shard, table)
-        if not len(table):  # a spread shard's inbox goes to every task of its block
-            return
-        inbox = scan.read_inbox(self.inbox_folder, shard) if self.inbox_folder else Inbox.of(shard, from_pieces(pieces))
-        outputs = encode_shard(_as_rows(table, self.passed_name_of), inbox, self.rules)
-        result = table.select(range(table.column_names.index("digest")))
-        for position, values in enumerate(outputs):
-            result = result.append_column(f"output_{position}", pa.array(values, from_pandas=True))
-        yield from result.to_batches()
-
-    def _check_unchanged(self, shard: int, rows: pa.Table) -> None:
-        """Refuse rows that the fit did not read. Of a spread shard a task has only some, which cannot be checked."""
-        checksum = (len(rows), pc.sum(rows["digest"], min_count=0).as_py())
-        if shard not in self.checksums or (checksum != self.checksums[shard] and not is_spread(shard)):
-            raise InvalidValueError(self.change_message)

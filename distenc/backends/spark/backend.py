@@ -11,32 +11,31 @@ from pyspark.sql import functions as F
 
 from distenc.backends import Backend
 from distenc.backends.queries import Cutoff
-from distenc.backends.spark import arrow_plan, heap, plans, sample
+from distenc.backends.spark import arrow_plan, heap, plans, sql, transfer
 from distenc.backends.spark.columns import Columns
-from distenc.backends.spark.expressions import column
-from distenc.backends.spark.ordered_frame import OrderedFrame
+from distenc.backends.spark.expressions import SPARK, aliased, column
+from distenc.backends.spark.job_frame import JobFrame
 from distenc.backends.spark.queries import SparkQueries
-from distenc.backends.spark.rewriting import rewriter_of
+from distenc.backends.spark.runner import SparkRunner
 from distenc.backends.spark.session import budget_of
-from distenc.backends.spark.sql import fits, lookup, windows
-from distenc.backends.spark.sql.join import JoinedLookup
+from distenc.backends.spark.staging import StagedPieces
 from distenc.backends.spark.writer import SparkWriter
 from distenc.datafiles.writers import Writer
 from distenc.errors import InvalidValueError
-from distenc.model import text_order
-from distenc.model.lookup import Lookup
 from distenc.model.model import Model
 from distenc.model.rewriting import Rewriter
-from distenc.model.training import OrderedFit
-from distenc.rows.sampling import Sample
-from distenc.spec import schema
+from distenc.model.training import Training
+from distenc.routes import pieces as job
+from distenc.routes.rewriting import TaskRewriter
+from distenc.rows.sampling import SEED, Sample, chance_of, hashed_keys, rows_skipped
+from distenc.spec import schema, text_order
 from distenc.spec.recipe import Recipe
-from distenc.spec.schemes import Folded, Ordered
 from distenc.spec.targets import Target, class_name
+from distenc.spec.visibility import Earlier, OtherFolds
 from distenc.stats.category_types import TEXT, kind_of
 from distenc.storage.budget import Budget
 
-#: So many rows may be enough to tell that a target has too many classes.
+#: This number of rows may be enough to tell that a target has too many classes.
 _FIRST_ROWS = 10_000
 
 
@@ -60,7 +59,7 @@ class SparkBackend(Backend):
 
     @property
     def rewriter(self) -> Rewriter:
-        return rewriter_of(self._session, self.budget)
+        return self._rewriter(self.budget)
 
     def type_of(self, name: str) -> pa.DataType:
         return self._columns.type_of(name)
@@ -68,15 +67,15 @@ class SparkBackend(Backend):
     def check(self, recipe: Recipe, *, training_values: bool) -> None:
         if self.frame.isStreaming:
             raise InvalidValueError("A streaming frame cannot be fitted. Fit on a table, then transform the stream.")
-        schema.check_scheme(recipe.scheme, self.type_of)
-        if not training_values or recipe.scheme.columns:
+        schema.check_visibility(recipe.visibility, self.type_of)
+        if not training_values or recipe.visibility.columns:
             return
-        if isinstance(recipe.scheme, Ordered):
+        if isinstance(recipe.visibility, Earlier):
             raise InvalidValueError(
                 "A Spark frame has no row order, so fit_transform needs order_by. Give a time column "
                 "(order_by='time'), or a random order from an id (order_by=distenc.Shuffled('id'))."
             )
-        if isinstance(recipe.scheme, Folded):
+        if isinstance(recipe.visibility, OtherFolds):
             raise InvalidValueError(
                 "A Spark frame has no row positions to make folds from. Give fit_transform an id to hash "
                 "(fold_by='id'), or a column of folds (fold_column='fold')."
@@ -103,39 +102,39 @@ class SparkBackend(Backend):
         return [class_name(target.name, bool(value) if labels.type == pa.bool_() else value) for (value,) in rows]
 
     def fit(self, recipe: Recipe) -> Model:
-        inputs = self.frame.select(*map(column, recipe.inputs))
-        # SQL cannot add up labels that fade. For those, the choice of plan raises unless it is the Arrow plan.
-        plan = arrow_plan if recipe.timing.fades and plans.takes_arrow_plan(inputs, recipe) else fits
-        model = plan.fit(OrderedFrame(inputs, recipe), heap.lowered(self.budget, self._session))
-        return self.budget.applied_to(model)
-
-    def fit_ordered(self, recipe: Recipe, history: Model | None, *, keeps_batch: bool = False) -> OrderedFit:
-        plan = arrow_plan if plans.takes_arrow_plan(self.frame, recipe) else windows
-        frame = OrderedFrame(self.frame, recipe)
+        frame = JobFrame(self.frame.select(*map(column, recipe.inputs)), recipe)
         budget = heap.lowered(self.budget, self._session)
-        fit = plan.fit_ordered(frame, history and budget.applied_to(history), budget, keeps_batch)
-        return fit._replace(model=self.budget.applied_to(fit.model), encoded=frame.with_names_restored(fit.encoded))
+        lacked = sql.lacks(recipe)
+        if lacked and plans.takes_arrow_plan(frame.original, lacked):
+            return self.budget.applied_to(arrow_plan.fit(frame, budget))
+        return self.budget.applied_to(sql.fit(frame, budget))
 
-    def fit_by_cell(self, recipe: Recipe) -> tuple[Model, DataFrame]:
+    def train(self, recipe: Recipe, history: Model | None = None, *, keeps_batch: bool = False) -> Training:
+        frame = JobFrame(self.frame, recipe)
         budget = heap.lowered(self.budget, self._session)
-        model, rows, lookups = fits.fit_by_cell(OrderedFrame(self.frame, recipe), budget)
-        model = self.budget.applied_to(model)
-        self._columns.add_folds(recipe.scheme)
-        return model, self._looked_up(rows, model, lookups)
+        history = history and budget.applied_to(history)
+        if not self._takes_kernels(recipe, budget):
+            training = sql.train(frame, history, budget, self._rewriter(budget), keeps_batch)
+        elif budget.has_folder or not recipe.blueprint.scans:
+            training = job.train(StagedPieces(frame, budget), recipe, budget, history, keeps_batch)
+        else:
+            training = arrow_plan.train(frame, history, budget, keeps_batch)
+        return training._replace(model=self.budget.applied_to(training.model))
 
     def score(self, model: Model) -> DataFrame:
         footprint = sum(table.footprint for table in model.tables)
         placed = heap.lowered(self.budget, self._session, footprint, model.token).applied_to(model)
-        lookups = [
-            table.whole
-            if table.is_in_memory
-            else JoinedLookup.for_scoring(self._session, self._columns, placed, position)
-            for position, table in enumerate(placed.lookups)
-        ]
-        return self._looked_up(self.frame, model, lookups)
+        return sql.score(self.frame, self._columns, placed, model.token)
 
     def sample(self, recipe: Recipe, wanted: int) -> Sample:
-        return sample.sample(self.frame, self._columns, recipe, wanted)
+        """About the `wanted` number of labelled rows, by the method of `rows.sampling`. Only hashes and labels move."""
+        labels = self._columns.labels(recipe)
+        hashes = {name: self._columns.hash(key, SEED) for name, key in hashed_keys(recipe.blueprint).items()}
+        rows = self.frame.select(*aliased(hashes | labels)).dropna("all", subset=list(labels))
+        chance = chance_of(wanted, rows.count())
+        groups = rows.groupBy(*rows.columns).agg(F.count("digest").alias("rows"))
+        kept = groups.where(rows_skipped(F.col("digest"), chance, SPARK) < F.col("rows"))
+        return Sample.of(transfer.collect(kept).to_pandas(), chance, recipe.blueprint)
 
     def queries(self) -> SparkQueries:
         return SparkQueries(self.frame)
@@ -146,10 +145,17 @@ class SparkBackend(Backend):
     def writer(self) -> Writer:
         return SparkWriter(self.frame)
 
-    def _looked_up(self, rows: DataFrame, model: Model, lookups: Sequence[Lookup | JoinedLookup]) -> DataFrame:
-        result = lookup.look_up(rows, self._columns, model.recipe, lookups)
-        footprint = sum(table.footprint for table in lookups if isinstance(table, Lookup))
-        return heap.with_reservation(result, footprint, model.token)
+    def _takes_kernels(self, recipe: Recipe, budget: Budget) -> bool:
+        """Whether training values come from the kernels. In-sample ones are a broadcast join, which is faster."""
+        lacked = sql.lacks(recipe)
+        if lacked or recipe.blueprint.scans:
+            return plans.takes_arrow_plan(self.frame, lacked)
+        return recipe.blueprint.has_folds and budget.has_folder and plans.may_use_kernels(self._session, self.frame)
+
+    def _rewriter(self, budget: Budget) -> Rewriter:
+        """The executors, unless they lack distenc or the options keep them to SQL. Then it is the driver."""
+        session = self._session
+        return TaskRewriter(lambda: SparkRunner(session) if plans.may_use_kernels(session) else None, budget)
 
 
 BACKEND = SparkBackend

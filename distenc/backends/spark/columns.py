@@ -19,9 +19,9 @@ from distenc.errors import InvalidTypeError
 from distenc.spec.durations import DAY
 from distenc.spec.keys import Binned, Derived, Member
 from distenc.spec.recipe import Recipe
-from distenc.spec.schemes import Folded, Ordered, Scheme
 from distenc.spec.targets import Target, class_value
 from distenc.spec.timing import Timing
+from distenc.spec.visibility import OtherFolds, Visibility
 from distenc.stats.category_types import BYTES, NAIVE, TEXT, ZONED, kind_of
 
 #: By the name of a Spark type.
@@ -88,14 +88,14 @@ class Columns:
         """The category types of a key's members."""
         return [member.type for member in self.key(members)]
 
-    def add_folds(self, scheme: Scheme) -> None:
-        """Offer each row's fold as a member, if the scheme has folds."""
-        if not isinstance(scheme, Folded):
+    def add_folds(self, visibility: Visibility) -> None:
+        """Offer each row's fold as a member, if the visibility has folds."""
+        if not isinstance(visibility, OtherFolds):
             return
-        if scheme.seed is None:
-            self._made[Derived.FOLD] = self.physical(scheme.columns[0])
+        if visibility.seed is None:
+            self._made[Derived.FOLD] = self.physical(visibility.columns[0])
         else:
-            folds = F.pmod(self.hash(scheme.columns, scheme.seed), F.lit(scheme.folds))
+            folds = F.pmod(self.hash(visibility.columns, visibility.seed), F.lit(visibility.folds))
             self._made[Derived.FOLD] = PhysicalColumn(folds, pa.int64())
 
     def fill_nulls(self, members: Sequence[Member], fillers: Sequence[Column]) -> None:
@@ -103,17 +103,17 @@ class Columns:
         for member, physical, filler in zip(members, self.key(members), fillers, strict=True):
             self._made[member] = PhysicalColumn(F.coalesce(physical.value, filler), physical.type)
 
-    def order(self, scheme: Scheme) -> list[PhysicalColumn]:
+    def order(self, visibility: Visibility) -> list[PhysicalColumn]:
         """What `rows.order.order_values` gives: the values by which rows are sorted."""
-        if scheme.seed is None:
-            return self.key(scheme.columns)
-        return [PhysicalColumn(self.hash(scheme.columns, scheme.seed), pa.int64())]
+        if visibility.seed is None:
+            return self.key(visibility.columns)
+        return [PhysicalColumn(self.hash(visibility.columns, visibility.seed), pa.int64())]
 
-    def order_by_period(self, scheme: Scheme) -> list[Column]:
+    def order_by_period(self, visibility: Visibility) -> list[Column]:
         """What `rows.order.by_period` gives: the values that decide which rows tie."""
-        if isinstance(scheme, Ordered) and scheme.timing.refreshes:
-            return [self.period_starts(scheme.timing, scheme.columns[0])]
-        return [physical.value for physical in self.order(scheme)]
+        if visibility.timing.refreshes:
+            return [self.period_starts(visibility.timing, visibility.columns[0])]
+        return [physical.value for physical in self.order(visibility)]
 
     def labels(self, recipe: Recipe) -> dict[str, Column]:
         """By the names under which they travel: each channel's label, and any "row_weight", "time" and "arrival"."""
@@ -125,11 +125,11 @@ class Columns:
         if recipe.weight is not None:
             columns["row_weight"] = self._number(recipe.weight)
         if timing:
-            columns["time"] = self.ticks(recipe.scheme.columns[0])
+            columns["time"] = self.ticks(recipe.visibility.columns[0])
         if timing.label_time is not None:
             columns["arrival"] = self.period_starts(timing, timing.label_time)
         elif timing.delays:
-            are_floats = pa.types.is_floating(self.type_of(recipe.scheme.columns[0]))
+            are_floats = pa.types.is_floating(self.type_of(recipe.visibility.columns[0]))
             known = timing.delayed(columns["time"], are_floats=are_floats, operations=SPARK)
             are_floats |= isinstance(timing.label_delay, float)
             columns["arrival"] = timing.period_starts_of(known, are_floats, _round_down)

@@ -31,11 +31,11 @@ def escaped_url(place: Place) -> str:
 def read(session: SparkSession, places: Sequence[Place], schema: T.StructType | str) -> DataFrame:
     """The rows of Parquet files in one folder, which is kept while the frame is in use."""
     reader = session.read.schema(schema).options(ignoreMissingFiles=False, ignoreCorruptFiles=False)
-    return lifetimes.keeping_folder(reader.parquet(*map(escaped_url, places)), places[0])
+    return lifetimes.keeping_folders(reader.parquet(*map(escaped_url, places)), places[:1])
 
 
 def materialized(frame: DataFrame, folder: Place) -> DataFrame:
-    """The same rows, computed now and only once, and read from a folder from then on."""
+    """A frame's rows, computed now and only once, and read from a folder from then on."""
     frame.write.parquet(spark_url(folder))
     written_files(folder)
     return read(frame.sparkSession, [folder], frame.schema)

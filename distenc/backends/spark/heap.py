@@ -19,7 +19,7 @@ from distenc.backends.spark.session import jvm_of
 from distenc.options import Options
 from distenc.storage.budget import Budget
 
-#: At its peak, collecting or broadcasting takes about so much heap for each row of a footprint.
+#: At its peak, collecting or broadcasting takes about this much heap for each row of a footprint.
 BYTES_PER_ROW = 450
 #: A smaller footprint is not worth a look at the heap.
 LEAST_WATCHED = 50_000
@@ -68,7 +68,7 @@ def is_ample(session: SparkSession, footprint: int) -> bool:
 
 
 def with_reservation(result: DataFrame, footprint: int, model_token: str) -> DataFrame:
-    """The same rows. The heap that their broadcasts will take counts as used for as long as they are in use."""
+    """The result, marked so that the heap which its broadcasts will take counts as used while it is in use."""
     if footprint < LEAST_WATCHED or jvm_of(result.sparkSession) is None:
         return result
     marked = result.where(lifetimes.new_mark().isNotNull())  # the optimizer takes this filter out

@@ -10,6 +10,7 @@ from __future__ import annotations
 import time
 import uuid
 import weakref
+from collections.abc import Sequence
 from typing import Any
 
 from pyspark.sql import Column, DataFrame, SparkSession
@@ -19,16 +20,17 @@ from distenc.backends.spark.session import is_connect
 from distenc.storage import work_folders
 from distenc.storage.places import Place
 
-#: Before the JVM's collector is run again only to free a folder, it rests for so many times as long as it took.
+#: Before the JVM's collector is run again only to free a folder, it rests for this many times as long as it took.
 COLLECTOR_REST = 20
 
 #: When it last began and ended.
 _last_collection = (0.0, 0.0)
 
 
-def keeping_folder(frame: DataFrame, place: Place) -> DataFrame:
-    """The same rows. If the place that they are read from is in a work folder, that lasts while they are in use."""
-    if place.owner is None:
+def keeping_folders(frame: DataFrame, places: Sequence[Place]) -> DataFrame:
+    """The frame, made to keep the work folders that hold any of some places for as long as it is in use."""
+    folders = [place.owner for place in places if place.owner]
+    if not folders:
         return frame
     # The optimizer cannot take this filter out, so an RDD holds the mark too. No row gets past its first test.
     partition = F.spark_partition_id()
@@ -36,9 +38,9 @@ def keeping_folder(frame: DataFrame, place: Place) -> DataFrame:
     try:
         watcher = ConnectWatcher(marked) if is_connect(marked.sparkSession) else JvmWatcher(marked)
     except Exception:
-        work_folders.hold_until_exit([place.owner])
+        work_folders.hold_until_exit(folders)
         return frame
-    work_folders.hold([place.owner], watcher.is_in_use)
+    work_folders.hold(folders, watcher.is_in_use)
     return marked
 
 

@@ -16,7 +16,7 @@ from distenc.backends.spark.writer import SparkWriter
 from distenc.datafiles.writers import Writer
 from distenc.errors import InvalidTypeError
 from distenc.model.model import Model
-from distenc.model.training import OrderedFit
+from distenc.model.training import Training
 from distenc.spec.recipe import Recipe
 
 
@@ -34,13 +34,9 @@ class PandasOnSparkBackend(SparkBackend):
         plain = frame.assign(**decoded) if decoded else frame
         super().__init__(plain.to_spark(index_col=self._index_columns), in_task=in_task)
 
-    def fit_ordered(self, recipe: Recipe, history: Model | None, *, keeps_batch: bool = False) -> OrderedFit:
-        fit = super().fit_ordered(recipe, history, keeps_batch=keeps_batch)
-        return fit._replace(encoded=self._as_pandas(fit.encoded))
-
-    def fit_by_cell(self, recipe: Recipe) -> tuple[Model, Any]:
-        model, encoded = super().fit_by_cell(recipe)
-        return model, self._as_pandas(encoded)
+    def train(self, recipe: Recipe, history: Model | None = None, *, keeps_batch: bool = False) -> Training:
+        training = super().train(recipe, history, keeps_batch=keeps_batch)
+        return training._replace(encoded=self._as_pandas(training.encoded))
 
     def score(self, model: Model) -> Any:
         return self._as_pandas(super().score(model))

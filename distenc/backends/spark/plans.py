@@ -1,4 +1,4 @@
-"""The choice between the two plans for ordered training values: the Arrow plan, and the SQL plan."""
+"""The choice between Spark's SQL plan and the kernels, which users know as the Arrow plan."""
 
 from __future__ import annotations
 
@@ -12,7 +12,6 @@ from pyspark.sql import types as T
 
 from distenc import options
 from distenc.errors import InvalidValueError
-from distenc.spec.recipe import Recipe
 from distenc.version import __version__
 
 _log = logging.getLogger("distenc")
@@ -25,24 +24,34 @@ _PASSED_BY_ARROW = (
 )  # fmt: skip
 
 
-def takes_arrow_plan(frame: DataFrame, recipe: Recipe) -> bool:
-    """Whether a job uses the Arrow plan. It raises if the job needs that plan, and the plan cannot run."""
+def takes_arrow_plan(frame: DataFrame, lacked: str | None) -> bool:
+    """Whether ordered values, or a fit, use the kernels. It raises if they must, and cannot.
+
+    `lacked` is what the SQL plan lacks for the job, if anything.
+    """
     wanted = options.current().spark_plan
-    if wanted == "sql" and recipe.timing.fades:
-        raise InvalidValueError("half_life needs Spark's Arrow plan, but spark_plan is 'sql'. Set it to 'auto'.")
+    if wanted == "sql" and lacked:
+        raise InvalidValueError(f"{lacked} needs Spark's Arrow plan, but spark_plan is 'sql'. Set it to 'auto'.")
     if wanted == "sql":
         return False
-    is_needed = wanted == "arrow" or recipe.timing.fades
+    is_needed = wanted == "arrow" or bool(lacked)
     obstacle = _column_obstacle(frame) or executor_obstacle(frame.sparkSession, asks_again=is_needed)
     if obstacle is None:
         _log.info("Ordered values use the Arrow plan: the executors have distenc, and Arrow carries every column.")
         return True
-    if recipe.timing.fades:
-        raise InvalidValueError(f"half_life needs Spark's Arrow plan, which cannot run: {obstacle}.")
+    if lacked:
+        raise InvalidValueError(f"{lacked} needs Spark's Arrow plan, which cannot run: {obstacle}.")
     if wanted == "arrow":
         raise InvalidValueError(f"spark_plan='arrow' cannot run: {obstacle}. Mend that, or set spark_plan='sql'.")
     _log.warning("Ordered values use the SQL plan, which is slower than the Arrow plan: %s.", obstacle)
     return False
+
+
+def may_use_kernels(session: SparkSession, frame: DataFrame | None = None) -> bool:
+    """Whether the options and the executors let the kernels do work that has another way, on any frame's columns."""
+    if options.current().spark_plan == "sql" or (frame is not None and _column_obstacle(frame)):
+        return False
+    return executor_obstacle(session) is None
 
 
 def _column_obstacle(frame: DataFrame) -> str | None:

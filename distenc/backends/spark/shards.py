@@ -1,6 +1,6 @@
-"""Giving each row its shard by an expression, and bringing each shard's rows to one task.
+"""Giving each row its shard by an expression, and bringing each shard's rows to one task, in a plan of Spark's own.
 
-`blocks.shards` says what blocks and shards are. Usually a block is one shard and one task. A heavy order value is a
+`pieces.shards` says what blocks and shards are. Usually a block is one shard and one task. A heavy order value is a
 block with several of each, and a row's digest picks one. Many rows with equal digests would still crowd one task. So
 those form one more shard, which is *spread* over all tasks of its block by the partitions that its rows come from.
 """
@@ -8,20 +8,22 @@ those form one more shard, which is *spread* over all tasks of its block by the 
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
 from distenc.backends.spark import transfer
-from distenc.backends.spark.literals import literal
-from distenc.backends.spark.ordered_frame import MOST_TASKS, OrderedFrame
+from distenc.backends.spark.job_frame import JobFrame
+from distenc.backends.spark.lazy import MOST_TASKS
+from distenc.backends.spark.literals import literal, struct_of, structs_of, with_rank
 from distenc.backends.spark.partitioning import partition_key
-from distenc.blocks.plan import ShardTimes, cuts_of_sample
-from distenc.blocks.shards import PART_BITS, PART_MASK, shard_of
+from distenc.pieces.shards import PART_BITS, PART_MASK, ShardTimes, shard_of
 from distenc.rows.order import sortable
 from distenc.spec.order_ranges import OrderRange
 
@@ -30,55 +32,65 @@ _SPREAD_PART = PART_MASK
 _SAMPLED_ROWS_PER_TASK = 250
 #: A digest is spread if it has more than this fraction of a task's rows.
 _CROWDED = 1 / 8
+#: An order value is *heavy* if it has this many times the rows that a task should have.
+_HEAVY = 1.25
+
+
+#: By shard, its number of rows and the sum of their digests. Spark may cut a frame differently at each read, so a
+#: change in the input is noticed by shard, and not by partition.
+Checksums = dict[int, tuple[float, float]]
+
+
+class _Cut(NamedTuple):
+    """The start of a block. A row's block is the number of cuts that it has reached."""
+
+    #: The position of an order value in the sample that the cuts were made from.
+    position: int
+    #: Whether the block starts just after that value, and not at it.
+    is_after: bool
 
 
 @dataclass(frozen=True)
 class Blocks:
-    """A frame that is cut into blocks."""
+    """A frame that is cut into blocks. Each shard has a task to itself, apart from the spread ones."""
 
-    frame: OrderedFrame
+    frame: JobFrame
     #: The frame's `rows`, with each one's "shard".
     rows: DataFrame
     #: The number of rows.
     size: int
     order_range: OrderRange
-
-    def times(self) -> ShardTimes:
-        """Query when each shard begins and ends. The order must be one column of times."""
-        recipe = self.frame.recipe
-        time = self.frame.columns.period_starts(recipe.timing, recipe.scheme.columns[0])
-        by_shard = self.rows.groupBy("shard").agg(F.min(time).alias("first"), F.max(time).alias("last"))
-        return ShardTimes(*(column.to_numpy() for column in transfer.collect(by_shard.dropna()).columns))
-
-
-@dataclass(frozen=True)
-class ShuffledBlocks(Blocks):
-    """Blocks whose rows must move. Each shard has a task to itself, apart from the spread ones."""
-
     #: For each block, its number of tasks.
     task_counts: list[int]
 
     @classmethod
-    def of(cls, frame: OrderedFrame) -> ShuffledBlocks:
+    def of(cls, frame: JobFrame) -> Blocks:
         """Cut a frame by a sample, for as many tasks as it has partitions, or for more if those are too large."""
         survey = frame.survey()
-        wanted_tasks = max(min(len(survey.sizes), MOST_TASKS), frame.tasks_for(survey.size))
+        wanted_tasks = max(min(survey.partitions, MOST_TASKS), frame.tasks_for(survey.size))
         if wanted_tasks <= 1:
-            rows = with_shards(frame.rows.withColumn("block", F.lit(0)), F.lit(0))
+            rows = _with_shards(frame.rows.withColumn("block", F.lit(0)), F.lit(0))
             return cls(frame, rows, survey.size, survey.order_range, [1])
 
         fraction = min(1.0, wanted_tasks * _SAMPLED_ROWS_PER_TASK / survey.size)
         sample = transfer.collect(frame.rows.select(*frame.order_names).sample(fraction=fraction, seed=0)).drop_null()
         sampled_per_task = survey.size * fraction / wanted_tasks
-        cuts, task_counts = cuts_of_sample(sortable(sample), math.ceil(sampled_per_task))
+        cuts, task_counts = _cuts_of_sample(sortable(sample), math.ceil(sampled_per_task))
         part = F.lit(0)
         if max(task_counts) > 1:
             by_digest = frame.rows.select("digest").sample(fraction=fraction, seed=0).groupBy("digest").count()
             crowded = by_digest.where(F.col("count") > max(sampled_per_task * _CROWDED, 1)).collect()
             part = _part_by_digest(task_counts, [row["digest"] for row in crowded])
         return cls(
-            frame, with_shards(frame.with_blocks(sample, cuts), part), survey.size, survey.order_range, task_counts
+            frame, _with_shards(_with_blocks(frame, sample, cuts), part), survey.size, survey.order_range, task_counts
         )
+
+    def times(self) -> ShardTimes:
+        """Query when each shard begins and ends. The order must be one column of times."""
+        recipe = self.frame.recipe
+        time = self.frame.columns.period_starts(recipe.timing, recipe.visibility.columns[0])
+        by_shard = self.rows.groupBy("shard").agg(F.min(time).alias("first"), F.max(time).alias("last"))
+        return ShardTimes(*(column.to_numpy() for column in transfer.collect(by_shard.dropna()).columns))
 
     @property
     def shard_by_task(self) -> list[int]:
@@ -110,8 +122,46 @@ class ShuffledBlocks(Blocks):
         return task, F.when(is_spread(F.col("shard")), all_tasks).otherwise(F.array(first + part_column()))
 
 
-def with_shards(rows: DataFrame, part: Column) -> DataFrame:
-    """The same rows, with a "shard" in place of their "block"."""
+def count_rows(checksums: Checksums) -> int:
+    """The number of rows that a fit has read."""
+    return int(sum(rows for rows, _ in checksums.values()))
+
+
+def _cuts_of_sample(sample: NDArray[Any], rows_per_task: int) -> tuple[list[_Cut], list[int]]:
+    """The cuts that give each task about `rows_per_task` of a sample, and each block's number of shards.
+
+    A heavy order value is a block of its own, with as many shards as its rows need. Any other block has one.
+    """
+    _, positions, counts = np.unique(sample, return_index=True, return_counts=True)
+    cuts = []
+    shard_counts = [1]
+    rows_in_block = 0
+    for position, count in zip(positions.tolist(), counts.tolist(), strict=True):
+        if count > _HEAVY * rows_per_task:
+            cuts += [_Cut(position, is_after=False), _Cut(position, is_after=True)]
+            shard_counts += [math.ceil(count / rows_per_task), 1]
+            rows_in_block = 0
+        elif rows_in_block + count / 2 > rows_per_task:
+            cuts.append(_Cut(position, is_after=False))
+            shard_counts.append(1)
+            rows_in_block = count
+        else:
+            rows_in_block += count
+    return cuts, shard_counts
+
+
+def _with_blocks(frame: JobFrame, sample: pa.Table, cuts: Sequence[_Cut]) -> DataFrame:
+    """A frame's `rows` with each one's "block". The cuts become constants of the plan, so every read agrees on them."""
+    starts = sample.take(pa.array([cut.position for cut in cuts], pa.int64()))
+    is_after = pa.array([cut.is_after for cut in cuts], pa.bool_())
+    constants = structs_of([*(column.combine_chunks() for column in starts.columns), is_after])
+    # A row has 0 in place of `is_after`, so it reaches a cut at its value, and not one just after it.
+    place = struct_of([*map(F.col, frame.order_names), F.lit(0).cast("long")])
+    return with_rank(frame.rows, "block", place, constants)
+
+
+def _with_shards(rows: DataFrame, part: Column) -> DataFrame:
+    """Rows with a "shard" in place of their "block"."""
     return rows.withColumn("shard", F.shiftleft(F.col("block").cast("long"), PART_BITS) + part).drop("block")
 
 

@@ -24,7 +24,7 @@ class FilesEngine(Engine):
 
     @property
     def budget(self) -> Budget:
-        return self._task_engine.budget
+        return self._task_engine.budget()
 
     def read_typed(self, source: Source, needs: Needs) -> files.Files:
         assert source.place is not None

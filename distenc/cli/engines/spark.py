@@ -22,7 +22,7 @@ from distenc.datafiles.delta_input import DeltaInput
 from distenc.datafiles.sources import Source
 from distenc.errors import DistencError, InvalidValueError
 from distenc.internal import files
-from distenc.internal.spark import FilesOnSpark, budget_of, column, spark_url
+from distenc.internal.spark import budget_of, column, engine_of, spark_url
 from distenc.storage.budget import Budget
 from distenc.storage.places import Place
 
@@ -63,7 +63,7 @@ class SparkEngine(Engine):
         budget = self.budget
         if needs.is_fitting and not (budget.has_folder or needs.beside_output):
             raise Obstacle("without --output or --work-dir, the executors share no folder")
-        engine = FilesOnSpark(self.session, needs.beside_output.url if needs.beside_output else None)
+        engine = engine_of(self.session, needs.beside_output.url if needs.beside_output else None)
         parquet = spark_files.in_spark_types(self.parquet_input(source, needs), self.settings.partition_by or ())
         if parquet.footers and not (budget.on_this_machine and source.place.is_local):
             others = [Place.of(path) for path in (self.settings.output, budget.work_dir) if path]

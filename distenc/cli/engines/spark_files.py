@@ -66,7 +66,7 @@ def in_spark_types(parquet: ParquetInput, partition_by: Sequence[str]) -> Parque
 def check_reach(engine: files.Engine, file: PinnedFile, others: Sequence[Place]) -> None:
     """Raise an `Obstacle` unless an executor's Python finds the same input file, and can look at the other places."""
     try:
-        engine.runner.collect(engine.runner.map(_look_at, [file], [tuple(others)]))
+        engine.runner.collect(_look_at, [file], [tuple(others)])
     except Exception as error:  # each store, and a missing package for it, raises its own
         cause = str(error).strip().splitlines()[-1][:200]
         raise Obstacle(f"the executors' Python cannot reach the files ({cause})") from error

@@ -125,7 +125,7 @@ def _table(table: Any) -> Table:
         files = [Place(file.fs, file.path, file.url) for file in table.files]
         return ParquetTable.of(files, [member.type for member in table.sample.categories])
     sums = table.sums if table.sums.ndim == 3 else table.sums[:, None, :].copy()  # format 1 had no channels
-    return Statistics(table.categories, sums)
+    return Statistics.of_moments(table.categories, sums)
 
 
 def _value(value: Any) -> Any:

@@ -23,16 +23,15 @@ from pyspark.sql import functions as F
 from distenc import errors
 from distenc.backends.spark.columns import Columns, PhysicalColumn
 from distenc.backends.spark.expressions import aliased, struct
+from distenc.backends.spark.shards import Checksums
 from distenc.backends.spark.sql import sums
 from distenc.backends.spark.sql.stacking import Stacking
-from distenc.blocks.sharded import Checksums
 from distenc.errors import InvalidValueError
 from distenc.kernels.pooling import SUM
 from distenc.spec.keys import CellKey
 from distenc.spec.recipe import Recipe
 from distenc.stats.category_types import kind_of
 from distenc.stats.labels import GrandTotal
-from distenc.storage.parquet_tables import sums_from_columns
 
 
 class _Fault(NamedTuple):
@@ -90,7 +89,7 @@ class Aggregation:
         return self.frame.select(*aliased(columns))
 
     def over(self, rows: DataFrame) -> Aggregation:
-        """The same aggregation of other rows, which have the columns that `rows` gives."""
+        """This aggregation for other rows, which have the columns that `rows` gives."""
         keys = [{name: PhysicalColumn(F.col(name), member.type) for name, member in key.items()} for key in self.keys]
         return replace(self, frame=rows, labels={name: F.col(name) for name in self.labels}, keys=keys)
 
@@ -131,7 +130,7 @@ class Aggregation:
             raise InvalidValueError(self.fault_messages[pc.min(faults).as_py()])
         shape = self.recipe.total_shape
         squares = np.column_stack([rows[name].fill_null(0).to_numpy() for name in self._square_names])
-        return GrandTotal.together(map(GrandTotal, sums_from_columns(rows, shape), squares), shape)
+        return GrandTotal.together(map(GrandTotal, sums.of_table(rows, shape), squares), shape)
 
     def checksums(self, cells: pa.Table) -> Checksums:
         """Each shard's checksum, from the collected cells."""
@@ -179,10 +178,10 @@ def _faults(columns: Columns, recipe: Recipe, labels: dict[str, Column]) -> list
         weight = labels["row_weight"]
         is_unusable = weight.isNull() | (weight < 0) | (weight == math.inf)
         faults.append(_Fault(is_labelled & is_unusable, errors.bad_weight(recipe.weight)))
-    for name in recipe.scheme.non_null_columns:
-        faults.append(_Fault(columns.physical(name).value.isNull(), errors.null_in(name, recipe.scheme.role)))
+    for name in recipe.visibility.non_null_columns:
+        faults.append(_Fault(columns.physical(name).value.isNull(), errors.null_in(name, recipe.visibility.role)))
     if (label_time := recipe.timing.label_time) is not None:
-        (order,) = recipe.scheme.columns
+        (order,) = recipe.visibility.columns
         known = columns.ticks(label_time)
         faults.append(_Fault(is_labelled & known.isNull(), errors.label_without_time(label_time, order)))
         faults.append(_Fault(known < labels["time"], errors.early_label(label_time, order)))

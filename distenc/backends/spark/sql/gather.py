@@ -16,15 +16,14 @@ from distenc.backends.spark.expressions import aliased
 from distenc.backends.spark.sql import sums, tables
 from distenc.backends.spark.sql.aggregation import Aggregation
 from distenc.backends.spark.sql.stacking import Stacking
-from distenc.model import folds
 from distenc.model.overall import Overall
 from distenc.stats import statistics
-from distenc.stats.statistics import BYTES_PER_ROW, Statistics, Table
+from distenc.stats.statistics import BYTES_PER_ROW, Statistics, Table, group
 from distenc.storage.budget import Budget
 from distenc.storage.parquet_tables import member_names
 from distenc.storage.places import Place
 
-#: The driver takes so many rows beyond the budget, for those that are no categories: the checks, and the folds.
+#: The driver takes this number of rows beyond the budget, for those that are no categories: the checks, and the folds.
 _ALLOWANCE = 20_000
 #: A small heap takes the rows in parts of this size.
 _ROWS_PER_PART = 250_000
@@ -48,7 +47,7 @@ class Gathered:
 
     #: The rows that the driver has, still stacked.
     rows: pa.Table
-    #: The same rows by key. A large key has none.
+    #: Those rows by key. A large key has none.
     cells: list[Statistics]
     overall: Overall
     #: By position.
@@ -63,7 +62,7 @@ class Gathered:
             if position in self.large:
                 totals.append(self.large[position].totals)
             else:
-                totals.append(folds.category_totals(recipe, cells) if len(cells.categories) > len(key) else cells)
+                totals.append(group(cells, len(key))[1] if len(cells.categories) > len(key) else cells)
         return totals
 
 

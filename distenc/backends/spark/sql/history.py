@@ -12,9 +12,9 @@ from distenc.backends.spark import transfer
 from distenc.backends.spark.expressions import aliased
 from distenc.backends.spark.sql import sums, tables
 from distenc.backends.spark.sql.aggregation import Aggregation
-from distenc.blocks.shards import BEFORE_ALL
 from distenc.model.model import Model
-from distenc.model.training import scanned_keys, scanned_tables
+from distenc.model.training import tallied_tables
+from distenc.pieces.shards import BEFORE_ALL
 from distenc.storage.parquet_tables import member_names
 
 
@@ -22,9 +22,10 @@ def cells(aggregation: Aggregation, history: Model) -> DataFrame:
     """The history's statistics, with the columns that `aggregation.cells("shard")` gives."""
     session = aggregation.frame.sparkSession
     stacking = aggregation.stacking
+    keys = history.recipe.blueprint.tallied_keys
     frames = []
     in_memory = []
-    for position, (key, table) in enumerate(zip(scanned_keys(history.recipe), scanned_tables(history), strict=True)):
+    for position, (key, table) in enumerate(zip(keys, tallied_tables(history), strict=True)):
         types = stacking.types_of(position)
         if table.is_in_memory:
             in_memory.append(stacking.stacked(position, table.read().converted(key, types)))

@@ -16,15 +16,13 @@ from distenc.backends.spark.literals import struct_of
 from distenc.backends.spark.partitioning import partition_key
 from distenc.backends.spark.session import setting
 from distenc.backends.spark.sql import sums, tables
-from distenc.model.folds import CellRules
-from distenc.model.lookup import Lookup
 from distenc.model.model import Model
-from distenc.model.outputs import Rule, visible_terms
 from distenc.model.overall import Overall
-from distenc.model.training import training_values
-from distenc.spec.schemes import Folded
+from distenc.spec.visibility import OtherFolds
 from distenc.stats.formulas import Sums, plus
 from distenc.storage.parquet_tables import member_names
+from distenc.values.lookup import Lookup
+from distenc.values.training import TrainingRules
 
 #: A category is *hot* if it had more than this fraction of one shuffle partition's labels at fit.
 _HOT = 1 / 8
@@ -53,25 +51,27 @@ class JoinedLookup:
         return cls._of(model.lookups[position].empty, rows, scoring.values(fitted, SPARK), model.overall)
 
     @classmethod
-    def for_training(cls, cells: DataFrame, rules: CellRules, rule: Rule, empty: Lookup) -> JoinedLookup:
+    def for_training(
+        cls, cells: DataFrame, model: Model, rules: TrainingRules, position: int, empty: Lookup
+    ) -> JoinedLookup:
         """The lookup of one key's training values, from a frame of its cells."""
-        recipe = rules.overall.recipe
+        recipe = model.recipe
         members = member_names(len(empty.key))
         seen = sums.read(recipe.shape)
-        baseline = {term: SPARK.constant(value) for term, value in rules.overall.baseline.items()}
-        if isinstance(recipe.scheme, Folded):
+        baseline = {term: SPARK.constant(value) for term, value in rules.baseline.items()}
+        if isinstance(recipe.visibility, OtherFolds):
             *members, fold = members
             cells, seen = _with_other_folds(cells, members, fold, recipe.shape)
             if rules.fold_baselines is not None:
-                names = {term: f"baseline_{position}" for position, term in enumerate(visible_terms(recipe))}
+                names = {term: f"baseline_{number}" for number, term in enumerate(rules.blueprint.visible_terms)}
                 by_fold = [pa.array(values, from_pandas=True) for values in rules.fold_baselines.values.T]
                 sent = [*rules.fold_baselines.categories, *by_fold]
                 baselines = transfer.send(cells.sparkSession, [fold, *names.values()], sent)
                 cells = cells.join(F.broadcast(baselines), fold, "left")
                 baseline |= {term: F.col(name) for term, name in names.items()}
         is_missing = any_null(list(map(F.col, members)))
-        terms = training_values(recipe, rule, list(map(Sums.of, seen)), baseline, is_missing, SPARK)
-        return cls._of(empty, cells, terms, rules.overall)
+        terms = rules.values(rules.by_key[position], list(map(Sums.of, seen)), baseline, is_missing, SPARK)
+        return cls._of(empty, cells, terms, model.overall)
 
     @classmethod
     def _of(cls, empty: Lookup, rows: DataFrame, terms: Sequence[Column], overall: Overall) -> JoinedLookup:

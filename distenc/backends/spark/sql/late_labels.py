@@ -1,4 +1,4 @@
-"""Late labels as Spark expressions. `blocks.summarize` states the rules.
+"""Late labels as Spark expressions. `pieces.summarize` states the rules.
 
 Here every label that has arrived counts toward the rowless part of its block, even if that is the block of its row.
 """
@@ -16,16 +16,14 @@ from pyspark.sql import functions as F
 from distenc import errors
 from distenc.backends.spark import transfer
 from distenc.backends.spark.expressions import aliased
+from distenc.backends.spark.job_frame import JobFrame
 from distenc.backends.spark.literals import literal, with_rank
-from distenc.backends.spark.ordered_frame import OrderedFrame
 from distenc.backends.spark.shards import Blocks
 from distenc.backends.spark.sql import sums, tables
 from distenc.backends.spark.sql.aggregation import Aggregation
-from distenc.blocks.plan import BlockTimes
-from distenc.blocks.shards import BEFORE_ALL, ROWLESS_PART, block_of, shard_of
 from distenc.errors import InvalidTypeError
-from distenc.model.late_labels import WAITING_FIELDS, waiting_key
 from distenc.model.model import Model
+from distenc.pieces.shards import BEFORE_ALL, ROWLESS_PART, BlockTimes, block_of, shard_of
 from distenc.spec.order_ranges import OrderRange
 from distenc.spec.recipe import Recipe
 from distenc.stats import matching, statistics
@@ -35,6 +33,7 @@ from distenc.stats.physical import from_physical
 from distenc.stats.statistics import Statistics, Table
 from distenc.storage.budget import Budget
 from distenc.storage.parquet_tables import member_names, sums_from_columns
+from distenc.values.late_labels import WAITING
 
 
 @dataclass(frozen=True)
@@ -79,13 +78,13 @@ class PlacedLabels:
 
 
 def arrived_by(aggregation: Aggregation, clock: float) -> Aggregation:
-    """The same aggregation, without the labels that arrive after a time."""
+    """An aggregation without the labels that arrive after a time."""
     has_arrived = F.col("arrival") <= clock
     labels = {name: F.when(has_arrived, F.col(name)) for name in aggregation.recipe.layout.label_names}
     return aggregation.over(aggregation.rows().withColumns(labels))
 
 
-def waiting(frame: OrderedFrame, order_range: OrderRange, budget: Budget) -> tuple[Table, ...]:
+def waiting(frame: JobFrame, order_range: OrderRange, budget: Budget) -> tuple[Table, ...]:
     """The table of a frame's labels that arrive after its last row, or no table if there are none."""
     if not (frame.recipe.timing.delays and order_range):
         return ()
@@ -101,19 +100,19 @@ def waiting(frame: OrderedFrame, order_range: OrderRange, budget: Budget) -> tup
         collected = transfer.collect(rows.limit(min(budget.rows // least_footprint + 1, 2**31 - 1)))
         if len(collected) * least_footprint > budget.rows:
             budget.check_has_folder()
-        shape = (frame.recipe.shape[0], WAITING_FIELDS)
-        table = Statistics(tuple(map(from_physical, collected.columns, types)), sums_from_columns(collected, shape))
+        by_label = sums_from_columns(collected, frame.recipe.shape[0], WAITING.fields)
+        table = Statistics(tuple(map(from_physical, collected.columns, types)), by_label, WAITING)
     return (table.fitted(),) if table.footprint else ()
 
 
-def _waiting_rows(frame: OrderedFrame, clock: float) -> tuple[DataFrame, list[pa.DataType]]:
+def _waiting_rows(frame: JobFrame, clock: float) -> tuple[DataFrame, list[pa.DataType]]:
     """The labels that arrive after a time, with the columns of the model's table of them, and their category types."""
     recipe = frame.recipe
     *members, time, arrival = member_names(len(recipe.members) + 2)
     member_columns = dict(zip(members, frame.columns.values(recipe.members), strict=True))
     rows = frame.passed.select(*aliased(member_columns | frame.columns.labels(recipe)))
     rows = rows.where((F.col("arrival") > clock) & _is_labelled(recipe))
-    row_sums = sums.named(sums.of_rows(recipe, WAITING_FIELDS))
+    row_sums = sums.named(sums.of_rows(recipe, len(WAITING.fields)))
     columns = {time: F.col("time"), arrival: F.col("arrival")}
     columns |= {name: F.coalesce(value, F.lit(0.0)) for name, value in row_sums.items()}
     rows = rows.select(*members, *aliased(columns))
@@ -121,16 +120,16 @@ def _waiting_rows(frame: OrderedFrame, clock: float) -> tuple[DataFrame, list[pa
     return rows, [*frame.columns.types(recipe.members), *time_types]
 
 
-def _waiting_as_rows(frame: OrderedFrame, table: Table) -> DataFrame:
+def _waiting_as_rows(frame: JobFrame, table: Table) -> DataFrame:
     """A history's waiting labels, with the columns that `Aggregation.rows` gives a frame's."""
     recipe = frame.recipe
     types = (*frame.columns.types(recipe.members), *table.types[-2:])
     if types != table.types:
         _check_types_hold(recipe, table, types)
-    rows = tables.as_frame(frame.session, waiting_key(recipe), table, types)
+    rows = tables.as_frame(frame.session, recipe.blueprint.waiting_key, table, types)
     names = [*(f"member_{position}" for position in range(len(recipe.members))), "time", "arrival"]
     columns = dict(zip(names, map(F.col, member_names(len(names))), strict=True))
-    channels = list(map(Sums.of, sums.read((recipe.shape[0], WAITING_FIELDS))))
+    channels = list(map(Sums.of, sums.read((recipe.shape[0], len(WAITING.fields)))))
     for name, label in zip(recipe.layout.label_names, channels, strict=True):
         columns[name] = F.when(label.weight > 0, label.total / label.weight).when(label.count > 0, 0.0)
     if recipe.weight is not None:
@@ -141,7 +140,7 @@ def _waiting_as_rows(frame: OrderedFrame, table: Table) -> DataFrame:
 def _check_types_hold(recipe: Recipe, table: Table, types: Sequence[pa.DataType]) -> None:
     """Refuse a frame whose columns cannot hold the categories of all waiting labels, which would then be lost."""
     for part in table.parts():
-        for name, categories, type_ in zip(waiting_key(recipe), part.categories, types, strict=True):
+        for name, categories, type_ in zip(recipe.blueprint.waiting_key, part.categories, types, strict=True):
             if matching.convert(name, categories, type_).null_count > categories.null_count:
                 raise InvalidTypeError(
                     f"Column {name!r} holds {kind_of(type_)}, but labels that are still waiting have categories "

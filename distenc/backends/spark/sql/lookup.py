@@ -11,23 +11,23 @@ from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
 
 from distenc import errors
-from distenc.backends.spark import transfer
+from distenc.backends.spark import heap, transfer
 from distenc.backends.spark.columns import Columns
 from distenc.backends.spark.expressions import SPARK, number_or_null, output_type
 from distenc.backends.spark.literals import literal, struct_of, structs_of
 from distenc.backends.spark.sql.join import JoinedLookup
-from distenc.model.lookup import Fallback, Lookup, Refusal
-from distenc.model.outputs import finish
 from distenc.spec.recipe import Recipe
 from distenc.stats.category_types import BYTES, TEXT
 from distenc.stats.hashing import hash_columns
+from distenc.values.lookup import Fallback, Lookup, Refusal
+from distenc.values.outputs import finish
 
 #: Each join is a job, and copies the row. With more keys, only the largest are joined, and the rest are constants.
 MOST_BROADCASTS = 16
 #: Spark's table of longs is faster than its general one, but is one array that grows by doubling. So text is joined on
 #: its hash only while the broadcasts have at most this footprint, which leaves room in a default driver.
 MOST_HASHED = 1_000_000
-#: Among many keys, one with at most so many categories is always a constant.
+#: Among many keys, one with at most this number of categories is always a constant.
 _FEW_CATEGORIES = 5000
 _CATEGORIES_PER_BUCKET = 4
 
@@ -73,8 +73,10 @@ class _SentLookup(NamedTuple):
         return cls(F.broadcast(table), list(members), list(terms), found, has_null)
 
 
-def look_up(frame: DataFrame, columns: Columns, recipe: Recipe, lookups: Sequence[Lookup | JoinedLookup]) -> DataFrame:
-    """The frame with the outputs that a lookup for each key gives it."""
+def look_up(
+    frame: DataFrame, columns: Columns, recipe: Recipe, lookups: Sequence[Lookup | JoinedLookup], model_token: str
+) -> DataFrame:
+    """The frame with the outputs that a lookup for each key gives it. Their broadcasts count as one model's."""
     in_memory = {position: lookup for position, lookup in enumerate(lookups) if isinstance(lookup, Lookup)}
     broadcast = _positions_to_broadcast(in_memory)
     on_hash = sum(in_memory[position].footprint for position in broadcast) <= MOST_HASHED
@@ -93,7 +95,9 @@ def look_up(frame: DataFrame, columns: Columns, recipe: Recipe, lookups: Sequenc
         added_names += match.added_names
         terms += [_with_fallbacks(columns, lookup, match, term) for term in range(len(match.terms))]
     named = zip(recipe.outputs, finish(recipe.layout, terms, SPARK), strict=True)
-    return frame.select("*", *(value.cast(output_type(recipe)).alias(name) for name, value in named)).drop(*added_names)
+    outputs = (value.cast(output_type(recipe)).alias(name) for name, value in named)
+    footprint = sum(lookup.footprint for lookup in in_memory.values())
+    return heap.with_reservation(frame.select("*", *outputs).drop(*added_names), footprint, model_token)
 
 
 def _positions_to_broadcast(lookups: dict[int, Lookup]) -> list[int]:

@@ -21,10 +21,11 @@ from pyspark.sql import Column
 from pyspark.sql import functions as F
 
 from distenc.backends.spark.expressions import physical_type_name
+from distenc.backends.spark.sql import sums
 from distenc.stats.grouping import rows_of_each
 from distenc.stats.physical import from_physical, physical_type, to_physical
 from distenc.stats.statistics import Statistics
-from distenc.storage.parquet_tables import sums_from_columns, sums_to_columns
+from distenc.storage.parquet_tables import sums_to_columns
 
 
 @dataclass(frozen=True)
@@ -79,13 +80,15 @@ class Stacking:
         columns = {name: pa.nulls(len(statistics), type_) for name, type_ in self.column_types.items()}
         columns.update(zip(self.keys[position], map(to_physical, statistics.categories), strict=True))
         positions = np.full(len(statistics), position, np.int32)
-        return pa.table({"key": positions, **columns, **sums_to_columns(statistics.sums)})
+        return pa.table({"key": positions, **columns, **sums_to_columns(statistics)})
 
     def unstacked(self, cells: pa.Table) -> list[Statistics]:
         """Each key's statistics, from a stacked table."""
-        sums = sums_from_columns(cells, self.shape)
+        by_cell = sums.of_table(cells, self.shape)
         columns = {name: cells[name].combine_chunks() for name in self.column_types}
         return [
-            Statistics(tuple(from_physical(columns[name].take(rows), type_) for name, type_ in key.items()), sums[rows])
+            Statistics.of_moments(
+                tuple(from_physical(columns[name].take(rows), type_) for name, type_ in key.items()), by_cell[rows]
+            )
             for key, rows in zip(self.keys, rows_of_each(cells["key"].to_numpy(), len(self.keys)), strict=True)
         ]

@@ -4,15 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+import pyarrow as pa
 from pyspark.sql import Column, WindowSpec
 from pyspark.sql import functions as F
 
 from distenc.backends.spark.columns import Columns
-from distenc.kernels.pooling import COUNT, SQUARES, WEIGHT
+from distenc.kernels.arrays import Floats
+from distenc.kernels.pooling import COUNT, FIELDS, SQUARES, WEIGHT
 from distenc.spec.recipe import Recipe
 from distenc.stats.category_types import kind_of
 from distenc.stats.formulas import Sums
-from distenc.storage.parquet_tables import sum_names
+from distenc.storage.parquet_tables import sum_names, sums_from_columns
 
 #: Sums by channel and field.
 Fields = Sequence[Sequence[Column]]
@@ -20,12 +22,23 @@ Fields = Sequence[Sequence[Column]]
 
 def names(shape: Sequence[int]) -> list[str]:
     """The names of the columns that hold sums of this shape."""
-    return [name for of_channel in sum_names(shape) for name in of_channel]
+    return [name for of_channel in _names_by_channel(shape) for name in of_channel]
+
+
+def _names_by_channel(shape: Sequence[int]) -> list[list[str]]:
+    channels, fields = shape
+    return sum_names(channels, FIELDS[:fields])
+
+
+def of_table(table: pa.Table, shape: Sequence[int]) -> Floats:
+    """The sums that a collected table holds in columns of those names, by row, channel and field."""
+    channels, fields = shape
+    return sums_from_columns(table, channels, FIELDS[:fields])
 
 
 def read(shape: Sequence[int], prefix: str = "") -> list[list[Column]]:
     """The sums that a frame holds in columns of those names, with a prefix before each."""
-    return [[F.col(prefix + name) for name in of_channel] for of_channel in sum_names(shape)]
+    return [[F.col(prefix + name) for name in of_channel] for of_channel in _names_by_channel(shape)]
 
 
 def named(sums: Fields, prefix: str = "") -> dict[str, Column]:

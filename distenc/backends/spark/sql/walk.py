@@ -23,11 +23,11 @@ from distenc.backends.spark.expressions import SPARK, aliased, any_null, struct,
 from distenc.backends.spark.literals import literal
 from distenc.backends.spark.sql import sums
 from distenc.backends.spark.sql.aggregation import Aggregation
-from distenc.model.outputs import Rule, baseline_of, visible_terms
-from distenc.model.training import ScanRules, overrides_missing, training_values
 from distenc.spec.layout import Term
 from distenc.stats.formulas import Sums
 from distenc.stats.sigmoid import Sigmoid
+from distenc.values.outputs import Rule, baseline_of
+from distenc.values.training import TrainingRules
 
 #: A window for each key is faster than one for all, but makes the plan as deep as the keys are many.
 MOST_WINDOWS = 24
@@ -53,13 +53,13 @@ class Walk:
     #: They read the rows' members.
     columns: Columns
     aggregation: Aggregation
-    rules: ScanRules
+    rules: TrainingRules
 
     def with_terms(self, ranked: DataFrame, footprints: Sequence[int]) -> DataFrame:
         """The rows without the carries, and with the terms of all keys as "term_0" and so on. Takes each key's size."""
-        if visible_terms(self.rules.recipe):
+        if self.rules.blueprint.visible_terms:
             ranked = self._with_row_baselines(ranked)
-        smoothings = self.rules.recipe.smoothings
+        smoothings = self.aggregation.recipe.smoothings
         can_stack = len(smoothings) == 1 or not any(isinstance(smoothing, Sigmoid) for smoothing in smoothings)
         if len(footprints) > MOST_WINDOWS and can_stack:  # only numbers can vary from row to row
             return self._all_keys_at_once(ranked)
@@ -68,11 +68,13 @@ class Walk:
 
     def _with_row_baselines(self, ranked: DataFrame) -> DataFrame:
         """Add each row's `visible_terms`, from the rows themselves and the carry of the key `ALL_ROWS`."""
-        recipe = self.rules.recipe
+        recipe = self.aggregation.recipe
         counts = F.col("key").isNull() | (F.col("key") == len(recipe.keys))
         added = [[F.when(counts, field) for field in fields] for fields in sums.read(recipe.shape)]
         seen = self._sums_before(["shard", "partition_key"], added)
-        baseline = baseline_of(recipe, visible_terms(recipe), list(map(Sums.of, seen)), SPARK)
+        baseline = baseline_of(
+            self.rules.blueprint, self.rules.blueprint.visible_terms, list(map(Sums.of, seen)), SPARK
+        )
         return ranked.withColumns({f"baseline_{position}": value for position, value in enumerate(baseline.values())})
 
     def _key_by_key(self, rows: DataFrame, positions: Sequence[int]) -> DataFrame:
@@ -83,14 +85,14 @@ class Walk:
             rows = rows.withColumns(
                 {name: F.when(is_row, category[name]).otherwise(F.col(name)) for name in _HASH_NAMES}
             )
-            first_term = self.rules.recipe.layout.term_slices[position].start
-            rows = self._with_rule_applied(rows, self.rules.rules[position], first_term, category["is_missing"])
+            first_term = self.aggregation.recipe.layout.term_slices[position].start
+            rows = self._with_rule_applied(rows, self.rules.by_key[position], first_term, category["is_missing"])
             rows = rows.where(is_row | (F.col("key") != position))
         return rows.where(is_row)
 
     def _all_keys_at_once(self, rows: DataFrame) -> DataFrame:
         """Stack a narrow row for each key under each row, sort those once, and put each row's together again."""
-        rules = self.rules.rules
+        rules = self.rules.by_key
         is_row = F.col("key").isNull()
         itself = F.struct("key", *_HASH_NAMES, F.lit(False).alias("is_missing"))
         by_key = [struct({"key": F.lit(position)} | category) for position, category in enumerate(self._categories)]
@@ -120,40 +122,42 @@ class Walk:
 
     def _smoothing_by_key(self) -> Sequence[Any]:
         """For each channel, the smoothing of a stacked row's key."""
-        if len({rule.smoothing for rule in self.rules.rules}) == 1:
-            return self.rules.rules[0].smoothing
-        by_channel = zip(*(rule.smoothing for rule in self.rules.rules), strict=True)
+        if len({rule.smoothing for rule in self.rules.by_key}) == 1:
+            return self.rules.by_key[0].smoothing
+        by_channel = zip(*(rule.smoothing for rule in self.rules.by_key), strict=True)
         # The null is for the carries of `ALL_ROWS`.
         return [literal(pa.array([*by_key, None], pa.float64()))[F.col("key")] for by_key in by_channel]
 
     def _with_rule_applied(self, rows: DataFrame, rule: Rule, first_term: int, is_missing: Column) -> DataFrame:
         """Add a rule's terms, numbered from `first_term`, for the category that each row's hashes stand for."""
-        recipe = self.rules.recipe
+        recipe = self.aggregation.recipe
         seen = list(map(Sums.of, sums.read(recipe.shape, "seen_")))
-        values = training_values(recipe, rule, seen, self._baseline, is_missing, SPARK)
+        values = self.rules.values(rule, seen, self._baseline, is_missing, SPARK)
         terms = {f"term_{position}": value for position, value in enumerate(values, first_term)}
         return rows.withColumns(self._seen_of_category).withColumns(terms).drop(*self._seen_of_category)
 
     @cached_property
     def _categories(self) -> list[dict[str, Column]]:
         """For each key, the hashes of a row's category, and as "is_missing" whether the policy `missing` applies."""
-        recipe = self.rules.recipe
+        recipe = self.aggregation.recipe
         categories = []
         for position, key in enumerate(recipe.keys):
             members = self.columns.values(key)
             entry = self.aggregation.stacking.entry(position, members)
-            is_missing = any_null(members) if overrides_missing(recipe) else F.lit(False)
+            is_missing = any_null(members) if self.rules.blueprint.overrides_missing else F.lit(False)
             categories.append(category_hashes(list(entry.values())) | {"is_missing": is_missing})
         return categories
 
     @cached_property
     def _baseline(self) -> dict[Term, Column]:
-        by_row = {term: F.col(f"baseline_{position}") for position, term in enumerate(visible_terms(self.rules.recipe))}
+        by_row = {
+            term: F.col(f"baseline_{position}") for position, term in enumerate(self.rules.blueprint.visible_terms)
+        }
         return {term: SPARK.constant(value) for term, value in self.rules.baseline.items()} | by_row
 
     @cached_property
     def _seen_of_category(self) -> dict[str, Column]:
-        added = sums.read(self.rules.recipe.shape)
+        added = sums.read(self.aggregation.recipe.shape)
         return sums.named(self._sums_before([*_HASH_NAMES, "partition_key"], added), "seen_")
 
     def _sums_before(self, partition: Sequence[str], added: sums.Fields) -> list[list[Column]]:

@@ -1,4 +1,4 @@
-"""Ordered training values from window functions. The steps are those of the block scan:
+"""Ordered training values from window functions. The steps are those of a job over pieces:
 
     cells     shard, category, sums       one aggregation for all keys
     carries   shard, key, hashes, sums    for each cell, the sums of all earlier blocks
@@ -21,33 +21,31 @@ from distenc import errors
 from distenc.backends.spark import files
 from distenc.backends.spark.columns import Columns
 from distenc.backends.spark.expressions import SPARK, aliased, output_type
+from distenc.backends.spark.job_frame import JobFrame
 from distenc.backends.spark.literals import literal
-from distenc.backends.spark.ordered_frame import OrderedFrame
-from distenc.backends.spark.rewriting import rewriter_of
-from distenc.backends.spark.shards import ShuffledBlocks, block_column, is_spread, part_column
+from distenc.backends.spark.shards import Blocks, Checksums, block_column, count_rows, is_spread, part_column
 from distenc.backends.spark.sql import history as history_cells
 from distenc.backends.spark.sql import late_labels, sums
 from distenc.backends.spark.sql.aggregation import Aggregation
 from distenc.backends.spark.sql.gather import gather
 from distenc.backends.spark.sql.late_labels import PlacedLabels
 from distenc.backends.spark.sql.walk import Walk, category_hashes, strictly_earlier
-from distenc.blocks import sharded
-from distenc.blocks.sharded import Checksums
-from distenc.blocks.shards import ROWLESS_PART
 from distenc.model import merging
 from distenc.model.model import Model
-from distenc.model.outputs import finish
-from distenc.model.training import OrderedFit, ScanRules, scanned_keys
+from distenc.model.rewriting import Rewriter
+from distenc.model.training import Training, rules_of
+from distenc.pieces.shards import ROWLESS_PART
 from distenc.storage.budget import Budget
+from distenc.values.outputs import finish
 
 
-def fit_ordered(frame: OrderedFrame, history: Model | None, budget: Budget, keeps_batch: bool) -> OrderedFit:
-    """The model of any history and of a frame, and the frame's passed columns with its training values after them."""
+def train(frame: JobFrame, history: Model | None, budget: Budget, rewriter: Rewriter, keeps_batch: bool) -> Training:
+    """The model of any history and of a frame, and that frame with its ordered training values."""
     recipe = frame.recipe
-    blocks = ShuffledBlocks.of(frame)
+    blocks = Blocks.of(frame)
     if history:
         history.overall.check_precedes(blocks.order_range)
-    aggregation = Aggregation.of(blocks.rows, frame.columns, recipe, scanned_keys(recipe), by_shard=True)
+    aggregation = Aggregation.of(blocks.rows, frame.columns, recipe, recipe.blueprint.tallied_keys, by_shard=True)
     # As one struct, the frame's columns are copied at each sort, not rewritten.
     passed = F.struct(*frame.passed_names).alias("row")
     rows = blocks.rows.select(passed, *aliased(aggregation.labels), *frame.order_names, "digest", "shard")
@@ -68,16 +66,16 @@ def fit_ordered(frame: OrderedFrame, history: Model | None, budget: Budget, keep
     # Labels that waited in the history, and that have arrived, were added up with the batch's own.
     batch = model if keeps_batch and not (history and history.overall.waiting) else None
     if history:
-        model = merging.added(history, model, rewriter_of(frame.passed.sparkSession, budget))
+        model = merging.added(history, model, rewriter)
         cells = cells.unionByName(history_cells.cells(aggregation, history), allowMissingColumns=True)
 
     checksums = aggregation.checksums(gathered.rows)
     ranked = _ranked(blocks, blocks.shuffle(rows, _carries(aggregation, cells)), checksums)
-    walk = Walk(columns, aggregation, ScanRules.of(model, history))
+    walk = Walk(columns, aggregation, rules_of(model, history))
     walked = walk.with_terms(ranked, [table.footprint for table in model.tables])
     if recipe.timing.delays:
         walked = walked.where(F.col("row").isNotNull())
-    return OrderedFit(model, _with_outputs(frame, walked), sharded.count_rows(checksums), batch)
+    return Training(model, frame.with_names_restored(_with_outputs(frame, walked)), count_rows(checksums), batch)
 
 
 def _with_travelling_labels(rows: DataFrame, placed: PlacedLabels, columns: Columns) -> DataFrame:
@@ -113,7 +111,7 @@ def _carries(aggregation: Aggregation, cells: DataFrame) -> DataFrame:
     return carries.where(sums.largest_count(shape) > 0).where(part_column() != ROWLESS_PART)
 
 
-def _ranked(blocks: ShuffledBlocks, rows: DataFrame, checksums: Checksums) -> DataFrame:
+def _ranked(blocks: Blocks, rows: DataFrame, checksums: Checksums) -> DataFrame:
     """Rows and carries, each with the sums that it adds and its "rank", since a range window needs a single number.
 
     A carry has no order value, and so comes first. The rank raises if a shard's rows are not those of the fit.
@@ -136,7 +134,7 @@ def _ranked(blocks: ShuffledBlocks, rows: DataFrame, checksums: Checksums) -> Da
     return rows.select(*kept, *aliased(added))
 
 
-def _with_outputs(frame: OrderedFrame, walked: DataFrame) -> DataFrame:
+def _with_outputs(frame: JobFrame, walked: DataFrame) -> DataFrame:
     """The passed columns out of their struct, and the outputs from the terms."""
     recipe = frame.recipe
     fields = zip(frame.passed_names, frame.original.schema, strict=True)

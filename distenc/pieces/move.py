@@ -1,0 +1,239 @@
+"""Pieces that overlap in the order. Only the job's columns move, and the outputs come back to their rows.
+
+Each row travels with its *origin*: the number of its piece, and its position there. The task that finally reads the
+whole row puts the returned outputs in their places. Pieces that are not stored may give their rows in another sequence
+at that read, as after Dask's shuffle. So their rows also carry a *digest* of all that moved, by which they are found.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from distenc import errors
+from distenc.errors import InvalidValueError
+from distenc.pieces.frames import Pieces
+from distenc.pieces.messages import Divisible, Inbox, Message, Parcel, Result
+from distenc.pieces.plan import concatenated
+from distenc.pieces.survey import Extent, extent_of
+from distenc.rows.order import by_period, order_values, sortable
+from distenc.rows.rows import Rows
+from distenc.rows.terms import Outputs
+from distenc.spec.blueprint import Blueprint
+from distenc.spec.visibility import Visibility
+from distenc.stats import matching
+from distenc.stats.arrow_columns import as_categories, canonical, is_blank, taken
+from distenc.stats.category_types import kind_of
+from distenc.stats.factorizing import factorize
+from distenc.stats.foreign_types import is_foreign
+from distenc.stats.hashing import hash_columns
+
+_ORIGIN = np.dtype([("piece", np.int32), ("position", np.int32)])
+_ORIGIN_WITH_DIGEST = np.dtype([*_ORIGIN.descr, ("digest", np.int64)])
+
+
+class MovedPieces(Pieces):
+    """The job's columns of some pieces' rows, in as many new pieces, which do not overlap in the order."""
+
+    def __init__(self, original: Pieces, extents: Sequence[Extent], blueprint: Blueprint) -> None:
+        """Move the rows now. `extents` are those of the original pieces."""
+        self.runner = original.runner
+        self._original = original
+        self._has_digests = original.sizes is None
+        boundaries = _Boundaries.of(extents, blueprint.visibility)
+        send = partial(_send, boundaries=boundaries, columns=blueprint.inputs, has_digests=self._has_digests)
+        sent = original.run(send, blueprint.inputs, range(len(original)), addresses=len(original))
+        gathered = self.runner.run(partial(_gather, blueprint=blueprint), sent.parcels())
+        self.extents = gathered.reports()
+        self.sizes = [extent.size for extent in self.extents]
+        self._moved = gathered.kept()
+
+    def __len__(self) -> int:
+        return len(self._original)
+
+    def sources(self, columns: Sequence[str]) -> tuple[Callable[[Any], Rows], Sequence[Any]]:
+        return _MovingRows.as_rows, self._moved
+
+    def with_outputs(
+        self, blueprint: Blueprint, columns: Sequence[str], encode: Callable[..., Outputs], *beside: Sequence[Any]
+    ) -> Any:
+        returned = self.runner.run(partial(_encode_and_return, encode), self._moved, *beside, addresses=len(self))
+        digested = blueprint.inputs if self._has_digests else []
+        in_place = partial(_in_place, blueprint=blueprint, digested=digested)
+        return self._original.with_outputs(blueprint, digested, in_place, returned.parcels())
+
+
+@dataclass(frozen=True)
+class _Boundaries:
+    """Where each new piece but the first begins: at an order value and, among its rows, at an old piece.
+
+    That spreads a heavy order value over several pieces.
+    """
+
+    visibility: Visibility
+    values: pa.Table
+    old_pieces: NDArray[np.int64]
+
+    @classmethod
+    def of(cls, extents: Sequence[Extent], visibility: Visibility) -> _Boundaries:
+        """The boundaries of as many pieces as there are now, which have about equal numbers of rows."""
+        samples = {number: extent.sample for number, extent in enumerate(extents) if extent.sample is not None}
+        sample_sizes = [len(sample) for sample in samples.values()]
+        values = by_period(concatenated(list(samples.values())), visibility)
+        pieces = np.repeat(list(samples), sample_sizes)
+        rows_per_value = [extents[number].size / len(sample) for number, sample in samples.items()]
+
+        sequence = np.lexsort((pieces, sortable(values)))
+        rows_passed = np.cumsum(np.repeat(rows_per_value, sample_sizes)[sequence])
+        even_steps = rows_passed[-1] * np.arange(1, len(extents)) / len(extents)
+        chosen = sequence[np.searchsorted(rows_passed, even_steps, "right")]
+        return cls(visibility, values.take(chosen), pieces[chosen])
+
+    def destinations(self, rows: Rows, piece: int) -> NDArray[np.int64]:
+        """The new piece of each row of an old one: the number of boundaries that it has reached."""
+        values = by_period(order_values(rows, self.visibility), self.visibility)
+        boundaries, row_numbers = np.split(sortable(concatenated([self.values, values])), [len(self.values)])
+        is_reached_by_a_tie = self.old_pieces <= piece
+        reached = np.searchsorted(boundaries[is_reached_by_a_tie], row_numbers, "right")
+        return reached + np.searchsorted(boundaries[~is_reached_by_a_tie], row_numbers, "left")
+
+
+@dataclass(frozen=True)
+class _MovingRows(Divisible):
+    """The job's columns of some rows, and each row's origin."""
+
+    table: pa.Table
+    origins: NDArray[Any]
+
+    @classmethod
+    def join(cls, parts: Sequence[_MovingRows]) -> _MovingRows:
+        names = parts[0].table.column_names
+        columns = {name: _in_one_type(name, [part.table[name] for part in parts]) for name in names}
+        return cls(pa.table(columns), np.concatenate([part.origins for part in parts]))
+
+    def __len__(self) -> int:
+        return len(self.origins)
+
+    def __sizeof__(self) -> int:
+        return int(self.table.get_total_buffer_size() + self.origins.nbytes)
+
+    def take(self, rows: NDArray[np.int64]) -> _MovingRows:
+        indices = pa.array(rows)
+        table = pa.table([taken(column, indices) for column in self.table.columns], names=self.table.column_names)
+        return _MovingRows(table, self.origins.take(rows))
+
+    def as_rows(self) -> Rows:
+        return Rows.of_table(self.table)
+
+
+@dataclass(frozen=True)
+class _ReturningOutputs(Divisible):
+    """The outputs of some rows, and each row's origin."""
+
+    outputs: Outputs
+    origins: NDArray[Any]
+
+    @classmethod
+    def join(cls, parts: Sequence[_ReturningOutputs]) -> _ReturningOutputs:
+        outputs = np.concatenate([part.outputs for part in parts], axis=1)
+        return cls(outputs, np.concatenate([part.origins for part in parts]))
+
+    def __len__(self) -> int:
+        return len(self.origins)
+
+    def __sizeof__(self) -> int:
+        return int(self.outputs.nbytes + self.origins.nbytes)
+
+    def take(self, rows: NDArray[np.int64]) -> _ReturningOutputs:
+        return _ReturningOutputs(self.outputs.take(rows, axis=1), self.origins.take(rows))
+
+
+# The functions below run in tasks.
+
+
+def _send(rows: Rows, piece: int, *, boundaries: _Boundaries, columns: Sequence[str], has_digests: bool) -> Result:
+    if not rows.size:
+        return Result()
+    origins = np.empty(rows.size, _ORIGIN_WITH_DIGEST if has_digests else _ORIGIN)
+    origins["piece"] = piece
+    origins["position"] = np.arange(rows.size)
+    if has_digests:
+        origins["digest"] = _digests(rows, columns)
+    moving = _MovingRows(pa.table({name: rows.read(name) for name in columns}), origins)
+    return Result(messages=[Message(boundaries.destinations(rows, piece), moving)])
+
+
+def _gather(parcels: Sequence[Parcel], *, blueprint: Blueprint) -> Result:
+    """Keep the rows of a new piece, and report its extent."""
+    no_rows = _MovingRows(pa.table(dict.fromkeys(blueprint.inputs, pa.nulls(0))), np.empty(0, _ORIGIN))
+    (gathered,) = Inbox.of(parcels).contents or [no_rows]
+    table = pa.table(list(map(_with_one_dictionary, gathered.table.columns)), names=gathered.table.column_names)
+    moved = replace(gathered, table=table)
+    return Result(extent_of(moved.as_rows(), blueprint), kept=moved)
+
+
+def _in_one_type(name: str, columns: Sequence[pa.ChunkedArray]) -> pa.ChunkedArray:
+    """A column of several pieces end to end. Each may store it in its own way, or have no value in it."""
+    if len({column.type for column in columns}) > 1:
+        filled_type = next((column.type for column in columns if not is_blank(column)), pa.null())
+        columns = [pa.chunked_array([pa.nulls(len(one), filled_type)]) if is_blank(one) else one for one in columns]
+    if len({column.type for column in columns}) == 1:
+        return pa.chunked_array([chunk for column in columns for chunk in column.chunks], columns[0].type)
+    if all(pa.types.is_timestamp(column.type) for column in columns):  # categories have no nanoseconds, and orders do
+        return concatenated([pa.table({name: column}) for column in columns])[name]
+    return pa.chunked_array([matching.concatenate(name, [as_categories(canonical(name, one)) for one in columns])])
+
+
+def _with_one_dictionary(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    """A text column with its senders' dictionaries merged into one, so that later passes hash each value once.
+
+    A null becomes that dictionary's first value, so only `is_missing` finds it. Other columns stay as they are.
+    """
+    if not pa.types.is_dictionary(column.type) or column.type.ordered:
+        return column
+    if kind_of(column.type) not in ("text", "bytes") or is_foreign(column.type):
+        return column
+    factorized = factorize([column], len(column))
+    return pa.chunked_array([pa.DictionaryArray.from_arrays(factorized.codes, factorized.categories[0], safe=False)])
+
+
+def _encode_and_return(encode: Callable[..., Outputs], moved: _MovingRows, *beside: Any) -> Result:
+    returning = _ReturningOutputs(encode(moved.as_rows(), *beside), moved.origins)
+    return Result(messages=[Message(moved.origins["piece"].astype(np.int64), returning)])
+
+
+def _in_place(rows: Rows, parcels: Sequence[Parcel], *, blueprint: Blueprint, digested: Sequence[str]) -> Outputs:
+    """A piece's outputs, in the sequence that its rows have now. If any columns are `digested`, that may be new."""
+    no_rows = _ReturningOutputs(np.empty((len(blueprint.outputs), 0), blueprint.dtype), np.empty(0, _ORIGIN))
+    (returned,) = Inbox.of(parcels).contents or [no_rows]
+    if len(returned) != rows.size:
+        raise InvalidValueError(errors.changed_input(f"a partition had {len(returned)} rows, then {rows.size}"))
+    place_of_row = np.empty(rows.size, np.int64)
+    place_of_row[returned.origins["position"]] = np.arange(rows.size)
+    if digested and rows.size:
+        digests = _digests(rows, digested)
+        if not np.array_equal(returned.origins["digest"][place_of_row], digests):
+            place_of_row = _places_by_digest(returned.origins["digest"], digests)
+    return returned.outputs.take(place_of_row, axis=1)
+
+
+def _digests(rows: Rows, columns: Sequence[str]) -> NDArray[np.int64]:
+    """Each row's hash over some columns. Rows that agree in all that a job reads tie, and so have the same outputs."""
+    hashed = rows.key(tuple(columns))
+    times = (rows.read(name) for name in columns if pa.types.is_timestamp(rows.read(name).type))
+    return hash_columns([*hashed, *(column.cast(pa.int64()) for column in times)])  # with any nanoseconds
+
+
+def _places_by_digest(returned: NDArray[np.int64], digests: NDArray[np.int64]) -> NDArray[np.int64]:
+    """For each row's digest, a place of its own among the returned ones. It raises unless both are the same."""
+    places = np.empty(len(digests), np.int64)
+    places[np.argsort(digests)] = np.argsort(returned)
+    if not np.array_equal(returned[places], digests):
+        raise InvalidValueError(errors.changed_input("a partition's keys, labels or order differ"))
+    return places

@@ -1,0 +1,215 @@
+"""A runner for engines that keep nothing between tasks, such as a pool of threads or Spark's jobs.
+
+Each task puts its outputs on a *shelf*, and the driver hands their *receipts* to the tasks that need them.
+"""
+
+from __future__ import annotations
+
+import pickle
+import threading
+import uuid
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+from distenc.errors import NoWorkDirError
+from distenc.pieces.runner import Handle, Runner, Task, Tasks
+from distenc.storage.places import Place
+
+#: Outputs of up to this number of bytes are not worth a file, and go through the driver.
+SMALL_BYTES = 32 << 10
+
+
+class Receipt(ABC):
+    """Leads to one value on a shelf."""
+
+    @abstractmethod
+    def fetch(self) -> Any:
+        """The value."""
+
+
+class Shelf(ABC):
+    """Takes the outputs of one stage."""
+
+    @abstractmethod
+    def put(self, values: Sequence[Any]) -> list[Receipt]:
+        """In a task: leave some values, and get a receipt for each."""
+
+
+class ShelfRunner(Runner):
+    """Runs a stage at a time, and has a shelf for the outputs of each."""
+
+    #: A parcel is only a range of bytes on a shelf, which costs far less than a relay's pass over all of them.
+    fan_out = 128
+
+    @abstractmethod
+    def call_on_each(self, function: Callable[[Any], Any], items: list[Any]) -> list[Any]:
+        """Call a function on each item now, in parallel, and give the results in the items' sequence."""
+
+    @abstractmethod
+    def new_shelf(self, tasks: int) -> Shelf:
+        """Where this number of tasks can leave their outputs."""
+
+    def start(self, task: Task, arguments: Sequence[Sequence[Any]], *, has_outputs: bool) -> Tasks:
+        return _ShelvingTasks(self, task, arguments, has_outputs)
+
+
+class _ShelvingTasks(Tasks):
+    """The tasks of a `ShelfRunner`. Once they have run they let go of their inputs, which frees those shelves."""
+
+    def __init__(self, runner: ShelfRunner, task: Task, arguments: Sequence[Sequence[Any]], has_outputs: bool) -> None:
+        self._runner = runner
+        self._count = len(arguments)
+        self._has_outputs = has_outputs
+        self._pending: tuple[Task, Sequence[Sequence[Any]]] | None = task, arguments
+        self._outcomes: list[tuple[Any, dict[int, Receipt]]] = []
+        self._lock = threading.Lock()
+        self.shelf: Shelf | None = None
+
+    def reports(self) -> list[Any]:
+        self._run_once()
+        return [report for report, _ in self._outcomes]
+
+    def outputs(self, position: int) -> list[Handle]:
+        return [_Output(self, number, position) for number in range(self._count)]
+
+    def receipt(self, number: int, position: int) -> Receipt | None:
+        """The receipt of one task's output, unless that is None."""
+        self._run_once()
+        return self._outcomes[number][1].get(position)
+
+    def _run_once(self) -> None:
+        with self._lock:
+            if self._pending is None:
+                return
+            task, arguments = self._pending
+            items = [with_receipts(list(of_task), set()) for of_task in arguments]
+            self.shelf = self._runner.new_shelf(len(items)) if self._has_outputs else None
+            self._outcomes = self._runner.call_on_each(partial(_call_and_shelve, task, self.shelf), items)
+            self._pending = None
+
+
+class _Output(NamedTuple):
+    """The handle on one output of one task."""
+
+    tasks: _ShelvingTasks
+    number: int
+    position: int
+
+
+def with_receipts(argument: Any, shelves: set[Shelf | None]) -> Any:
+    """An argument with a receipt for each handle, whose tasks run now if they have not. Their shelves are noted."""
+    if isinstance(argument, list):
+        return [with_receipts(item, shelves) for item in argument]
+    if not isinstance(argument, _Output):
+        return argument
+    receipt = argument.tasks.receipt(argument.number, argument.position)
+    shelves.add(argument.tasks.shelf)
+    return receipt
+
+
+def fetched(argument: Any) -> Any:
+    """In a task: an argument with the value of each receipt in its place."""
+    if isinstance(argument, list):
+        return list(map(fetched, argument))
+    return argument.fetch() if isinstance(argument, Receipt) else argument
+
+
+def _call_and_shelve(task: Task, shelf: Shelf | None, arguments: list[Any]) -> tuple[Any, dict[int, Receipt]]:
+    report, outputs = task(*fetched(arguments))
+    filled = {position: output for position, output in enumerate(outputs) if output is not None}
+    receipts = shelf.put(list(filled.values())) if shelf else []
+    return report, dict(zip(filled, receipts, strict=True))
+
+
+@dataclass(frozen=True, eq=False)
+class FolderShelf(Shelf):
+    """Keeps pickles in a folder that all workers reach. Each attempt of a task writes a file of its own."""
+
+    folder: Place
+
+    def put(self, values: Sequence[Any]) -> list[Receipt]:
+        receipts = _receipts_within(values, SMALL_BYTES)
+        if receipts is not None:
+            return receipts
+        file = self.folder / uuid.uuid4().hex
+        ends = [0]
+        with file.opened_for_writing() as sink:
+            for value in values:
+                pickle.dump(value, sink, pickle.HIGHEST_PROTOCOL)  # which writes arrays without a copy
+                ends.append(sink.tell())
+        return [_PickleInFile(file, start, stop) for start, stop in pairwise(ends)]
+
+
+@dataclass(frozen=True)
+class DriverShelf(Shelf):
+    """Sends pickles to the driver, for a cluster that shares no folder."""
+
+    #: What one task may send.
+    most_bytes: int
+
+    def put(self, values: Sequence[Any]) -> list[Receipt]:
+        receipts = _receipts_within(values, self.most_bytes)
+        if receipts is None:
+            raise NoWorkDirError(
+                "The tasks have more to tell each other than may pass through the driver. Call "
+                "distenc.set_options(work_dir=...) with a folder or URL that the driver and all workers can reach."
+            )
+        return receipts
+
+
+@dataclass(frozen=True)
+class _Pickle(Receipt):
+    """A receipt that holds its value's pickle itself, and so takes it through the driver."""
+
+    content: bytes
+
+    def fetch(self) -> Any:
+        return pickle.loads(self.content)
+
+
+@dataclass(frozen=True)
+class _PickleInFile(Receipt):
+    """A receipt that says which bytes of a file are its value's pickle."""
+
+    file: Place
+    start: int
+    stop: int
+
+    def fetch(self) -> Any:
+        return pickle.loads(self.file.read_expected(self.start, self.stop))
+
+
+class _TooLargeError(Exception):
+    """Ends a pickling that has outgrown its `_BoundedSink`."""
+
+
+class _BoundedSink:
+    """A file in memory that refuses more bytes than it has room for."""
+
+    def __init__(self, room: int) -> None:
+        self.room = room
+        self.content = bytearray()
+
+    def write(self, data: Any) -> None:
+        self.room -= memoryview(data).nbytes
+        if self.room < 0:
+            raise _TooLargeError
+        self.content += memoryview(data).tobytes("A")
+
+
+def _receipts_within(values: Sequence[Any], most_bytes: int) -> list[Receipt] | None:
+    """Receipts that hold some values' pickles, or None if those are larger. That is known without making them whole."""
+    receipts: list[Receipt] = []
+    for value in values:
+        sink = _BoundedSink(most_bytes)
+        try:
+            pickle.dump(value, sink, pickle.HIGHEST_PROTOCOL)
+        except _TooLargeError:
+            return None
+        receipts.append(_Pickle(bytes(sink.content)))
+        most_bytes = sink.room
+    return receipts
