@@ -6,7 +6,7 @@ has a fraction of the budget for its own parts. The driver then applies the budg
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum
 
 from distenc.errors import NoWorkDirError
@@ -63,15 +63,11 @@ class Buckets:
         return parts
 
     def written(self, part: Part, statistics: Statistics) -> Part:
-        """A part, with these statistics in its file."""
-        file = self.file_of(part)
-        file.write_from_task(to_parquet(statistics))
-        return Part(
-            part.role, part.position, part.bucket, ParquetTable.of([file], statistics.types, statistics.footprint)
-        )
-
-    def file_of(self, part: Part) -> Place:
-        """Where a part lies if it is not in memory."""
+        """A part with these statistics, in files that each suit one task."""
         if self.folder is None:
             raise NoWorkDirError(self.shortage)
-        return self.folder / f"{part.role.value}-{part.position}" / f"{part.bucket}.parquet"
+        files = []
+        for number, rows in enumerate(statistics.split()):
+            files.append(self.folder / f"{part.role.value}-{part.position}" / f"{part.bucket}-{number}.parquet")
+            files[-1].write_from_task(to_parquet(rows))
+        return replace(part, table=ParquetTable.of(files, statistics.types, statistics.footprint))

@@ -13,8 +13,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
+from numpy.typing import NDArray
 
 from distenc import kernels
+from distenc.kernels.arrays import Codes
 from distenc.pieces.buckets import Buckets, Role
 from distenc.pieces.cells import Cells, by_key
 from distenc.pieces.messages import Inbox, Message, Parcel, Result, TableRows, joined
@@ -22,7 +24,7 @@ from distenc.pieces.shards import block_of, has_rows, part_of
 from distenc.pieces.summarize import TravellingLabels
 from distenc.spec.blueprint import Blueprint
 from distenc.spec.visibility import CodedCells
-from distenc.stats.factorizing import factorize
+from distenc.stats.factorizing import Factorized, factorize
 from distenc.stats.grouping import stable_sequence
 from distenc.stats.statistics import Statistics, concatenate, merge
 
@@ -64,25 +66,32 @@ def carry(bucket: int, inbox: Inbox, *, blueprint: Blueprint, buckets: Buckets) 
 def run_through_shards(position: int, cells: Sequence[Cells], blueprint: Blueprint) -> tuple[Statistics, Cells]:
     """The totals and the carries of the key at a position, from all its cells."""
     received = concatenate(blueprint.key_at(position), [some.statistics for some in cells])
-    received_shards = np.concatenate([some.shards for some in cells])
+    shards = np.concatenate([some.shards for some in cells])
     factorized = factorize(received.categories, len(received))  # gives each category a code
+    codes = factorized.codes
 
-    # A shard's number has its block in the high bits, so sorting by shard sorts by block.
-    by_shard = stable_sequence(received_shards)
-    # Several senders may have sums for the same cell. From here on, each cell has one code, shard and sums.
-    cell_numbers, codes, shards = kernels.number_cells(
-        factorized.codes, factorized.size, by_shard, received_shards[by_shard]
-    )
-    sums = np.zeros((len(codes), *received.sums.shape[1:]))
-    received.aggregate.merge(cell_numbers, received.sums.take(by_shard, axis=0), sums)
+    # A shard's number has its block in the high bits, so cells that are sorted by shard are sorted by block.
+    if (shards[1:] < shards[:-1]).any():
+        received, codes, shards = _sorted_by_shard(received, factorized, shards)
 
-    by_code = received.with_rows(factorized.categories, np.zeros((factorized.size, *sums.shape[1:])))
-    totals, seen = blueprint.visibility.totals_and_carries(CodedCells(by_code, codes, block_of(shards), sums))
+    by_code = received.with_rows(factorized.categories, np.zeros((factorized.size, *received.sums.shape[1:])))
+    totals, seen = blueprint.visibility.totals_and_carries(CodedCells(by_code, codes, block_of(shards), received.sums))
 
     # A shard that holds only a history or late labels has no rows to encode, and needs no carry.
-    wanted = np.flatnonzero(has_rows(shards))
-    categories = (member.take(codes[wanted]) for member in factorized.categories)
-    return totals, Cells.of_key(position, shards[wanted], received.with_rows(categories, seen.take(wanted, axis=0)))
+    is_wanted = has_rows(shards)
+    carries = received.with_rows(received.categories, seen).select(is_wanted)
+    return totals, Cells.of_key(position, shards[is_wanted], carries)
+
+
+def _sorted_by_shard(
+    cells: Statistics, factorized: Factorized, shards: NDArray[np.int64]
+) -> tuple[Statistics, Codes, NDArray[np.int64]]:
+    """Some cells by rising shard, with their codes and shards. Those that several senders have sums for are merged."""
+    by_shard = stable_sequence(shards)
+    numbers, codes, sorted_shards = kernels.number_cells(factorized.codes, factorized.size, by_shard, shards[by_shard])
+    sums = np.zeros((len(codes), *cells.sums.shape[1:]))
+    cells.aggregate.merge(numbers, cells.sums.take(by_shard, axis=0), sums)
+    return cells.with_rows((member.take(codes) for member in factorized.categories), sums), codes, sorted_shards
 
 
 def _of_keys(totals: dict[int, Statistics], first: int, blueprint: Blueprint) -> dict[int, Statistics]:

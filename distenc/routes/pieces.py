@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import replace
 from functools import partial
 
@@ -24,6 +25,9 @@ from distenc.spec.order_ranges import OrderRange
 from distenc.spec.recipe import Recipe
 from distenc.stats.statistics import parts_for
 from distenc.storage.budget import Budget
+
+#: A bucket that sends no carries only merges, which costs less than dealing the cells out to more buckets.
+_PIECES_PER_BUCKET_OF_A_FIT = 8
 
 
 def fit(pieces: Pieces, recipe: Recipe, budget: Budget) -> Model:
@@ -77,7 +81,7 @@ def _summarize_and_carry(
         send = partial(send_history, blueprint=blueprint, times=times, buckets=buckets.count)
         positions, tables = zip(*totals.parts_of(history), strict=True)
         earlier = runner.run(send, positions, tables, addresses=buckets.count).parcels()
-        cells = [of_frame + of_history for of_frame, of_history in zip(cells, earlier, strict=True)]
+        cells = [of_history + of_frame for of_frame, of_history in zip(cells, earlier, strict=True)]
 
     carry = partial(carry_to_pieces, blueprint=blueprint, buckets=buckets)
     carried = runner.run(carry, range(buckets.count), cells, addresses=len(plan.pieces) if blueprint.encodes else 0)
@@ -88,11 +92,13 @@ def _summarize_and_carry(
 def _buckets_for(plan: Plan, history: Model | None, budget: Budget) -> Buckets:
     """The buckets of a job. Their number is fixed before any cell is sent, so that each task can address its own.
 
-    Unless the cells have been counted, a bucket has room for those of one piece, which has at most one for each row.
+    Unless the cells have been counted, a bucket has room for those of a piece or a few: at most one for each row.
     """
     history_footprint = totals.footprint_of(history)
     if plan.footprint is not None and not (history and history.overall.waiting):
         footprint = plan.footprint + history_footprint
         return totals.buckets(parts_for(footprint), budget, may_exceed_budget=footprint > budget.rows)
-    for_frame = min(len(plan.pieces), parts_for(plan.size * len(plan.blueprint.tallied_keys)))
+    pieces_per_bucket = 1 if plan.blueprint.encodes else _PIECES_PER_BUCKET_OF_A_FIT
+    most_cells = plan.size * len(plan.blueprint.tallied_keys)
+    for_frame = min(math.ceil(len(plan.pieces) / pieces_per_bucket), parts_for(most_cells))
     return totals.buckets(for_frame + parts_for(history_footprint) - 1, budget)

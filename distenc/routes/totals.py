@@ -21,6 +21,7 @@ from distenc.stats.labels import GrandTotal
 from distenc.stats.statistics import Statistics, Table, concatenate, widest_types
 from distenc.storage.budget import Budget
 from distenc.storage.parquet_tables import ParquetTable
+from distenc.storage.places import Place
 
 #: A bucket may report this many times its even fraction of the budget.
 _SLACK = 2
@@ -117,11 +118,20 @@ class Totals:
         return tables
 
     def _in_files(self, key: Key, parts: Sequence[Part], footprint: int) -> ParquetTable:
-        """A table with a file for each part. The driver writes those that came in memory, or in other types."""
+        """A table of the parts' files. The driver writes those that came in memory, or in other types."""
         types = widest_types(key, [part.table for part in parts])
+        files: list[Place] = []
         for part in parts:
             if part.table.is_in_memory or list(part.table.types) != types:
                 statistics = concatenate(key, [part.table.read()], types)
-                self.buckets.file_of(part).unlink()
-                self.buckets.written(part, statistics)
-        return ParquetTable.of(list(map(self.buckets.file_of, parts)), types, footprint)
+                for file in _files_of(part):
+                    file.unlink()
+                part = self.buckets.written(part, statistics)
+            files += _files_of(part)
+        assert self.buckets.folder is not None
+        owner = self.buckets.folder.owner  # a place that comes from a task lacks it, and would not keep the folder
+        return ParquetTable.of([replace(file, owner=owner) for file in files], types, footprint)
+
+
+def _files_of(part: Part) -> Sequence[Place]:
+    return part.table.files if isinstance(part.table, ParquetTable) else ()
