@@ -19,6 +19,7 @@ from sklearn.utils._set_output import _get_output_config
 from sklearn.utils.validation import _check_feature_names_in, check_array, check_is_fitted
 
 from distenc import checks, errors, internal
+from distenc.backends.memory import arrays, frames
 from distenc.encoders.classes import (
     Classes,
     CountOutputs,
@@ -34,7 +35,7 @@ from distenc.encoders.classes import (
     Unseen,
 )
 from distenc.errors import InvalidTypeError, InvalidValueError
-from distenc.internal import Encoder, frames
+from distenc.internal import Encoder
 from distenc.spec import parameters, schema
 from distenc.spec.keys import Binned, Member
 from distenc.spec.shuffled import Shuffled
@@ -123,12 +124,12 @@ class _Transformer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
             raise InvalidValueError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
         X = self._checked(X, reset=True)
         self._headers = list(X.columns) if isinstance(X, pd.DataFrame) else []
-        targets = frames.as_columns("y", y, len(X)) if self._has_target else {}
+        targets = arrays.as_columns("y", y, len(X)) if self._has_target else {}
         added = {self._free_name(name): column for name, column in targets.items()}
         encoder: Any = self._core_encoder(X, list(added))
         if sample_weight is not None:
             encoder.weight = self._free_name("sample_weight")
-            added[encoder.weight] = frames.as_column("sample_weight", sample_weight, len(X))
+            added[encoder.weight] = arrays.as_column("sample_weight", sample_weight, len(X))
         internal.avoid_null_prior(encoder)
         recipe = internal.recipe_of(encoder)
         read_names = [name for name in recipe.inputs if name not in added]
@@ -180,7 +181,7 @@ class _Transformer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     def _checked(self, X: Any, *, reset: bool) -> Any:
         """X as a frame or an array. With `reset` its columns are noted, and else they must be those of the fit."""
         if not frames.is_frame(X):
-            X = frames.as_array(X) if isinstance(X, list | tuple | np.ma.MaskedArray) else X
+            X = arrays.as_array(X) if isinstance(X, list | tuple | np.ma.MaskedArray) else X
             X = check_array(X, dtype=None, ensure_all_finite=False, ensure_min_samples=int(reset), estimator=self)
         elif (X := frames.in_memory(X)) is None:
             raise InvalidTypeError("scikit-learn needs rows in memory. On Dask and Spark, use distenc's own encoders.")
@@ -198,7 +199,7 @@ class _Transformer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         return self._free_name(f"{name}_") if name in self._names() else name
 
     def _by_name(self, columns: Any) -> Any:
-        """The same column, or tuple, list or dict of them, with names in place of positions."""
+        """A column, or a tuple, list or dict of them, with names in place of positions."""
         if isinstance(columns, Mapping):
             return dict(map(self._by_name, columns.items()))
         if checks.is_listing(columns):
@@ -467,7 +468,7 @@ class TargetEncoder(_Transformer):
             table[encoder.fold_column] = pa.array(_folds(check_cv(self.cv).split(X, y, groups), rows))
         elif groups is not None:
             encoder.fold_by = self._free_name("groups")
-            table[encoder.fold_by] = frames.as_column("groups", groups, rows)
+            table[encoder.fold_by] = arrays.as_column("groups", groups, rows)
         encoded = encoder.fit_transform(pa.table(table))
         self.encoder_ = encoder
         return self._result(encoded, X)

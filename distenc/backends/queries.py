@@ -53,7 +53,7 @@ class Cutoff:
     #: The order columns.
     names: tuple[str, ...]
     timing: Timing
-    #: The latest row's physical values or, with a refresh, the start of the last closed period.
+    #: The model's clock if it measures time, and else the latest row's physical values.
     latest: tuple[Any, ...]
     #: Whether a row that ties with `latest` is late too.
     takes_ties: bool = True
@@ -61,7 +61,7 @@ class Cutoff:
     @classmethod
     def of(cls, overall: Overall) -> Cutoff:
         recipe = overall.recipe
-        if recipe.timing.refreshes:
+        if recipe.timing:
             return cls(recipe.visibility.columns, recipe.timing, (overall.clock,))
         return cls.through(overall.order_range)
 
@@ -86,7 +86,7 @@ class Cutoff:
     def late_rows(self, rows: Rows) -> NDArray[np.bool_]:
         """For each of some rows, whether it is late."""
         columns = {name: rows.order_column(name) for name in self.names}
-        if self.timing.refreshes:
+        if self.timing:
             values = [self.timing.period_starts(ticks(name, column)) for name, column in columns.items()]
         else:
             values = [to_physical(decoded(canonical(name, column))).to_numpy() for name, column in columns.items()]

@@ -13,7 +13,7 @@ from distenc.cli.needs import Needs
 from distenc.cli.settings import Settings
 from distenc.errors import InvalidValueError
 
-#: The header must be among so many lines.
+#: The header must be among this number of lines.
 TOP_LINES = 100
 SEPARATORS = ",;\t|"
 

@@ -26,7 +26,7 @@ from distenc.datafiles.sources import Source
 from distenc.errors import InvalidValueError
 from distenc.storage.places import Place
 
-#: Arrow reads so much at a time, and a row must fit in it.
+#: Arrow reads this number of bytes at a time, and a row must fit in it.
 _BLOCK_BYTES = 16 << 20
 
 

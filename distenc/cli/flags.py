@@ -72,7 +72,7 @@ MODEL_VERSION = click.option("--model-version", type=int, help="Which version to
 KEEP_VERSIONS = click.option(
     "--keep-versions",
     type=click.IntRange(min=2),
-    help="Keep so many versions of the model whole.  [default: 14, of which the last 3 are whole]",
+    help="Keep this number of versions of the model whole.  [default: 14, of which the last 3 are whole]",
 )
 MAX_GAP = click.option(
     "--max-gap",
@@ -105,7 +105,7 @@ UPDATING = (
         type=click.IntRange(min=0),
         default=90,
         show_default=True,
-        help="Keep the statistics of at least so many batches, for --replace and rollback.",
+        help="Keep the statistics of at least this number of batches, for --replace and rollback.",
     ),
 )
 VALUES = _list_option("--values", help="The values to forget.")

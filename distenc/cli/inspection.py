@@ -49,7 +49,7 @@ def _described_version(folder: ModelFolder, version: int, *, as_json: bool) -> s
         "latest": order_range.last_shown if order_range else None,
         "clock": model.overall.scoring_time_shown if has_clock else None,
         "batches": encoder.batches_,
-        "replaceable": list(ledger.by_batch(model.journal)) if ledger else [],
+        "replaceable": list(ledger.batches) if ledger else [],
         "outdated": list(ledger.outdated) if ledger else [],
         "keys": {
             name: {

@@ -2,24 +2,30 @@
 
 from __future__ import annotations
 
+import json
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import asdict, replace
 from functools import partial
 from typing import Any
 
 from distenc import options
-from distenc.cli import console, inputs, report_files
+from distenc.cli import console, inputs
 from distenc.cli.encoder_flags import new_encoder, number_or_word
 from distenc.cli.path_input import PathInput
 from distenc.cli.settings import Settings
 from distenc.cli.wording import with_flags
+from distenc.errors import InvalidValueError
 from distenc.model import journal
 from distenc.storage import work_folders
 from distenc.storage.model_folders import ModelFolder
 from distenc.storage.places import Place
 from distenc.store import fits, going_back, updates
 from distenc.store.destinations import OutputSettings
+from distenc.store.reports import Report
 from distenc.store.runs import Run, check_apart
+
+#: How every report's file begins.
+_REPORT_START = b'{\n "command":'
 
 
 def run(command: str, settings: Settings) -> str:
@@ -33,12 +39,10 @@ def run(command: str, settings: Settings) -> str:
         except Exception as error:
             if settings.report:
                 with suppress(OSError):
-                    report_files.write(
-                        settings.report, replace(job.report, status="failed", error=console.one_line(error))
-                    )
+                    _write_report(settings.report, replace(job.report, status="failed", error=console.one_line(error)))
             raise
     if settings.report:
-        report_files.write(settings.report, job.report)
+        _write_report(settings.report, job.report)
     return with_flags(done)
 
 
@@ -102,4 +106,24 @@ def _check_paths(settings: Settings) -> None:
         paths["--report"] = settings.report
     check_apart(paths | {"INPUT": settings.input if inputs.is_path(settings) else None})
     if settings.report:
-        report_files.check(settings.report)
+        _check_report(settings.report)
+
+
+def _check_report(path: str) -> None:
+    """Refuse to replace anything but an earlier report, whole or cut short."""
+    file = Place.of(path)
+    start = file.first_bytes(len(_REPORT_START)) if file.is_file() else b""
+    if file.fs.isdir(file.path) or not _REPORT_START.startswith(start):
+        raise InvalidValueError(f"--report {path!r} exists, and is no report. Choose another.")
+
+
+def _write_report(path: str, report: Report) -> None:
+    """Write a report as JSON. That of a retry, which has no figures, leaves the one of the run that did the work."""
+    file = Place.of(path)
+    with suppress(OSError, ValueError, LookupError, TypeError):
+        earlier = json.loads(file.read() if file.is_file() else "")
+        was_done = (earlier["status"], earlier["batch_id"]) == ("done", report.batch_id)
+        if report.status == "skipped" and was_done and not report.warnings:
+            return
+    content = asdict(report) | {"warnings": list(map(with_flags, report.warnings))}
+    file.write(f"{json.dumps(content, indent=1)}\n".encode())

@@ -128,7 +128,7 @@ def _formatted(format_: str, wanted: pa.DataType | None, values: pa.Array) -> pa
 
 
 def _refusing(values: pa.Array, pattern: str) -> pa.Array:
-    """The same values, unless one of them matches."""
+    """Some values, of which none may match."""
     if pc.any(pc.match_substring_regex(values, pattern)).as_py():
         raise ValueError(pattern)
     return values

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import hashlib
+import json
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -12,13 +15,21 @@ from distenc import internal
 from distenc.cli import console, engines, inputs
 from distenc.cli.encoder_flags import check_agreement, declare_text
 from distenc.cli.needs import Needs
-from distenc.cli.origins import origin_of
 from distenc.cli.settings import Settings
+from distenc.datafiles.footers import PinnedFile
 from distenc.datafiles.outputs import Output
 from distenc.datafiles.sources import Source
 from distenc.encoders.crosses import suggest_crosses
+from distenc.errors import DistencError
 from distenc.internal import Encoder
+from distenc.storage.places import Place
 from distenc.store.inputs import Input, Origin
+
+#: The settings that decide which rows an input gives.
+_READING = (
+    *("format", "where", "read_option", "key_types", "null_values"),
+    *("delimiter", "decimal", "thousands", "date_format", "encoding", "header"),
+)
 
 
 class PathInput(Input):
@@ -31,7 +42,7 @@ class PathInput(Input):
 
     @cached_property
     def origin(self) -> Origin:
-        return origin_of(self._source, self._settings)
+        return _origin_of(self._source, self._settings)
 
     @contextmanager
     def opened(self, encoder: Encoder, output: Output | None) -> Iterator[Any]:
@@ -74,3 +85,41 @@ class PathInput(Input):
 
 def _add_crosses(encoder: Any, frame: Any, top: int) -> None:
     encoder.columns += suggest_crosses(frame, encoder.columns, encoder.target, top=top, target_type=encoder.target_type)
+
+
+def _origin_of(source: Source, settings: Settings) -> Origin:
+    """What is known of a job's input without reading a row."""
+    facts: dict[str, Any] = {
+        "path": source.place.url if source.place else settings.input,
+        "format": source.format,
+        "table_version": source.delta.version if source.delta else None,
+        "files": None,
+        "where": list(settings.where),
+    }
+    identity: Any = None
+    files: list[Any] = []
+    if source.place and source.files:
+        with ThreadPoolExecutor() as pool:
+            pinned_files = list(pool.map(PinnedFile.of, source.files))
+        identity = facts["files"] = [_file_facts(source.place, file) for file in pinned_files]
+        files = [[file.place.resolved().url, *file.stamp] for file in pinned_files]
+    elif source.delta and source.delta.version is not None:
+        identity = source.delta.version
+        with suppress(DistencError):  # unlike the version, a partition's files outlast commits to other partitions
+            identity = files = [file.url for file in source.delta.snapshot.files]
+    if identity is None:
+        return Origin(facts, None)
+    reading = [getattr(settings, name) for name in _READING]
+    reading += [settings.time_zone] if settings.time_zone else []  # stored signatures are without it
+    file_hashes = frozenset(_hashed([file, settings.where])[:16] for file in files)
+    return Origin(facts, _hashed([facts["path"], identity, reading])[:32], file_hashes)
+
+
+def _hashed(value: Any) -> str:
+    return hashlib.sha256(json.dumps(value).encode()).hexdigest()
+
+
+def _file_facts(root: Place, file: PinnedFile) -> dict[str, Any]:
+    size, stamp = file.stamp
+    name = file.place.path.removeprefix(root.path).lstrip("/") or root.name
+    return {"name": name, "bytes": int(size), "stamp": stamp}

@@ -11,18 +11,18 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from distenc.backends.files.frame import Files
 from distenc.compat.blazing import TargetEncoder_f32, TargetEncoder_f64
 from distenc.datafiles.pieces import ROWS_OF_SMALL_PIECES
 from distenc.encoders.classes import CatBoostEncoder, MeanEncoder, TargetEncoder
 from distenc.internal import Encoder
-from distenc.internal.files import Files
 
 _KEYS: list[Any] = ["text", "coded", ("text", "number")]
 
 
 def run() -> None:
     """Run the jobs, in memory and on files that overlap in the order."""
-    rows = _rows(ROWS_OF_SMALL_PIECES)  # so many that each file is a partition
+    rows = _rows(ROWS_OF_SMALL_PIECES)  # enough that each file is a piece
     with tempfile.TemporaryDirectory() as folder:
         for number in range(2):
             pq.write_table(rows, f"{folder}/{number}.parquet")
@@ -53,7 +53,7 @@ def _rows(count: int) -> pa.Table:
 
 
 def _in_each_layout(rows: pa.Table) -> Iterator[Any]:
-    """The same rows as Arrow, pandas and Polars hold them."""
+    """Some rows as Arrow, pandas and Polars hold them."""
     yield rows
     yield rows.to_pandas()
     if hasattr(pa, "string_view"):

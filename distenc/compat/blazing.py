@@ -9,10 +9,10 @@ import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
 from distenc import checks, internal
+from distenc.backends.memory import arrays, frames
 from distenc.encoders.classes import MeanEncoder
 from distenc.errors import InvalidTypeError, InvalidValueError
-from distenc.internal import frames, matrices
-from distenc.internal.matrices import TileLookups
+from distenc.routes.matrices import TileLookups
 from distenc.stats.sigmoid import Sigmoid
 from distenc.storage.earlier import pickles as earlier_pickles
 
@@ -42,7 +42,7 @@ class _TargetEncoder:
         if checks.number("smoothing", smoothing) <= 0:
             raise InvalidValueError(f"smoothing must be above 0, not {smoothing!r}. It is the sigmoid's width.")
         matrix = cls._matrix(data)
-        labels = frames.as_column("target", target, len(matrix))
+        labels = arrays.as_column("target", target, len(matrix))
         sigmoid = Sigmoid(min_samples_leaf, smoothing)
         others = MeanEncoder(["0"], "target", smoothing=sigmoid, min_count=2, dtype=cls._DTYPE)
         self = cls()
@@ -64,7 +64,7 @@ class _TargetEncoder:
         positions = list(map(int, self._others.columns))
         if not positions:
             return self._tiles.look_up(matrix)
-        others = matrices.scores(internal.model_of(self._others), _frame(matrix))
+        others = frames.scores(internal.model_of(self._others), _frame(matrix))
         if len(positions) == self._width:
             return others
         encoded = self._tiles.look_up(matrix)

@@ -9,9 +9,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import ArrayLike, NDArray
 
+from distenc.backends.memory.arrays import as_column
 from distenc.encoders import classes as encoders
 from distenc.errors import InvalidTypeError, InvalidValueError, NotFittedError
-from distenc.internal.frames import as_column
 from distenc.stats.arrow_columns import decoded
 from distenc.stats.category_types import kind_of
 

@@ -20,7 +20,7 @@ from distenc.storage.places import Place
 _VERSION_FIELDS = ("ETag", "etag", "generation", "mtime", "LastModified", "last_modified", "created")
 #: In smaller row groups, each one's dictionary would cost more than it saves.
 FEWEST_ROWS_FOR_DICTIONARY = 10_000
-#: Writers give up on a dictionary when it has about so many bytes, and store the remaining values as they are.
+#: Writers give up on a dictionary when it has about this number of bytes, and store the other values as they are.
 _DICTIONARY_BYTES = 1 << 20
 _BYTES_PER_CODE = 2
 #: Where Spark notes its schema in a footer.

@@ -21,7 +21,7 @@ from distenc.encoders.fitted_frames import FittedFrames
 from distenc.encoders.gaps import ClockMove
 from distenc.encoders.reading import ReadsFit
 from distenc.errors import InvalidTypeError, InvalidValueError, NotFittedError
-from distenc.model import dropping, journal, merging, spellings, warning_signs, weights
+from distenc.model import dropping, journal, merging, spellings, weights
 from distenc.model.model import Model
 from distenc.spec import parameters, schema
 from distenc.spec.keys import Binned
@@ -31,7 +31,7 @@ from distenc.storage.budget import Budget
 from distenc.storage.earlier import pickles as earlier_pickles
 from distenc.storage.ledgers import Record
 from distenc.storage.model_folders import ModelFolder
-from distenc.storage.saving import Provenance
+from distenc.storage.saving import AddedBatch, Provenance
 from distenc.storage.work_folders import WorkFolder
 
 Frame = TypeVar("Frame")
@@ -217,7 +217,7 @@ class Encoder(ReadsFit):
         with self._changing_fit() as new_folders:
             recipe = preparation.for_fit(backend, self._recipe(), training_values=True)
             model, encoded, *_ = backend.train(recipe)
-            warning_signs.check_order_range(model.overall)
+            model.overall.warn_if_all_tie()
             self._start_from(model, backend, max_gap)
             return cast(Frame, backend.keeping_folders(encoded, new_folders))
 
@@ -372,7 +372,8 @@ class Encoder(ReadsFit):
     def _continue_with(self, model: Model, addition: Addition, *, has_output: bool) -> None:
         """Take the model after a batch. The batch's own statistics are kept only if a save can use them."""
         is_kept = self._provenance.follows_ledger and addition.batch_id is not None
-        self._provenance = self._provenance.after(Record(addition.alone, has_output=has_output) if is_kept else None)
+        step = AddedBatch(str(addition.batch_id), Record(addition.alone, has_output=has_output)) if is_kept else None
+        self._provenance = self._provenance.after(step)
         self._model = model
 
     def _edited(self: Self, model: Model, provenance: Provenance) -> Self:

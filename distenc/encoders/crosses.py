@@ -109,7 +109,7 @@ class _Search:
         width = len(sample.codes)
         candidates = math.comb(width, 2) + min(math.comb(width, 3), _MOST_TRIPLES)
         tails = max(3 * candidates * len(self._regressions), 1)  # one for the mean, and two for the count
-        #: By so many standard errors a cross must stand out, unless it is known to have signal.
+        #: By this number of standard errors a cross must stand out, unless it is known to have signal.
         self._errors_beyond_noise = -NormalDist().inv_cdf(_FALSE_ALARM / tails)
 
     def best(self) -> list[Key]:

@@ -171,7 +171,7 @@ class ClockMove:
         """The time up to which the model reached before the batch."""
         if not (self.before and self.before.has_begun):
             return self._first_row
-        return self.before.scoring_time if self.before.recipe.timing.refreshes else self.before.order_range.last_time
+        return self.before.scoring_time if self.before.recipe.timing else self.before.order_range.last_time
 
     def _gaps(self, shortest: float) -> list[_Gap]:
         """The batch's gaps after the start, from the earliest. Those below the `shortest` length may be missed."""

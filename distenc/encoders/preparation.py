@@ -8,15 +8,17 @@ from typing import Any
 
 import pyarrow as pa
 
-from distenc import checks
+from distenc import checks, errors
 from distenc.backends import Backend
 from distenc.encoders.quantiles import with_found_edges
 from distenc.errors import InvalidTypeError, InvalidValueError
-from distenc.model import dropping, warning_signs
+from distenc.model import dropping
 from distenc.model.model import Model
 from distenc.spec import schema, text_order
+from distenc.spec.keys import as_written
 from distenc.spec.order_ranges import OrderRange
 from distenc.spec.recipe import Recipe
+from distenc.spec.visibility import OtherFolds
 from distenc.stats.arrow_columns import as_categories, canonical
 from distenc.stats.category_types import TEXT
 
@@ -76,8 +78,21 @@ def _with_classes(backend: Backend, recipe: Recipe, training_values: bool, *, is
     if training_values:
         if any(target.is_multiclass for target in recipe.targets):  # its outputs are known only now
             schema.check_free(backend.names, recipe.outputs, ignore_case=backend.ignores_case)
-        warning_signs.check_keys(recipe)
+        _warn_of_blind_keys(recipe)
     return recipe
+
+
+def _warn_of_blind_keys(recipe: Recipe) -> None:
+    """Warn of a key whose training rows can see no label, because each category lies in one fold or at one time."""
+    visibility = recipe.visibility
+    for key in recipe.keys:
+        if visibility.columns and set(visibility.columns) <= set(key):
+            reason = "share a fold" if isinstance(visibility, OtherFolds) else "tie"
+            errors.warn(
+                f"The key {as_written(key)!r} also decides the {visibility.role}, so all rows of a category {reason} "
+                "and none sees a label of it. Its training values tell nothing. Drop the key, or take the "
+                f"{visibility.role} from another column, such as a row id."
+            )
 
 
 def _check_text_order(backend: Backend, recipe: Recipe, earlier: OrderRange) -> None:

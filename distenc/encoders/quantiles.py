@@ -15,7 +15,7 @@ from distenc.spec.recipe import Recipe
 from distenc.spec.targets import Target
 from distenc.spec.visibility import Everything
 
-#: The quantiles are those of about so many of a column's values, or of all if it has no more.
+#: The quantiles are those of about this number of a column's values, or of all if it has no more.
 _SAMPLED_VALUES = 200_000
 
 

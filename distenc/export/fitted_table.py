@@ -37,7 +37,7 @@ def fitted_table(model: Model, position: int) -> pd.DataFrame:
         add(f"count{tag}", sums[channels[0]].count.astype(np.int64))
         if not recipe.targets:  # its outputs say all the rest
             continue
-        if recipe.weight is not None or recipe.timing.fades:
+        if recipe.weighs_labels:
             for channel in channels[: len(layout.half_lives)]:
                 add(f"weight{tag}{layout.half_life_tag(channel)}", sums[channel].weight)
         for channel in channels:

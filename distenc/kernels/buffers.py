@@ -25,7 +25,7 @@ def _view(buffer: pa.Buffer | None, dtype: DTypeLike, start: int = 0, count: int
 
 
 def _read_only(array: NDArray[Any]) -> NDArray[Any]:
-    """The same array, made read-only. Numba would compile each kernel again for a writable one."""
+    """An array as a read-only one. Numba would compile each kernel again for a writable one."""
     array.flags.writeable = False
     return array
 

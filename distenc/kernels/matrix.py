@@ -28,7 +28,7 @@ def tiles_of(columns: Sequence[NDArray[Any]]) -> Iterator[tuple[int, NDArray[Any
 
 
 def contiguous(columns: Sequence[NDArray[Any]]) -> list[NDArray[Any]]:
-    """The same columns. Those that lie side by side in a matrix are copied out of it together."""
+    """Some columns, each contiguous. Those that lie side by side in a matrix are copied out of it together."""
     result: list[NDArray[Any]] = []
     for run in _runs(columns):
         if len(run) == 1:

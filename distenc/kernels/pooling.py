@@ -32,7 +32,7 @@ AGELESS: Ages = np.empty((0, 1)), np.empty((0, 1))
 
 
 def fade(eras: Any) -> Any:
-    """What brings sums to the scale of a time that is so many eras later."""
+    """What brings sums to the scale of a time that is some `eras` later."""
     return 0.5 ** (eras * ERA_LENGTH)
 
 

@@ -30,7 +30,7 @@ INTEGERS, FLOATS, PAIRS = range(3)
 
 _WORDS_IN_CACHE = 1 << 17
 _AHEAD = 24  # in a larger table, how many rows early a slot is fetched
-#: Byte strings are looked up so many at a time, a step for all of them, so that their cache misses overlap.
+#: Byte strings are looked up in groups of this size, a step for all at once, so that their cache misses overlap.
 BATCH = 128
 _ONE = uint64(1)
 _TWO = uint64(2)

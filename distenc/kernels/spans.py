@@ -21,7 +21,7 @@ from distenc.kernels.compiler import address_of
 
 #: It holds a UUID, or a SHA-1 in hexadecimal. A longer one would fetch more cache lines for every short string.
 SPAN = 48
-#: A span is read as vectors of so many bytes, which every processor has.
+#: A span is read as vectors of this number of bytes, which every processor has.
 _VECTOR = 16
 #: No processor has smaller pages.
 _PAGE = 4096
@@ -47,7 +47,7 @@ def has_room_after(data: NDArray[np.uint8]) -> bool:
 
 
 def with_room_after(data: NDArray[np.uint8]) -> NDArray[np.uint8]:
-    """The same bytes, copied if no span could be read from their end."""
+    """A buffer's bytes, copied if no span could be read from their end."""
     return data if has_room_after(data) else np.concatenate([data, np.zeros(SPAN, np.uint8)])[: len(data)]
 
 
@@ -58,7 +58,7 @@ def _vectors(builder: Any, address: Any) -> list[Any]:
 
 
 def _masked(builder: Any, vectors: list[Any], length: Any) -> list[Any]:
-    """A span's vectors, with zeros after so many bytes."""
+    """A span's vectors, with zeros after its length."""
     length = builder.select(builder.icmp_signed("<", length, _WORD(SPAN)), length, _WORD(SPAN))
     first_lane = builder.insert_element(_BYTES(None), builder.trunc(length, _BYTE), _WORD(0))
     lengths = builder.shuffle_vector(first_lane, first_lane, ir.VectorType(ir.IntType(32), _VECTOR)(None))

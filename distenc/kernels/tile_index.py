@@ -18,7 +18,7 @@ from distenc.kernels.tiles import Codes, fetch_row_ahead, flattened, most_codes
 #: With so few slots taken, a probe hardly ever needs a second step, which the processor could not predict.
 _SLOTS_PER_CODE = 16
 _FIRST_CAPACITY = 128
-#: Beyond so many categories, the tables of a tile's columns no longer stay in the cache together.
+#: Beyond this number of categories, the tables of a tile's columns no longer stay in the cache together.
 _MOST_CATEGORIES = 4096
 _MULTIPLIER = uint64(0x9E3779B97F4A7C15)
 _NAN = np.float64(np.nan).view(np.uint64)

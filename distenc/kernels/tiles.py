@@ -25,7 +25,7 @@ Codes = NDArray[np.uint16]
 
 
 def most_codes(rows: int) -> int:
-    """The largest code in a tile of so many rows. With more, its sums would outgrow it."""
+    """The largest code in a tile of this number of rows. With more, its sums would outgrow it."""
     return min(rows // 8, 2**16 - 2)
 
 

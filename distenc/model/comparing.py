@@ -20,7 +20,7 @@ from distenc.stats.formulas import Sums, without_float_warnings
 from distenc.stats.hashing import hash_columns
 from distenc.stats.statistics import Statistics, Table
 
-#: Categories are compared in so many groups, so that a small change is not lost in the rounding of a large sum.
+#: Categories are compared in this number of groups, so that a small change is not lost in the rounding of a large sum.
 _GROUPS = 1024
 #: Engines add up in different sequences, which may change a sum by this fraction.
 _ROUNDING = 1e-11

@@ -92,7 +92,7 @@ class Model:
         return value
 
     def with_tables(self, tables: Sequence[Table]) -> Model:
-        """The same model, with each key's statistics in another place."""
+        """This model with each key's statistics in another place."""
         fitted_keys = (replace(fitted, table=table) for fitted, table in zip(self.fitted_keys, tables, strict=True))
         return Model(self.overall, tuple(fitted_keys), self.journal)
 

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from distenc import errors
 from distenc.errors import InvalidValueError, NotFittedError, NotLaterError
 from distenc.kernels.arrays import Floats
 from distenc.spec import moments, targets
@@ -200,6 +201,23 @@ class Overall:
                 f"The batch starts at {batch.first_shown}, in a period that the model has closed: its clock is at "
                 f"{self.scoring_time_shown}. Those rows would see labels that the served model did not have. Give each "
                 f"period's rows in one batch. {remedy}"
+            )
+
+    def warn_if_all_tie(self) -> None:
+        """Warn if all rows of a frame that gets ordered training values tie."""
+        order_range = self.order_range
+        timing = self.recipe.timing
+        if self.total.counts.max() <= 1:
+            return
+        if order_range.is_one_value:
+            errors.warn(
+                f"All rows tie at {order_range.first_shown}, so none sees a label. Order by a finer "
+                "time, unless these rows are only the start of a schedule."
+            )
+        elif timing.refreshes and timing.period_start(order_range.first_time) == self.clock:
+            errors.warn(
+                f"All rows lie in the period before the update at {self.scoring_time_shown}, so none sees a label. "
+                "Give a longer history, unless these rows are only the start of a schedule."
             )
 
     def check_time_is_even(self) -> None:

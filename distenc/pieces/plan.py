@@ -51,7 +51,7 @@ class Plan:
             surveyed = drafts.reports()
             return cls(pieces, blueprint, [piece.extent for piece in surveyed], first_positions, drafts, surveyed)
         extents = pieces.extents
-        if extents is None and (blueprint.cuts_blocks or blueprint.timing.delays):
+        if extents is None and blueprint.needs_extents:
             extents = pieces.collect(partial(extent_of, blueprint=blueprint), blueprint.order_columns)
         return cls(pieces, blueprint, extents or list(map(Extent, pieces.sizes)), first_positions)
 
@@ -79,7 +79,7 @@ class Plan:
         return list(shard_of(self._blocks, np.arange(len(self.extents))[:, None]))
 
     def shard_times(self) -> ShardTimes:
-        """When the shards begin and end, if labels are late."""
+        """When the shards begin and end, if the job measures time."""
         segments = [
             (shards[segment], *times)
             for extent, shards in zip(self.extents, self.shards, strict=True)

@@ -48,7 +48,7 @@ class Extent:
     order_range: OrderRange = field(default_factory=OrderRange)
     #: Evenly spaced order values, from its first to its last. None without rows, or if the job cuts no blocks.
     sample: pa.Table | None = None
-    #: If labels are late, the times of the first and the last row of each segment that has rows.
+    #: If the job measures time, the times of the first and the last row of each segment that has rows.
     segment_times: dict[int, tuple[Any, Any]] = field(default_factory=dict)
 
 
@@ -68,7 +68,7 @@ def extent_and_segments(rows: Rows, blueprint: Blueprint) -> tuple[Extent, NDArr
     periods = by_period(values, blueprint.visibility)
     segments = _segments(numbers if periods is values else sortable(periods))
     times = {}
-    if blueprint.timing.delays:
+    if blueprint.timing:
         starts = blueprint.timing.period_starts(rows.times(blueprint))
         times = {segment: (starts[at].min(), starts[at].max()) for segment, at in rows_by_number(segments).items()}
     return Extent(rows.size, order_range, values.take(_quantile_rows(numbers)), times), segments

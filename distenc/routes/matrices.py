@@ -23,7 +23,7 @@ from distenc.rows.rows import Rows
 from distenc.spec.recipe import Recipe
 from distenc.stats.labels import GrandTotal
 
-#: A value takes a quarter of the room of a running sum, so a lookup can span so many tiles.
+#: A value takes a quarter of the room of a running sum, so a lookup can span this number of tiles.
 _TILES_PER_LOOKUP = 4
 #: With fewer, threads wait for each other at the output's fresh pages.
 _ROWS_AT_A_TIME = 25_000
@@ -81,7 +81,7 @@ class TileLookups:
         return {first: index.categories() for first, index in self.indexes.items()}
 
     def other_columns(self, width: int) -> list[int]:
-        """The columns that lie in no tile, of a matrix that has so many."""
+        """The columns that lie in no tile, of a matrix that has this `width`."""
         tiled = {column for first, values in self.values.items() for column in range(first, first + len(values))}
         return [column for column in range(width) if column not in tiled]
 

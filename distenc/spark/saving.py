@@ -15,9 +15,10 @@ from pyspark.ml.util import DefaultParamsReader, DefaultParamsWriter
 from pyspark.sql import SparkSession
 
 from distenc import internal
+from distenc.backends.spark.session import budget_of, is_connect
+from distenc.backends.spark.transfer import send
 from distenc.errors import InvalidValueError
 from distenc.internal import Encoder
-from distenc.internal.spark import budget_of, is_connect, send
 from distenc.storage.budget import Budget
 from distenc.storage.model_folders import ModelFolder
 from distenc.storage.places import Place

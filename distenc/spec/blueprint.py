@@ -71,6 +71,11 @@ class Blueprint:
         return self.scans and bool(self.visibility.columns)
 
     @property
+    def needs_extents(self) -> bool:
+        """Whether labels can be added up only once it is known where all rows lie: for the blocks, or for the clock."""
+        return self.cuts_blocks or self.timing.delays
+
+    @property
     def order_columns(self) -> tuple[str, ...]:
         """The columns of the order or the folds, and any that says when a label is known."""
         return self.visibility.columns + self.timing.columns

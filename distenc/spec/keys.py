@@ -27,7 +27,7 @@ class Binned:
         Rising. A bin holds its left edge and not its right one. One more bin lies before the first
         edge, and one from the last edge on. A null or NaN is missing.
     quantiles : int
-        In place of `edges`: so many bins, with about as many rows each. A fit finds their edges, and the model
+        In place of `edges`: this number of bins, with about as many rows each. A fit finds their edges, and the model
         keeps them for scoring and for later batches.
 
     Examples

@@ -182,6 +182,11 @@ class Recipe:
         return self._moments
 
     @property
+    def weighs_labels(self) -> bool:
+        """Whether a label may weigh other than 1, by its column of weights or by its age."""
+        return self.weight is not None or self.timing.fades
+
+    @property
     def shape(self) -> tuple[int, int]:
         """The number of channels and that of fields in a category's sums."""
         return len(self.layout.channels), len(self.aggregate.fields)

@@ -70,7 +70,7 @@ def as_categories(column: pa.ChunkedArray | pa.Array) -> pa.Array:
 
 
 def untyped_if_null(categories: pa.Array) -> pa.Array:
-    """The same categories, in the null type if all are null. Those say nothing of a key's type, and so match any."""
+    """Some categories, in the null type if all are null. Those say nothing of a key's type, and so match any."""
     return pa.nulls(len(categories)) if categories.null_count == len(categories) else categories
 
 

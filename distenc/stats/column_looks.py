@@ -9,10 +9,10 @@ import pyarrow as pa
 from distenc.stats.arrow_columns import as_floats, decoded, is_blank
 from distenc.stats.category_types import kind_of
 
-#: Numbers with at most so many values pass for categories.
+#: Numbers with at most this number of values pass for categories.
 _FEW_VALUES = 20
 _SAMPLED_ROWS = 10_000
-#: Whole numbers are measurements, and not ids, if their ranks correlate so much with the target's. In a small
+#: Whole numbers are measurements, and not ids, if their ranks correlate this much with the target's. In a small
 #: sample, they must also do so by this many standard errors.
 _TREND = 0.2
 _STANDARD_ERRORS = 4

@@ -21,7 +21,7 @@ from distenc.stats.factorizing import factorize
 from distenc.stats.formulas import Sums
 from distenc.stats.matching import Selection
 
-#: A category counts as one row of a footprint for so many bytes that it takes, with its sums or values.
+#: A category counts as one row of a footprint each time that it takes this number of bytes, with its sums or values.
 BYTES_PER_ROW = 64
 #: The footprint of a part of a table: what one file holds, and one task works on.
 ROWS_PER_PART = 500_000

@@ -43,13 +43,13 @@ class Budget:
         return admitted(footprints, self.rows)
 
     def place(self, table: Table, *, in_memory: bool) -> Table:
-        """The same statistics in memory or in files. They move only if they are not there yet."""
+        """A table in memory or in files. It moves only if it is not there yet."""
         if in_memory:
             return table.read()
         return self._within_reach(self.store(table.parts()) if table.is_in_memory else table)
 
     def applied_to(self, model: Model) -> Model:
-        """The same model, with exactly the admitted keys in memory. A copy that this takes is made only once."""
+        """A model with exactly the admitted keys in memory. A copy that this takes is made only once."""
         is_admitted = tuple(self.admits([table.footprint for table in model.tables]))
         is_within_reach = all(map(self._reaches, [*model.tables, *model.overall.waiting]))
         if is_within_reach and is_admitted == tuple(table.is_in_memory for table in model.tables):

@@ -8,9 +8,9 @@ reads no rows.
 from __future__ import annotations
 
 import json
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, replace
-from itertools import takewhile
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from itertools import dropwhile, takewhile
 from typing import Any
 
 from distenc.model import dropping, merging
@@ -78,52 +78,58 @@ class Outline:
 
 @dataclass(frozen=True)
 class Ledger:
-    """The records of a version. Those after the base belong to the last batches of its journal, one each."""
+    """The records of a version. Each is the name of a saved one, or one that is to be saved with the version."""
 
-    #: Each is the name of a saved record, or a record that is to be saved with the version.
-    records: tuple[str | Record, ...]
+    base: str | Record
+    #: By the id of each of the version's latest batches, from the oldest.
+    batches: Mapping[str, str | Record] = field(default_factory=dict)
     #: The ids of the batches whose training values were written before an earlier batch was replaced.
     outdated: tuple[str, ...] = ()
 
     @classmethod
     def read(cls, manifest: manifests.Manifest) -> Ledger | None:
-        """The ledger in a manifest, if it has one."""
+        """The ledger in a manifest, if it has one. Its records after the base belong to the last batches there."""
         entry = manifest.get("ledger")
-        return None if entry is None else cls(tuple(entry["records"]), tuple(entry["outdated"]))
+        if entry is None:
+            return None
+        base, *names = entry["records"]
+        batch_ids = [str(batch["id"]) for batch in manifest["batches"][len(manifest["batches"]) - len(names) :]]
+        return cls(base, dict(zip(batch_ids, names, strict=True)), tuple(entry["outdated"]))
 
-    def written(self, save: Callable[[Record], str]) -> dict[str, Any]:
-        """Its entry in a manifest. `save` writes a record, and gives its name."""
-        names = [record if isinstance(record, str) else save(record) for record in self.records]
+    @property
+    def records(self) -> list[str | Record]:
+        """All records, in the sequence of a replay."""
+        return [self.base, *self.batches.values()]
+
+    def written(self, save: Callable[[Record], str], renamed: Callable[[str], str] = str) -> dict[str, Any]:
+        """Its entry in a manifest. `save` writes a record and gives its name. `renamed` gives that of a saved one."""
+        names = [renamed(record) if isinstance(record, str) else save(record) for record in self.records]
         return {"records": names, "outdated": list(self.outdated)}
 
-    def by_batch(self, journal: Journal) -> dict[str, str | Record]:
-        """By its id, the record of each batch that has one, from the oldest. `journal` is that of the version."""
-        records = self.records[1:]
-        batches = journal.batches[len(journal.batches) - len(records) :]
-        return {str(batch.id): record for batch, record in zip(batches, records, strict=True)}
+    def before(self, batch_id: str) -> Ledger:
+        """The ledger as it was before one of its batches."""
+        return self._of_batches(self.base, list(takewhile(lambda other: other != batch_id, self.batches)))
 
-    def before(self, batch_id: str, journal: Journal) -> Ledger:
-        """The ledger as it was before one of the batches that have a record."""
-        earlier_ids = list(takewhile(lambda other: other != batch_id, self.by_batch(journal)))
-        outdated = tuple(other for other in self.outdated if other in earlier_ids)
-        return Ledger(self.records[: 1 + len(earlier_ids)], outdated)
-
-    def with_batch(self, record: Record) -> Ledger:
-        """The ledger with one more batch."""
-        return replace(self, records=(*self.records, record))
+    def with_batch(self, batch_id: str, record: Record) -> Ledger:
+        """The ledger with a record for one more batch, or with a new record for one that it has."""
+        return replace(self, batches={**self.batches, batch_id: record})
 
     def with_last(self, record: Record) -> Ledger:
         """The ledger with a record in place of its last."""
-        return replace(self, records=(*self.records[:-1], record))
+        return self.with_batch(list(self.batches)[-1], record) if self.batches else replace(self, base=record)
 
-    def with_replaced(self, name: str, record: Record) -> Ledger:
-        """The ledger with a record in place of a saved one."""
-        return replace(self, records=tuple(record if held == name else held for held in self.records))
+    def first_to_keep(self, keep: int) -> str | None:
+        """The oldest of the `keep` latest batches, once those before it are due to be merged into the base."""
+        excess = len(self.batches) - keep
+        return list(self.batches)[excess] if excess > keep * _SLACK else None
 
-    def records_to_merge(self, keep: int) -> int:
-        """How many of the first records are due to become one base, if so many batches must be kept. It may be 0."""
-        excess = len(self.records) - 1 - keep
-        return 1 + excess if excess > keep * _SLACK else 0
+    def since(self, batch_id: str, base: Record) -> Ledger:
+        """The ledger of the batches from one on, given the base of all before it."""
+        return self._of_batches(base, list(dropwhile(lambda other: other != batch_id, self.batches)))
+
+    def _of_batches(self, base: str | Record, batch_ids: list[str]) -> Ledger:
+        outdated = tuple(batch_id for batch_id in self.outdated if batch_id in batch_ids)
+        return Ledger(base, {batch_id: self.batches[batch_id] for batch_id in batch_ids}, outdated)
 
 
 def replay(records: Iterable[Record], rewriter: Rewriter, budget: Budget) -> Model:

@@ -102,7 +102,7 @@ class ParquetTable(Table):
 
 
 def member_names(members: int) -> list[str]:
-    """The names of the columns that hold the categories of a key with so many members."""
+    """The names of the columns that hold the categories of a key with this number of members."""
     return [f"key_{position}" for position in range(members)]
 
 

@@ -37,7 +37,7 @@ class Place:
     #: The store, as an fsspec file system.
     fs: Any
     path: str
-    #: The same place with its scheme, and its host as the user wrote it.
+    #: The place with its scheme, and its host as the user wrote it.
     url: str
     #: The `WorkFolder` that it lies in, if any, which is not deleted while this place is referred to.
     owner: Any = field(default=None, compare=False, repr=False)
@@ -283,7 +283,7 @@ def is_on_databricks() -> bool:
 
 
 def _for_fsspec(path: str) -> str:
-    """The same place in a form that fsspec understands. Databricks writes some with a single slash."""
+    """A path in a form that fsspec understands. Databricks writes some with a single slash."""
     if in_dbfs := re.fullmatch(r"dbfs:(?:/|///)(?!/)(.*)", path, re.DOTALL):
         if is_on_databricks():
             return f"/{in_dbfs[1]}" if in_dbfs[1].startswith("Volumes/") else f"/dbfs/{in_dbfs[1]}"

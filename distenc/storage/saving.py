@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import reduce
+from typing import NamedTuple
 
 from distenc.errors import ConcurrentSaveError, InvalidValueError
 from distenc.model.dropping import Values
@@ -19,6 +20,13 @@ from distenc.storage.model_folders import ModelFolder
 _MOST_STEPS = 100
 
 
+class AddedBatch(NamedTuple):
+    """A batch that an encoder has taken since it was saved."""
+
+    batch_id: str
+    record: Record
+
+
 @dataclass(frozen=True)
 class Provenance:
     """The folders that an encoder's fit is in, and what has happened to the fit since."""
@@ -28,7 +36,7 @@ class Provenance:
     #: The `Journal.state` of a saved version that has a ledger, if the `steps` lead from that version to the fit.
     saved_state: str | None = None
     #: Each is a batch, or the weight below which categories were pruned.
-    steps: tuple[Record | float, ...] = ()
+    steps: tuple[AddedBatch | float, ...] = ()
     #: What was given to each `forget`. It is None after a pickle, which must not hold those values.
     forgotten: tuple[Values, ...] | None = ()
     #: The URLs of the folders from which all of that has been erased.
@@ -53,7 +61,7 @@ class Provenance:
             steps=(),
         )
 
-    def after(self, step: Record | float | None) -> Provenance:
+    def after(self, step: AddedBatch | float | None) -> Provenance:
         """The provenance after a step. None stands for one that a ledger has no place for."""
         if step is None or not self.follows_ledger or len(self.steps) == _MOST_STEPS:
             return replace(self, saved_state=None, steps=())
@@ -62,7 +70,9 @@ class Provenance:
     def after_forget(self, values: Values) -> Provenance:
         """The provenance once some values are forgotten, also in the batches that it holds."""
         steps = [
-            replace(step, model=_without([values], step.model)) if isinstance(step, Record) else step
+            step._replace(record=replace(step.record, model=_without([values], step.record.model)))
+            if isinstance(step, AddedBatch)
+            else step
             for step in self.steps
         ]
         forgotten = None if self.forgotten is None else (*self.forgotten, values)
@@ -121,8 +131,8 @@ def _ledger(folder: ModelFolder, model: Model, provenance: Provenance) -> Ledger
     if start is None or ledger is None:
         return None
     for step in provenance.steps if journals[start].state == provenance.saved_state else ():
-        if isinstance(step, Record):
-            ledger = ledger.with_batch(step)
+        if isinstance(step, AddedBatch):
+            ledger = ledger.with_batch(step.batch_id, step.record)
         else:
             last = ledger.records[-1]
             if isinstance(last, str):

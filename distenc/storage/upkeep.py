@@ -81,8 +81,7 @@ def rewrite(
         if model is not None:
             new = draft.write_tables(folder.as_next(model, newest))
             if ledger:
-                records = [rewritten_record(name) if isinstance(name, str) else name for name in ledger.records]
-                new["ledger"] = replace(ledger, records=tuple(records)).written(draft.write_record)
+                new["ledger"] = ledger.written(draft.write_record, rewritten_record)
         elif (new := rewrites[str(newest)])["tables"] is None:
             new = rewritten_version(newest, may_be_thin=False)
     draft.publish(new | {"rewrites": rewrites})

@@ -44,7 +44,7 @@ def roll_back(folder: ModelFolder, batch_id: str) -> Rollback | None:
         raise InvalidValueError(f"The model holds no batch {batch_id!r}. Its batches: {journal.listed}.")
     copied = next((version for version, earlier in journals.items() if earlier.state == batch.state_before), None)
     ledger = folder.ledger(newest)
-    if ledger and batch_id not in ledger.by_batch(journal):
+    if ledger and batch_id not in ledger.batches:
         ledger = None
     if copied is not None:
         model = folder.load(copied)
@@ -57,7 +57,7 @@ def roll_back(folder: ModelFolder, batch_id: str) -> Rollback | None:
         )
     if (model.journal.roots, model.journal.unnamed) != (journal.roots, journal.unnamed):
         errors.warn("Rows that were merged in, or added without a batch id, are taken out too. Add them again.")
-    version = folder.save(model, newest, ledger and ledger.before(batch_id, journal))
+    version = folder.save(model, newest, ledger and ledger.before(batch_id))
     return Rollback(version, copied, [str(later.id) for later in journal.batches[journal.batches.index(batch) :]])
 
 
@@ -65,7 +65,7 @@ def model_before(folder: ModelFolder, ledger: Ledger, batch_id: str, journal: Jo
     """The model as it was before a batch that has a record in a version's ledger, given that version's journal."""
     batch = journal.find(batch_id)
     assert batch is not None
-    return replace(folder.replay(ledger.before(batch_id, journal).records, rewriter), journal=journal.before(batch))
+    return replace(folder.replay(ledger.before(batch_id).records, rewriter), journal=journal.before(batch))
 
 
 def forget(folder: ModelFolder, values: dropping.Values) -> tuple[int, int]:

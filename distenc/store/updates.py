@@ -69,8 +69,8 @@ class _Update:
             addition, model, encoded = self._added(encoder, frame)
             ledger = None
             if self.settings.keep_batches:
-                ledger = self.ledger or Ledger((Record(internal.model_of(encoder)),))
-                ledger = self._shortened(ledger.with_batch(self._record(addition)), addition)
+                ledger = self.ledger or Ledger(Record(internal.model_of(encoder)))
+                ledger = self._shortened(ledger.with_batch(self.batch_id, self._record(addition)), addition)
             self._publish(encoder, encoded, addition, self.newest + 1)
             version = run.save(model, self.newest, ledger)
         return run.done(model, version, f"Added batch {self.batch_id!r} as version {version}")
@@ -94,7 +94,7 @@ class _Update:
                 done = f"Batch {self.batch_id!r} has not changed, so the model stays at version {version}"
             else:
                 model = self._with_later_batches(model, addition)
-                ledger = replace(ledger.with_replaced(name, record), outdated=tuple(outdated))
+                ledger = replace(ledger.with_batch(self.batch_id, record), outdated=tuple(outdated))
                 self._publish(encoder, encoded, addition, self.newest + 1)
                 version = run.save(model, self.newest, ledger)
                 done = f"Replaced batch {self.batch_id!r} in version {version}"
@@ -127,7 +127,7 @@ class _Update:
     @property
     def _records(self) -> dict[str, str]:
         """By id, the name of the record of each batch that has one."""
-        by_batch = self.ledger.by_batch(self.journal) if self.ledger else {}
+        by_batch = self.ledger.batches if self.ledger else {}
         return {batch_id: str(name) for batch_id, name in by_batch.items()}
 
     def _has_its_output(self, outline: Outline | None) -> bool:
@@ -167,7 +167,7 @@ class _Update:
             self._publish(encoder, encoded, addition, self.newest)
             ledger = replace(self.ledger, outdated=tuple(self._outdated(has_changed=False)))
             if not held.has_output:  # or a correction of an earlier batch would not list it
-                ledger = ledger.with_replaced(name, replace(held, has_output=True))
+                ledger = ledger.with_batch(self.batch_id, replace(held, has_output=True))
             if ledger != self.ledger:
                 version = run.save(model, self.newest, ledger)
         return run.done(model, version, f"The model held batch {self.batch_id!r} already")
@@ -274,14 +274,12 @@ class _Update:
 
     def _shortened(self, ledger: Ledger, addition: Addition) -> Ledger:
         """The ledger with its oldest batches merged into the base, once it has outgrown `keep_batches`."""
-        count = ledger.records_to_merge(self.settings.keep_batches)
-        if not count:
+        first_kept = ledger.first_to_keep(self.settings.keep_batches)
+        if first_kept is None:
             return ledger
         with self.run.step("Adding up the oldest batches"):
-            base = self.run.folder.replay(ledger.records[:count], addition.backend.rewriter)
-        shortened = Ledger((Record(base), *ledger.records[count:]))
-        kept_ids = shortened.by_batch(journal.extended(self.journal, self.batch_id))
-        return replace(shortened, outdated=tuple(batch_id for batch_id in ledger.outdated if batch_id in kept_ids))
+            base = self.run.folder.replay(ledger.before(first_kept).records, addition.backend.rewriter)
+        return ledger.since(first_kept, Record(base))
 
     def _check_can_replace(self) -> tuple[Ledger, str]:
         """The ledger, and the name of the batch's record. It raises if the batch cannot be replaced."""

@@ -3,6 +3,7 @@
 import copy
 import gc
 import pickle
+import threading
 import time
 
 import cloudpickle
@@ -87,6 +88,25 @@ def test_ordered_fits_on_spark_leave_no_folders_behind(spark_engine, work):
             trained = encoder.fit_transform(frame)
     assert settled(work, 1) == 1
     assert_close(spark_engine.values(encoder, trained), [1, 0.5])
+
+
+def test_staged_rows_go_with_their_result_without_another_fit(spark, work):
+    with distenc.set_options(broadcast_rows=1000):
+        trained = strict().fit_transform(spark.createDataFrame(pd.DataFrame(day(0) | {"t": [0, 1]})))
+    lifetimes.sweep_after_collected()
+    assert work.files()
+    del trained
+    for _ in range(100):
+        spark.range(1).collect()  # Spark remembers its last query
+        gc.collect()
+        if not is_connect(spark):
+            lifetimes.collect_garbage(spark._jvm)
+        lifetimes.sweep_after_collected()
+        if not work.names():
+            break
+        time.sleep(0.1)
+    assert not work.names()
+    assert "distenc-work-folders" in [thread.name for thread in threading.enumerate()]
 
 
 @pytest.mark.parametrize("holder", ["view", "join", "rdd"])

@@ -23,7 +23,7 @@ def as_array(values: Any) -> np.typing.NDArray[Any]:
 
 
 def as_column(name: str, values: Any, rows: int | None = None) -> pa.ChunkedArray:
-    """Values that are flat or of shape (n, 1), as one column. With `rows`, there must be so many."""
+    """Values that are flat or of shape (n, 1), as one column. With `rows`, there must be that number."""
     column = _column(name, values)
     if rows is not None and len(column) != rows:
         raise InvalidValueError(f"{name} has {len(column):,} values, but there are {rows:,} rows. Give one for each.")

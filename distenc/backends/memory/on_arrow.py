@@ -61,7 +61,7 @@ def output_array(values: NDArray[Any], may_have_nulls: bool) -> pa.Array:
 
 
 def _decodable(column: pa.ChunkedArray) -> pa.ChunkedArray:
-    """The same column, unless it is a dictionary of views. Polars hands those over, and Arrow cannot decode them."""
+    """A column that Arrow can decode. Polars hands over dictionaries of views, which it cannot."""
     type_ = column.type
     if pa.types.is_dictionary(type_) and is_view(type_.value_type):
         return column.cast(pa.dictionary(type_.index_type, category_type(type_), type_.ordered))

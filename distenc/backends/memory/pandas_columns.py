@@ -14,14 +14,14 @@ from distenc.errors import InvalidTypeError
 from distenc.rows.rows import Rows
 from distenc.stats.foreign_types import stand_in_for
 
-#: A categorical with up to so many categories is converted whole.
+#: A categorical with up to this number of categories is converted whole.
 _FEW_CATEGORIES = 1000
 #: What pandas infers for objects that are all of one kind.
 _ONE_KIND = {"string", "bytes", "integer", "floating", "mixed-integer-float", "decimal", "boolean", "empty"}
 
 
 def rows_of(frame: pd.DataFrame, threads: int = 1) -> Rows:
-    """A frame's rows, for work in so many threads."""
+    """A frame's rows, for work in this number of threads."""
     converted: dict[str, pa.ChunkedArray] = {}
 
     def read(name: str) -> pa.ChunkedArray:

@@ -89,7 +89,7 @@ class Columns:
         return [member.type for member in self.key(members)]
 
     def add_folds(self, visibility: Visibility) -> None:
-        """Offer each row's fold as a member, if the visibility has folds."""
+        """Offer each row's fold as a member, if there are folds."""
         if not isinstance(visibility, OtherFolds):
             return
         if visibility.seed is None:

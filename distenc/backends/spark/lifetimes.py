@@ -7,10 +7,13 @@ PySpark's insides. Where a platform has changed or closed those, a frame counts 
 
 from __future__ import annotations
 
+import threading
 import time
 import uuid
 import weakref
 from collections.abc import Sequence
+from contextlib import suppress
+from functools import cache
 from typing import Any
 
 from pyspark.sql import Column, DataFrame, SparkSession
@@ -25,6 +28,9 @@ COLLECTOR_REST = 20
 
 #: When it last began and ended.
 _last_collection = (0.0, 0.0)
+_SECONDS_BETWEEN_LOOKS = 60
+#: The watchers of the frames that keep folders.
+_watched: set[JvmWatcher | ConnectWatcher] = set()
 
 
 def keeping_folders(frame: DataFrame, places: Sequence[Place]) -> DataFrame:
@@ -41,7 +47,34 @@ def keeping_folders(frame: DataFrame, places: Sequence[Place]) -> DataFrame:
         work_folders.hold_until_exit(folders)
         return frame
     work_folders.hold(folders, watcher.is_in_use)
+    _watched.add(watcher)
+    _start_looking()
     return marked
+
+
+def sweep_after_collected() -> None:
+    """Delete the folders of frames that the collectors have taken by themselves, if there are any."""
+    collected = set()
+    for watcher in list(_watched):
+        with suppress(Exception):  # the JVM does not answer
+            if not watcher.is_collected():
+                continue
+        collected.add(watcher)
+    if collected:
+        _watched.difference_update(collected)
+        work_folders.sweep()
+
+
+@cache
+def _start_looking() -> None:
+    """Start the one thread that frees staged rows between fits. A notebook may not fit again for days."""
+
+    def look() -> None:
+        while True:
+            time.sleep(_SECONDS_BETWEEN_LOOKS)
+            sweep_after_collected()
+
+    threading.Thread(target=look, name="distenc-work-folders", daemon=True).start()
 
 
 def new_mark() -> Column:
@@ -84,8 +117,11 @@ class ConnectWatcher:
         self._plan = weakref.ref(marked._plan)
         self._session = marked.sparkSession
 
+    def is_collected(self) -> bool:
+        return self._plan() is None
+
     def is_in_use(self) -> bool:
-        return self._plan() is not None or _may_hold_plans(self._session)
+        return not self.is_collected() or _may_hold_plans(self._session)
 
 
 def collect_garbage(jvm: Any) -> None:

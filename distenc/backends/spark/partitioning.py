@@ -22,7 +22,7 @@ def partition_keys(partitions: int) -> NDArray[np.int64]:
 
 
 def partition_key(partition: Column, partitions: int) -> Column:
-    """The key that sends each row to the partition that it names, out of so many."""
+    """The key that sends each row to the partition that it names, out of all `partitions`."""
     return literal(pa.array(partition_keys(partitions)))[partition]
 
 

@@ -43,7 +43,7 @@ class SparkQueries(Queries):
 
     def _is_late(self, cutoff: Cutoff) -> Column:
         columns = Columns(self.frame)
-        if cutoff.timing.refreshes:
+        if cutoff.timing:
             values = [columns.period_starts(cutoff.timing, name) for name in cutoff.names]
         else:
             values = columns.values(cutoff.names)

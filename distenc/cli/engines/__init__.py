@@ -10,6 +10,9 @@ from typing import Any
 
 import pyarrow as pa
 
+from distenc.backends.files.engines import Engine as TaskEngine
+from distenc.backends.files.frame import Files, frame_of
+from distenc.backends.files.table import LazyTable
 from distenc.cli import csv_reader, text_columns
 from distenc.cli.needs import Needs
 from distenc.cli.settings import Settings
@@ -17,8 +20,6 @@ from distenc.datafiles import conversions, parts
 from distenc.datafiles.pieces import ParquetInput
 from distenc.datafiles.sources import Source
 from distenc.errors import InvalidValueError
-from distenc.internal.files import Engine as TaskEngine
-from distenc.internal.files import Files, LazyTable, frame_of
 from distenc.storage.budget import Budget
 from distenc.storage.places import Place
 

@@ -6,19 +6,21 @@ from contextlib import AbstractContextManager, nullcontext
 
 import pyarrow as pa
 
+from distenc.backends.files.engines import Engine as TaskEngine
+from distenc.backends.files.engines import engine_for
+from distenc.backends.files.frame import Files
 from distenc.cli import csv_reader, text_columns
 from distenc.cli.engines import Engine
 from distenc.cli.needs import Needs
 from distenc.cli.settings import Settings
 from distenc.datafiles.sources import Source
-from distenc.internal import files
 from distenc.storage.budget import Budget
 
 
 class FilesEngine(Engine):
     """Runs a job on one of the engines that `Files` takes."""
 
-    def __init__(self, settings: Settings, task_engine: files.Engine) -> None:
+    def __init__(self, settings: Settings, task_engine: TaskEngine) -> None:
         super().__init__(settings)
         self._task_engine = task_engine
 
@@ -26,7 +28,7 @@ class FilesEngine(Engine):
     def budget(self) -> Budget:
         return self._task_engine.budget()
 
-    def read_typed(self, source: Source, needs: Needs) -> files.Files:
+    def read_typed(self, source: Source, needs: Needs) -> Files:
         assert source.place is not None
         return self.as_files(self.parquet_input(source, needs), source.place, needs, self._task_engine)
 
@@ -40,4 +42,4 @@ class LocalEngine(FilesEngine):
 
 
 def started(settings: Settings) -> AbstractContextManager[Engine]:
-    return nullcontext(LocalEngine(settings, files.engine_for(None)))
+    return nullcontext(LocalEngine(settings, engine_for(None)))

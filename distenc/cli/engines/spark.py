@@ -12,6 +12,11 @@ from pyspark.errors import AnalysisException
 from pyspark.sql import DataFrame, DataFrameReader, SparkSession
 from pyspark.sql import functions as F
 
+from distenc.backends.files.frame import Files
+from distenc.backends.spark.expressions import column
+from distenc.backends.spark.files import spark_url
+from distenc.backends.spark.runner import engine_of
+from distenc.backends.spark.session import budget_of
 from distenc.cli.engines import Engine, spark_files, spark_types
 from distenc.cli.engines.spark_files import Obstacle
 from distenc.cli.engines.spark_parquet import ParquetReader
@@ -21,8 +26,6 @@ from distenc.cli.settings import VERSION_OPTION, Settings
 from distenc.datafiles.delta_input import DeltaInput
 from distenc.datafiles.sources import Source
 from distenc.errors import DistencError, InvalidValueError
-from distenc.internal import files
-from distenc.internal.spark import budget_of, column, engine_of, spark_url
 from distenc.storage.budget import Budget
 from distenc.storage.places import Place
 
@@ -55,7 +58,7 @@ class SparkEngine(Engine):
             frame = frame.where(condition)
         return spark_types.retyped(frame, self.settings.key_types, needs)
 
-    def _files(self, source: Source, needs: Needs) -> files.Files:
+    def _files(self, source: Source, needs: Needs) -> Files:
         """The input as a `Files` on this session. It raises if the job cannot go that way."""
         if not (source.place and (source.files or source.delta)):
             raise Obstacle("the input is neither Parquet nor Delta")

@@ -10,12 +10,12 @@ import pyarrow as pa
 from pyspark.sql import SparkSession
 
 from distenc import options
+from distenc.backends.files.engines import Engine as TaskEngine
+from distenc.backends.spark.session import setting
 from distenc.cli.needs import Needs
 from distenc.cli.settings import VERSION_OPTION, Settings
 from distenc.datafiles.footers import SPARK_SCHEMA, Footer, PinnedFile
 from distenc.datafiles.pieces import ParquetInput
-from distenc.internal import files
-from distenc.internal.spark import setting
 from distenc.stats.category_types import NAIVE, ZONED, kind_of
 from distenc.stats.foreign_types import is_foreign
 from distenc.storage.places import Place
@@ -53,7 +53,7 @@ def check_job(session: SparkSession, settings: Settings, needs: Needs, *, is_del
 
 
 def in_spark_types(parquet: ParquetInput, partition_by: Sequence[str]) -> ParquetInput:
-    """The same input, with the types that Spark would give its columns. It raises an `Obstacle` if Arrow cannot."""
+    """An input with the types that Spark would give its columns. It raises an `Obstacle` if Arrow cannot."""
     for footer in parquet.footers:
         _check_file(footer, parquet.schema)
     schema = pa.schema((field.name, _spark_type(field)) for field in parquet.schema)
@@ -63,7 +63,7 @@ def in_spark_types(parquet: ParquetInput, partition_by: Sequence[str]) -> Parque
     return replace(parquet, schema=schema)
 
 
-def check_reach(engine: files.Engine, file: PinnedFile, others: Sequence[Place]) -> None:
+def check_reach(engine: TaskEngine, file: PinnedFile, others: Sequence[Place]) -> None:
     """Raise an `Obstacle` unless an executor's Python finds the same input file, and can look at the other places."""
     try:
         engine.runner.collect(_look_at, [file], [tuple(others)])

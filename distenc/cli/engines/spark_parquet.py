@@ -12,6 +12,8 @@ from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
+from distenc.backends.spark.expressions import column
+from distenc.backends.spark.files import escaped_url, spark_url
 from distenc.cli.engines.spark_types import spark_type
 from distenc.cli.needs import Needs
 from distenc.datafiles import footers
@@ -20,7 +22,6 @@ from distenc.datafiles.folder_names import NULL_FOLDER
 from distenc.datafiles.footers import Footer
 from distenc.datafiles.sources import Source
 from distenc.errors import DistencError, InvalidValueError
-from distenc.internal.spark import column, escaped_url, spark_url
 from distenc.storage.places import Place
 
 #: What Spark's errors say when it meets a type that it does not have, and when files disagree on one.
@@ -71,7 +72,7 @@ class ParquetReader:
         return self._read_without_guessed_types(footers.read_all(self.source.files))
 
     def _read_without_guessed_types(self, all_footers: Sequence[Footer]) -> DataFrame:
-        """The same, where some files have blank columns. Spark believes their types, so those files are read apart."""
+        """The frame of files of which some have blank columns. Spark believes their types, so those are read apart."""
         schema = common_schema(all_footers, self.needs.type_of_blank)
         groups: defaultdict[frozenset[pa.Field], list[Place]] = defaultdict(list)
         for footer in all_footers:

@@ -10,9 +10,10 @@ from pyspark.sql import functions as F
 from pyspark.sql import types as T
 from pyspark.sql.pandas.types import from_arrow_type
 
+from distenc.backends.spark.columns import Columns
+from distenc.backends.spark.expressions import column
 from distenc.cli.needs import Needs
 from distenc.datafiles import conversions
-from distenc.internal.spark import Columns, column
 from distenc.stats.category_types import FLOAT_BITS, TEXT
 
 

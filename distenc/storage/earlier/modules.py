@@ -30,7 +30,7 @@ _NAMES = {
     "targets": ["Target"],
     "timing": ["Timing"],
 }
-#: The same for `distenc.model`, which was a module and is now a package.
+#: The names that they take from `distenc.model`, which was a module and is now a package.
 _NAMES_IN_MODEL = ["FittedKey", "Fitting", "Model"]
 #: These have the same fields as they had, and unpickle as themselves.
 _PUBLIC_NAMES = ["Binned", "Shuffled", "Sigmoid"]

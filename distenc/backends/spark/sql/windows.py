@@ -12,20 +12,20 @@ leaves the cells there. Without one, the lazy result computes them again.
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import reduce
 
 import pyarrow as pa
 from pyspark.sql import DataFrame, Window
 from pyspark.sql import functions as F
 
 from distenc import errors
-from distenc.backends.spark import files
+from distenc.backends.spark import files, transfer
 from distenc.backends.spark.columns import Columns
 from distenc.backends.spark.expressions import SPARK, aliased, output_type
 from distenc.backends.spark.job_frame import JobFrame
 from distenc.backends.spark.literals import literal
 from distenc.backends.spark.shards import Blocks, Checksums, block_column, count_rows, is_spread, part_column
-from distenc.backends.spark.sql import history as history_cells
-from distenc.backends.spark.sql import late_labels, sums
+from distenc.backends.spark.sql import late_labels, sums, tables
 from distenc.backends.spark.sql.aggregation import Aggregation
 from distenc.backends.spark.sql.gather import gather
 from distenc.backends.spark.sql.late_labels import PlacedLabels
@@ -33,9 +33,10 @@ from distenc.backends.spark.sql.walk import Walk, category_hashes, strictly_earl
 from distenc.model import merging
 from distenc.model.model import Model
 from distenc.model.rewriting import Rewriter
-from distenc.model.training import Training, rules_of
-from distenc.pieces.shards import ROWLESS_PART
+from distenc.model.training import Training, rules_of, tallied_tables
+from distenc.pieces.shards import BEFORE_ALL, ROWLESS_PART
 from distenc.storage.budget import Budget
+from distenc.storage.parquet_tables import member_names
 from distenc.values.outputs import finish
 
 
@@ -67,7 +68,7 @@ def train(frame: JobFrame, history: Model | None, budget: Budget, rewriter: Rewr
     batch = model if keeps_batch and not (history and history.overall.waiting) else None
     if history:
         model = merging.added(history, model, rewriter)
-        cells = cells.unionByName(history_cells.cells(aggregation, history), allowMissingColumns=True)
+        cells = cells.unionByName(_history_cells(aggregation, history), allowMissingColumns=True)
 
     checksums = aggregation.checksums(gathered.rows)
     ranked = _ranked(blocks, blocks.shuffle(rows, _carries(aggregation, cells)), checksums)
@@ -99,6 +100,29 @@ def _with_travelling_labels(rows: DataFrame, placed: PlacedLabels, columns: Colu
     if not recipe.timing.refreshes:  # like an arrival, the start of a period is in ticks already, and a date is not
         rows = rows.withColumn("order_0", F.col("time"))
     return rows.drop(*label_names).unionByName(labels, allowMissingColumns=True)
+
+
+def _history_cells(aggregation: Aggregation, history: Model) -> DataFrame:
+    """A history as cells of the shard before all others, with the columns that `aggregation.cells("shard")` gives."""
+    session = aggregation.frame.sparkSession
+    stacking = aggregation.stacking
+    keys = history.recipe.blueprint.tallied_keys
+    frames = []
+    in_memory = []
+    for position, (key, table) in enumerate(zip(keys, tallied_tables(history), strict=True)):
+        types = stacking.types_of(position)
+        if table.is_in_memory:
+            in_memory.append(stacking.stacked(position, table.read().converted(key, types)))
+        else:
+            entry = stacking.entry(position, list(map(F.col, member_names(len(key)))))
+            frames.append(
+                tables.as_frame(session, key, table, types).select(*aliased(entry), *sums.names(stacking.shape))
+            )
+    if in_memory:  # they travel as one frame, since a union of hundreds would be slow to plan
+        stacked = pa.concat_tables(in_memory)
+        frame = transfer.send(session, stacked.column_names, [column.combine_chunks() for column in stacked.columns])
+        frames.append(frame.withColumn("key", F.col("key").cast("int")))
+    return reduce(lambda first, second: first.union(second), frames).withColumn("shard", F.lit(BEFORE_ALL))
 
 
 def _carries(aggregation: Aggregation, cells: DataFrame) -> DataFrame:

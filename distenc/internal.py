@@ -1,13 +1,6 @@
-"""The internal interface: what the fronts and the command line may ask of an encoder or a backend.
+"""What the fronts, the store and the command line may ask of an encoder: its recipe, its model, and a batch's steps.
 
-They import nothing from `backends`, `blocks` or `rows`, and touch no underscored attribute of an encoder. `make lint`
-checks both. None of this is public.
-
-    this module   an encoder's recipe and model, and adding a batch step by step
-    frames        columns of any frame in memory, and of arrays
-    files         `Files` of an input that the command line has listed
-    matrices      scoring from matrix to matrix
-    dask, spark   what a front or a job on that engine shares with its backend
+They touch no underscored attribute of an encoder, which `make lint` checks. None of this is public.
 """
 
 from __future__ import annotations

@@ -1,26 +1,20 @@
-"""Columns of frames and arrays, as Arrow has them."""
+"""What the fronts that take arrays ask of a frame: its columns, and its scores as a matrix."""
 
 from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
 from typing import Any
 
+import pandas as pd
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from distenc.backends import backend_for
-from distenc.backends.memory.arrays import as_array, as_column, as_columns
 from distenc.backends.memory.backend import MemoryBackend
+from distenc.backends.memory.pandas_columns import rows_of
+from distenc.model.model import Model
+from distenc.rows.lookup import look_up
 from distenc.rows.threads import for_each_key
-
-__all__ = [
-    "as_array",
-    "as_column",
-    "as_columns",
-    "column_names",
-    "in_memory",
-    "is_frame",
-    "read_columns",
-]
 
 
 def column_names(frame: Any) -> Sequence[Hashable]:
@@ -47,3 +41,8 @@ def read_columns(frame: Any, names: Sequence[Any]) -> list[pa.ChunkedArray]:
     backend = backend_for(frame)
     assert isinstance(backend, MemoryBackend)
     return for_each_key(backend.rows, [(name,) for name in names], lambda rows, position: rows.read(names[position]))
+
+
+def scores(model: Model, frame: pd.DataFrame) -> NDArray[Any]:
+    """What `transform` would add to a frame, by row and output."""
+    return look_up(rows_of(frame, pa.cpu_count()), model.recipe.blueprint, model.lookups).T
