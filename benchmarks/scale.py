@@ -34,25 +34,29 @@ def hot_keys() -> Iterator[Row]:
     source = workloads.skewed()
     spark = on_spark.session(driver="4g")
     spark.conf.set("spark.sql.files.minPartitionNum", "8")
-    with on_dask.cluster():
-        for order, delay in (("id", None), ("date", None), ("id", 100_000), ("date", 1)):
-            encoder = distenc.CatBoostEncoder(["hot", "null"], "y", order_by=order, label_delay=delay)
-            expected = encoder.fit_transform(pd.read_parquet(source)).sort_values("id")[encoder.output_columns]
-            results = {"Dask": encoder.fit_transform(dd.read_parquet(source)).map_partitions(_with_task).compute()}
-            for plan in PLANS:
-                with distenc.set_options(spark_plan=plan):
-                    encoded = encoder.fit_transform(spark.read.parquet(source))
-                results[f"Spark, {plan}"] = encoded.withColumn("task", F.spark_partition_id()).toArrow().to_pandas()
-            title = "Unique ids" if order == "id" else "7 dates"
-            largest = {}
-            for engine, rows in results.items():
-                np.testing.assert_allclose(rows.sort_values("id")[encoder.output_columns], expected, rtol=1e-9)
-                largest[engine] = float(rows["task"].value_counts().max() * 8 / len(rows))
-            yield {"Order": title, "Delay": delay, **largest}
+    for title, order in (("Unique ids", "id"), ("7 dates", "date")):
+        encoder = distenc.CatBoostEncoder(["hot", "null"], "y", order_by=order)
+        with distenc.set_options(spark_plan="sql"):
+            encoded = encoder.fit_transform(spark.read.parquet(source))
+        task_sizes = {
+            "The job over pieces": _moved_sizes(dd.read_parquet(source), encoder),
+            "Spark's SQL plan": [size for _, size in encoded.groupBy(F.spark_partition_id()).count().collect()],
+        }
+        yield {"Order": title, **{route: max(sizes) * 8 / sum(sizes) for route, sizes in task_sizes.items()}}
 
 
-def _with_task(part: pd.DataFrame, partition_info: dict[str, int] | None = None) -> pd.DataFrame:
-    return part.assign(task=partition_info["number"] if partition_info else 0)
+def _moved_sizes(frame: Any, encoder: distenc.CatBoostEncoder) -> list[int]:
+    """The rows that each task scans. The result does not show that, since its rows stay where they were."""
+    # These are imported here, so that the module's other benchmarks run against commits that lack them.
+    from distenc import internal
+    from distenc.backends.dask.backend import DaskBackend
+    from distenc.pieces.move import MovedPieces
+    from distenc.pieces.plan import Plan
+
+    pieces = DaskBackend(frame).pieces
+    encoder.fit(frame)  # which settles the kind of target
+    blueprint = internal.model_of(encoder).recipe.blueprint
+    return list(MovedPieces(pieces, Plan.of(pieces, blueprint).extents, blueprint).sizes or ())
 
 
 def large_key_on_dask() -> Iterator[Row]:

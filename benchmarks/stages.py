@@ -15,10 +15,9 @@ from benchmarks.harness import watching
 from benchmarks.results import Row
 from benchmarks.workloads import CLICKS_KEYS
 
-#: What each stage that has a task for every partition or bucket is a part of, in their sequence.
-_SCAN = ["Summarize", "Send the cells", "Send the cells", "Send the cells", "Carry", *["Send the carries"] * 2]
-_IN_ORDER = ["Plan", *_SCAN, "Encode and write"]
-_SHUFFLED = ["Plan", "Send the rows", *_SCAN, "Encode, and return the outputs", "Write"]
+#: The stages that have a task for every piece or bucket, in their sequence.
+_IN_ORDER = ["Plan", "Summarize", "Carry", "Encode and write"]
+_SHUFFLED = ["Plan", "Send the rows", "Gather them", "Summarize", "Carry", "Encode, and return the outputs", "Write"]
 
 
 def stages() -> Iterator[Row]:
@@ -29,10 +28,8 @@ def stages() -> Iterator[Row]:
             earlier = _stage_seconds(spark)
             peak_bytes = _run_job(spark, workloads.clicks(shuffled=title == "Shuffled", times=10))
             new = [seconds for number, seconds in sorted(_stage_seconds(spark).items()) if number not in earlier]
-            by_step = dict.fromkeys(names, 0.0)
             for name, seconds in zip(names, new, strict=True):
-                by_step[name] += seconds
-            yield from ({"Files": title, "Step": name, "Task time, s": seconds} for name, seconds in by_step.items())
+                yield {"Files": title, "Step": name, "Task time, s": seconds}
             total = {"Task time, s": sum(new), "The work folder's peak, GB": peak_bytes / 1e9}
             yield {"Files": title, "Step": "**All**", **total}
 
