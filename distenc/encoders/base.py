@@ -191,8 +191,8 @@ class Encoder(ReadsFit):
         """Fit, and encode the same rows for training.
 
         Call it once, on the whole frame. Called on one partition or batch after another, it would
-        fit each alone. On Dask and Spark the fit runs now and the result is lazy; it reads the
-        frame again, which must then give the same rows.
+        fit each alone. On Dask and Spark the fit runs now and the result is lazy; it may read
+        the frame again, which must then give the same rows.
 
         Parameters
         ----------

@@ -27,7 +27,7 @@ class Role(Enum):
 
 
 @dataclass(frozen=True)
-class Part:
+class TablePart:
     """One bucket's part of a table. No two parts have a category in common."""
 
     role: Role
@@ -52,17 +52,17 @@ class Buckets:
     #: What the error says if a part must go to a file, and there is no folder.
     shortage: str
 
-    def hand_over(self, bucket: int, role: Role, tables: dict[int, Statistics]) -> list[Part]:
+    def hand_over(self, bucket: int, role: Role, tables: dict[int, Statistics]) -> list[TablePart]:
         """In a bucket's task: its parts of the tables of one role, by position, as they are reported."""
         fits = admitted([statistics.footprint for statistics in tables.values()], self.allowance)
         parts = []
         for (position, statistics), is_admitted in zip(tables.items(), fits, strict=True):
             if len(statistics):
-                part = Part(role, position, bucket, statistics)
+                part = TablePart(role, position, bucket, statistics)
                 parts.append(part if is_admitted else self.written(part, statistics))
         return parts
 
-    def written(self, part: Part, statistics: Statistics) -> Part:
+    def written(self, part: TablePart, statistics: Statistics) -> TablePart:
         """A part with these statistics, in files that each suit one task."""
         if self.folder is None:
             raise NoWorkDirError(self.shortage)

@@ -12,6 +12,7 @@ from distenc.pieces.buckets import Buckets
 from distenc.pieces.carry import carry_to_pieces
 from distenc.pieces.encode import encode_piece
 from distenc.pieces.frames import Pieces
+from distenc.pieces.messages import Inbox
 from distenc.pieces.move import MovedPieces
 from distenc.pieces.plan import Plan
 from distenc.pieces.runner import Handle
@@ -79,14 +80,15 @@ def _summarize_and_carry(
     cells = summaries.parcels()
     if history:
         send = partial(send_history, blueprint=blueprint, times=times, buckets=buckets.count)
-        positions, tables = zip(*totals.parts_of(history), strict=True)
+        positions, tables = zip(*totals.split_tables(history), strict=True)
         earlier = runner.run(send, positions, tables, addresses=buckets.count).parcels()
         cells = [of_history + of_frame for of_frame, of_history in zip(cells, earlier, strict=True)]
 
     carry = partial(carry_to_pieces, blueprint=blueprint, buckets=buckets)
     carried = runner.run(carry, range(buckets.count), cells, addresses=len(plan.pieces) if blueprint.encodes else 0)
     order_range = OrderRange.covering(found.order_range for found in findings)
-    return Totals.of(carried.reports(), recipe, order_range, buckets, budget), findings, carried.parcels()
+    reported = Totals(Inbox.of(carried.reports()), recipe, order_range, buckets, budget)
+    return reported, findings, carried.parcels()
 
 
 def _buckets_for(plan: Plan, history: Model | None, budget: Budget) -> Buckets:

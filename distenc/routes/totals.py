@@ -9,9 +9,9 @@ from dataclasses import dataclass, replace
 from distenc.model.model import Model
 from distenc.model.overall import Overall
 from distenc.model.training import tallied_tables
-from distenc.pieces.buckets import Buckets, Part, Role
+from distenc.pieces.buckets import Buckets, Role, TablePart
 from distenc.pieces.carry import FoldTotals
-from distenc.pieces.messages import Inbox, Parcel
+from distenc.pieces.messages import Inbox
 from distenc.pieces.shards import BlockTimes, ShardTimes
 from distenc.pieces.summarize import BatchTotal
 from distenc.spec.keys import Key
@@ -34,7 +34,7 @@ def buckets(count: int, budget: Budget, *, may_exceed_budget: bool = True) -> Bu
     return Buckets(count, _SLACK * budget.rows // count, budget.new_folder_if_possible(), budget.shortage)
 
 
-def parts_of(history: Model) -> list[tuple[int | None, Table]]:
+def split_tables(history: Model) -> list[tuple[int | None, Table]]:
     """A model's tables in parts that each suit a task, with their keys' positions. Waiting labels have None."""
     tables = [*enumerate(tallied_tables(history)), *((None, table) for table in history.overall.waiting)]
     return [(position, part) for position, table in tables for part in table.split()]
@@ -71,12 +71,6 @@ class Totals:
     buckets: Buckets
     budget: Budget
 
-    @classmethod
-    def of(
-        cls, reports: Sequence[Parcel], recipe: Recipe, order_range: OrderRange, buckets: Buckets, budget: Budget
-    ) -> Totals:
-        return cls(Inbox.of(reports), recipe, order_range, buckets, budget)
-
     def model(self, history: Model | None) -> Model:
         """The model of any history and of the frame. The reported tables hold that history, and the total does not."""
         recipe = self.recipe
@@ -101,8 +95,8 @@ class Totals:
 
     def _tables(self, role: Role, keys: Sequence[Key]) -> list[Table]:
         """The table of one role for each key, in memory as far as the budget admits."""
-        by_position: defaultdict[int, list[Part]] = defaultdict(list)
-        for part in sorted(self.reported.of_class(Part), key=lambda part: part.bucket):
+        by_position: defaultdict[int, list[TablePart]] = defaultdict(list)
+        for part in sorted(self.reported.of_class(TablePart), key=lambda part: part.bucket):
             if part.role is role:
                 by_position[part.position].append(part)
         footprints = [sum(part.table.footprint for part in by_position[position]) for position in range(len(keys))]
@@ -117,8 +111,8 @@ class Totals:
                 tables.append(self._in_files(key, parts, footprints[position]))
         return tables
 
-    def _in_files(self, key: Key, parts: Sequence[Part], footprint: int) -> ParquetTable:
-        """A table of the parts' files. The driver writes those that came in memory, or in other types."""
+    def _in_files(self, key: Key, parts: Sequence[TablePart], footprint: int) -> ParquetTable:
+        """A table of the buckets' files. The driver writes those that came in memory, or in other types."""
         types = widest_types(key, [part.table for part in parts])
         files: list[Place] = []
         for part in parts:
@@ -133,5 +127,5 @@ class Totals:
         return ParquetTable.of([replace(file, owner=owner) for file in files], types, footprint)
 
 
-def _files_of(part: Part) -> Sequence[Place]:
+def _files_of(part: TablePart) -> Sequence[Place]:
     return part.table.files if isinstance(part.table, ParquetTable) else ()

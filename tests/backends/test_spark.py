@@ -219,6 +219,18 @@ def test_a_staged_frame_is_read_once_and_so_may_change(spark, tmp_path, scheme):
     assert len(log.read_text()) == 2000
 
 
+def test_a_staged_piece_of_large_values_ends_early(spark, tmp_path, monkeypatch):
+    monkeypatch.setattr(staging, "MOST_BYTES", 50_000)
+    frame = spark.range(0, 200, 1, 1).selectExpr("id", "id % 5 AS k", "id % 2 AS y", "repeat('x', 1000) AS document")
+    encoder = TargetEncoder(["k"], "y", fold_by="id")
+    small_batches = spark_settings(spark, {"spark.sql.execution.arrow.maxRecordsPerBatch": "10"})
+    with distenc.set_options(work_dir=tmp_path), small_batches:
+        encoded = encoder.fit_transform(frame)
+    assert len(list(tmp_path.rglob("*.others"))) == 4
+    rows = pa.Table.from_pylist([row.asDict() for row in encoded.collect()])
+    assert_close(rows["k_te"], encoder.fit_transform(rows.drop_columns("k_te"))["k_te"])
+
+
 def test_a_file_that_is_listed_twice_counts_twice(spark, tmp_path):
     rows, path = pd.DataFrame({"k": 0, "y": [1.0, 3.0], "t": 1}), str(tmp_path / "rows" / "0.parquet")
     os.mkdir(tmp_path / "rows")

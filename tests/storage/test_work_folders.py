@@ -5,6 +5,7 @@ import gc
 import pickle
 import threading
 import time
+from pathlib import Path
 
 import cloudpickle
 import dask.dataframe as dd
@@ -107,6 +108,21 @@ def test_staged_rows_go_with_their_result_without_another_fit(spark, work):
         time.sleep(0.1)
     assert not work.names()
     assert "distenc-work-folders" in [thread.name for thread in threading.enumerate()]
+
+
+def test_staged_rows_go_when_their_fit_fails(spark, work):
+    frame = spark.createDataFrame(pd.DataFrame(day(0) | {"y": [0, float("inf")]}))
+    with pytest.raises(ValueError, match="inf") as raised:
+        strict().fit_transform(frame)
+    assert raised.traceback  # which refers to the pieces
+    assert not work.names()
+
+
+def test_staged_rows_on_this_machine_are_private(spark, work):
+    trained = strict().fit_transform(spark.createDataFrame(pd.DataFrame(day(0) | {"t": [0, 1]})))
+    (folder,) = {file.parent for file in Path(work.path).rglob("*.inputs")}
+    assert (folder.stat().st_mode & 0o077 == 0) is not is_connect(spark)
+    assert trained.count() == 2
 
 
 @pytest.mark.parametrize("holder", ["view", "join", "rdd"])

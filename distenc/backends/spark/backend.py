@@ -11,14 +11,14 @@ from pyspark.sql import functions as F
 
 from distenc.backends import Backend
 from distenc.backends.queries import Cutoff
-from distenc.backends.spark import arrow_plan, heap, plans, sql, transfer
+from distenc.backends.spark import heap, plans, sql, transfer, unstaged
 from distenc.backends.spark.columns import Columns
 from distenc.backends.spark.expressions import SPARK, aliased, column
 from distenc.backends.spark.job_frame import JobFrame
 from distenc.backends.spark.queries import SparkQueries
 from distenc.backends.spark.runner import SparkRunner
 from distenc.backends.spark.session import budget_of
-from distenc.backends.spark.staging import StagedPieces
+from distenc.backends.spark.staging import staged
 from distenc.backends.spark.writer import SparkWriter
 from distenc.datafiles.writers import Writer
 from distenc.errors import InvalidValueError
@@ -106,19 +106,20 @@ class SparkBackend(Backend):
         budget = heap.lowered(self.budget, self._session)
         lacked = sql.lacks(recipe)
         if lacked and plans.takes_arrow_plan(frame.original, lacked):
-            return self.budget.applied_to(arrow_plan.fit(frame, budget))
+            return self.budget.applied_to(unstaged.fit(frame, budget))
         return self.budget.applied_to(sql.fit(frame, budget))
 
     def train(self, recipe: Recipe, history: Model | None = None, *, keeps_batch: bool = False) -> Training:
         frame = JobFrame(self.frame, recipe)
         budget = heap.lowered(self.budget, self._session)
         history = history and budget.applied_to(history)
-        if not self._takes_kernels(recipe, budget):
+        if not self._takes_arrow_plan(recipe, budget):
             training = sql.train(frame, history, budget, self._rewriter(budget), keeps_batch)
-        elif budget.has_folder or not recipe.blueprint.scans:
-            training = job.train(StagedPieces(frame, budget), recipe, budget, history, keeps_batch)
+        elif recipe.blueprint.scans and not budget.has_folder:
+            training = unstaged.train(frame, history, budget, keeps_batch)
         else:
-            training = arrow_plan.train(frame, history, budget, keeps_batch)
+            with staged(frame, budget) as pieces:
+                training = job.train(pieces, recipe, budget, history, keeps_batch)
         return training._replace(model=self.budget.applied_to(training.model))
 
     def score(self, model: Model) -> DataFrame:
@@ -145,12 +146,13 @@ class SparkBackend(Backend):
     def writer(self) -> Writer:
         return SparkWriter(self.frame)
 
-    def _takes_kernels(self, recipe: Recipe, budget: Budget) -> bool:
+    def _takes_arrow_plan(self, recipe: Recipe, budget: Budget) -> bool:
         """Whether training values come from the kernels. In-sample ones are a broadcast join, which is faster."""
         lacked = sql.lacks(recipe)
-        if lacked or recipe.blueprint.scans:
+        can_stage_folds = recipe.blueprint.has_folds and budget.has_folder
+        if lacked or recipe.blueprint.scans or can_stage_folds:
             return plans.takes_arrow_plan(self.frame, lacked)
-        return recipe.blueprint.has_folds and budget.has_folder and plans.may_use_kernels(self._session, self.frame)
+        return False
 
     def _rewriter(self, budget: Budget) -> Rewriter:
         """The executors, unless they lack distenc or the options keep them to SQL. Then it is the driver."""

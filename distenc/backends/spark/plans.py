@@ -25,7 +25,7 @@ _PASSED_BY_ARROW = (
 
 
 def takes_arrow_plan(frame: DataFrame, lacked: str | None) -> bool:
-    """Whether ordered values, or a fit, use the kernels. It raises if they must, and cannot.
+    """Whether a job that would gain by the kernels uses them. It raises if they must, and cannot.
 
     `lacked` is what the SQL plan lacks for the job, if anything.
     """
@@ -37,21 +37,19 @@ def takes_arrow_plan(frame: DataFrame, lacked: str | None) -> bool:
     is_needed = wanted == "arrow" or bool(lacked)
     obstacle = _column_obstacle(frame) or executor_obstacle(frame.sparkSession, asks_again=is_needed)
     if obstacle is None:
-        _log.info("Ordered values use the Arrow plan: the executors have distenc, and Arrow carries every column.")
+        _log.info("The job takes the Arrow plan: the executors have distenc, and Arrow carries every column.")
         return True
     if lacked:
         raise InvalidValueError(f"{lacked} needs Spark's Arrow plan, which cannot run: {obstacle}.")
     if wanted == "arrow":
         raise InvalidValueError(f"spark_plan='arrow' cannot run: {obstacle}. Mend that, or set spark_plan='sql'.")
-    _log.warning("Ordered values use the SQL plan, which is slower than the Arrow plan: %s.", obstacle)
+    _log.warning("The job takes the SQL plan, which is slower than the Arrow plan: %s.", obstacle)
     return False
 
 
-def may_use_kernels(session: SparkSession, frame: DataFrame | None = None) -> bool:
-    """Whether the options and the executors let the kernels do work that has another way, on any frame's columns."""
-    if options.current().spark_plan == "sql" or (frame is not None and _column_obstacle(frame)):
-        return False
-    return executor_obstacle(session) is None
+def may_use_kernels(session: SparkSession) -> bool:
+    """Whether the options and the executors let the kernels do work that has another way."""
+    return options.current().spark_plan != "sql" and executor_obstacle(session) is None
 
 
 def _column_obstacle(frame: DataFrame) -> str | None:

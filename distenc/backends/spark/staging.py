@@ -7,8 +7,10 @@ deleted once the result, and every frame that is made from it, is no longer in u
 from __future__ import annotations
 
 import math
+import os
 import uuid
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 from itertools import pairwise
@@ -38,21 +40,41 @@ from distenc.storage.places import Place
 
 #: Fewer rows than this are not worth a piece or a Spark task of their own.
 FEWEST_ROWS = 100_000
+#: A piece ends early at this size, since one value may be a document or an image.
+MOST_BYTES = 256 << 20
+
+
+@contextmanager
+def staged(frame: JobFrame, budget: Budget) -> Iterator[StagedPieces]:
+    """A frame as pieces in a new work folder. An error within the block deletes that at once.
+
+    The error's traceback would otherwise keep the rows on disk, in a notebook until the next error.
+    """
+    folder = budget.new_folder()
+    assert folder.owner is not None
+    if budget.on_this_machine and folder.is_local:  # a cluster's executors may run as another user
+        os.makedirs(folder.path, mode=0o700, exist_ok=True)
+    try:
+        yield StagedPieces(frame, folder, None if budget.on_this_machine else "lz4")
+    except BaseException:
+        with suppress(OSError):
+            folder.owner.remove()
+        raise
 
 
 class StagedPieces(Pieces):
     """The rows of a Spark frame, in a work folder."""
 
-    def __init__(self, frame: JobFrame, budget: Budget) -> None:
-        """Read the frame now, and stage it."""
+    def __init__(self, frame: JobFrame, folder: Place, compression: str | None) -> None:
+        """Read the frame now, and write it to the folder."""
         self._frame = frame
-        self._folder = budget.new_folder()
-        compression = None if budget.on_this_machine else "lz4"
+        self._folder = folder
         self._files = _StagedFiles(self._folder, frame.passed_names, frame.passed_name_of, compression)
-        stage = partial(_stage, self._files, frame.recipe.blueprint, FEWEST_ROWS, frame.rows_per_task)
-        staged = sorted(Lazy(_with_sources(frame), stage).collect(), key=attrgetter("place"))
-        self._names = [piece.name for piece in staged] or [None]
-        self.extents = [piece.extent for piece in staged] or [Extent(0)]
+        cut = partial(_cut, fewest_rows=FEWEST_ROWS, most_rows=frame.rows_per_task, most_bytes=MOST_BYTES)
+        stage = partial(_stage, self._files, frame.recipe.blueprint, cut)
+        written = sorted(Lazy(_with_sources(frame), stage).collect(), key=attrgetter("place"))
+        self._names = [piece.name for piece in written] or [None]
+        self.extents = [piece.extent for piece in written] or [Extent(0)]
         self.sizes = [extent.size for extent in self.extents]
         most_tasks = min(math.ceil(max(sum(self.sizes), 1) / FEWEST_ROWS), MOST_TASKS)
         self.runner = SparkRunner(frame.session, self._folder.url, most_tasks)
@@ -154,29 +176,33 @@ class _Staged:
 
 
 def _stage(
-    files: _StagedFiles, blueprint: Blueprint, fewest_rows: int, most_rows: int, batches: Batches
+    files: _StagedFiles, blueprint: Blueprint, cut: Callable[[Batches], Iterator[pa.Table]], batches: Batches
 ) -> Iterator[_Staged]:
     context = TaskContext.get()
     assert context is not None
-    for number, table in enumerate(_cut(batches, fewest_rows, most_rows)):
+    for number, table in enumerate(cut(batches)):
         extent = extent_of(files.as_rows(table), blueprint)
         yield _Staged((context.partitionId(), number), files.write(table), extent)
 
 
-def _cut(batches: Batches, fewest_rows: int, most_rows: int) -> Iterator[pa.Table]:
+def _cut(batches: Batches, *, fewest_rows: int, most_rows: int, most_bytes: int) -> Iterator[pa.Table]:
     """A partition's rows as pieces. One ends when it is full, and where the source changes after `fewest_rows`."""
     gathered: list[pa.RecordBatch] = []
     size = 0
+    size_in_bytes = 0
     rows_of_source = 0
     last_source = None
     for source, batch in _by_source(batches, most_rows):
         starts_source = source != last_source and rows_of_source >= fewest_rows
-        if gathered and (starts_source or size + len(batch) > most_rows):
+        is_full = size + len(batch) > most_rows or size_in_bytes >= most_bytes
+        if gathered and (starts_source or is_full):
             yield pa.Table.from_batches(gathered)
             gathered = []
             size = 0
+            size_in_bytes = 0
         gathered.append(batch)
         size += len(batch)
+        size_in_bytes += batch.nbytes
         rows_of_source = len(batch) if starts_source else rows_of_source + len(batch)
         last_source = source
     if gathered:

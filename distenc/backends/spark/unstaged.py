@@ -56,7 +56,7 @@ def fit(frame: JobFrame, budget: Budget) -> Model:
     rows = frame.rows.withColumn("shard", F.lit(BEFORE_ALL))
     carried = _carried(frame, rows, replace(recipe.blueprint, encodes=False), None, times, buckets)
     reports = carried.map(attrgetter("report")).collect()
-    return Totals.of(reports, recipe, survey.order_range, buckets, budget).model(None)
+    return Totals(Inbox.of(reports), recipe, survey.order_range, buckets, budget).model(None)
 
 
 def train(frame: JobFrame, history: Model | None, budget: Budget, keeps_batch: bool) -> Training:
@@ -68,7 +68,8 @@ def train(frame: JobFrame, history: Model | None, budget: Budget, keeps_batch: b
     buckets = totals.buckets(frame.tasks_for(blocks.size + totals.footprint_of(history)), budget)
     times = totals.block_times(recipe, history, blocks.order_range, blocks.times)
     carried = _carried(frame, blocks.rows, replace(recipe.blueprint, keeps_batch=keeps_batch), history, times, buckets)
-    reported = Totals.of(carried.map(attrgetter("report")).collect(), recipe, blocks.order_range, buckets, budget)
+    reports = carried.map(attrgetter("report")).collect()
+    reported = Totals(Inbox.of(reports), recipe, blocks.order_range, buckets, budget)
     model = reported.model(history)
 
     carries = carried.map(attrgetter("messages")).as_messages().toDF("shard", "chunk")
@@ -89,7 +90,7 @@ def _carried(
     narrow = rows.select(*frame.passed_name_of.values(), "shard", "digest")
     senders = [Lazy.of_rows(narrow, frame.rows_per_task).map(partial(_send_rows, frame.passed_name_of, **told))]
     if history:
-        parts = Lazy.of_items(frame.session, totals.parts_of(history), buckets.count)
+        parts = Lazy.of_items(frame.session, totals.split_tables(history), buckets.count)
         senders.append(parts.map(partial(_send_history, **told)))
     return exchanged(senders, buckets.count).map(partial(_carry, blueprint, buckets))
 
