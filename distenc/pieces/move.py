@@ -165,8 +165,18 @@ def _send(rows: Rows, piece: int, *, boundaries: _Boundaries, columns: Sequence[
     origins["position"] = np.arange(rows.size)
     if has_digests:
         origins["digest"] = _digests(rows, columns)
-    moving = _MovingRows(pa.table({name: rows.read(name) for name in columns}), origins)
+    moving = _MovingRows(pa.table({name: _joinable(rows.read(name)) for name in columns}), origins)
     return Result(messages=[Message(boundaries.destinations(rows, piece), moving)])
+
+
+def _joinable(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    """A column in a form that Arrow can join with other pieces', whatever their dictionaries. Only text keeps one."""
+    if not pa.types.is_dictionary(column.type):
+        return column
+    value_type = column.type.value_type
+    if kind_of(value_type) in ("text", "bytes") and not is_foreign(value_type):
+        return column.cast(pa.dictionary(pa.int32(), value_type))
+    return pa.chunked_array([chunk.dictionary.take(chunk.indices) for chunk in column.chunks], value_type)
 
 
 def _gather(parcels: Sequence[Parcel], *, blueprint: Blueprint) -> Result:
@@ -195,9 +205,7 @@ def _with_one_dictionary(column: pa.ChunkedArray) -> pa.ChunkedArray:
 
     A null becomes that dictionary's first value, so only `is_missing` finds it. Other columns stay as they are.
     """
-    if not pa.types.is_dictionary(column.type) or column.type.ordered:
-        return column
-    if kind_of(column.type) not in ("text", "bytes") or is_foreign(column.type):
+    if not pa.types.is_dictionary(column.type):
         return column
     factorized = factorize([column], len(column))
     return pa.chunked_array([pa.DictionaryArray.from_arrays(factorized.codes, factorized.categories[0], safe=False)])

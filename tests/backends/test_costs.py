@@ -85,7 +85,8 @@ def test_labels_with_long_waits_are_not_sent_from_every_partition_to_every_other
 def test_no_window_over_a_large_keys_folds_runs_to_its_end(spark, tmp_path):
     """Spark adds such a frame up afresh for each row."""
     frame = Spark(spark, tmp_path, "sql", ansi=True).frame(samples.table(0))
-    with distenc.set_options(broadcast_rows=0, work_dir=tmp_path), contextlib.redirect_stdout(io.StringIO()) as plan:
+    options = distenc.set_options(broadcast_rows=0, work_dir=tmp_path, spark_plan="sql")
+    with options, contextlib.redirect_stdout(io.StringIO()) as plan:
         TargetEncoder(["city"], "y", fold_by="row").fit_transform(frame).explain()
     assert "unboundedpreceding" in plan.getvalue()
     assert "unboundedfollowing" not in plan.getvalue()

@@ -13,6 +13,7 @@ import pyarrow as pa
 import pytest
 
 import distenc
+from distenc.backends.dask.runner import DaskRunner
 from distenc.backends.memory.on_polars import PolarsBackend
 from tests.support import oracle, samples
 from tests.support.engines import Polars, from_parts, spark_settings
@@ -81,6 +82,19 @@ def test_what_has_a_natural_order_is_an_order(kind, on_dask):
     trained = encoder.fit_transform(from_parts([rows[:3], rows[3:]]) if on_dask else rows)
     trained = trained.compute().sort_index() if on_dask else trained
     assert_close(trained["k_te"], oracle.training_values(encoder, by_rank)[0])
+
+
+@pytest.mark.parametrize("ordered", [False, True])
+@pytest.mark.parametrize("spelled", [int, "{:04d}".format, lambda number: number > 100])
+def test_overlapping_partitions_may_each_have_categories_of_their_own(spelled, ordered, monkeypatch):
+    """Together they have more than their one-byte codes can count, and relays join them on their way."""
+    monkeypatch.setattr(DaskRunner, "fan_out", 2)
+    times = np.random.default_rng(0).permutation(500)
+    rows = pd.DataFrame({"k": list(map(spelled, times // 2)), "y": times % 3, "t": times})
+    own_type = pd.CategoricalDtype(ordered=ordered)
+    parts = [rows[start : start + 100].astype({"k": own_type, "t": own_type}) for start in range(0, 500, 100)]
+    encoder = distenc.CatBoostEncoder("k", "y", order_by="t")
+    assert_close(encoder.fit_transform(from_parts(parts))["k_te"].compute(), encoder.fit_transform(rows)["k_te"])
 
 
 @pytest.mark.parametrize("times", [pd.period_range("2025-03-01", periods=2), pd.to_timedelta(["1D", "2D"])])

@@ -20,7 +20,7 @@ def test_a_flag_says_where_spark_runs(java, tmp_path, flag):
         address = connect_server(start) if flag == "--remote" else "local[1]"
         job = f"fit in --model m --output out {STRICT} --spark-plan sql {flag} {address}".split()
         finish(start(Path(sys.executable).with_name("distenc"), *job))
-    assert b"org.apache.spark.version" in pq.read_metadata(next(tmp_path.glob("out/*.parquet"))).metadata
+    assert b"org.apache.spark.version" in pq.read_metadata(next(tmp_path.glob("out/part-*.parquet"))).metadata
     assert read(tmp_path / "out")["k_te"].to_pylist() == [1, 0.5, 0.5]
 
 

@@ -19,7 +19,7 @@ JOB = f"fit in --model m {STRICT} --engine spark --overwrite"
 
 
 def is_by_spark(folder):
-    return b"org.apache.spark.version" in pq.read_metadata(next(Path(folder).rglob("*.parquet"))).metadata
+    return b"org.apache.spark.version" in pq.read_metadata(next(Path(folder).rglob("part-*.parquet"))).metadata
 
 
 @pytest.mark.smoke

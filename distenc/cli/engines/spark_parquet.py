@@ -46,6 +46,7 @@ class ParquetReader:
     folder_values: pa.Table
 
     def read(self) -> DataFrame:
+        self._check_no_file_is_empty()
         try:
             frame = self._read_file_columns()
         except Exception as error:  # Spark 3.5 lets some of Java's through as they are
@@ -59,6 +60,12 @@ class ParquetReader:
         for name in self._folder_names:
             frame = frame.withColumn(name, self._folder_column(name, frame))
         return frame
+
+    def _check_no_file_is_empty(self) -> None:
+        """Spark would pass over a file of zero bytes, which is what a failed copy leaves."""
+        sizes = self.root.fs.sizes([file.path for file in self.source.files])
+        if 0 in sizes:
+            raise footers.empty_file(self.source.files[sizes.index(0)])
 
     def _read_file_columns(self) -> DataFrame:
         """The files' own columns. The driver reads every footer only if some file seems to have guessed a type."""
