@@ -27,6 +27,11 @@ ROWS = 48
 KEYS = ["shop", "user", ("city", "size")]
 
 
+def seeds(count):
+    """Some seeds, of which a plain test run takes the first third."""
+    return [pytest.param(seed, marks=[] if seed < count / 3 else pytest.mark.costly) for seed in range(count)]
+
+
 def pick(seed, name, options):
     """One of the options. Each name picks independently of the others."""
     return options[np.random.default_rng([seed, *name.encode()]).integers(len(options))]
@@ -91,7 +96,7 @@ def test_heavy_order_values(seed, engine):
     check(seed, engine, ordered_encoder(seed), with_heavy_times(seed, samples.timed_table(seed, ROWS)))
 
 
-@pytest.mark.parametrize("seed", range(90))
+@pytest.mark.parametrize("seed", seeds(90))
 def test_late_and_fading_labels(seed, engine):
     table = samples.timed_table(seed, ROWS)
     timing = dict(pick(seed, "timing", list(samples.TIMINGS.values())))
@@ -104,7 +109,7 @@ def test_late_and_fading_labels(seed, engine):
     assert_close(Pandas().score(encoder, table), oracle.scoring_values(encoder, table, table))
 
 
-@pytest.mark.parametrize("seed", range(50))
+@pytest.mark.parametrize("seed", seeds(50))
 def test_batches_continue_from_a_history(seed, engine):
     """Some batches have no rows, and some labels wait through several."""
     table = samples.timed_table(seed, ROWS)
