@@ -24,7 +24,7 @@ _FILE_OF_WRITE = re.compile(r"(?P<folder>(?:.*/)?)(?P<name>[^/]*-tid-(?P<write>\
 
 
 def uncommitted(folder: Place, names: Sequence[str], links: Sequence[Place]) -> set[str]:
-    """Those of a folder's files that a commit record leaves out, given the paths of all within it, and its links."""
+    """The files that a commit record leaves out. `names` are the paths of all files within the folder."""
     return _left_out_by_streams(folder, names, links) | _left_out_by_databricks(folder, names)
 
 
@@ -72,7 +72,9 @@ def _left_out_by_databricks(folder: Place, names: Sequence[str]) -> set[str]:
     left_out: set[str] = set()
     for marker in filter(None, map(_MARKER.fullmatch, names)):
         added = added_by_write.setdefault((marker["folder"], marker["write"]), set())
-        for record in _parsed(folder / marker[0]) if marker["kind"] == "committed" else ():
+        if marker["kind"] != "committed":
+            continue
+        for record in _parsed(folder / marker[0]):
             added.update(record.get("added", ()))
             left_out.update(marker["folder"] + name for name in record.get("removed", ()))
     for file in filter(None, map(_FILE_OF_WRITE.fullmatch, names)):

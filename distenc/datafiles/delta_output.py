@@ -17,7 +17,6 @@ import pyarrow.compute as pc
 from distenc.datafiles import delta_input, delta_types, folder_names, lineage, parts, table_formats
 from distenc.datafiles.delta_input import DeltaInput, DeltaTable
 from distenc.datafiles.lineage import Lineage
-from distenc.datafiles.listing import data_files
 from distenc.datafiles.outputs import Output, RowCount
 from distenc.datafiles.pieces import ParquetInput
 from distenc.datafiles.writers import Writer
@@ -99,7 +98,8 @@ class DeltaOutput(Output):
         return f"{BATCH_COLUMN} = '{quoted_id}'"
 
     def _put_in_place(self, old: list[str]) -> None:
-        draft = ParquetInput.of([self._draft] if self._draft.is_file() else data_files(self._draft))
+        """Commit the draft's rows to the table. If a column must widen, the other batches are written again."""
+        draft = ParquetInput.of(self._draft_files())
         table = self._table()
         held = _schema_of(None if self._batch_id is None else table)
         schema = self._schema_for(draft, held)

@@ -124,11 +124,17 @@ class Output:
         """Whether any of these columns is one that its folders' names hold."""
         return any(name in columns for name in (*self._partition_by, *self._in_path))
 
+    def _draft_files(self) -> list[Place]:
+        """The files that hold the draft's rows."""
+        return [self._draft] if self._draft.is_file() else data_files(self._draft)
+
     def check_values(self, writer: Writer) -> None:
         """Refuse rows that its folders' names would change. They need not have their encoded columns yet."""
         writer.check_folder_names([name for name in self._partition_by if name in writer.columns])
         for name, in_path in self._in_path.items():
-            for value in writer.some_values(name) if name in writer.columns else ():
+            if name not in writer.columns:
+                continue
+            for value in writer.some_values(name):
                 if not folder_names.spells(in_path, value):
                     raise InvalidValueError(
                         f"Readers would take the column {name!r} from the path {self._shown!r}, but some rows hold "
@@ -238,8 +244,10 @@ class Output:
     def _check_fits_partitions(self) -> None:
         """Refuse a draft with fractions where another partition has integers. DuckDB would round them."""
         whole_numbers = {field.name for field in Output.held_types(self) if pa.types.is_integer(field.type)}
-        files = ([self._draft] if self._draft.is_file() else data_files(self._draft)) if whole_numbers else []
-        for field in footers.read(files[0]).schema if files else ():
+        files = self._draft_files() if whole_numbers else []
+        if not files:
+            return
+        for field in footers.read(files[0]).schema:
             if field.name in whole_numbers and pa.types.is_floating(field.type):
                 raise InvalidValueError(
                     f"Column {field.name!r} has fractions, but the partitions beside {self._shown!r} hold integers "

@@ -89,7 +89,7 @@ class Plan:
 
     @property
     def footprint(self) -> int | None:
-        """That of all pieces' cells, if they have been added up already."""
+        """The footprint of all pieces' cells, if they have been added up already."""
         footprints = [piece.footprint for piece in self.surveyed if piece.footprint is not None]
         return sum(footprints) if len(footprints) == len(self.extents) else None
 

@@ -74,6 +74,7 @@ def _train_by_cell(rows: Rows, recipe: Recipe) -> tuple[Model, Outputs]:
 
 
 def _train_by_scan(rows: Rows, recipe: Recipe, history: Model | None, rewriter: Rewriter) -> tuple[Model, Outputs]:
+    """The model of any history and of some later rows, and those rows' ordered training values."""
     blueprint = recipe.blueprint
     labels, overall = _arrived_labels(rows, recipe)
     if row_order.is_checked(blueprint):

@@ -21,7 +21,7 @@ class Eraser:
     """Takes some values of a column out of one model after another, and notes which of them it meets."""
 
     def __init__(self, column: str, values: pa.Array, *, ignores_spaces: bool) -> None:
-        """With `ignores_spaces`, text also matches with spaces around it."""
+        """An eraser of a column's values. With `ignores_spaces`, text also matches with spaces around it."""
         self.column = column
         self.values = values
         self._ignores_spaces = ignores_spaces
@@ -36,9 +36,10 @@ class Eraser:
             unwanted[pa.null()].append(pa.nulls(1))
         for categories in self._categories(model):
             values = self._values_as(categories.type)
-            is_trimmed = self._ignores_spaces and categories.type == TEXT
-            plain = pc.utf8_trim_whitespace(categories) if is_trimmed else categories
-            for spelt in (plain, categories) if is_trimmed else (categories,):
+            spellings = [categories]
+            if self._ignores_spaces and categories.type == TEXT:
+                spellings = [pc.utf8_trim_whitespace(categories), categories]
+            for spelt in spellings:
                 self.was_held |= dropping.is_among(self.column, values, spelt)
                 is_unwanted = dropping.is_among(self.column, spelt, values.drop_null())
                 unwanted[categories.type].append(categories.filter(pa.array(is_unwanted)))

@@ -130,7 +130,8 @@ def _ledger(folder: ModelFolder, model: Model, provenance: Provenance) -> Ledger
     ledger = None if start is None else folder.ledger(start)
     if start is None or ledger is None:
         return None
-    for step in provenance.steps if journals[start].state == provenance.saved_state else ():
+    unsaved_steps = provenance.steps if journals[start].state == provenance.saved_state else ()
+    for step in unsaved_steps:
         if isinstance(step, AddedBatch):
             ledger = ledger.with_batch(step.batch_id, step.record)
         else:

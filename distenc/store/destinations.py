@@ -45,6 +45,8 @@ class Destination(ABC):
 
 
 class _PathDestination(Destination):
+    """An output at a path. It is written as a draft, and then published."""
+
     output: Output
 
     def __init__(self, path: str, output: Output) -> None:
@@ -60,6 +62,8 @@ class _PathDestination(Destination):
 
 
 class _FunctionDestination(Destination):
+    """An output that the user's own function writes."""
+
     shown = "the output"
 
     def __init__(self, function: Callable[[Any], object]) -> None:

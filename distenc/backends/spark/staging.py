@@ -149,7 +149,7 @@ class _StagedFiles:
         return whole.select(self.passed_names)
 
     def as_rows(self, table: pa.Table) -> Rows:
-        return Rows(len(table), lambda name: table[self.passed_name_of[name]])
+        return passed_rows(table, self.passed_name_of)
 
     @property
     def _columns_by_suffix(self) -> dict[str, list[str]]:
@@ -173,6 +173,11 @@ class _Staged:
 
 
 # The functions below run in tasks.
+
+
+def passed_rows(table: pa.Table, passed_name_of: dict[str, str]) -> Rows:
+    """The rows of a table that Spark has passed to a task, with the job's columns under their own names."""
+    return Rows(len(table), lambda name: table[passed_name_of[name]])
 
 
 def _stage(

@@ -27,6 +27,7 @@ from distenc.backends.memory.on_arrow import with_outputs
 from distenc.backends.spark.job_frame import JobFrame
 from distenc.backends.spark.lazy import Batches, Lazy, exchanged, from_chunks
 from distenc.backends.spark.shards import Blocks, Checksums, count_rows, is_spread
+from distenc.backends.spark.staging import passed_rows
 from distenc.errors import InvalidValueError
 from distenc.kernels.arrays import Floats
 from distenc.model.model import Model
@@ -39,7 +40,6 @@ from distenc.pieces.shards import BEFORE_ALL, BlockTimes, ShardTimes
 from distenc.pieces.summarize import Draft, send_history
 from distenc.routes import totals
 from distenc.routes.totals import Totals
-from distenc.rows.rows import Rows
 from distenc.rows.validation import check_training_rows
 from distenc.spec.blueprint import Blueprint
 from distenc.stats.statistics import Table
@@ -133,7 +133,7 @@ class _ShardSums(Divisible):
 def _send_rows(
     passed_name_of: dict[str, str], table: pa.Table, *, blueprint: Blueprint, times: BlockTimes, buckets: int
 ) -> list[Message]:
-    rows = _as_rows(table, passed_name_of)
+    rows = passed_rows(table, passed_name_of)
     check_training_rows(rows, blueprint)
     shards = table["shard"].to_numpy()
     summary = Draft.of(rows, shards, blueprint).summary(blueprint, times)
@@ -165,10 +165,6 @@ def _encode(rules: TrainingRules, passed_name_of: dict[str, str], checksums: Che
         if shard not in checksums or (checksum != checksums[shard] and not is_spread(shard)):
             raise InvalidValueError(errors.CHANGED_BLOCK)
         if len(table):
-            outputs = encode_shard(_as_rows(table, passed_name_of), Inbox.of([from_chunks(carries)]), rules)
+            outputs = encode_shard(passed_rows(table, passed_name_of), Inbox.of([from_chunks(carries)]), rules)
             passed = table.select(range(table.column_names.index("digest")))
             yield from with_outputs(passed, JobFrame.output_names(len(outputs)), outputs).to_batches()
-
-
-def _as_rows(table: pa.Table, passed_name_of: dict[str, str]) -> Rows:
-    return Rows(len(table), lambda name: table[passed_name_of[name]])
