@@ -325,7 +325,7 @@ def test_executors_without_python_can_train_and_score(java, tmp_path):
         [sys.executable, "-c", textwrap.dedent(script)], env=environment, capture_output=True, text=True, check=False
     )
     assert ran.stdout.splitlines()[-3:] == ["[0.0, 0.0, 0.5, 0.5]", "[0.67, 0.67, 0.67, 0.67]", "None"], ran.stderr
-    assert "use the SQL plan" in ran.stderr
+    assert "takes the SQL plan" in ran.stderr
 
 
 def test_an_output_that_differs_only_in_case_is_a_clash(spark_engine):

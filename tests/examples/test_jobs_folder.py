@@ -211,7 +211,7 @@ def test_spark_submit_to_workers_without_distenc(java, tmp_path):
             printed = finish(start(*command, PYSPARK_DRIVER_PYTHON=sys.executable, PYSPARK_PYTHON=python))
             encoded = read(tmp_path / name, "row").to_pandas()
             assert_close(Pandas().values(encoder, encoded), oracle.training_values(encoder, train))
-            return "use the SQL plan" in printed
+            return "takes the SQL plan" in printed
 
         assert submit("sql", str(tmp_path / "bare/bin/python"), "--py-files", "distenc.zip")
         assert not submit("arrow", "./env/bin/python", "--archives", "env.tar.gz#env")
