@@ -23,13 +23,45 @@ _WHOLE_STAGE = "spark.sql.codegen.wholeStage"
 
 
 def ordered() -> Iterator[Row]:
-    sides = {"distenc": _with_plan("auto"), "distenc, SQL plan": _with_plan("sql")}
-    yield from _compare(workloads.clicks(), sides | {"a window per key": with_windows})
+    source = workloads.clicks()
+
+    def from_files(frame: DataFrame) -> DataFrame:
+        files = distenc.Files(source, engine=frame.sparkSession)
+        return distenc.CatBoostEncoder(CLICKS_KEYS, "y", order_by="id").fit_transform(files).to_spark()
+
+    sides = {"distenc": _with_plan("auto"), "distenc, from `Files`": from_files, "distenc, SQL plan": _with_plan("sql")}
+    yield from _compare(source, sides | {"a window per key": with_windows})
 
 
 def shuffled() -> Iterator[Row]:
     sides = {"distenc": _with_plan("auto"), "a window per key": with_windows}
     yield from _compare(workloads.clicks(shuffled=True), sides)
+
+
+def folds() -> Iterator[Row]:
+    """Both sides take five folds from the id. A row's prior is the mean of the other folds."""
+
+    def ours(frame: DataFrame) -> DataFrame:
+        encoder = distenc.TargetEncoder(CLICKS_KEYS, "y", fold_column="fold", smoothing=1.0)
+        return encoder.fit_transform(frame.withColumn("fold", F.col("id") % 5))
+
+    def by_hand(frame: DataFrame) -> DataFrame:
+        rows = frame.withColumn("fold", F.col("id") % 5)
+        own_sums = F.sum("y").alias("sum"), F.count("y").alias("count")
+        by_fold = rows.groupBy("fold").agg(*own_sums).collect()
+        total, count = (sum(row[name] for row in by_fold) for name in ("sum", "count"))
+        priors = F.array(*(F.lit((total - own[1]) / (count - own[2])) for own in sorted(by_fold)))
+        joined = rows
+        for key, output in zip(CLICKS_KEYS, OUTPUTS, strict=True):
+            other_sum, other_count = (
+                F.sum(name).over(Window.partitionBy(key)) - F.col(name) for name in ("sum", "count")
+            )
+            value = (other_sum + priors[F.col("fold").cast("int")]) / (other_count + 1)
+            table = rows.groupBy(key, "fold").agg(*own_sums).select(key, "fold", value.alias(output))
+            joined = joined.join(F.broadcast(table), [key, "fold"], "left")
+        return joined
+
+    yield from _compare(workloads.clicks(), {"distenc": ours, "a `groupBy` and a join per key": by_hand})
 
 
 def _with_plan(plan: SparkPlan) -> Callable[[DataFrame], DataFrame]:

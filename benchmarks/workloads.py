@@ -21,6 +21,7 @@ CLICKS_TARGETS = ["y", "y2", "y3", "y4"]
 #: In steps of `id`: a tenth of the log.
 CLICKS_DELAY = CLICKS_ROWS // 10
 USERS = 20_000_000
+VISITS_KEYS = ["user", "site"]
 DATA = Path(__file__).resolve().parent.parent / "build" / "benchmarks"
 
 
@@ -145,6 +146,28 @@ def users() -> str:
     return _written("users", files())
 
 
+def visits(rows: int) -> str:
+    """A log in the order of `id`, in files of 1,000,000 rows. It has a `user` for every ten rows, and 10,000 sites.
+
+    Every tenth row is a user's who has not had that turn yet, so that all occur. The others have Zipf frequencies.
+    """
+    random = np.random.default_rng(0)
+    size = 1_000_000
+
+    def zipf(categories: int) -> NDArray[np.int64]:
+        return np.exp(random.random(size) * np.log(categories + 1)).astype(np.int64) - 1
+
+    def files() -> Iterator[pa.Table]:
+        for start in range(0, rows, size):
+            ids = np.arange(start, start + size)
+            ranks = zipf(rows // 10)
+            ranks[::10] = ids[::10] // 10
+            user = ranks * 2654435761 % 2**32
+            yield pa.table({"id": ids, "y": _labels(random, size), "user": user, "site": zipf(10_000)})
+
+    return _written(f"visits-{rows}", files(), use_dictionary=["y", "site"])
+
+
 def many_keys(keys: int) -> str:
     """20,000 rows in 4 files, with keys of 100 categories."""
     random = np.random.default_rng(0)
@@ -168,13 +191,13 @@ def _labels(random: np.random.Generator, rows: int) -> NDArray[np.int64]:
     return (random.random(rows) < 0.25).astype(np.int64)
 
 
-def _written(name: str, tables: Iterator[pa.Table]) -> str:
+def _written(name: str, tables: Iterator[pa.Table], use_dictionary: list[str] | bool = True) -> str:
     """The folder of a workload's Parquet files, which are written on first use."""
     folder = DATA / name
     if not folder.exists():
         draft = folder.with_suffix(".draft")
         draft.mkdir(parents=True, exist_ok=True)
         for index, table in enumerate(tables):
-            pq.write_table(table, draft / f"part-{index:03d}.parquet")
+            pq.write_table(table, draft / f"part-{index:03d}.parquet", use_dictionary=use_dictionary)
         draft.rename(folder)
     return str(folder)

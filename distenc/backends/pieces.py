@@ -46,7 +46,7 @@ class PiecesBackend(Backend):
             return []
         classes_in = partial(Rows.classes, target=target)
         if target.is_multiclass:  # the first piece may be enough to tell that there are too many
-            (in_first,) = self.pieces.collect(classes_in, [target.name], most_pieces=1)
+            (in_first,) = self.pieces.collect(classes_in, [target.name], slice(1))
             if len(in_first) > target.most_classes:
                 return list(in_first)
         return sorted(set().union(*self.pieces.collect(classes_in, [target.name])))[: target.most_classes + 1]

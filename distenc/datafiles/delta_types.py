@@ -1,4 +1,4 @@
-"""The types of a Delta table, which are fewer than Arrow's."""
+"""The types of a Delta table, which are those of Spark, and fewer than Arrow's."""
 
 from __future__ import annotations
 
@@ -25,10 +25,11 @@ _TYPE_OF_KIND = {
     "zoned timestamps": ZONED,
     "naive timestamps": NAIVE,
 }
+_REMEDY = "Store it as numbers or text, or write Parquet in place of Delta"
 
 
-def nearest(field: pa.Field) -> pa.DataType:
-    """The type in which a table holds a column. It raises if Delta has none."""
+def nearest(field: pa.Field, holder: str = "Delta", remedy: str = _REMEDY) -> pa.DataType:
+    """The type in which a table holds a column. If there is none, it raises an error with the other arguments."""
 
     def nearest_leaf(type_: pa.DataType) -> pa.DataType:
         if pa.types.is_dictionary(type_):
@@ -39,10 +40,7 @@ def nearest(field: pa.Field) -> pa.DataType:
         if kind == "decimals":
             return pa.decimal128(type_.precision, type_.scale)
         if kind not in ("nulls", "booleans", "integers", "floats", *_TYPE_OF_KIND):
-            raise InvalidTypeError(
-                f"Column {field.name!r} holds {kind}, for which Delta has no type. Store it as numbers or text, or "
-                "write Parquet in place of Delta."
-            )
+            raise InvalidTypeError(f"Column {field.name!r} holds {kind}, for which {holder} has no type. {remedy}.")
         return _TYPE_OF_KIND.get(kind, _NEAREST_TYPES.get(str(type_), type_))
 
     return with_leaves(field.type, nearest_leaf)

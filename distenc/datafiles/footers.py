@@ -94,6 +94,8 @@ class Footer:
     sizes: list[int]
     #: The columns without any value. Their types say little, since a writer such as pandas has to guess them.
     blank: frozenset[str]
+    #: The columns that are known to have no null.
+    complete: frozenset[str]
     #: The columns of text or bytes that are best read as dictionaries, because the file stores them so.
     dictionaries: frozenset[str]
     #: What the file's writer has noted in it.
@@ -131,11 +133,18 @@ def read(place: Place) -> Footer:
         schema = _schema_of(parquet)
         groups = [parquet.metadata.row_group(number) for number in range(parquet.num_row_groups)]
         metadata = parquet.metadata.metadata or {}
-    blank = frozenset(field.name for field in schema if _is_blank(field, flat.get(field.name), groups))
+    size = sum(group.num_rows for group in groups)
+    nulls = {name: _count_nulls(position, groups) for name, position in flat.items()}
+    blank = frozenset(
+        field.name for field in schema if field.type == pa.null() or not size or nulls.get(field.name) == size
+    )
+    complete = frozenset(name for name, count in nulls.items() if count == 0)
     texts = (field.name for field in schema if is_text(field.type) and field.name not in blank)
     dictionaries = (name for name in texts if all(_is_dictionary(group, flat[name]) for group in groups))
     metadata.pop(b"ARROW:schema", None)
-    return Footer(file, schema, [group.num_rows for group in groups], blank, frozenset(dictionaries), metadata)
+    return Footer(
+        file, schema, [group.num_rows for group in groups], blank, complete, frozenset(dictionaries), metadata
+    )
 
 
 def read_all(files: Sequence[Place]) -> list[Footer]:
@@ -164,14 +173,11 @@ def _schema_of(parquet: pq.ParquetFile) -> pa.Schema:
     return pa.schema([(field.name, type_of(field)) for field in parquet.schema_arrow])
 
 
-def _is_blank(field: pa.Field, position: int | None, groups: Sequence[pq.RowGroupMetaData]) -> bool:
-    """Whether the footer shows that a column has no value. A nested one has no `position`."""
-
-    def has_only_nulls(group: pq.RowGroupMetaData) -> bool:
-        statistics = None if position is None else group.column(position).statistics
-        return statistics is not None and statistics.null_count == group.num_rows
-
-    return field.type == pa.null() or all(has_only_nulls(group) for group in groups if group.num_rows)
+def _count_nulls(position: int, groups: Sequence[pq.RowGroupMetaData]) -> int | None:
+    """The number of nulls in a column that is not nested, if the footer tells it."""
+    by_group = (group.column(position).statistics for group in groups if group.num_rows)
+    counts = [statistics and statistics.null_count for statistics in by_group]
+    return None if None in counts else sum(counts)
 
 
 def _is_dictionary(group: pq.RowGroupMetaData, position: int) -> bool:

@@ -146,6 +146,11 @@ class ParquetInput:
         filled = {name for footer in self.footers for name in footer.filled}
         return frozenset(self.schema.names) - filled - set(self.from_folders.column_names)
 
+    @property
+    def complete(self) -> frozenset[str]:
+        """The columns that are known to have no null in any file."""
+        return frozenset(self.schema.names).intersection(*(footer.complete for footer in self.footers))
+
     def pieces(self) -> list[Piece]:
         """All rows in the sequence of the files. There is at least one piece, even without rows."""
         most_rows = min(ROWS_PER_PIECE, _VALUES_PER_PIECE // max(len(self.schema), 1))

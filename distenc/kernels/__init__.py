@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from distenc.kernels.codes import count_earlier, number_cells, renumbered, take_codes  # noqa: F401
     from distenc.kernels.index import Index  # noqa: F401
     from distenc.kernels.matrix import contiguous, tiles_of  # noqa: F401
+    from distenc.kernels.probing import translate  # noqa: F401
     from distenc.kernels.running import new_running, scan, start_from, sum_labels  # noqa: F401
     from distenc.kernels.sums import add_sums, gather, sum_earlier_blocks, sum_others  # noqa: F401
     from distenc.kernels.tile_index import TileIndex  # noqa: F401
@@ -22,6 +23,7 @@ _NAMES_BY_MODULE = {
     "codes": ["count_earlier", "number_cells", "renumbered", "take_codes"],
     "index": ["Index"],
     "matrix": ["contiguous", "tiles_of"],
+    "probing": ["translate"],
     "running": ["new_running", "scan", "start_from", "sum_labels"],
     "sums": ["add_sums", "gather", "sum_earlier_blocks", "sum_others"],
     "tile_index": ["TileIndex"],

@@ -19,7 +19,7 @@ from distenc import kernels
 from distenc.kernels.arrays import Codes
 from distenc.pieces.buckets import Buckets, Role
 from distenc.pieces.cells import Cells, by_key
-from distenc.pieces.messages import Inbox, Message, Parcel, Result, TableRows, joined
+from distenc.pieces.messages import Inbox, Message, Parcel, Result, TableRows
 from distenc.pieces.shards import block_of, has_rows, part_of
 from distenc.pieces.summarize import TravellingLabels
 from distenc.spec.blueprint import Blueprint
@@ -60,7 +60,7 @@ def carry(bucket: int, inbox: Inbox, *, blueprint: Blueprint, buckets: Buckets) 
         report += buckets.hand_over(bucket, Role.WAITING, {0: concatenate(blueprint.waiting_key, waiting)})
     if blueprint.has_folds and len(blueprint.keys) in totals:
         report.append(FoldTotals(totals[len(blueprint.keys)]))
-    return Result(report, joined(messages))
+    return Result(report, messages)
 
 
 def run_through_shards(position: int, cells: Sequence[Cells], blueprint: Blueprint) -> tuple[Statistics, Cells]:

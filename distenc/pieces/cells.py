@@ -5,18 +5,20 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
 
 from distenc import kernels
 from distenc.pieces.messages import Divisible
 from distenc.stats.factorizing import Factorized
-from distenc.stats.grouping import rows_by_number, stable_sequence
+from distenc.stats.grouping import as_selection, rows_by_number, stable_sequence
 from distenc.stats.labels import Labels
 from distenc.stats.statistics import Statistics
 
-_MANY_CELLS = 20_000
+_Runs = tuple[NDArray[Any], NDArray[np.int32]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,14 +51,42 @@ class Cells(Divisible):
     def __sizeof__(self) -> int:
         return int(self.key_positions.nbytes + self.shards.nbytes + self.statistics.__sizeof__())
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Cells travel at about half their size: keys and shards as runs, and sums as float32 if that is exact."""
+        sums = self.statistics.sums
+        with np.errstate(over="ignore"):
+            narrow: Any = sums.astype(np.float32)
+        # Arrow pickles a slice with all of its array, so the categories are copied.
+        categories = (pa.concat_arrays([member]) for member in self.statistics.categories)
+        statistics = self.statistics.with_rows(categories, narrow if np.array_equal(narrow, sums) else sums)
+        return _unpickled, (_runs(self.key_positions), _runs(self.shards), statistics)
+
     @property
     def kind(self) -> Hashable:
-        """Many cells are joined only with those of their own key, since they would have to be copied apart again."""
-        key = int(self.key_positions[0]) if len(self) >= _MANY_CELLS else None
-        return self.statistics.types, self.statistics.sums.shape[1:], key
+        return self.statistics.types, self.statistics.sums.shape[1:]
+
+    @property
+    def topic(self) -> Hashable:
+        """The position of the key, if all cells have the same."""
+        first = int(self.key_positions[0])
+        return first if (self.key_positions == first).all() else None
 
     def take(self, rows: NDArray[np.int64]) -> Cells:
-        return Cells(self.key_positions[rows], self.shards[rows], self.statistics.take(rows))
+        selection = as_selection(rows)
+        return Cells(self.key_positions[selection], self.shards[selection], self.statistics.take(selection))
+
+
+def _runs(numbers: NDArray[Any]) -> _Runs:
+    """Some numbers as the value and the length of each run of equal ones."""
+    is_start = np.ones(len(numbers) + 1, bool)
+    is_start[1:-1] = numbers[1:] != numbers[:-1]
+    starts = np.flatnonzero(is_start)
+    return numbers[starts[:-1]], np.diff(starts).astype(np.int32)
+
+
+def _unpickled(key_positions: _Runs, shards: _Runs, statistics: Statistics) -> Cells:
+    sums = statistics.sums.astype(np.float64, copy=False)
+    return Cells(np.repeat(*key_positions), np.repeat(*shards), statistics.with_rows(statistics.categories, sums))
 
 
 class ShardedLabels:

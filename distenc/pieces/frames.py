@@ -43,12 +43,10 @@ class Pieces(ABC):
     ) -> Any:
         """The frame, lazily and with all its columns, and then the outputs that `encode` makes of some of those."""
 
-    def collect(
-        self, function: Callable[..., Any], columns: Sequence[str], most_pieces: int | None = None
-    ) -> list[Any]:
-        """Call a function now on the rows of each piece, or of the first few, and bring the results to the driver."""
+    def collect(self, function: Callable[..., Any], columns: Sequence[str], which: slice = slice(None)) -> list[Any]:
+        """Call a function now on the rows of each piece, or of some, and bring the results to the driver."""
         read, sources = self.sources(list(dict.fromkeys(columns)))
-        return self.runner.collect(partial(_on_rows, function, read), sources[:most_pieces])
+        return self.runner.collect(partial(_on_rows, function, read), sources[which])
 
     def run(
         self, function: Callable[..., Result], columns: Sequence[str], *beside: Sequence[Any], addresses: int = 0

@@ -4,18 +4,23 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from operator import attrgetter
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from distenc.stats.grouping import rows_by_number
+from distenc.stats.grouping import as_selection, rows_by_number
 from distenc.stats.statistics import Statistics
 
 Content = TypeVar("Content")
+Item = TypeVar("Item")
 Self = TypeVar("Self", bound="Divisible")
+
+#: With this number of rows, a part costs about as much for being one as its rows do.
+_LARGE_PART = 1000
 
 
 class Divisible(ABC):
@@ -26,13 +31,22 @@ class Divisible(ABC):
         """Contents of the same class and kind can be joined."""
         return None
 
+    @property
+    def topic(self) -> Hashable:
+        """Large contents are joined only within a topic, since their receiver would have to copy them apart again."""
+        return None
+
     @abstractmethod
     def __len__(self) -> int:
         """The number of rows."""
 
     @abstractmethod
     def take(self: Self, rows: NDArray[np.int64]) -> Self:
-        """The content with only the rows at these positions."""
+        """The content with only the rows at these rising positions."""
+
+    def divided(self: Self, groups: Sequence[NDArray[np.int64]]) -> list[Self]:
+        """A content for each of some groups of rows, as `take` gives it."""
+        return list(map(self.take, groups))
 
     @classmethod
     @abstractmethod
@@ -82,9 +96,13 @@ class Message:
 
     def split(self, groups: NDArray[np.int64]) -> Iterator[tuple[int, Message]]:
         """A message for each group of rows, given each row's group."""
-        for group, rows in rows_by_number(groups).items():
-            is_whole = len(rows) == len(self.addresses)
-            yield group, self if is_whole else Message(self.addresses[rows], self.content.take(rows))
+        rows_by_group = rows_by_number(groups)
+        if len(rows_by_group) <= 1:
+            yield from dict.fromkeys(rows_by_group, self).items()
+            return
+        contents = self.content.divided(list(rows_by_group.values()))
+        for (group, rows), content in zip(rows_by_group.items(), contents, strict=True):
+            yield group, Message(self.addresses[as_selection(rows)], content)
 
 
 #: What one task has sent to one address: the contents of its messages, or None for nothing.
@@ -111,26 +129,35 @@ class Inbox:
     def of(cls, parcels: Iterable[Parcel]) -> Inbox:
         """The inbox of some parcels, with those contents joined that can be."""
         contents = (content for parcel in parcels for content in parcel or ())
-        return cls([message.content for message in joined(Message.to(0, content) for content in contents)])
+        return cls([_joined_contents(alike) for alike in _by_kind(contents, lambda content: content, _LARGE_PART)])
 
     def of_class(self, class_: type[Content]) -> list[Content]:
         """The contents that are of one class."""
         return [content for content in self.contents if isinstance(content, class_)]
 
 
-def joined(messages: Iterable[Message]) -> list[Message]:
-    """As few messages as can hold the contents and addresses of these. Rows keep their sequence."""
+def joined(messages: Iterable[Message], addresses: int) -> list[Message]:
+    """Fewer messages with the same contents, which are to be divided among this number of addresses."""
     result = []
-    by_kind = defaultdict(list)
-    for message in messages:
-        if isinstance(message.content, Divisible):
-            by_kind[type(message.content), message.content.kind].append(message)
-        else:
-            result.append(message)
-    for (class_, _), alike in by_kind.items():
-        if len(alike) == 1:
-            result += alike
-        else:
-            addresses = np.concatenate([message.addresses for message in alike])
-            result.append(Message(addresses, class_.join([message.content for message in alike])))
+    for alike in _by_kind(messages, attrgetter("content"), addresses * _LARGE_PART):
+        all_addresses = np.concatenate([message.addresses for message in alike]) if alike[1:] else alike[0].addresses
+        result.append(Message(all_addresses, _joined_contents([message.content for message in alike])))
     return result
+
+
+def _by_kind(items: Iterable[Item], content_of: Callable[[Item], Any], large_size: int) -> list[list[Item]]:
+    """Some items in groups whose contents are to be joined. One that is not `Divisible` is a group of its own."""
+    alone = []
+    by_kind = defaultdict(list)
+    for item in items:
+        content = content_of(item)
+        if isinstance(content, Divisible):
+            topic = content.topic if len(content) >= large_size else None
+            by_kind[type(content), content.kind, topic].append(item)
+        else:
+            alone.append([item])
+    return [*alone, *by_kind.values()]
+
+
+def _joined_contents(alike: Sequence[Any]) -> Any:
+    return alike[0] if len(alike) == 1 else type(alike[0]).join(alike)

@@ -8,7 +8,7 @@ at that read, as after Dask's shuffle. So their rows also carry a *digest* of al
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -20,18 +20,15 @@ from distenc import errors
 from distenc.errors import InvalidValueError
 from distenc.pieces.frames import Pieces
 from distenc.pieces.messages import Divisible, Inbox, Message, Parcel, Result
+from distenc.pieces.moving_rows import MovingRows
 from distenc.pieces.plan import concatenated
 from distenc.pieces.survey import Extent, extent_of
-from distenc.rows.order import by_period, order_values, sortable
+from distenc.rows.order import argsort, by_period, order_values, sortable
 from distenc.rows.rows import Rows
 from distenc.rows.terms import Outputs
 from distenc.spec.blueprint import Blueprint
 from distenc.spec.visibility import Visibility
-from distenc.stats import matching
-from distenc.stats.arrow_columns import as_categories, canonical, is_blank, taken
-from distenc.stats.category_types import kind_of
-from distenc.stats.factorizing import factorize
-from distenc.stats.foreign_types import is_foreign
+from distenc.stats.grouping import as_selection
 from distenc.stats.hashing import hash_columns
 
 _ORIGIN = np.dtype([("piece", np.int32), ("position", np.int32)])
@@ -58,7 +55,7 @@ class MovedPieces(Pieces):
         return len(self._original)
 
     def sources(self, columns: Sequence[str]) -> tuple[Callable[[Any], Rows], Sequence[Any]]:
-        return _MovingRows.as_rows, self._moved
+        return MovingRows.as_rows, self._moved
 
     def with_outputs(
         self, blueprint: Blueprint, columns: Sequence[str], encode: Callable[..., Outputs], *beside: Sequence[Any]
@@ -95,41 +92,18 @@ class _Boundaries:
         chosen = sequence[np.searchsorted(rows_passed, even_steps, "right")]
         return cls(visibility, values.take(chosen), pieces[chosen])
 
-    def destinations(self, rows: Rows, piece: int) -> NDArray[np.int64]:
-        """The new piece of each row of an old one: the number of boundaries that it has reached."""
+    def sort(self, rows: Rows, piece: int) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+        """The positions of an old piece's rows from earliest to latest, and the new piece of each.
+
+        That is the number of boundaries that the row has reached.
+        """
         values = by_period(order_values(rows, self.visibility), self.visibility)
         boundaries, row_numbers = np.split(sortable(concatenated([self.values, values])), [len(self.values)])
+        sequence = argsort(row_numbers)
+        rising = row_numbers[sequence]
         is_reached_by_a_tie = self.old_pieces <= piece
-        reached = np.searchsorted(boundaries[is_reached_by_a_tie], row_numbers, "right")
-        return reached + np.searchsorted(boundaries[~is_reached_by_a_tie], row_numbers, "left")
-
-
-@dataclass(frozen=True)
-class _MovingRows(Divisible):
-    """The job's columns of some rows, and each row's origin."""
-
-    table: pa.Table
-    origins: NDArray[Any]
-
-    @classmethod
-    def join(cls, parts: Sequence[_MovingRows]) -> _MovingRows:
-        names = parts[0].table.column_names
-        columns = {name: _in_one_type(name, [part.table[name] for part in parts]) for name in names}
-        return cls(pa.table(columns), np.concatenate([part.origins for part in parts]))
-
-    def __len__(self) -> int:
-        return len(self.origins)
-
-    def __sizeof__(self) -> int:
-        return int(self.table.get_total_buffer_size() + self.origins.nbytes)
-
-    def take(self, rows: NDArray[np.int64]) -> _MovingRows:
-        indices = pa.array(rows)
-        table = pa.table([taken(column, indices) for column in self.table.columns], names=self.table.column_names)
-        return _MovingRows(table, self.origins.take(rows))
-
-    def as_rows(self) -> Rows:
-        return Rows.of_table(self.table)
+        reached = np.searchsorted(boundaries[is_reached_by_a_tie], rising, "right")
+        return sequence, reached + np.searchsorted(boundaries[~is_reached_by_a_tie], rising, "left")
 
 
 @dataclass(frozen=True)
@@ -151,7 +125,8 @@ class _ReturningOutputs(Divisible):
         return int(self.outputs.nbytes + self.origins.nbytes)
 
     def take(self, rows: NDArray[np.int64]) -> _ReturningOutputs:
-        return _ReturningOutputs(self.outputs.take(rows, axis=1), self.origins.take(rows))
+        selection = as_selection(rows)
+        return _ReturningOutputs(np.ascontiguousarray(self.outputs[:, selection]), self.origins[selection])
 
 
 # The functions below run in tasks.
@@ -165,53 +140,20 @@ def _send(rows: Rows, piece: int, *, boundaries: _Boundaries, columns: Sequence[
     origins["position"] = np.arange(rows.size)
     if has_digests:
         origins["digest"] = _digests(rows, columns)
-    moving = _MovingRows(pa.table({name: _joinable(rows.read(name)) for name in columns}), origins)
-    return Result(messages=[Message(boundaries.destinations(rows, piece), moving)])
-
-
-def _joinable(column: pa.ChunkedArray) -> pa.ChunkedArray:
-    """A column in a form that Arrow can join with other pieces', whatever their dictionaries. Only text keeps one."""
-    if not pa.types.is_dictionary(column.type):
-        return column
-    value_type = column.type.value_type
-    if kind_of(value_type) in ("text", "bytes") and not is_foreign(value_type):
-        return column.cast(pa.dictionary(pa.int32(), value_type))
-    return pa.chunked_array([chunk.dictionary.take(chunk.indices) for chunk in column.chunks], value_type)
+    # A new piece then consists of sorted runs, which its scan reads and writes far faster than scattered rows.
+    sequence, destinations = boundaries.sort(rows, piece)
+    return Result(messages=[Message(destinations, MovingRows.of(rows, columns, origins).take(sequence))])
 
 
 def _gather(parcels: Sequence[Parcel], *, blueprint: Blueprint) -> Result:
     """Keep the rows of a new piece, and report its extent."""
-    no_rows = _MovingRows(pa.table(dict.fromkeys(blueprint.inputs, pa.nulls(0))), np.empty(0, _ORIGIN))
+    no_rows = MovingRows(pa.table(dict.fromkeys(blueprint.inputs, pa.nulls(0))), np.empty(0, _ORIGIN))
     (gathered,) = Inbox.of(parcels).contents or [no_rows]
-    table = pa.table(list(map(_with_one_dictionary, gathered.table.columns)), names=gathered.table.column_names)
-    moved = replace(gathered, table=table)
+    moved = gathered.with_one_dictionary()
     return Result(extent_of(moved.as_rows(), blueprint), kept=moved)
 
 
-def _in_one_type(name: str, columns: Sequence[pa.ChunkedArray]) -> pa.ChunkedArray:
-    """A column of several pieces end to end. Each may store it in its own way, or have no value in it."""
-    if len({column.type for column in columns}) > 1:
-        filled_type = next((column.type for column in columns if not is_blank(column)), pa.null())
-        columns = [pa.chunked_array([pa.nulls(len(one), filled_type)]) if is_blank(one) else one for one in columns]
-    if len({column.type for column in columns}) == 1:
-        return pa.chunked_array([chunk for column in columns for chunk in column.chunks], columns[0].type)
-    if all(pa.types.is_timestamp(column.type) for column in columns):  # categories have no nanoseconds, and orders do
-        return concatenated([pa.table({name: column}) for column in columns])[name]
-    return pa.chunked_array([matching.concatenate(name, [as_categories(canonical(name, one)) for one in columns])])
-
-
-def _with_one_dictionary(column: pa.ChunkedArray) -> pa.ChunkedArray:
-    """A text column with its senders' dictionaries merged into one, so that later passes hash each value once.
-
-    A null becomes that dictionary's first value, so only `is_missing` finds it. Other columns stay as they are.
-    """
-    if not pa.types.is_dictionary(column.type):
-        return column
-    factorized = factorize([column], len(column))
-    return pa.chunked_array([pa.DictionaryArray.from_arrays(factorized.codes, factorized.categories[0], safe=False)])
-
-
-def _encode_and_return(encode: Callable[..., Outputs], moved: _MovingRows, *beside: Any) -> Result:
+def _encode_and_return(encode: Callable[..., Outputs], moved: MovingRows, *beside: Any) -> Result:
     returning = _ReturningOutputs(encode(moved.as_rows(), *beside), moved.origins)
     return Result(messages=[Message(moved.origins["piece"].astype(np.int64), returning)])
 

@@ -123,14 +123,14 @@ def _packed(function: Callable[..., Result], width: int, ranges: int, *arguments
 
 
 def _relay(width: int, ranges: int, parts: list[list[Message] | None], first_address: int) -> tuple[None, list[Any]]:
-    messages = joined(message for part in parts for message in part or ())
+    messages = [message for part in parts for message in part or ()]
     return None, _by_range(messages, first_address, width, ranges)
 
 
 def _by_range(messages: Sequence[Message], first_address: int, width: int, ranges: int) -> list[Any]:
     """For each range of addresses its messages, or None. For single addresses those are parcels."""
     by_range: list[list[Any]] = [[] for _ in range(ranges)]
-    for message in messages:
+    for message in joined(messages, ranges):
         for number, part in message.split((message.addresses - first_address) // width):
             by_range[number].append(part if width > 1 else part.content)
     return [part or None for part in by_range]

@@ -10,6 +10,7 @@ import threading
 import uuid
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
 from itertools import pairwise
@@ -18,9 +19,11 @@ from typing import Any, NamedTuple
 from distenc.errors import NoWorkDirError
 from distenc.pieces.runner import Handle, Runner, Task, Tasks
 from distenc.storage.places import Place
+from distenc.storage.work_folders import WorkFolder
 
 #: Outputs of up to this number of bytes are not worth a file, and go through the driver.
 SMALL_BYTES = 32 << 10
+_REQUESTS_AT_ONCE = 16
 
 
 class Receipt(ABC):
@@ -37,6 +40,11 @@ class Shelf(ABC):
     @abstractmethod
     def put(self, values: Sequence[Any]) -> list[Receipt]:
         """In a task: leave some values, and get a receipt for each."""
+
+    @property
+    def work_folder(self) -> WorkFolder | None:
+        """The folder that must last while the receipts are in use, if there is one."""
+        return None
 
 
 class ShelfRunner(Runner):
@@ -86,7 +94,7 @@ class _ShelvingTasks(Tasks):
             if self._pending is None:
                 return
             task, arguments = self._pending
-            items = [with_receipts(list(of_task), set()) for of_task in arguments]
+            items, _ = run_for(arguments)
             self.shelf = self._runner.new_shelf(len(items)) if self._has_outputs else None
             self._outcomes = self._runner.call_on_each(partial(_call_and_shelve, task, self.shelf), items)
             self._pending = None
@@ -100,22 +108,55 @@ class _Output(NamedTuple):
     position: int
 
 
-def with_receipts(argument: Any, shelves: set[Shelf | None]) -> Any:
-    """An argument with a receipt for each handle, whose tasks run now if they have not. Their shelves are noted."""
+def run_for(arguments: Sequence[Sequence[Any]]) -> tuple[list[list[Any]], set[WorkFolder]]:
+    """Run the tasks that the handles in some lists of arguments lead to, unless they have run.
+
+    Gives the lists with a receipt for each such handle, and the work folders that those need.
+    """
+    folders: set[WorkFolder] = set()
+    return [_with_receipts(list(of_task), folders) for of_task in arguments], folders
+
+
+def _with_receipts(argument: Any, folders: set[WorkFolder]) -> Any:
+    """An argument with a receipt for each handle. The work folders of those are added to the `folders`."""
     if isinstance(argument, list):
-        return [with_receipts(item, shelves) for item in argument]
+        return [_with_receipts(item, folders) for item in argument]
     if not isinstance(argument, _Output):
         return argument
     receipt = argument.tasks.receipt(argument.number, argument.position)
-    shelves.add(argument.tasks.shelf)
+    shelf = argument.tasks.shelf
+    if shelf and shelf.work_folder:
+        folders.add(shelf.work_folder)
     return receipt
 
 
+def size_of(value: Any) -> int:
+    """The bytes that a task's output takes in memory."""
+    return sum(map(size_of, value)) if isinstance(value, list | tuple) else int(value.__sizeof__())
+
+
 def fetched(argument: Any) -> Any:
-    """In a task: an argument with the value of each receipt in its place."""
+    """In a task: an argument with the value of each receipt in its place. Requests to a store overlap."""
+    remote = remote_receipts(argument)
+    values = {}
+    if len(remote) > 1:
+        with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as pool:
+            values = dict(zip(remote, pool.map(PickleInFile.fetch, remote), strict=True))
+    return replaced(argument, lambda receipt: values[receipt] if receipt in values else receipt.fetch())
+
+
+def remote_receipts(argument: Any) -> list[PickleInFile]:
+    """The receipts within an argument whose values each take a request to a store."""
     if isinstance(argument, list):
-        return list(map(fetched, argument))
-    return argument.fetch() if isinstance(argument, Receipt) else argument
+        return [receipt for item in argument for receipt in remote_receipts(item)]
+    return [argument] if isinstance(argument, PickleInFile) and not argument.file.is_local else []
+
+
+def replaced(argument: Any, replacement_of: Callable[[Receipt], Any]) -> Any:
+    """An argument with something else in the place of each receipt."""
+    if isinstance(argument, list):
+        return [replaced(item, replacement_of) for item in argument]
+    return replacement_of(argument) if isinstance(argument, Receipt) else argument
 
 
 def _call_and_shelve(task: Task, shelf: Shelf | None, arguments: list[Any]) -> tuple[Any, dict[int, Receipt]]:
@@ -131,8 +172,13 @@ class FolderShelf(Shelf):
 
     folder: Place
 
+    @property
+    def work_folder(self) -> WorkFolder | None:
+        owner: WorkFolder | None = self.folder.owner
+        return owner
+
     def put(self, values: Sequence[Any]) -> list[Receipt]:
-        receipts = _receipts_within(values, SMALL_BYTES)
+        receipts = _receipts_within(values, SMALL_BYTES) if size_of(values) <= SMALL_BYTES else None
         if receipts is not None:
             return receipts
         file = self.folder / uuid.uuid4().hex
@@ -141,7 +187,7 @@ class FolderShelf(Shelf):
             for value in values:
                 pickle.dump(value, sink, pickle.HIGHEST_PROTOCOL)  # which writes arrays without a copy
                 ends.append(sink.tell())
-        return [_PickleInFile(file, start, stop) for start, stop in pairwise(ends)]
+        return [PickleInFile(file, start, stop) for start, stop in pairwise(ends)]
 
 
 @dataclass(frozen=True)
@@ -161,8 +207,8 @@ class DriverShelf(Shelf):
         return receipts
 
 
-@dataclass(frozen=True)
-class _Pickle(Receipt):
+@dataclass(frozen=True, eq=False)
+class Pickle(Receipt):
     """A receipt that holds its value's pickle itself, and so takes it through the driver."""
 
     content: bytes
@@ -171,8 +217,8 @@ class _Pickle(Receipt):
         return pickle.loads(self.content)
 
 
-@dataclass(frozen=True)
-class _PickleInFile(Receipt):
+@dataclass(frozen=True, eq=False)
+class PickleInFile(Receipt):
     """A receipt that says which bytes of a file are its value's pickle."""
 
     file: Place
@@ -180,7 +226,8 @@ class _PickleInFile(Receipt):
     stop: int
 
     def fetch(self) -> Any:
-        return pickle.loads(self.file.read_expected(self.start, self.stop))
+        with self.file.opened_expected(self.start, self.stop) as content:
+            return pickle.load(content)  # which reads arrays into their own memory, without a copy
 
 
 class _TooLargeError(Exception):
@@ -201,15 +248,23 @@ class _BoundedSink:
         self.content += memoryview(data).tobytes("A")
 
 
+def pickle_within(value: Any, most_bytes: int) -> bytes | None:
+    """A value's pickle, or None if that is larger than `most_bytes`. This is known without making it whole."""
+    sink = _BoundedSink(most_bytes)
+    try:
+        pickle.dump(value, sink, pickle.HIGHEST_PROTOCOL)
+    except _TooLargeError:
+        return None
+    return bytes(sink.content)
+
+
 def _receipts_within(values: Sequence[Any], most_bytes: int) -> list[Receipt] | None:
-    """Receipts that hold some values' pickles, or None if those are larger. That is known without making them whole."""
+    """Receipts that hold some values' pickles, or None if those are larger than `most_bytes` together."""
     receipts: list[Receipt] = []
     for value in values:
-        sink = _BoundedSink(most_bytes)
-        try:
-            pickle.dump(value, sink, pickle.HIGHEST_PROTOCOL)
-        except _TooLargeError:
+        content = pickle_within(value, most_bytes)
+        if content is None:
             return None
-        receipts.append(_Pickle(bytes(sink.content)))
-        most_bytes = sink.room
+        receipts.append(Pickle(content))
+        most_bytes -= len(content)
     return receipts

@@ -24,7 +24,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from distenc.pieces.cells import Cells, ShardedLabels
-from distenc.pieces.messages import Divisible, Message, Result, TableRows, joined
+from distenc.pieces.messages import Divisible, Message, Result, TableRows
 from distenc.pieces.shards import BEFORE_ALL, ROWLESS_PART, BlockTimes, block_of, shard_of
 from distenc.pieces.survey import Extent, Findings, extent_and_segments, shards_of_rows
 from distenc.rows.rows import Rows
@@ -106,7 +106,7 @@ class Summary:
             messages.append(Message(np.arange(len(rows)) % buckets, TableRows(rows)))
         for labels in self.travelling:
             messages.append(Message(block_of(labels.shards) % buckets, labels))
-        return joined(messages)
+        return messages
 
 
 @dataclass(frozen=True)
@@ -193,6 +193,12 @@ def draft_piece(rows: Rows, first_position: int, *, blueprint: Blueprint, piece_
     draft = Draft.of(rows, segments, blueprint)
     findings = Findings.of(rows, blueprint, piece_count, may_change=True)
     return Result(Surveyed(extent, findings, draft.footprint), kept=draft)
+
+
+def footprint_per_row(rows: Rows, *, blueprint: Blueprint) -> float:
+    """The task that tries a piece out: the footprint of its cells over its number of rows. Labels must not be late."""
+    surveyed = draft_piece(rows, 0, blueprint=blueprint, piece_count=1).report
+    return float(surveyed.footprint / max(rows.size, 1))
 
 
 def send_draft(

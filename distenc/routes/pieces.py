@@ -16,7 +16,7 @@ from distenc.pieces.messages import Inbox
 from distenc.pieces.move import MovedPieces
 from distenc.pieces.plan import Plan
 from distenc.pieces.runner import Handle
-from distenc.pieces.summarize import send_history
+from distenc.pieces.summarize import footprint_per_row, send_history
 from distenc.pieces.survey import Findings
 from distenc.routes import totals
 from distenc.routes.totals import Totals
@@ -27,8 +27,13 @@ from distenc.spec.recipe import Recipe
 from distenc.stats.statistics import parts_for
 from distenc.storage.budget import Budget
 
-#: A bucket that sends no carries only merges, which costs less than dealing the cells out to more buckets.
-_PIECES_PER_BUCKET_OF_A_FIT = 8
+#: A bucket takes the cells of at most this number of pieces.
+_MOST_PIECES_PER_BUCKET = 8
+#: From this number of pieces on, their parcels are so many that a trial of a few pieces pays.
+_FEWEST_PIECES_FOR_A_TRIAL = 32
+_PIECES_IN_A_TRIAL = 2
+#: The footprint that a trial aims to give each bucket.
+_FOOTPRINT_PER_BUCKET = 1_500_000
 
 
 def fit(pieces: Pieces, recipe: Recipe, budget: Budget) -> Model:
@@ -100,7 +105,20 @@ def _buckets_for(plan: Plan, history: Model | None, budget: Budget) -> Buckets:
     if plan.footprint is not None and not (history and history.overall.waiting):
         footprint = plan.footprint + history_footprint
         return totals.buckets(parts_for(footprint), budget, may_exceed_budget=footprint > budget.rows)
-    pieces_per_bucket = 1 if plan.blueprint.encodes else _PIECES_PER_BUCKET_OF_A_FIT
     most_cells = plan.size * len(plan.blueprint.tallied_keys)
-    for_frame = min(math.ceil(len(plan.pieces) / pieces_per_bucket), parts_for(most_cells))
+    for_frame = min(math.ceil(len(plan.pieces) / _pieces_per_bucket(plan)), parts_for(most_cells))
     return totals.buckets(for_frame + parts_for(history_footprint) - 1, budget)
+
+
+def _pieces_per_bucket(plan: Plan) -> float:
+    """How many pieces' cells a bucket should take. With fewer buckets, the parcels are fewer and larger."""
+    if not plan.blueprint.encodes:  # such a bucket only merges, which costs less than dealing the cells out to more
+        return _MOST_PIECES_PER_BUCKET
+    count = len(plan.pieces)
+    if count < _FEWEST_PIECES_FOR_A_TRIAL or plan.blueprint.timing.delays:
+        return 1
+    step = count // _PIECES_IN_A_TRIAL
+    trial = partial(footprint_per_row, blueprint=plan.blueprint)
+    per_row = max(plan.pieces.collect(trial, plan.blueprint.inputs, slice(step // 2, None, step)))
+    per_piece = max(per_row * plan.size / count, 1)
+    return min(max(_FOOTPRINT_PER_BUCKET / per_piece, 1), _MOST_PIECES_PER_BUCKET)

@@ -21,6 +21,7 @@ from distenc.spec.visibility import OtherFolds
 from distenc.stats.arrow_columns import as_floats, canonical, decoded, is_missing
 from distenc.stats.category_types import is_view
 from distenc.stats.foreign_types import as_order
+from distenc.stats.grouping import as_selection
 from distenc.stats.hashing import hash_columns
 from distenc.stats.labels import Labels
 from distenc.values.late_labels import LateLabels
@@ -46,14 +47,13 @@ class Rows:
 
     def take(self, positions: NDArray[np.int64]) -> Rows:
         """The rows at some rising positions, of which there is at least one."""
-        first = int(positions[0])
-        are_neighbours = positions[-1] - first + 1 == len(positions)
+        selection = as_selection(positions)
 
         @cache
         def read(name: str) -> pa.ChunkedArray:
             column = self.read(name)
-            if are_neighbours:
-                return column.slice(first, len(positions))
+            if isinstance(selection, slice):
+                return column[selection]
             return (decoded(column) if is_view(column.type) else column).take(positions)
 
         return Rows(len(positions), read, self.threads)

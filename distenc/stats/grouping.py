@@ -27,6 +27,12 @@ def rows_by_number(numbers: NDArray[Any]) -> dict[int, NDArray[np.int64]]:
     return {int(numbers[rows[0]]): rows for rows in groups if len(rows)}
 
 
+def as_selection(rows: NDArray[np.int64]) -> slice | NDArray[np.int64]:
+    """Some rising positions, as a slice if they are neighbours. Taking that copies nothing."""
+    are_neighbours = len(rows) and rows[-1] - rows[0] + 1 == len(rows)
+    return slice(int(rows[0]), int(rows[-1]) + 1) if are_neighbours else rows
+
+
 def rows_of_each(numbers: NDArray[Any], count: int) -> list[NDArray[np.int64]]:
     """For each integer from 0 to below `count`, whether it occurs or not, the positions at which it does."""
     occurring = rows_by_number(numbers)

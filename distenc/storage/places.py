@@ -4,15 +4,17 @@ from __future__ import annotations
 
 import errno
 import inspect
+import io
 import os
 import re
 import uuid
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cache
+from glob import has_magic
 from importlib import import_module
 from pathlib import PurePosixPath
-from typing import Any
+from typing import Any, BinaryIO
 
 from distenc import errors
 from distenc.errors import InvalidValueError
@@ -22,6 +24,7 @@ _ATOMIC_STORES = {"s3", "gs", "gcs", "abfs", "memory"}
 #: Stores that have buckets, and no folders in them.
 _OBJECT_STORES = _ATOMIC_STORES - {"memory"}
 _DRAFT_SUFFIX = ".draft"
+_FEW_FILES = 2
 #: A scheme with one slash after it, which fsspec takes for a local folder. A single letter is a Windows drive.
 _ONE_SLASH = re.compile(r"([A-Za-z][A-Za-z0-9+-]+):(/(?!/).*)", re.DOTALL)
 #: The first releases that create a file on S3 exclusively. Older ones may silently overwrite it.
@@ -125,10 +128,24 @@ class Place:
         except FileNotFoundError as error:
             raise errors.lost_file(f"The file {self.url!r}") from error
 
+    def opened_expected(self, start: int, stop: int) -> BinaryIO:
+        """A file from which the bytes of `read_expected` can be read. A local one goes on after `stop`."""
+        if not self.is_local:
+            return io.BytesIO(self.read_expected(start, stop))
+        try:
+            file = open(self.path, "rb")  # noqa: SIM115  the caller closes it
+        except FileNotFoundError as error:
+            raise errors.lost_file(f"The file {self.url!r}") from error
+        file.seek(start)
+        return file
+
     def first_bytes(self, count: int) -> bytes:
-        return self._read_range(0, count)
+        with self.fs.open(self.path, block_size=4096) as file:
+            return bytes(file.read(count))
 
     def _read_range(self, start: int, stop: int) -> bytes:
+        if self._protocols & _OBJECT_STORES:  # opening the file would be a request of its own
+            return bytes(self.fs.cat_file(self.path, start=start, end=stop))
         with self.fs.open(self.path, block_size=4096) as file:  # on HDFS, `cat_file` cannot read a range from 0
             if start:
                 file.seek(start)
@@ -228,11 +245,21 @@ class Place:
     def remove(self) -> None:
         """Delete a folder. fsspec's `rm` would take the path for a pattern."""
         self.fs.invalidate_cache(self.path)
+        if self._protocols & _OBJECT_STORES:
+            self._remove_in_bulk()
         for folder, _, names in self.fs.walk(self.path, topdown=False):
             for name in names:
                 Place(self.fs, f"{folder}/{name}", "").unlink()
             with suppress(OSError):  # object stores have no folders
                 self.fs.rmdir(folder)
+
+    def _remove_in_bulk(self) -> None:
+        """Try to delete a folder's files by a request for hundreds. A store may pass over some without an error."""
+        paths = [path for path in self.fs.find(self.path) if path.startswith(f"{self.path}/") and not has_magic(path)]
+        if len(paths) > _FEW_FILES:
+            with suppress(OSError):
+                self.fs.rm(paths)
+        self.fs.invalidate_cache(self.path)
 
     def remove_if_empty(self) -> None:
         """Delete a folder that holds nothing. On HDFS, `rmdir` would delete whatever it holds."""

@@ -17,9 +17,11 @@ import threading
 import uuid
 import weakref
 from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
+from typing import Any
 
 from distenc.storage.places import Place
 
@@ -30,7 +32,7 @@ class WorkFolder:
     def __init__(self, place: Place, *, is_private: bool) -> None:
         #: Whether it lies in this machine's temporary folder, which other machines cannot reach.
         self.is_private = is_private
-        self._place = place
+        self.place = place
         self._finalizer = weakref.finalize(self, _discard, place, os.getpid())
         self._finalizer.atexit = False
         _owners.add(self)
@@ -38,7 +40,7 @@ class WorkFolder:
     def remove(self) -> None:
         """Delete the folder now, whatever refers to it."""
         if self._finalizer.detach():
-            self._place.remove()
+            self.place.remove()
 
 
 @dataclass(frozen=True, eq=False)
@@ -131,12 +133,30 @@ def _discard(place: Place, process: int) -> None:
         _discarded.append(place)
 
 
+class _InlineExecutor(ThreadPoolExecutor):
+    """Does each call at once, in the thread that asks for it."""
+
+    def submit(self, function: Callable[..., Any], /, *arguments: Any, **keywords: Any) -> Future[Any]:
+        future: Future[Any] = Future()
+        try:
+            future.set_result(function(*arguments, **keywords))
+        except Exception as error:
+            future.set_exception(error)
+        return future
+
+
 def _remove_all(process: int) -> None:
-    if os.getpid() == process:
-        for owner in list(_owners):
-            owner.remove()
-        while _discarded:
-            _discarded.pop().remove()
+    """Delete every folder, as the process ends."""
+    if os.getpid() != process:
+        return
+    for place in [*_discarded, *(owner.place for owner in list(_owners))]:
+        # A store's client looks its host up in a pool of threads, and by now Python has shut all such pools down.
+        if getattr(place.fs, "async_impl", False):
+            place.fs.loop.set_default_executor(_InlineExecutor())
+    for owner in list(_owners):
+        owner.remove()
+    while _discarded:
+        _discarded.pop().remove()
 
 
 atexit.register(_remove_all, os.getpid())

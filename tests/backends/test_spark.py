@@ -19,7 +19,7 @@ from pyspark.sql import functions as F
 
 import distenc
 from distenc import CatBoostEncoder, MeanEncoder, TargetEncoder
-from distenc.backends.spark import heap, job_frame, runner, session, staging
+from distenc.backends.spark import heap, job_frame, lazy, runner, session, staging
 from distenc.backends.spark.partitioning import partition_keys
 from distenc.backends.spark.sql import gather, lookup, walk
 from distenc.pieces import move
@@ -411,3 +411,11 @@ def test_folds_move_no_row_of_files_that_cannot_change(spark, tmp_path, capsys, 
     encoded.explain()
     assert ("Window" in capsys.readouterr().out) == is_checked
     assert len(encoded.collect()) == 86
+
+
+def test_a_repeated_task_sends_the_same_chunks_and_equal_messages_all_arrive(monkeypatch):
+    monkeypatch.setattr(lazy, "_CHUNK_BYTES", 10)
+    contents = ["a text of several chunks", "a text of several chunks", "another"]
+    chunks = [chunk for content in contents for chunk in lazy.to_chunks(content)]
+    assert list(lazy.to_chunks(contents[0])) == list(lazy.to_chunks(contents[1]))
+    assert sorted(lazy.from_chunks(reversed(chunks))) == contents

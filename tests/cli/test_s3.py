@@ -1,7 +1,8 @@
 """An S3-compatible server, SeaweedFS, on loopback."""
 
 import itertools
-import shutil
+import subprocess
+import sys
 
 import fsspec
 import pyarrow as pa
@@ -15,24 +16,16 @@ from distenc.errors import ConcurrentSaveError
 from distenc.storage.model_folders import ModelFolder
 from distenc.storage.places import Place
 from tests.support.commands import STRICT, day, read
-from tests.support.processes import free_port, processes, wait_for
+from tests.support.object_store import access_to, s3_server
+from tests.support.processes import processes
 
 pytestmark = pytest.mark.cluster
 
 
 @pytest.fixture(scope="module")
 def store(tmp_path_factory):
-    assert shutil.which("weed"), "These tests need SeaweedFS: micromamba create -p DIR -c conda-forge seaweedfs"
-    folder = tmp_path_factory.mktemp("s3")
-    names = [f"{part}.port{kind}" for part in ("master", "volume", "filer", "s3") for kind in ("", ".grpc")]
-    ports = {name: free_port() for name in names}
-    flags = ["-dir=.", "-ip=127.0.0.1", "-ip.bind=127.0.0.1", "-s3", "-volume.max=50", "-master.volumeSizeLimitMB=8"]
-    flags += ["-s3.port.iceberg=0", "-master.telemetry=false"]
-    access = {"AWS_ACCESS_KEY_ID": "tests", "AWS_SECRET_ACCESS_KEY": "tests", "AWS_EC2_METADATA_DISABLED": "true"}
-    with processes(folder) as start, pytest.MonkeyPatch.context() as patch:
-        start("weed", "server", *flags, *(f"-{name}={port}" for name, port in ports.items()), **access)
-        wait_for(ports["s3.port"])
-        for name, value in (access | {"AWS_ENDPOINT_URL": f"http://127.0.0.1:{ports['s3.port']}"}).items():
+    with processes(tmp_path_factory.mktemp("s3")) as start, pytest.MonkeyPatch.context() as patch:
+        for name, value in access_to(s3_server(start)).items():
             patch.setenv(name, value)
         fs = fsspec.filesystem("s3")
         fs.mkdir("lake")
@@ -142,3 +135,14 @@ def test_a_job_that_dies_at_each_request(cli, store, monkeypatch):
         assert values(store, f"lake/{step}/out") == [0.5, 0.5]
         assert distenc.load(f"s3://lake/{step}/m").table("k")["count"].tolist() == [3]
     assert step > 10
+
+
+def test_a_script_deletes_its_work_folders_as_it_ends(store):
+    """By then Python has shut its pools of threads down, in one of which a new client would be set up."""
+    script = "from distenc.storage import work_folders; kept = work_folders.new('s3://lake/ending'); print(kept.path)"
+    command = [sys.executable, "-c", f"{script}; input()"]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as process:
+        folder = process.stdout.readline().strip()
+        store.pipe({f"{folder}/{name}": b"rows" for name in ("a", "b", "c", "d[1]")})
+        process.communicate("\n")
+    assert not Place.of("s3://lake/ending").files()

@@ -12,9 +12,10 @@ import pytest
 import distenc
 from distenc.backends import backend_for
 from distenc.backends.files import threads
-from distenc.pieces import move, shelves, summarize
+from distenc.pieces import messages, move, shelves, summarize
 from distenc.pieces.messages import Inbox, Message, Result
 from distenc.pieces.plan import Plan
+from distenc.routes import pieces as job
 from distenc.stats import statistics
 from tests.support import oracle, samples
 from tests.support.engines import Files, Lists, Pandas
@@ -56,6 +57,8 @@ def engine(seed, monkeypatch, tmp_path):
         monkeypatch.setattr(runner, "fan_out", pick(seed, "fan", [2, 3, 8, 128]))
     monkeypatch.setattr(threads, "MOST_HELD_BYTES", pick(seed, "held", [0, 10_000, 10**9]))
     monkeypatch.setattr(shelves, "SMALL_BYTES", 1000)
+    monkeypatch.setattr(messages, "_LARGE_PART", pick(seed, "large", [1, 1000]))
+    monkeypatch.setattr(job, "_FEWEST_PIECES_FOR_A_TRIAL", pick(seed, "trial", [2, 32]))
     engine = Lists() if seed % 3 else Files(tmp_path)
     with engine.active(), distenc.set_options(broadcast_rows=pick(seed, "budget", [0, 8, 10_000])):
         yield engine

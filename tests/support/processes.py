@@ -4,6 +4,7 @@ import contextlib
 import os
 import shutil
 import socket
+import subprocess
 import sys
 import time
 from pathlib import Path
@@ -29,9 +30,11 @@ def processes(folder):
     environment.pop("PYTHONPATH", None)
     started = []
 
-    def start(*command, **variables):
+    def start(*command, piped=False, **variables):
+        """With `piped`, its input and output are pipes of text, and only its errors go to its log."""
         with open(folder / f"{len(started)}.log", "w") as log:
-            process = psutil.Popen(command, cwd=folder, env=environment | variables, stdout=log, stderr=log)
+            streams = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE} if piped else {"stdout": log}
+            process = psutil.Popen(command, cwd=folder, env=environment | variables, text=True, stderr=log, **streams)
         process.log = Path(log.name)
         started.append(process)
         return started[-1]

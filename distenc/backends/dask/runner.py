@@ -24,7 +24,10 @@ from distributed import Client, LocalCluster
 
 from distenc.backends.files.engines import Engine
 from distenc.pieces.runner import Handle, Runner, Task, Tasks
+from distenc.pieces.shelves import pickle_within
 from distenc.storage.budget import Budget
+
+_MOST_BYTES_IN_EACH_TASK = 32 << 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,7 +67,7 @@ class _DaskTasks(Tasks):
             persisted = self.client.persist(lazy) if self.client else dask.persist(*lazy)
             self.tasks = [DaskTask(kept.key, dict(kept.dask)) for kept in persisted]
         reports = calls(_report, [[task] for task in self.tasks])
-        (gathered,) = _delayed([_task("reports", (list, [task.key for task in reports]), reports)])
+        (gathered,) = _delayed([_task(_new_name("reports"), (list, [task.key for task in reports]), reports)])
         return list(self.client.compute(gathered).result() if self.client else gathered.compute())
 
     def outputs(self, position: int) -> list[Handle]:
@@ -74,10 +77,11 @@ class _DaskTasks(Tasks):
 def calls(function: Callable[..., Any], arguments: Iterable[Sequence[Any]]) -> list[DaskTask]:
     """A lazy task for each list of arguments. Those may be tasks, also within lists, or any values."""
     callee: Any = function
-    if isinstance(function, partial | MethodType):  # it may hold large values, which should travel only once
-        callee = _task("function", _Quoted(function))
-    name = _name_of(function)
-    return [_call_task(name, [callee, *of_task]) for of_task in arguments]
+    # A large function should travel only once. A small one is no task, as Dask would start all calls on its worker.
+    if isinstance(function, partial | MethodType) and pickle_within(function, _MOST_BYTES_IN_EACH_TASK) is None:
+        callee = _task(_new_name("function"), _Quoted(function))
+    name = _new_name(_name_of(function))  # by which Dask tells that the tasks are one group
+    return [_call_task((name, number), [callee, *of_task]) for number, of_task in enumerate(arguments)]
 
 
 def engine_of(client: Client) -> Engine:
@@ -128,12 +132,15 @@ class _Layer(UserDict[Any, Any]):
         return sorted(map(str, self))
 
 
-def _task(name: str, computation: Any, inputs: Sequence[DaskTask] = ()) -> DaskTask:
-    key = f"distenc-{name}-{uuid.uuid4().hex}"
+def _new_name(word: str) -> str:
+    return f"distenc-{word}-{uuid.uuid4().hex}"
+
+
+def _task(key: Any, computation: Any, inputs: Sequence[DaskTask] = ()) -> DaskTask:
     return DaskTask(key, {key: computation}, inputs)
 
 
-def _call_task(name: str, items: Sequence[Any]) -> DaskTask:
+def _call_task(key: Any, items: Sequence[Any]) -> DaskTask:
     """The task that calls the first item with the others."""
     inputs = []
 
@@ -145,7 +152,7 @@ def _call_task(name: str, items: Sequence[Any]) -> DaskTask:
             return list(map(in_graph, item))
         return _Quoted(item)
 
-    return _task(name, (_call, *map(in_graph, items)), inputs)
+    return _task(key, (_call, *map(in_graph, items)), inputs)
 
 
 def _name_of(function: Callable[..., Any]) -> str:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -19,10 +20,11 @@ from distenc.rows.rows import Rows
 from distenc.rows.terms import Outputs
 from distenc.spec.blueprint import Blueprint
 from distenc.storage.budget import Budget
+from distenc.storage.work_folders import WorkFolder
 
 
 class FilesBackend(PiecesBackend):
-    """A `Files`. Its lazy results refer to the work folders that they read, and so keep them."""
+    """A `Files`."""
 
     def __init__(self, frame: Files, *, in_task: bool = False) -> None:
         super().__init__(frame, in_task=in_task)
@@ -39,6 +41,10 @@ class FilesBackend(PiecesBackend):
 
     def suited_to(self, model: Model, names: Sequence[str]) -> FilesBackend:
         return FilesBackend(frame_of(self._table.suited_to(model, names)), in_task=self.in_task)
+
+    def keeping_folders(self, result: Files, folders: set[WorkFolder]) -> Files:
+        table = table_of(result)
+        return frame_of(replace(table, folders=table.folders | folders))
 
     def blank_late(self, cutoff: Cutoff, names: Sequence[str]) -> Files:
         return frame_of(self._table.edited(partial(blank_late, cutoff, names), cutoff.names))

@@ -32,6 +32,8 @@ class Engine:
     ignores_case: bool = False
     #: Whether its tasks run in this process.
     is_in_process: bool = False
+    #: The Spark session that runs its tasks, if any does.
+    session: Any = None
 
 
 def engine_for(given: Any) -> Engine:

@@ -6,7 +6,7 @@ import json
 import os
 from collections.abc import Mapping, Sequence
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
@@ -21,6 +21,10 @@ from distenc.datafiles.sources import Source
 from distenc.errors import InvalidTypeError, InvalidValueError
 from distenc.spec import schema
 from distenc.storage.places import Place
+
+if TYPE_CHECKING:
+    from dask.dataframe import DataFrame as DaskFrame
+    from pyspark.sql import DataFrame as SparkFrame
 
 
 class Files:
@@ -94,6 +98,33 @@ class Files:
         """Compute all rows, and bring them to this process as one Arrow table."""
         table = self._table
         return pa.concat_tables(table.collect(partial(in_schema, schema=table.schema), self.columns))
+
+    def to_spark(self) -> SparkFrame:
+        """The rows as a lazy Spark frame of the session that is the `engine`. No copy of them is written.
+
+        Each action on that frame reads and encodes all columns again. Its types are those that Spark reads from
+        Parquet, and a UUID is text.
+        """
+        session = self._table.engine.session
+        if session is None:
+            raise InvalidValueError("to_spark needs a Spark session as the engine. Give Files(..., engine=spark).")
+        from distenc.backends.spark.of_files import as_spark_frame
+
+        return as_spark_frame(self._table, session)
+
+    def to_dask(self) -> DaskFrame:
+        """The rows as a lazy Dask frame, in their sequence. No copy of them is written.
+
+        If the `engine` is a Dask client, compute the frame with that one. Each computation reads and encodes all
+        columns again. Integers and booleans have pandas' nullable types, unless the files show that they have no null.
+        """
+        if self._table.engine.session is not None:
+            raise InvalidValueError(
+                "to_dask needs a Dask client or threads as the engine. Give Files(..., engine=client)."
+            )
+        from distenc.backends.dask.of_files import as_dask_frame
+
+        return as_dask_frame(self._table)
 
     def write(
         self, path: str | os.PathLike[str], *, partition_by: str | Sequence[str] | None = None, overwrite: bool = False

@@ -21,6 +21,7 @@ from distenc.rows.rows import Rows
 from distenc.rows.terms import Outputs
 from distenc.spec.blueprint import Blueprint
 from distenc.storage.places import Place
+from distenc.storage.work_folders import WorkFolder
 
 #: The driver holds something of every piece, and of every parcel that they send.
 MOST_PIECES = 40_000
@@ -49,6 +50,8 @@ class LazyTable(Writer):
     schema: pa.Schema
     #: The columns without any value, whose types say nothing.
     blank: frozenset[str]
+    #: The columns that are known to have no null.
+    complete: frozenset[str]
     #: For each piece, its number of rows.
     sizes: list[int]
     #: For each piece: the `PieceReader` of its files, and then for each of the `steps` a list of its arguments.
@@ -57,6 +60,8 @@ class LazyTable(Writer):
     from_folders: pa.Schema
     #: Each makes a `PieceReader` of the one before it and of its arguments.
     steps: Sequence[Step] = ()
+    #: The work folders of the models that the steps read.
+    folders: frozenset[WorkFolder] = frozenset()
 
     @classmethod
     def of(cls, parquet: ParquetInput, names: Sequence[str], engine: Engine, place: Place) -> LazyTable:
@@ -69,9 +74,8 @@ class LazyTable(Writer):
             )
         schema = pa.schema(map(parquet.schema.field, names))
         sizes = [piece.size for piece in pieces]
-        return cls(
-            engine, place, schema, parquet.blank, sizes, [[piece] for piece in pieces], parquet.guessed_from_folders
-        )
+        sources = [[piece] for piece in pieces]
+        return cls(engine, place, schema, parquet.blank, parquet.complete, sizes, sources, parquet.guessed_from_folders)
 
     @property
     def columns(self) -> list[str]:
@@ -108,7 +112,8 @@ class LazyTable(Writer):
             return self
         schema = pa.schema(field.with_type(types.get(field.name, field.type)) for field in self.schema)
         from_folders = pa.schema(field for field in self.from_folders if field.name not in types)
-        return replace(self.edited(partial(conversions.converted, types), []), schema=schema, from_folders=from_folders)
+        converted = self.edited(partial(conversions.converted, types), [])
+        return replace(converted, schema=schema, from_folders=from_folders, complete=self.complete.difference(types))
 
     def suited_to(self, model: Model, names: Collection[str]) -> LazyTable:
         """The table with those of the named columns whose types are only a guess in the types that a model has."""

@@ -12,9 +12,10 @@ from typing import Any
 
 import pyarrow as pa
 
-from distenc.pieces.shelves import FolderShelf, Receipt, Shelf, ShelfRunner
+from distenc.pieces.shelves import FolderShelf, Receipt, Shelf, ShelfRunner, size_of
 from distenc.storage import work_folders
 from distenc.storage.budget import Budget
+from distenc.storage.work_folders import WorkFolder
 
 #: The results that wait in memory for later tasks take at most this number of bytes.
 MOST_HELD_BYTES = 512 << 20
@@ -60,8 +61,12 @@ class _MemoryShelf(Shelf):
         self._overflow: FolderShelf | None = None
         self._lock = threading.Lock()
 
+    @property
+    def work_folder(self) -> WorkFolder | None:
+        return self._overflow.work_folder if self._overflow else None
+
     def put(self, values: Sequence[Any]) -> list[Receipt]:
-        receipts = [_Held(value, _size_of(value)) for value in values]
+        receipts = [_Held(value, size_of(value)) for value in values]
         size = sum(receipt.size_in_bytes for receipt in receipts)
         with self._lock:
             if size <= self._free_bytes:
@@ -71,7 +76,3 @@ class _MemoryShelf(Shelf):
             if self._overflow is None:
                 self._overflow = FolderShelf(work_folders.new(Budget.current().work_dir, is_brief=True))
         return self._overflow.put(values)
-
-
-def _size_of(value: Any) -> int:
-    return sum(map(_size_of, value)) if isinstance(value, list | tuple) else int(value.__sizeof__())

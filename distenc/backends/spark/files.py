@@ -31,7 +31,8 @@ def escaped_url(place: Place) -> str:
 def read(session: SparkSession, places: Sequence[Place], schema: T.StructType | str) -> DataFrame:
     """The rows of Parquet files in one folder, which is kept while the frame is in use."""
     reader = session.read.schema(schema).options(ignoreMissingFiles=False, ignoreCorruptFiles=False)
-    return lifetimes.keeping_folders(reader.parquet(*map(escaped_url, places)), places[:1])
+    folder = places[0].owner
+    return lifetimes.keeping_folders(reader.parquet(*map(escaped_url, places)), [folder] if folder else [])
 
 
 def materialized(frame: DataFrame, folder: Place) -> DataFrame:

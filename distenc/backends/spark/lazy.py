@@ -9,8 +9,8 @@ it as the error that it is, and Spark does not run the task again for it.
 
 from __future__ import annotations
 
+import hashlib
 import pickle
-import uuid
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial, reduce
@@ -24,7 +24,7 @@ from pyspark.sql import DataFrame, SparkSession
 from distenc.backends.spark import transfer
 from distenc.backends.spark.partitioning import partition_keys
 from distenc.errors import DistencError
-from distenc.pieces.messages import Inbox, Message
+from distenc.pieces.messages import Inbox, Message, joined
 
 Batches = Iterator[pa.RecordBatch]
 #: An address, and something that is sent there.
@@ -38,9 +38,12 @@ _SPARK_SCHEMA = "partition_key long, address long, chunk binary"
 _CHUNK_BYTES = 4 << 20
 #: Items of up to this number of bytes travel within the function that all tasks get, which saves a shuffle.
 _BYTES_IN_FUNCTION = 1 << 20
-#: A chunk starts with a random id that all chunks of its pickle share, and then its number among them.
+#: A chunk starts with the hash of its pickle, and then its number among the pickle's chunks. With a random id in
+#: place of the hash, Spark would find that a task which it repeats gives other rows, and would fail the job.
 _ID_BYTES = 16
 _NUMBER_BYTES = 4
+#: A task's messages are joined as if they went to this number of addresses.
+_TYPICAL_ADDRESSES = 20
 
 
 @dataclass(frozen=True)
@@ -108,17 +111,20 @@ def exchanged(senders: Sequence[Lazy], addresses: int) -> Lazy:
 def to_chunks(content: Any) -> Iterator[bytes]:
     """The pickle of something, in chunks. Spark holds a value several times over, so none may be large."""
     pickled = memoryview(pickle.dumps(content, pickle.HIGHEST_PROTOCOL))
-    pickle_id = uuid.uuid4().bytes
+    pickle_id = hashlib.sha256(pickled).digest()[:_ID_BYTES]
     for number, start in enumerate(range(0, len(pickled), _CHUNK_BYTES)):
         yield pickle_id + number.to_bytes(_NUMBER_BYTES, "big") + pickled[start : start + _CHUNK_BYTES]
 
 
 def from_chunks(chunks: Iterable[bytes]) -> list[Any]:
     """All that `to_chunks` made these chunks of."""
-    by_pickle = groupby(sorted(chunks), lambda chunk: chunk[:_ID_BYTES])  # this sorts by id, and then by number
-    pickles = [b"".join(memoryview(chunk)[_ID_BYTES + _NUMBER_BYTES :] for chunk in group) for _, group in by_pickle]
-    # A shuffle delivers in any sequence. Sorted by content, floats are added up alike at every run.
-    return list(map(pickle.loads, sorted(pickles)))
+    contents = []
+    # A shuffle delivers in any sequence. Sorted by their hashes, floats are added up alike at every run.
+    for _, group in groupby(sorted(chunks), lambda chunk: chunk[:_ID_BYTES]):
+        by_number = [list(copies) for _, copies in groupby(group)]  # two senders may have sent the same
+        pickled = b"".join(memoryview(copies[0])[_ID_BYTES + _NUMBER_BYTES :] for copies in by_number)
+        contents += [pickle.loads(pickled) for _ in by_number[0]]
+    return contents
 
 
 @dataclass(frozen=True)
@@ -188,7 +194,7 @@ def _batches_of_tables(compute: Callable[[Batches], Iterator[pa.Table]], batches
 
 def _by_address(messages: list[Message]) -> Iterator[Addressed]:
     """The contents of some messages, divided by address. Each row of a message may have another."""
-    for message in messages:
+    for message in joined(messages, _TYPICAL_ADDRESSES):
         for address, part in message.split(message.addresses):
             yield address, part.content
 

@@ -11,7 +11,7 @@ import threading
 import time
 import uuid
 import weakref
-from collections.abc import Sequence
+from collections.abc import Collection
 from contextlib import suppress
 from functools import cache
 from typing import Any
@@ -21,7 +21,7 @@ from pyspark.sql import functions as F
 
 from distenc.backends.spark.session import is_connect
 from distenc.storage import work_folders
-from distenc.storage.places import Place
+from distenc.storage.work_folders import WorkFolder
 
 #: Before the JVM's collector is run again only to free a folder, it rests for this many times as long as it took.
 COLLECTOR_REST = 20
@@ -33,9 +33,8 @@ _SECONDS_BETWEEN_LOOKS = 60
 _watched: set[JvmWatcher | ConnectWatcher] = set()
 
 
-def keeping_folders(frame: DataFrame, places: Sequence[Place]) -> DataFrame:
-    """The frame, made to keep the work folders that hold any of some places for as long as it is in use."""
-    folders = [place.owner for place in places if place.owner]
+def keeping_folders(frame: DataFrame, folders: Collection[WorkFolder]) -> DataFrame:
+    """The frame, made to keep some work folders for as long as it is in use."""
     if not folders:
         return frame
     # The optimizer cannot take this filter out, so an RDD holds the mark too. No row gets past its first test.

@@ -11,7 +11,8 @@ from typing import Any
 from pyspark.sql import SparkSession
 
 from distenc.backends.files.engines import Engine
-from distenc.backends.spark.lazy import MOST_TASKS, Lazy
+from distenc.backends.spark.delivery import delivered
+from distenc.backends.spark.lazy import MOST_TASKS
 from distenc.backends.spark.plans import executor_obstacle
 from distenc.backends.spark.session import budget_of
 from distenc.errors import InvalidValueError
@@ -33,7 +34,7 @@ class SparkRunner(ShelfRunner):
     most_tasks: int = MOST_TASKS
 
     def call_on_each(self, function: Callable[[Any], Any], items: list[Any]) -> list[Any]:
-        numbered = Lazy.of_items(self.session, list(enumerate(items)), self.most_tasks)
+        numbered = delivered(self.session, list(map(list, enumerate(items))), self.most_tasks)
         results = numbered.map(partial(_call_numbered, function)).collect()
         return [result for _, result in sorted(results, key=itemgetter(0))]
 
@@ -49,9 +50,9 @@ def engine_of(session: SparkSession, spare_dir: str | None = None) -> Engine:
     if obstacle := executor_obstacle(session, asks_again=True):
         raise InvalidValueError(f"Files cannot run on this session: {obstacle}. Mend that, or use spark.read.")
     runner = SparkRunner(session, None if budget_of(session).has_folder else spare_dir)
-    return Engine(runner, partial(budget_of, session), ignores_case=True)
+    return Engine(runner, partial(budget_of, session), ignores_case=True, session=session)
 
 
-def _call_numbered(function: Callable[[Any], Any], numbered_item: tuple[int, Any]) -> tuple[int, Any]:
+def _call_numbered(function: Callable[[Any], Any], numbered_item: list[Any]) -> tuple[int, Any]:
     number, item = numbered_item
     return number, function(item)

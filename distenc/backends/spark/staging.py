@@ -25,12 +25,11 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from distenc.backends.memory.on_arrow import with_outputs
-from distenc.backends.spark import lifetimes
+from distenc.backends.spark.delivery import frame_of_pieces
 from distenc.backends.spark.job_frame import JobFrame
 from distenc.backends.spark.lazy import MOST_TASKS, Batches, Lazy
 from distenc.backends.spark.runner import SparkRunner
 from distenc.pieces.frames import Pieces
-from distenc.pieces.shelves import FolderShelf, Shelf, fetched, with_receipts
 from distenc.pieces.survey import Extent, extent_of
 from distenc.rows.rows import Rows
 from distenc.rows.terms import Outputs
@@ -88,12 +87,11 @@ class StagedPieces(Pieces):
     def with_outputs(
         self, blueprint: Blueprint, columns: Sequence[str], encode: Callable[..., Outputs], *beside: Sequence[Any]
     ) -> DataFrame:
-        shelves: set[Shelf | None] = set()
-        items = [with_receipts(list(arguments), shelves) for arguments in zip(self._names, *beside, strict=True)]
-        tables = Lazy.of_items(self._frame.session, items, MOST_TASKS).map(partial(_encoded, self._files, encode))
-        folders = [self._folder, *(shelf.folder for shelf in shelves if isinstance(shelf, FolderShelf))]
-        encoded = lifetimes.keeping_folders(tables.as_rows(self._frame.result_schema), folders)
-        return self._frame.with_names_restored(encoded)
+        frame = self._frame
+        sources = list(map(list, zip(self._names, *beside, strict=True)))
+        table_of = partial(_encoded, self._files, encode)
+        encoded = frame_of_pieces(frame.session, table_of, sources, frame.result_schema, [self._folder.owner])
+        return frame.with_names_restored(encoded)
 
 
 def _with_sources(frame: JobFrame) -> DataFrame:
@@ -224,7 +222,7 @@ def _by_source(batches: Batches, most_rows: int) -> Iterator[tuple[int, pa.Recor
 
 
 def _encoded(files: _StagedFiles, encode: Callable[..., Outputs], arguments: list[Any]) -> pa.Table:
-    name, *beside = fetched(arguments)
+    name, *beside = arguments
     if name is None:
         return pa.table({})
     table = files.read_whole(name)
