@@ -49,7 +49,6 @@ BENCHMARKS = {
     "growth": ("growth", "growth"),
     "many-keys": ("scale", "many_keys"),
     "many-partitions": ("scale", "many_partitions"),
-    "spark-stages": ("stages", "stages"),
     "spark-default-driver": ("scale", "default_driver"),
     "pandas-features": ("features", "on_pandas"),
     "dask-features": ("features", "on_dask_cluster"),

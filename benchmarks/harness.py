@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import gc
+import math
 import statistics
 import sys
 import threading
@@ -19,6 +20,8 @@ from benchmarks.results import Row
 
 #: Whether `compare` runs the rivals and the floors too.
 has_rivals = True
+#: By a limit in seconds, the number of warm runs of a side that is faster.
+_RUNS_BELOW = {2: 21, 10: 7, 30: 3, 60: 2, math.inf: 1}
 
 
 @dataclass
@@ -81,7 +84,7 @@ def compare(job: str, sides: Sequence[Side]) -> Iterator[Row]:
 
 def _warm_runs(side: Side) -> int:
     seconds = min([side.first, *side.warm])
-    return 21 if seconds < 2 else 7 if seconds < 10 else 3 if seconds < 30 else 2
+    return next(runs for limit, runs in _RUNS_BELOW.items() if seconds < limit)
 
 
 def _first_run(side: Side) -> Any:

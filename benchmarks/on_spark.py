@@ -125,12 +125,12 @@ def second_transform() -> Iterator[Row]:
         yield from compare("`transform` of 1,000 rows", sides)
 
 
-def session(master: str = "local[2]", *, ui: bool = False, **memory: str) -> SparkSession:
+def session(master: str = "local[2]", **memory: str) -> SparkSession:
     os.environ.update(SPARK_LOCAL_IP="127.0.0.1", PYSPARK_PYTHON=sys.executable)
     settings = {
         **{f"spark.{role}.memory": size for role, size in memory.items()},
         "spark.sql.shuffle.partitions": "8",
-        "spark.ui.enabled": str(ui),
+        "spark.ui.enabled": "false",
         "spark.ui.showConsoleProgress": "false",
         "spark.log.level": "ERROR",
     }
