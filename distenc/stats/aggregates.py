@@ -20,7 +20,7 @@ from distenc.stats.formulas import Sums
 
 #: Formulas are worked out for this number of rows at a time, so that their temporary arrays stay in the cache.
 #: With a power of two, those would all compete for the same lines of it.
-ROWS_AT_A_TIME = 32_000
+ROWS_AT_A_TIME = 64_000
 
 
 class CodedLabels(NamedTuple):
