@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import os
 import subprocess
 import sys
 import tempfile
@@ -35,7 +36,7 @@ def billion() -> Iterator[Row]:
             checked = _check_against_duckdb(source, f"{folder}/out", rows)
         speeds.append(rows / figures["Time, s"])
         speed = {"Rows a second": round(speeds[-1]), "Ratio": speeds[-1] / speeds[0]}
-        yield {"Rows": rows, **figures, **speed, "Rows checked": checked}
+        yield {"Rows": rows, **figures, **speed, "Values checked": checked}
 
 
 def print_figures(source: str, warming_source: str, folder: str) -> None:
@@ -61,23 +62,29 @@ def _run_job(source: str, folder: str) -> None:
 
 
 def _bytes_in(folder: str) -> int:
-    with suppress(FileNotFoundError):  # a stage's files went while they were counted
-        return sum(file.stat().st_size for file in Path(folder).rglob("*"))
-    return 0
+    size = 0
+    for parent, _, names in os.walk(folder):
+        for name in names:
+            with suppress(FileNotFoundError):  # a stage's files go while they are counted
+                size += Path(parent, name).stat().st_size
+    return size
 
 
 def _check_against_duckdb(source: str, output: str, rows: int) -> int:
-    """Compare all values of one user in 10,007 with a window's, hot and rare alike. Returns how many those are."""
+    """Compare all values of some users and sites, hot and rare, with a window's. Returns how many those are."""
     database = duckdb.connect()
     database.read_parquet(f"{source}/*.parquet").create_view("source")
     database.read_parquet(f"{output}/*.parquet").create_view("output")
     assert database.sql("SELECT count(*) FROM output").fetchall() == [(rows,)]
     ((prior,),) = database.sql("SELECT avg(y) FROM source").fetchall()
-    query = """
-        SELECT user_te, (coalesce(sum(y) OVER earlier, 0) + $prior) / (count(y) OVER earlier + 1) AS expected
-        FROM output WHERE user % 10007 = 0
-        WINDOW earlier AS (PARTITION BY user ORDER BY id ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING)
-    """
-    values = database.execute(query, {"prior": prior}).fetchnumpy()
-    np.testing.assert_allclose(values["user_te"], values["expected"], rtol=1e-9)
-    return len(values["expected"])
+    checked = 0
+    for key, chosen in (("user", "user % 10007 = 0"), ("site", "site % 1000 = 999")):
+        query = f"""
+            SELECT {key}_te AS ours, (coalesce(sum(y) OVER earlier, 0) + $prior) / (count(y) OVER earlier + 1) AS theirs
+            FROM output WHERE {chosen}
+            WINDOW earlier AS (PARTITION BY {key} ORDER BY id ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING)
+        """
+        values = database.execute(query, {"prior": prior}).fetchnumpy()
+        np.testing.assert_allclose(values["ours"], values["theirs"], rtol=1e-9)
+        checked += len(values["theirs"])
+    return checked

@@ -42,7 +42,7 @@ class Divisible(ABC):
 
     @abstractmethod
     def take(self: Self, rows: NDArray[np.int64]) -> Self:
-        """The content with only the rows at these rising positions."""
+        """The content with only the rows at these positions."""
 
     def divided(self: Self, groups: Sequence[NDArray[np.int64]]) -> list[Self]:
         """A content for each of some groups of rows, as `take` gives it."""
@@ -152,7 +152,7 @@ def _by_kind(items: Iterable[Item], content_of: Callable[[Item], Any], large_siz
     for item in items:
         content = content_of(item)
         if isinstance(content, Divisible):
-            topic = content.topic if len(content) >= large_size else None
+            topic = content.topic if len(content) > large_size else None
             by_kind[type(content), content.kind, topic].append(item)
         else:
             alone.append([item])

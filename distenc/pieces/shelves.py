@@ -94,7 +94,7 @@ class _ShelvingTasks(Tasks):
             if self._pending is None:
                 return
             task, arguments = self._pending
-            items, _ = run_for(arguments)
+            items, _ = receipts_and_folders(arguments)
             self.shelf = self._runner.new_shelf(len(items)) if self._has_outputs else None
             self._outcomes = self._runner.call_on_each(partial(_call_and_shelve, task, self.shelf), items)
             self._pending = None
@@ -108,10 +108,10 @@ class _Output(NamedTuple):
     position: int
 
 
-def run_for(arguments: Sequence[Sequence[Any]]) -> tuple[list[list[Any]], set[WorkFolder]]:
-    """Run the tasks that the handles in some lists of arguments lead to, unless they have run.
+def receipts_and_folders(arguments: Sequence[Sequence[Any]]) -> tuple[list[list[Any]], set[WorkFolder]]:
+    """Some lists of arguments with a receipt for each handle, and the work folders that those receipts need.
 
-    Gives the lists with a receipt for each such handle, and the work folders that those need.
+    The tasks that the handles lead to run now, unless they have run.
     """
     folders: set[WorkFolder] = set()
     return [_with_receipts(list(of_task), folders) for of_task in arguments], folders

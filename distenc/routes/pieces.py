@@ -120,5 +120,7 @@ def _pieces_per_bucket(plan: Plan) -> float:
     step = count // _PIECES_IN_A_TRIAL
     trial = partial(footprint_per_row, blueprint=plan.blueprint)
     per_row = max(plan.pieces.collect(trial, plan.blueprint.inputs, slice(step // 2, None, step)))
-    per_piece = max(per_row * plan.size / count, 1)
+    if not per_row:  # those pieces were empty, and tell nothing
+        return 1
+    per_piece = per_row * plan.size / count
     return min(max(_FOOTPRINT_PER_BUCKET / per_piece, 1), _MOST_PIECES_PER_BUCKET)

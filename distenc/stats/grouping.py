@@ -28,8 +28,8 @@ def rows_by_number(numbers: NDArray[Any]) -> dict[int, NDArray[np.int64]]:
 
 
 def as_selection(rows: NDArray[np.int64]) -> slice | NDArray[np.int64]:
-    """Some rising positions, as a slice if they are neighbours. Taking that copies nothing."""
-    are_neighbours = len(rows) and rows[-1] - rows[0] + 1 == len(rows)
+    """Some positions, as a slice if each follows the one before. Taking that copies nothing."""
+    are_neighbours = len(rows) and rows[-1] - rows[0] + 1 == len(rows) and (rows[1:] > rows[:-1]).all()
     return slice(int(rows[0]), int(rows[-1]) + 1) if are_neighbours else rows
 
 

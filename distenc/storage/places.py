@@ -24,7 +24,8 @@ _ATOMIC_STORES = {"s3", "gs", "gcs", "abfs", "memory"}
 #: Stores that have buckets, and no folders in them.
 _OBJECT_STORES = _ATOMIC_STORES - {"memory"}
 _DRAFT_SUFFIX = ".draft"
-_FEW_FILES = 2
+#: Fewer files are deleted as quickly one by one.
+_FEWEST_FILES_IN_BULK = 3
 #: A scheme with one slash after it, which fsspec takes for a local folder. A single letter is a Windows drive.
 _ONE_SLASH = re.compile(r"([A-Za-z][A-Za-z0-9+-]+):(/(?!/).*)", re.DOTALL)
 #: The first releases that create a file on S3 exclusively. Older ones may silently overwrite it.
@@ -255,9 +256,10 @@ class Place:
 
     def _remove_in_bulk(self) -> None:
         """Try to delete a folder's files by a request for hundreds. A store may pass over some without an error."""
-        paths = [path for path in self.fs.find(self.path) if path.startswith(f"{self.path}/") and not has_magic(path)]
-        if len(paths) > _FEW_FILES:
-            with suppress(OSError):
+        with suppress(OSError):
+            found = self.fs.find(self.path)
+            paths = [path for path in found if path.startswith(f"{self.path}/") and not has_magic(path)]
+            if len(paths) >= _FEWEST_FILES_IN_BULK:
                 self.fs.rm(paths)
         self.fs.invalidate_cache(self.path)
 

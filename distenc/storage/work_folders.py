@@ -11,6 +11,7 @@ A folder is deleted once nothing refers to it, and at the latest when the proces
 from __future__ import annotations
 
 import atexit
+import logging
 import os
 import tempfile
 import threading
@@ -32,15 +33,19 @@ class WorkFolder:
     def __init__(self, place: Place, *, is_private: bool) -> None:
         #: Whether it lies in this machine's temporary folder, which other machines cannot reach.
         self.is_private = is_private
-        self.place = place
+        self._place = place
         self._finalizer = weakref.finalize(self, _discard, place, os.getpid())
         self._finalizer.atexit = False
         _owners.add(self)
 
     def remove(self) -> None:
         """Delete the folder now, whatever refers to it."""
-        if self._finalizer.detach():
-            self.place.remove()
+        if place := self.disown():
+            place.remove()
+
+    def disown(self) -> Place | None:
+        """Leave it to the caller to delete the folder. Gives its place, unless it was deleted or disowned before."""
+        return self._place if self._finalizer.detach() else None
 
 
 @dataclass(frozen=True, eq=False)
@@ -149,14 +154,14 @@ def _remove_all(process: int) -> None:
     """Delete every folder, as the process ends."""
     if os.getpid() != process:
         return
-    for place in [*_discarded, *(owner.place for owner in list(_owners))]:
+    for place in [*_discarded, *filter(None, (owner.disown() for owner in list(_owners)))]:
         # A store's client looks its host up in a pool of threads, and by now Python has shut all such pools down.
         if getattr(place.fs, "async_impl", False):
             place.fs.loop.set_default_executor(_InlineExecutor())
-    for owner in list(_owners):
-        owner.remove()
-    while _discarded:
-        _discarded.pop().remove()
+        try:
+            place.remove()
+        except Exception as error:  # a store that is down must not keep the other folders
+            logging.getLogger("distenc").warning("The work folder %r could not be deleted: %s", place.url, error)
 
 
 atexit.register(_remove_all, os.getpid())

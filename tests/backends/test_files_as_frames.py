@@ -9,6 +9,7 @@ import pytest
 
 import distenc
 from distenc.backends.files import threads
+from distenc.backends.files.frame import table_of
 from distenc.backends.spark import delivery
 from distenc.pieces import shelves
 from distenc.storage import work_folders
@@ -35,7 +36,7 @@ def computed(files_engine, frame):
 
 @pytest.mark.smoke
 @pytest.mark.parametrize("broadcast_rows", [8, 1000])
-def test_a_frame_outlives_its_files_and_its_encoder(files_engine, tmp_path, monkeypatch, broadcast_rows):
+def test_a_frame_keeps_what_it_needs_of_an_encoder_that_is_gone(files_engine, tmp_path, monkeypatch, broadcast_rows):
     monkeypatch.setattr(threads, "MOST_HELD_BYTES", 0)
     monkeypatch.setattr(shelves, "SMALL_BYTES", 0)
     table, encoder = samples.table(0), ordered()
@@ -65,24 +66,28 @@ def test_the_work_folders_go_with_a_dask_frame(tmp_path, monkeypatch):
 
 @pytest.mark.smoke
 def test_small_parcels_reach_their_tasks_through_the_shuffle(spark, tmp_path, monkeypatch):
-    """The driver takes the work folder for a store, and only the tasks that read for the shuffle can read it."""
+    """The driver takes the work folder for a store. The parcels are too large to travel with their receipts."""
 
-    def all_in_files(argument):
+    def in_files(argument):
         if isinstance(argument, list):
-            return [receipt for item in argument for receipt in all_in_files(item)]
+            return [receipt for item in argument for receipt in in_files(item)]
         return [argument] if isinstance(argument, shelves.PickleInFile) else []
 
-    exchanges = []
-    exchanged = delivery.exchanged
-    monkeypatch.setattr(delivery, "remote_receipts", all_in_files)
-    monkeypatch.setattr(delivery, "exchanged", lambda *arguments: exchanges.append(1) or exchanged(*arguments))
-    table = pa.concat_tables([samples.table(0).select(["t", "user", "y"])] * 100)
+    monkeypatch.setattr(delivery, "remote_receipts", in_files)
+    table = pa.concat_tables([samples.table(0).select(["t", "user", "y"])] * 300)
     encoder = distenc.CatBoostEncoder(["user"], "y", order_by="t")
     engine = Files(tmp_path, spark)
     with engine.active():
-        rows = encoder.fit_transform(engine.frame(table, [3000, 6000])).to_spark().toPandas()
-    assert exchanges
-    assert_close(rows["user_te"], encoder.fit_transform(table)["user_te"].to_numpy())
+        encoded = encoder.fit_transform(engine.frame(table, [9000, 18_000]))
+    sources, _ = shelves.receipts_and_folders(table_of(encoded).sources)
+    assert len(in_files(sources)) == 9
+    assert not in_files(delivery.delivered(spark, sources, 3).collect())
+
+    frame = encoded.to_spark()
+    del encoded, sources, _
+    gc.collect()
+    work_folders.sweep()
+    assert_close(frame.toPandas()["user_te"], encoder.fit_transform(table)["user_te"].to_numpy())
 
 
 def with_nested_and_odd_columns(table):
@@ -92,13 +97,15 @@ def with_nested_and_odd_columns(table):
         "point": pa.array([{"x": 2**63 - 1, "tag": "é"}, None, {"x": None, "tag": None}] * (size // 3)),
         "unsigned": pa.array([2**64 - 1, 0, None] * (size // 3), pa.uint64()),
         "byte": pa.array([255, 0, 1] * (size // 3), pa.uint8()),
+        "hash": pa.array([b"abcde", None, b"\0" * 5] * (size // 3), pa.binary(5)),
+        "long text": pa.array(["é", "", None] * (size // 3), pa.large_string()),
         "declared": pa.array(["a", "b", None] * (size // 3)).dictionary_encode(),
     }
     return pa.table(dict(zip(table.column_names, table.columns, strict=True)) | added)
 
 
 def test_spark_gets_the_rows_and_types_that_it_would_read_itself(spark, tmp_path):
-    write(tmp_path / "in.parquet", with_nested_and_odd_columns(every_kind(0)), row_group_size=20)
+    write(tmp_path / "in.parquet", with_nested_and_odd_columns(every_kind(0, rows=10_020)))
     frame = distenc.Files(tmp_path / "in.parquet", engine=spark).to_spark()
     expected = spark.read.parquet(str(tmp_path / "in.parquet"))
     assert frame.dtypes == expected.dtypes
@@ -112,10 +119,18 @@ def test_dask_gets_exact_values_in_the_types_that_it_was_told(tmp_path):
         files = engine.frame(pa.concat_tables(parts), [len(parts[0])])
     frame = files.to_dask()
     assert frame.dtypes[["k", "large", "boolean"]].map(str).tolist() == ["int64", "Int64", "boolean"]
+    frame.to_parquet(tmp_path / "out", write_index=False, compute_kwargs={"scheduler": "threads"})
+    assert distenc.Files(tmp_path / "out").to_arrow().to_pydict() == files.to_arrow().to_pydict()
     partitions = dask.compute(*frame.to_delayed(), scheduler="threads")
     for partition, part in zip(partitions, parts, strict=True):
         assert partition.dtypes.map(str).equals(frame.dtypes.map(str))
         assert pa.Table.from_pandas(partition[part.column_names]).to_pydict() == part.to_pydict()
+
+
+def test_dask_gets_periods_and_intervals_as_pandas_stored_them(tmp_path):
+    rows = pd.DataFrame({"month": pd.period_range("2024-01", periods=3, freq="M"), "band": pd.interval_range(0, 3)})
+    rows.to_parquet(tmp_path / "in.parquet")
+    pd.testing.assert_frame_equal(distenc.Files(tmp_path / "in.parquet").to_dask().compute(scheduler="threads"), rows)
 
 
 def test_files_without_rows_give_a_frame_without_rows(files_engine):

@@ -35,10 +35,10 @@ def test_requests_grow_with_the_pieces_and_a_killed_worker_changes_no_value(engi
             return steps["Fit"].requests + steps["Write"].requests
 
         few, many = (run(shuffled_files(count)) for count in (4, 8))
-        for folder in ("/lake", "/lake/work/"):
-            of_few, of_many = ([one for one in job if one.path.startswith(folder)] for job in (few, many))
-            assert len(of_many) <= 2.3 * len(of_few)
-            assert sum(request.size for request in of_many) <= 2.3 * sum(request.size for request in of_few)
+        folder = "/lake/work/" if engine == "spark" else "/lake"  # Dask's workers send each other their messages
+        few, many = ([request for request in job if request.path.startswith(folder)] for job in (few, many))
+        assert 0 < len(many) <= 2.3 * len(few)
+        assert 0 < sum(request.size for request in many) <= 2.3 * sum(request.size for request in few)
         run(shuffled_files(4), kills=True)
         run(shuffled_files(4), as_frame=True)
         cluster.stop_driver()

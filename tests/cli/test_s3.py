@@ -139,7 +139,10 @@ def test_a_job_that_dies_at_each_request(cli, store, monkeypatch):
 
 def test_a_script_deletes_its_work_folders_as_it_ends(store):
     """By then Python has shut its pools of threads down, in one of which a new client would be set up."""
-    script = "from distenc.storage import work_folders; kept = work_folders.new('s3://lake/ending'); print(kept.path)"
+    script = (
+        "from distenc.storage.work_folders import new; lost = new('s3://no-such-bucket/work'); "
+        "kept = new('s3://lake/ending'); print(kept.path)"
+    )
     command = [sys.executable, "-c", f"{script}; input()"]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as process:
         folder = process.stdout.readline().strip()

@@ -27,6 +27,7 @@ from distenc.pieces.runner import Handle, Runner, Task, Tasks
 from distenc.pieces.shelves import pickle_within
 from distenc.storage.budget import Budget
 
+#: A function whose pickle has up to this number of bytes is a part of each task that calls it.
 _MOST_BYTES_IN_EACH_TASK = 32 << 10
 
 

@@ -24,7 +24,7 @@ from distenc.storage.work_folders import WorkFolder
 
 
 class FilesBackend(PiecesBackend):
-    """A `Files`."""
+    """The backend of a `Files`, whose pieces are those of its lazy table."""
 
     def __init__(self, frame: Files, *, in_task: bool = False) -> None:
         super().__init__(frame, in_task=in_task)

@@ -102,8 +102,8 @@ class Files:
     def to_spark(self) -> SparkFrame:
         """The rows as a lazy Spark frame of the session that is the `engine`. No copy of them is written.
 
-        Each action on that frame reads and encodes all columns again. Its types are those that Spark reads from
-        Parquet, and a UUID is text.
+        Each action on that frame reads and encodes all columns again. So never write it over its own input, which
+        Spark would delete first.
         """
         session = self._table.engine.session
         if session is None:
@@ -116,7 +116,7 @@ class Files:
         """The rows as a lazy Dask frame, in their sequence. No copy of them is written.
 
         If the `engine` is a Dask client, compute the frame with that one. Each computation reads and encodes all
-        columns again. Integers and booleans have pandas' nullable types, unless the files show that they have no null.
+        columns again. So never write it over its own input, which Dask would delete first.
         """
         if self._table.engine.session is not None:
             raise InvalidValueError(

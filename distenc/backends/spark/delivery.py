@@ -20,12 +20,20 @@ from pyspark.sql import types as T
 from distenc.backends.spark import lifetimes
 from distenc.backends.spark.lazy import MOST_TASKS, Lazy, exchanged
 from distenc.pieces.messages import Inbox, Message
-from distenc.pieces.shelves import Pickle, PickleInFile, Receipt, fetched, remote_receipts, replaced, run_for
+from distenc.pieces.shelves import (
+    Pickle,
+    PickleInFile,
+    Receipt,
+    fetched,
+    receipts_and_folders,
+    remote_receipts,
+    replaced,
+)
 from distenc.storage.work_folders import WorkFolder
 
 #: A parcel of this number of bytes is worth a request.
 LARGE_PARCEL_BYTES = 1 << 20
-#: So many requests for a file take less time than a shuffle does.
+#: Up to this number of parcels are fetched from a file directly, which takes less time than a shuffle.
 MOST_REQUESTS_PER_FILE = 2
 #: One task sends this number of items into the shuffle.
 _ITEMS_PER_TASK = 256
@@ -58,6 +66,7 @@ def delivered(session: SparkSession, items: Sequence[Any], most_tasks: int) -> L
         return Lazy.of_items(session, items, most_tasks)
     own = Lazy.of_items(session, list(enumerate(items)), len(items) // _ITEMS_PER_TASK + 1).map(_to_its_task)
     parcels = Lazy.of_items(session, shuffled, most_tasks).map(_read_parcels)
+    # Each item has a task of its own, whatever `most_tasks` is, since a task holds all that the shuffle sends it.
     return exchanged([own, parcels], len(items)).map(_with_parcels)
 
 
@@ -72,7 +81,7 @@ def frame_of_pieces(
 
     It keeps the shelves of those stages, and these further folders, for as long as it is in use.
     """
-    items, shelf_folders = run_for(sources)
+    items, shelf_folders = receipts_and_folders(sources)
     tables = delivered(session, items, MOST_TASKS).map(fetched).map(table_of)
     return lifetimes.keeping_folders(tables.as_rows(schema), {*folders, *shelf_folders})
 

@@ -17,7 +17,7 @@ from distenc.datafiles.nested_types import with_leaves
 from distenc.errors import InvalidValueError
 from distenc.stats.arrow_columns import decoded
 
-#: Spark takes rows in batches of this size, within which text has 32-bit offsets.
+#: The JVM holds one batch of a piece at a time.
 _ROWS_PER_BATCH = 10_000
 
 
@@ -37,9 +37,8 @@ def _with_narrow_offsets(type_: pa.DataType) -> pa.DataType:
 
 def _for_spark(read: Callable[[Any], pa.Table], schema: pa.Schema, source: Any) -> pa.Table:
     """In a task: one piece, in batches that have Spark's types."""
-    piece = read(source)
-    batches = pa.Table.from_batches(piece.to_batches(_ROWS_PER_BATCH), piece.schema)
-    return pa.Table.from_arrays(list(map(_cast, batches.columns, schema)), schema=schema)
+    piece = pa.Table.from_arrays(list(map(_cast, read(source).columns, schema)), schema=schema)
+    return pa.Table.from_batches(piece.to_batches(_ROWS_PER_BATCH), schema)
 
 
 def _cast(column: pa.ChunkedArray, field: pa.Field) -> pa.ChunkedArray:

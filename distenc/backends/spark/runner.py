@@ -34,7 +34,8 @@ class SparkRunner(ShelfRunner):
     most_tasks: int = MOST_TASKS
 
     def call_on_each(self, function: Callable[[Any], Any], items: list[Any]) -> list[Any]:
-        numbered = delivered(self.session, list(map(list, enumerate(items))), self.most_tasks)
+        pairs = [[number, item] for number, item in enumerate(items)]  # receipts are looked for only within lists
+        numbered = delivered(self.session, pairs, self.most_tasks)
         results = numbered.map(partial(_call_numbered, function)).collect()
         return [result for _, result in sorted(results, key=itemgetter(0))]
 
