@@ -1,4 +1,4 @@
-"""The ordered job on 1,000,000,000 rows and 100,000,000 categories, on one machine. It needs 60 GB of disk."""
+"""The ordered job on 1,000,000,000 rows and 100,000,000 categories, on one machine. It needs about 50 GB of disk."""
 
 from __future__ import annotations
 

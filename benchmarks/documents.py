@@ -58,8 +58,10 @@ _HEADLINES = [
     _Headline("pandas, five folds", "pandas-folds", "distenc", "scikit-learn", True),
     _Headline("Dask frame, ordered", "dask-ordered", "distenc", "`groupby.cumsum` per key", True),
     _Headline("Spark frame, ordered", "spark-ordered", "distenc", "a window per key", True),
+    _Headline("`Files` to a Spark frame, ordered", "spark-ordered", "distenc, from `Files`", "a window per key", True),
     _Headline("Spark frame, ordered, SQL plan", "spark-ordered", "distenc, SQL plan", "a window per key"),
     _Headline("Spark frame, ordered, shuffled", "spark-shuffled", "distenc", "a window per key"),
+    _Headline("Spark frame, five folds", "spark-folds", "distenc", "a `groupBy` and a join per key"),
     _Headline("Spark frame, fit and transform", "spark-lookup", "distenc", "MLlib", True),
     _Headline("Spark frame, fit and transform", "spark-lookup", "distenc", "a broadcast join per key", True),
     _Headline("Job on one machine, ordered", "default-job", "distenc", "Polars", True),
@@ -128,21 +130,18 @@ def _first_runs() -> Iterator[Row]:
             }
 
 
-def _ratios(suffix: str) -> Iterator[Row]:
-    """For each engine's benchmark of one kind: the time of each comparison's first side, and the others' over that."""
-    for engine in ("pandas", "Dask", "Spark"):
-        by_job: dict[str, list[Row]] = {}
-        for row in results.read(f"{engine.lower()}-{suffix}")["rows"]:
-            by_job.setdefault(row["Job"], []).append(row)
-        for job, (first, *others) in by_job.items():
-            ratios = {side["Side"]: side["Ratio"] for side in others}
-            yield {"Engine": engine, "Job": job, f"{first['Side']}, s": first["Median, s"], **ratios}
+def _ratios(benchmark: str) -> Iterator[Row]:
+    """The time of a benchmark's first side, and the others' over that."""
+    first, *others = results.read(benchmark)["rows"]
+    yield {f"{first['Side']}, s": first["Median, s"], **{side["Side"]: side["Ratio"] for side in others}}
 
 
-def _by_engine(suffix: str) -> Iterator[Row]:
-    """The rows of the same benchmark on Dask and on Spark."""
-    for engine in ("Dask", "Spark"):
-        yield from ({"Engine": engine, **row} for row in results.read(f"{engine.lower()}-{suffix}")["rows"])
+def _requests() -> Iterator[Row]:
+    """The requests and the bytes of the jobs on workers that share no disk. The last two steps are small."""
+    for row in results.read("apart")["rows"]:
+        steps = ("List", "Fit", "Write")
+        traffic = {step: f"{row[f'{step}, requests']:,} ({shown(row[f'{step}, MB'])} MB)" for step in steps}
+        yield {"Engine": row["Engine"], "Files": row["Files"], "Pieces": row["Pieces"], **traffic}
 
 
 def _medians(benchmark: str) -> Iterator[Row]:
@@ -154,29 +153,25 @@ def _medians(benchmark: str) -> Iterator[Row]:
 
 
 def _machines() -> Iterator[Row]:
-    """Where each benchmark was last run, and with what."""
+    """When and where each benchmark was last run."""
     by_setting: dict[tuple[str, str], list[str]] = {}
     for file in sorted(results.FOLDER.glob("*.json")):
         kept = results.read(file.stem)
-        by_setting.setdefault((kept["distenc"], kept["machine"]), []).append(f"`{file.stem}`")
-    for (version, machine), names in sorted(by_setting.items(), reverse=True):
-        yield {"distenc": version, "Machine": machine, "Benchmarks": ", ".join(names)}
+        when = kept["date"] or f"Release {kept['distenc']}"
+        by_setting.setdefault((when, kept["machine"]), []).append(f"`{file.stem}`")
+    for (when, machine), names in sorted(by_setting.items()):
+        yield {"When": when, "Machine": machine, "Benchmarks": ", ".join(names)}
 
 
 _COMPOSED: dict[str, Callable[[], Iterator[Row]]] = {
     "headlines": _headlines,
     "readme-headlines": _readme_headlines,
     "first-runs": _first_runs,
-    "features": lambda: _ratios("features"),
-    "timings": lambda: _ratios("time"),
-    "large-key": lambda: _by_engine("large-key"),
-    "tenfold": lambda: _by_engine("tenfold"),
+    "timings": lambda: _ratios("pandas-time"),
+    "requests": _requests,
     "dask-floors": lambda: _medians("dask-ordered"),
     "dask-job": lambda: _medians("dask-job"),
-    "spark-second-transform": lambda: _medians("spark-second-transform"),
-    "frames": lambda: _medians("frames"),
     "one-row": lambda: _medians("one-row"),
-    "crosses": lambda: _medians("crosses"),
     "machines": _machines,
 }
 

@@ -18,7 +18,7 @@ import pyarrow.parquet as pq
 from pyspark.sql import DataFrame, SparkSession
 
 from benchmarks import in_memory, on_dask, on_spark, workloads
-from benchmarks.harness import Rival, Side, compare, resident, watching
+from benchmarks.harness import Rival, Side, Watch, compare, resident, watching
 from benchmarks.on_spark import OUTPUTS
 from benchmarks.results import Row
 from benchmarks.workloads import CLICKS_KEYS
@@ -74,25 +74,25 @@ def lookup_on_spark() -> Iterator[Row]:
 
 
 def tenfold() -> Iterator[Row]:
-    """Each job has a process of its own, for its peak of memory. Its start is left out of the time."""
-    script = "import sys; from benchmarks.jobs import print_warm_time; print_warm_time(*sys.argv[1:])"
+    """Each order has a process of its own, for its peak of memory."""
+    script = "import sys; from benchmarks.jobs import print_tenfold; print_tenfold(*sys.argv[1:])"
     for title, shuffled in (("In order", False), ("Shuffled", True)):
-        seconds = []
-        for times in (1, 10):
-            command = [sys.executable, "-c", script, workloads.clicks(shuffled=shuffled, times=times)]
-            printed = subprocess.check_output([*command, workloads.clicks(shuffled=shuffled)], text=True)
-            job_seconds, peak = printed.split()
-            seconds.append(float(job_seconds))
-        yield {"Files": title, **workloads.tenfold_row(*seconds), "Peak, MiB": int(peak) >> 20}
+        sources = (workloads.clicks(shuffled=shuffled, times=times) for times in (1, 10))
+        *seconds, peak = subprocess.check_output([sys.executable, "-c", script, *sources], text=True).split()
+        yield {"Files": title, **workloads.tenfold_row(*map(float, seconds)), "Peak, MiB": int(peak) >> 20}
 
 
-def print_warm_time(source: str, warming_source: str) -> None:
-    """Run the default job on one input to warm this process. Then print its seconds and its peak on another."""
-    with tempfile.TemporaryDirectory() as warming_folder:
-        _ordered(warming_source, warming_folder, "pandas").run()
-    with tempfile.TemporaryDirectory() as folder, watching(lambda: resident(psutil.Process())) as watch:
-        _ordered(source, folder, "pandas").run()
-    print(watch.seconds, watch.peak)
+def print_tenfold(small_source: str, large_source: str) -> None:
+    """Print the median seconds of three warm jobs on one input. Then those of one job on another, and its peak."""
+
+    def watched(source: str) -> Watch:
+        with tempfile.TemporaryDirectory() as folder, watching(lambda: resident(psutil.Process())) as watch:
+            _ordered(source, folder, "pandas").run()
+        return watch
+
+    _, *warm = (watched(small_source).seconds for _ in range(4))
+    large = watched(large_source)
+    print(statistics.median(warm), large.seconds, large.peak)
 
 
 def help_time() -> Iterator[Row]:
