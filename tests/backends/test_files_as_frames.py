@@ -77,9 +77,9 @@ def test_small_parcels_reach_their_tasks_through_the_shuffle(spark, tmp_path, mo
     table = pa.concat_tables([samples.table(0).select(["t", "user", "y"])] * 300)
     encoder = distenc.CatBoostEncoder(["user"], "y", order_by="t")
     engine = Files(tmp_path, spark)
-    with engine.active():
+    with engine.active(), distenc.set_options(work_dir=tmp_path / "work"):
         encoded = encoder.fit_transform(engine.frame(table, [9000, 18_000]))
-    sources, _ = shelves.receipts_and_folders(table_of(encoded).sources)
+        sources, _ = shelves.receipts_and_folders(table_of(encoded).sources)
     assert len(in_files(sources)) == 9
     assert not in_files(delivery.delivered(spark, sources, 3).collect())
 
