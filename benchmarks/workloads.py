@@ -149,7 +149,7 @@ def users() -> str:
 def visits(rows: int) -> str:
     """A log in the order of `id`, in files of 1,000,000 rows. It has a `user` for every ten rows, and 10,000 sites.
 
-    Every tenth row is a user's who has not had that turn yet, so that all occur. The others have Zipf frequencies.
+    Every tenth row goes to the next user in turn, so that all users occur. The other rows have Zipf frequencies.
     """
     random = np.random.default_rng(0)
     size = 1_000_000

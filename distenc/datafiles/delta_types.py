@@ -29,7 +29,7 @@ _REMEDY = "Store it as numbers or text, or write Parquet in place of Delta"
 
 
 def nearest(field: pa.Field, holder: str = "Delta", remedy: str = _REMEDY) -> pa.DataType:
-    """The type in which a table holds a column. If there is none, it raises an error with the other arguments."""
+    """The type in which a table holds a column. If there is none, the error names the `holder` and the `remedy`."""
 
     def nearest_leaf(type_: pa.DataType) -> pa.DataType:
         if pa.types.is_dictionary(type_):

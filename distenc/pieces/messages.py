@@ -19,7 +19,7 @@ Content = TypeVar("Content")
 Item = TypeVar("Item")
 Self = TypeVar("Self", bound="Divisible")
 
-#: With this number of rows, a part costs about as much for being one as its rows do.
+#: A content is large if each address gets more rows of it than this. Joining such contents would save nothing.
 _LARGE_PART = 1000
 
 
@@ -33,7 +33,7 @@ class Divisible(ABC):
 
     @property
     def topic(self) -> Hashable:
-        """Large contents are joined only within a topic, since their receiver would have to copy them apart again."""
+        """What the receiver sorts contents by, such as their key. Large ones are joined only if it is the same."""
         return None
 
     @abstractmethod
@@ -98,7 +98,8 @@ class Message:
         """A message for each group of rows, given each row's group."""
         rows_by_group = rows_by_number(groups)
         if len(rows_by_group) <= 1:
-            yield from dict.fromkeys(rows_by_group, self).items()
+            for group in rows_by_group:
+                yield group, self
             return
         contents = self.content.divided(list(rows_by_group.values()))
         for (group, rows), content in zip(rows_by_group.items(), contents, strict=True):
@@ -140,7 +141,10 @@ def joined(messages: Iterable[Message], addresses: int) -> list[Message]:
     """Fewer messages with the same contents, which are to be divided among this number of addresses."""
     result = []
     for alike in _by_kind(messages, attrgetter("content"), addresses * _LARGE_PART):
-        all_addresses = np.concatenate([message.addresses for message in alike]) if alike[1:] else alike[0].addresses
+        if len(alike) == 1:
+            result += alike
+            continue
+        all_addresses = np.concatenate([message.addresses for message in alike])
         result.append(Message(all_addresses, _joined_contents([message.content for message in alike])))
     return result
 

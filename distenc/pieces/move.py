@@ -95,7 +95,7 @@ class _Boundaries:
     def sort(self, rows: Rows, piece: int) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
         """The positions of an old piece's rows from earliest to latest, and the new piece of each.
 
-        That is the number of boundaries that the row has reached.
+        A row's new piece is the number of boundaries that it has reached.
         """
         values = by_period(order_values(rows, self.visibility), self.visibility)
         boundaries, row_numbers = np.split(sortable(concatenated([self.values, values])), [len(self.values)])

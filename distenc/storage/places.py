@@ -130,7 +130,7 @@ class Place:
             raise errors.lost_file(f"The file {self.url!r}") from error
 
     def opened_expected(self, start: int, stop: int) -> BinaryIO:
-        """A file from which the bytes of `read_expected` can be read. A local one goes on after `stop`."""
+        """A file that a fit or a task has written, open at `start`. It can be read at least to `stop`."""
         if not self.is_local:
             return io.BytesIO(self.read_expected(start, stop))
         try:
@@ -141,12 +141,15 @@ class Place:
         return file
 
     def first_bytes(self, count: int) -> bytes:
-        with self.fs.open(self.path, block_size=4096) as file:
-            return bytes(file.read(count))
+        """Up to this number of bytes from the start of a file. It may be empty, and S3 refuses a range of that."""
+        return self._read_opened(0, count)
 
     def _read_range(self, start: int, stop: int) -> bytes:
         if self._protocols & _OBJECT_STORES:  # opening the file would be a request of its own
             return bytes(self.fs.cat_file(self.path, start=start, end=stop))
+        return self._read_opened(start, stop)
+
+    def _read_opened(self, start: int, stop: int) -> bytes:
         with self.fs.open(self.path, block_size=4096) as file:  # on HDFS, `cat_file` cannot read a range from 0
             if start:
                 file.seek(start)

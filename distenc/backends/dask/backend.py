@@ -92,7 +92,7 @@ class DaskBackend(PiecesBackend):
         check_declared_order(pandas_columns.rows_of(self.pieces.meta), recipe.visibility)
 
     def keeping_folders(self, result: dd.DataFrame, folders: set[WorkFolder]) -> dd.DataFrame:
-        return lifetimes.keeping_folders(result, folders) if folders else result
+        return lifetimes.keeping_folders(result, folders)
 
     def score(self, model: Model) -> dd.DataFrame:
         placed = self.budget.applied_to(model)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 import uuid
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from functools import partial
 from typing import Any
 
@@ -17,8 +17,10 @@ from distenc.storage import work_folders
 from distenc.storage.work_folders import WorkFolder
 
 
-def keeping_folders(frame: dd.DataFrame, folders: Iterable[WorkFolder]) -> dd.DataFrame:
+def keeping_folders(frame: dd.DataFrame, folders: Collection[WorkFolder]) -> dd.DataFrame:
     """The frame, with a task that refers to the folders in every graph that is made from them."""
+    if not folders:
+        return frame
     key = f"distenc-folders-{uuid.uuid4().hex}"
     task = dask.delayed(_Folders(key, folders), name=key, traverse=False)
     return frame.map_partitions(_unchanged, task, meta=dd.utils.make_meta(frame), enforce_metadata=False)

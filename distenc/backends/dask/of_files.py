@@ -26,8 +26,7 @@ def as_dask_frame(table: LazyTable) -> dd.DataFrame:
     as_pandas = partial(_as_pandas, schema=table.schema, complete=table.complete)
     tasks = calls(partial(_partition, as_pandas, table.reader(table.columns)), ([source] for source in sources))
     frame = as_frame(tasks, dd.utils.clear_known_categories(as_pandas(table.schema.empty_table())))
-    folders = table.folders | shelf_folders
-    return lifetimes.keeping_folders(frame, folders) if folders else frame
+    return lifetimes.keeping_folders(frame, table.folders | shelf_folders)
 
 
 def _partition(

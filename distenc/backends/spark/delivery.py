@@ -73,7 +73,7 @@ def delivered(session: SparkSession, items: Sequence[Any], most_tasks: int) -> L
 def frame_of_pieces(
     session: SparkSession,
     table_of: Callable[[Any], pa.Table],
-    sources: Sequence[list[Any]],
+    sources: Sequence[Sequence[Any]],
     schema: T.StructType,
     folders: Iterable[WorkFolder],
 ) -> DataFrame:
@@ -112,6 +112,7 @@ def _read_parcels(parcels: Sequence[_Wanted]) -> list[Message]:
 
 
 def _with_parcels(arrived: tuple[int, Inbox]) -> Any:
+    """The item that has arrived at a task, with the parcels that arrived beside it in place of their receipts."""
     _, inbox = arrived
     (item,) = (content for content in inbox.contents if not isinstance(content, _Delivered))
     by_origin = {parcel.origin: parcel.receipt for parcel in inbox.of_class(_Delivered)}

@@ -88,7 +88,7 @@ class StagedPieces(Pieces):
         self, blueprint: Blueprint, columns: Sequence[str], encode: Callable[..., Outputs], *beside: Sequence[Any]
     ) -> DataFrame:
         frame = self._frame
-        sources = list(map(list, zip(self._names, *beside, strict=True)))
+        sources = list(zip(self._names, *beside, strict=True))
         table_of = partial(_encoded, self._files, encode)
         encoded = frame_of_pieces(frame.session, table_of, sources, frame.result_schema, [self._folder.owner])
         return frame.with_names_restored(encoded)
