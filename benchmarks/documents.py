@@ -56,6 +56,7 @@ _HEADLINES = [
     _Headline("pandas, ordered, mixed keys", "pandas-mixed", "distenc", "category_encoders", True),
     _Headline("pandas, ordered, mixed keys", "pandas-mixed", "distenc", "Polars `cum_sum().over`", True),
     _Headline("pandas, five folds", "pandas-folds", "distenc", "scikit-learn", True),
+    _Headline("pandas, six history features", "pandas-history", "distenc", "Polars' windows"),
     _Headline("Dask frame, ordered", "dask-ordered", "distenc", "`groupby.cumsum` per key", True),
     _Headline("Spark frame, ordered", "spark-ordered", "distenc", "a window per key", True),
     _Headline("`Files` to a Spark frame, ordered", "spark-ordered", "distenc, from `Files`", "a window per key", True),
@@ -67,6 +68,7 @@ _HEADLINES = [
     _Headline("Job on one machine, ordered", "default-job", "distenc", "Polars", True),
     _Headline("Job on Spark, ordered", "spark-job", "distenc", "a window per key", True),
     _Headline("Job on Spark, ordered, shuffled", "spark-job-shuffled", "distenc", "a window per key"),
+    _Headline("Job on Spark, six history features", "spark-job-history", "distenc", "a window per key"),
     _Headline("Job on Spark, fit and transform", "spark-job-lookup", "distenc", "a broadcast join per key", True),
 ]
 
@@ -152,13 +154,19 @@ def _medians(benchmark: str) -> Iterator[Row]:
     yield from by_job.values()
 
 
+def _with_ratios(benchmark: str) -> Iterator[Row]:
+    """What `_medians` gives for comparisons of two sides, with the second's time over the first's."""
+    for row in _medians(benchmark):
+        _, first, second = row.values()
+        yield row | {"Ratio": second / first}
+
+
 def _machines() -> Iterator[Row]:
     """When and where each benchmark was last run."""
     by_setting: dict[tuple[str, str], list[str]] = {}
     for file in sorted(results.FOLDER.glob("*.json")):
         kept = results.read(file.stem)
-        when = kept["date"] or f"Release {kept['distenc']}"
-        by_setting.setdefault((when, kept["machine"]), []).append(f"`{file.stem}`")
+        by_setting.setdefault((kept["date"], kept["machine"]), []).append(f"`{file.stem}`")
     for (when, machine), names in sorted(by_setting.items()):
         yield {"When": when, "Machine": machine, "Benchmarks": ", ".join(names)}
 
@@ -172,6 +180,8 @@ _COMPOSED: dict[str, Callable[[], Iterator[Row]]] = {
     "dask-floors": lambda: _medians("dask-ordered"),
     "dask-job": lambda: _medians("dask-job"),
     "one-row": lambda: _medians("one-row"),
+    "feature-set": lambda: _with_ratios("feature-set"),
+    "tune-cost": lambda: _with_ratios("tune-cost"),
     "machines": _machines,
 }
 

@@ -65,11 +65,11 @@ def lookup_on_spark() -> Iterator[Row]:
         shared = [source, "--model", f"{folder}/model", "--engine", "spark"]
 
         def ours() -> str:
-            _run("fit", *shared, *_SETTINGS, "--min-count", "1")
-            _run("transform", *shared, "--output", f"{folder}/out")
+            run_command("fit", *shared, *_SETTINGS, "--min-count", "1")
+            run_command("transform", *shared, "--output", f"{folder}/out")
             return f"{folder}/out"
 
-        rival = _by_spark("a broadcast join per key", on_spark.with_broadcast_joins, spark, source, folder)
+        rival = by_spark("a broadcast join per key", on_spark.with_broadcast_joins, spark, source, folder)
         yield from compare("Fit and transform", [Side("distenc", ours, _values), rival])
 
 
@@ -103,20 +103,20 @@ def help_time() -> Iterator[Row]:
 
 def _ordered_on_spark(source: str) -> Iterator[Row]:
     with on_spark.session(driver="8g") as spark, tempfile.TemporaryDirectory() as folder:
-        rival = _by_spark("a window per key", on_spark.with_windows, spark, source, folder)
+        rival = by_spark("a window per key", on_spark.with_windows, spark, source, folder)
         yield from compare("Ordered", [_ordered(source, folder, "spark"), rival])
 
 
 def _ordered(source: str, folder: str, engine: str) -> Side:
     def job() -> str:
         places = ["--model", f"{folder}/model", "--output", f"{folder}/out"]
-        _run("fit", source, *_SETTINGS, "--order-by", "id", "--engine", engine, *places)
+        run_command("fit", source, *_SETTINGS, "--order-by", "id", "--engine", engine, *places)
         return f"{folder}/out"
 
     return Side("distenc", job, _values)
 
 
-def _by_spark(
+def by_spark(
     name: str, encode: Callable[[DataFrame], DataFrame], spark: SparkSession, source: str, folder: str
 ) -> Rival:
     def job() -> str:
@@ -126,7 +126,7 @@ def _by_spark(
     return Rival(name, job, _values)
 
 
-def _run(*arguments: str) -> None:
+def run_command(*arguments: str) -> None:
     with contextlib.redirect_stdout(io.StringIO()):
         main([*arguments, "--overwrite", "--quiet"])
 

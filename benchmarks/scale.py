@@ -55,8 +55,8 @@ def _moved_sizes(frame: Any, encoder: distenc.CatBoostEncoder) -> list[int]:
 
     pieces = DaskBackend(frame).pieces
     encoder.fit(frame)  # which settles the kind of target
-    blueprint = internal.model_of(encoder).recipe.blueprint
-    return list(MovedPieces(pieces, Plan.of(pieces, blueprint).extents, blueprint).sizes or ())
+    blueprints = internal.model_of(encoder).recipes.blueprints
+    return list(MovedPieces(pieces, Plan.of(pieces, blueprints).extents, blueprints).sizes or ())
 
 
 def large_key_on_dask() -> Iterator[Row]:

@@ -17,6 +17,7 @@ CLICKS_ROWS = 4_000_000
 CLICKS_FILES = 8
 CLICKS_CATEGORIES = [3, 10, 30, 100, 300, 1_000, 3_000, 10_000, 30_000, 100_000, 300_000, 1_000_000]
 CLICKS_KEYS = [f"c{index}" for index in range(len(CLICKS_CATEGORIES))]
+PAYMENTS_KEYS = CLICKS_KEYS[2::3]
 CLICKS_TARGETS = ["y", "y2", "y3", "y4"]
 #: In steps of `id`: a tenth of the log.
 CLICKS_DELAY = CLICKS_ROWS // 10
@@ -103,6 +104,19 @@ def clicks_with_targets() -> str:
             yield pa.table(dict(zip(table.column_names, table.columns, strict=True)) | more)
 
     return _written("clicks-targets", files())
+
+
+def payments() -> str:
+    """The click log with only the `PAYMENTS_KEYS`, and with an `amount` in whole cents."""
+    random = np.random.default_rng(6)
+    source = Path(clicks())
+
+    def files() -> Iterator[pa.Table]:
+        for file in sorted(source.iterdir()):
+            table = pq.read_table(file, columns=["id", "y", *PAYMENTS_KEYS])
+            yield table.append_column("amount", pa.array(np.ceil(random.lognormal(7, 1, len(table)))))
+
+    return _written("payments", files())
 
 
 def clicks_with_label_times(times: int = 1) -> str:

@@ -12,8 +12,10 @@ from distenc.version import __version__ as __version__
 
 if TYPE_CHECKING:
     from distenc.backends.files.frame import Files
-    from distenc.encoders.classes import CatBoostEncoder, CountEncoder, MeanEncoder, TargetEncoder, load
+    from distenc.encoders.classes import CatBoostEncoder, CountEncoder, HistoryEncoder, MeanEncoder, TargetEncoder
     from distenc.encoders.crosses import suggest_crosses
+    from distenc.encoders.feature_sets import FeatureSet
+    from distenc.encoders.loading import load
     from distenc.errors import DistencError
     from distenc.options import set_options
     from distenc.spec.as_text import AsText
@@ -22,6 +24,7 @@ if TYPE_CHECKING:
     from distenc.spec.visible import Visible
     from distenc.stats.sigmoid import Sigmoid
     from distenc.store.model_store import ModelStore
+    from distenc.tuning.search import tune
 
 __all__ = [
     "AsText",
@@ -29,7 +32,9 @@ __all__ = [
     "CatBoostEncoder",
     "CountEncoder",
     "DistencError",
+    "FeatureSet",
     "Files",
+    "HistoryEncoder",
     "MeanEncoder",
     "ModelStore",
     "Shuffled",
@@ -39,6 +44,7 @@ __all__ = [
     "load",
     "set_options",
     "suggest_crosses",
+    "tune",
 ]
 
 #: The module of each public name.
@@ -48,16 +54,19 @@ _MODULES = {
     "CatBoostEncoder": "encoders.classes",
     "CountEncoder": "encoders.classes",
     "DistencError": "errors",
+    "FeatureSet": "encoders.feature_sets",
     "Files": "backends.files.frame",
+    "HistoryEncoder": "encoders.classes",
     "MeanEncoder": "encoders.classes",
     "ModelStore": "store.model_store",
     "Shuffled": "spec.shuffled",
     "Sigmoid": "stats.sigmoid",
     "TargetEncoder": "encoders.classes",
     "Visible": "spec.visible",
-    "load": "encoders.classes",
+    "load": "encoders.loading",
     "set_options": "options",
     "suggest_crosses": "encoders.crosses",
+    "tune": "tuning.search",
 }
 
 _former_modules.register()

@@ -11,10 +11,14 @@ from typing import Any, TypeVar
 from distenc.backends import backend_for
 from distenc.encoders.additions import Addition
 from distenc.encoders.base import Encoder
-from distenc.encoders.classes import CLASSES, load_from
+from distenc.encoders.classes import CLASSES
+from distenc.encoders.feature_sets import FeatureSet
 from distenc.encoders.fitted_frames import FittedFrames
-from distenc.model.model import Model
+from distenc.encoders.loading import load_from
+from distenc.encoders.single import SingleEncoder
+from distenc.model.sets import ModelSet
 from distenc.spec.recipe import Recipe
+from distenc.spec.recipe_sets import RecipeSet
 from distenc.spec.visible import Visible
 from distenc.storage.model_folders import ModelFolder
 
@@ -23,6 +27,7 @@ __all__ = [
     "Addition",
     "Encoder",
     "FittedFrames",
+    "SingleEncoder",
     "addition_of",
     "avoid_null_prior",
     "is_fitted",
@@ -31,20 +36,33 @@ __all__ = [
     "model_of",
     "note_saved",
     "recipe_of",
+    "recipes_of",
     "scoring_any_frame",
+    "singles_of",
+    "unfitted_copy",
     "with_model",
 ]
 
 SomeEncoder = TypeVar("SomeEncoder", bound=Encoder)
 
 
-def kind_of_encoder(encoder: Encoder) -> str:
+def kind_of_encoder(encoder: SingleEncoder) -> str:
     """Which of `parameters.ENCODERS` an encoder is."""
     return encoder._KIND
 
 
-def recipe_of(encoder: Encoder) -> Recipe:
-    """An encoder's parameters as they are now. It raises if they cannot be used."""
+def singles_of(encoder: Encoder) -> list[Any]:
+    """The encoders of a `FeatureSet`, or else the encoder itself."""
+    return list(encoder.encoders) if isinstance(encoder, FeatureSet) else [encoder]
+
+
+def recipes_of(encoder: Encoder) -> RecipeSet:
+    """The parameters of an encoder or a `FeatureSet` as they are now. It raises if they cannot be used."""
+    return encoder._recipes()
+
+
+def recipe_of(encoder: SingleEncoder) -> Recipe:
+    """The one recipe of an encoder that is no `FeatureSet`."""
     return encoder._recipe()
 
 
@@ -54,19 +72,24 @@ def avoid_null_prior(encoder: Any) -> None:
         encoder.prior = Visible(0.5)
 
 
+def unfitted_copy(encoder: SomeEncoder) -> SomeEncoder:
+    """An encoder with the same parameters and no fit. The two share no list or dict."""
+    return copy.deepcopy(encoder._without_fit())
+
+
 def is_fitted(encoder: Encoder) -> bool:
-    return encoder._model is not None
+    return encoder._models is not None
 
 
-def model_of(encoder: Encoder) -> Model:
+def model_of(encoder: Encoder) -> ModelSet:
     """What an encoder has learned. It raises if it is not fitted."""
     return encoder._fitted()
 
 
-def with_model(encoder: SomeEncoder, model: Model) -> SomeEncoder:
+def with_model(encoder: SomeEncoder, model: ModelSet) -> SomeEncoder:
     """A copy of an encoder that scores any frame with another model."""
     other = scoring_any_frame(encoder)
-    other._model = model
+    other._models = model
     return other
 
 

@@ -76,7 +76,7 @@ class _Transformer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     def transform(self, X: Any) -> NDArray[Any]:
         """Encode new rows by lookup. On the training rows, each would see its own label."""
         check_is_fitted(self)
-        key_columns = internal.model_of(self.encoder_).recipe.key_columns
+        key_columns = internal.model_of(self.encoder_).lead.recipe.key_columns
         X = self._checked(X, reset=False)
         return self._result(self.encoder_.transform(pa.table(_columns_of(X, self._names(), key_columns))), X)
 
@@ -86,7 +86,7 @@ class _Transformer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         The columns of an array are x0, x1 and so on.
         """
         check_is_fitted(self)
-        recipe = replace(internal.model_of(self.encoder_).recipe, prefix="")
+        recipe = replace(internal.model_of(self.encoder_).lead.recipe, prefix="")
         new_names = dict(zip(self._names(), _check_feature_names_in(self, input_features), strict=True))
 
         def renamed(member: Member) -> Member:

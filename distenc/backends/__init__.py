@@ -19,8 +19,10 @@ import pyarrow as pa
 from distenc.errors import InvalidTypeError
 from distenc.model.model import Model
 from distenc.model.rewriting import Rewriter
+from distenc.model.sets import ModelSet
 from distenc.model.training import Training
 from distenc.spec.recipe import Recipe
+from distenc.spec.recipe_sets import RecipeSet
 from distenc.spec.targets import Target
 from distenc.storage.budget import Budget
 from distenc.storage.work_folders import WorkFolder
@@ -29,6 +31,7 @@ if TYPE_CHECKING:
     from distenc.backends.queries import Cutoff, Queries
     from distenc.datafiles.writers import Writer
     from distenc.rows.sampling import Sample
+    from distenc.rows.thinning import Thinned
 
 #: For each kind of frame: the module and the name of its class, and the module whose `BACKEND` takes it.
 FRAMES = [
@@ -46,7 +49,7 @@ FRAMES = [
 
 
 class Backend(ABC):
-    """One frame, on its engine. A method that returns a frame gives this one with the recipe's outputs added."""
+    """One frame, on its engine. A method that returns a frame gives this one with the recipes' outputs added."""
 
     #: Whether two column names that differ only in letter case are the same to the engine.
     ignores_case = False
@@ -79,7 +82,7 @@ class Backend(ABC):
         """A column's type, or the null type if that is left to be checked when its values are read."""
         return pa.null()
 
-    def suited_to(self, model: Model, names: Sequence[str]) -> Backend:
+    def suited_to(self, model: ModelSet, names: Sequence[str]) -> Backend:
         """The backend of the same rows, with those named columns whose types were only guessed in a model's."""
         return self
 
@@ -105,16 +108,20 @@ class Backend(ABC):
         """The classes of a target's labels, or more than it may have. It has none unless it is multiclass or text."""
 
     @abstractmethod
-    def fit(self, recipe: Recipe) -> Model:
-        """The model of the frame."""
+    def fit(self, recipes: RecipeSet) -> Sequence[Model]:
+        """The model of the frame for each recipe."""
 
     @abstractmethod
-    def train(self, recipe: Recipe, history: Model | None = None, *, keeps_batch: bool = False) -> Training:
-        """Fit the frame after any history, with its training values. `keeps_batch` asks for its own model too."""
+    def train(self, recipes: RecipeSet, history: ModelSet | None = None, *, keeps_batch: bool = False) -> Training:
+        """Fit the frame after any history, with its training values. `keeps_batch` asks for its own models too."""
 
     @abstractmethod
-    def score(self, model: Model) -> Any:
-        """The frame with the values that a fitted model gives new rows."""
+    def train_thinned(self, recipes: RecipeSet, wanted: int) -> tuple[Sequence[Model], Thinned | None]:
+        """Fit the frame, and bring about a `wanted` number of its rows to the driver with their training values."""
+
+    @abstractmethod
+    def score(self, model: ModelSet) -> Any:
+        """The frame with the values that fitted models give new rows."""
 
     @abstractmethod
     def sample(self, recipe: Recipe, wanted: int) -> Sample:

@@ -10,6 +10,7 @@ from distenc.backends import Backend
 from distenc.backends.queries import Queries, RowQueries
 from distenc.model.model import Model
 from distenc.model.rewriting import Rewriter
+from distenc.model.sets import ModelSet
 from distenc.model.training import Training
 from distenc.pieces.frames import Pieces
 from distenc.pieces.lookups import look_up_pieces
@@ -17,7 +18,9 @@ from distenc.routes import pieces as job
 from distenc.routes.rewriting import TaskRewriter
 from distenc.rows import validation
 from distenc.rows.rows import Rows
+from distenc.rows.thinning import Thinned
 from distenc.spec.recipe import Recipe
+from distenc.spec.recipe_sets import RecipeSet
 from distenc.spec.targets import Target
 from distenc.stats.category_types import kind_of
 
@@ -51,15 +54,18 @@ class PiecesBackend(Backend):
                 return list(in_first)
         return sorted(set().union(*self.pieces.collect(classes_in, [target.name])))[: target.most_classes + 1]
 
-    def fit(self, recipe: Recipe) -> Model:
-        return job.fit(self.pieces, recipe, self.budget)
+    def fit(self, recipes: RecipeSet) -> list[Model]:
+        return job.fit(self.pieces, recipes, self.budget)
 
-    def train(self, recipe: Recipe, history: Model | None = None, *, keeps_batch: bool = False) -> Training:
+    def train(self, recipes: RecipeSet, history: ModelSet | None = None, *, keeps_batch: bool = False) -> Training:
         budget = self.budget
-        return job.train(self.pieces, recipe, budget, history and budget.applied_to(history), keeps_batch)
+        return job.train(self.pieces, recipes, budget, history and history.with_each(budget.applied_to), keeps_batch)
 
-    def score(self, model: Model) -> Any:
-        return look_up_pieces(self.pieces, model.recipe.blueprint, self.budget.applied_to(model).lookups)
+    def train_thinned(self, recipes: RecipeSet, wanted: int) -> tuple[Sequence[Model], Thinned | None]:
+        return job.train_thinned(self.pieces, recipes, self.budget, wanted)
+
+    def score(self, model: ModelSet) -> Any:
+        return look_up_pieces(self.pieces, model.blueprints, model.with_each(self.budget.applied_to).lookups)
 
     def sample(self, recipe: Recipe, wanted: int) -> Sample:
         from distenc.pieces.sample import sample  # which loads pandas

@@ -1,4 +1,4 @@
-"""What a scheduled job asks of a frame besides encoding it, and the answers for a frame that offers `Rows`."""
+"""What a job or a search asks of a frame besides encoding it, and the answers for a frame that offers `Rows`."""
 
 from __future__ import annotations
 
@@ -15,9 +15,13 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from distenc.model.overall import Overall
+from distenc.rows.order import order_range_of
 from distenc.rows.rows import Rows
+from distenc.rows.validation import check_visibility
 from distenc.spec.order_ranges import OrderRange
+from distenc.spec.recipe import Recipe
 from distenc.spec.timing import Timing, ticks
+from distenc.spec.visibility import Visibility
 from distenc.stats.arrow_columns import canonical, decoded, is_missing
 from distenc.stats.physical import to_physical
 
@@ -112,6 +116,10 @@ class Queries(ABC):
     def count_late(self, cutoff: Cutoff) -> int:
         """The number of late rows."""
 
+    @abstractmethod
+    def order_range(self, recipe: Recipe) -> OrderRange:
+        """The range that the rows cover in a recipe's order, which must be one by value."""
+
 
 @dataclass
 class RowQueries(Queries):
@@ -133,6 +141,10 @@ class RowQueries(Queries):
     def count_late(self, cutoff: Cutoff) -> int:
         return sum(self.collect(partial(_count_late, cutoff), cutoff.names))
 
+    def order_range(self, recipe: Recipe) -> OrderRange:
+        by_piece = self.collect(partial(_order_range, recipe.visibility), recipe.blueprint.order_columns)
+        return OrderRange.covering(by_piece)
+
 
 # The functions below run in tasks.
 
@@ -149,6 +161,11 @@ def _stretches_of(name: str, start: float, width: float, rows: Rows) -> list[Str
     groups = pa.table({"group": np.floor((times - start) / width), "time": times}).group_by("group")
     summary = groups.aggregate([("time", "min"), ("time", "max"), ("time", "count")])
     return [Stretch(row["time_min"], row["time_max"], row["time_count"]) for row in summary.to_pylist()]
+
+
+def _order_range(visibility: Visibility, rows: Rows) -> OrderRange:
+    check_visibility(rows, visibility)
+    return order_range_of(rows, visibility)
 
 
 def _count_late(cutoff: Cutoff, rows: Rows) -> int:

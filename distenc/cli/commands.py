@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from distenc.cli import flags
+from distenc.cli import config, flags
 from distenc.version import __version__
 
 
@@ -89,6 +89,22 @@ def update(**values: Any) -> None:
       distenc update logs.events --engine spark --where "day = '2025-03-01'" --model model --batch-id 2025-03-01
     """
     _run("update", values)
+
+
+@distenc.command()
+@flags.applied(*flags.TUNING, *flags.encoder(is_fitting=True), *flags.RUNNING, *flags.SHARED)
+def tune(tuned_config: str, learner: str | None, beside: list[str] | None, **values: Any) -> None:
+    """Choose each key's half-life and smoothing by a backtest, and write them as a config for fit.
+
+    \b
+    Examples:
+      distenc tune history/ --columns user,site --target click --order-by time --refresh 1d --output tuned.toml
+      distenc tune --config job.toml --learner lightgbm.LGBMClassifier --beside hour --output tuned.toml
+    """
+    from distenc.cli import settings, tuning
+
+    written = click.get_current_context().meta.get(config.SETTINGS, {})
+    click.echo(tuning.run(settings.Settings.of(values), tuned_config, learner, beside or [], written))
 
 
 @distenc.command()

@@ -4,9 +4,15 @@ from __future__ import annotations
 
 import difflib
 import sys
+from collections.abc import Sequence
 from typing import Any
 
 import click
+
+from distenc import checks
+
+#: Under this name, a context's `meta` has the file's settings as they were written.
+SETTINGS = "distenc.config"
 
 
 class Items(click.ParamType):  # type: ignore[type-arg]  # not generic in older releases
@@ -35,16 +41,26 @@ def read(context: click.Context, _: click.Parameter, path: str | None) -> None:
         settings = tomllib.loads(Place.of(path).read().decode("utf-8-sig"))
     except (ValueError, OSError) as error:
         raise click.UsageError(f"The config {path!r} cannot be read as TOML: {error}") from error
+    if context.command.name == "forget" and str(settings.get("encoder")).lower() == "history":
+        settings.pop("values", None)  # those name columns, and nothing to forget
     commands = getattr(context.find_root().command, "commands", {}).values()
-    known = {str(flag.name): flag for command in commands for flag in command.params if flag.expose_value}
-    context.default_map = {}
+    context.default_map = as_defaults(settings, [flag for command in commands for flag in command.params], repr(path))
+    context.meta[SETTINGS] = settings
+
+
+def as_defaults(settings: dict[str, Any], flags: Sequence[click.Parameter], where: str) -> dict[str, Any]:
+    """Some settings as the defaults of their flags. `where` is what an error calls their place."""
+    known = {str(flag.name): flag for flag in flags if flag.expose_value}
+    defaults = {}
     for written, value in settings.items():
         if (name := written.replace("-", "_")) not in known:
             nearest = difflib.get_close_matches(name.lower(), known, n=1, cutoff=0)[0]
-            raise click.UsageError(f"{path!r} has the unknown setting {written!r}. Did you mean {nearest!r}?")
-        if isinstance(value, list | dict) and not known[name].multiple:
-            raise click.UsageError(f"In {path!r}, {written!r} must be a single value, not {value!r}.")
-        context.default_map[name] = _as_default(known[name], value)
+            raise click.UsageError(f"{where} has the unknown setting {written!r}. Did you mean {nearest!r}?")
+        takes_list = isinstance(value, list) and known[name].type is click.UNPROCESSED
+        if isinstance(value, list | dict) and not (known[name].multiple or takes_list):
+            raise click.UsageError(f"In {where}, {written!r} must be a single value, not {value!r}.")
+        defaults[name] = checks.as_list(value) if name == "encoders" else _as_default(known[name], value)
+    return defaults
 
 
 def _as_default(flag: click.Parameter, value: Any) -> Any:

@@ -49,7 +49,7 @@ def text_tables(source: Source, needs: Needs, settings: Settings) -> Iterator[pa
                 raise InvalidValueError(
                     f"{file.url!r} and the files before it differ in the columns {sorted(differing)}."
                 )
-            if unknown := settings.key_types.keys() - {*layout.names, *constants, *needs.recipe.inputs}:
+            if unknown := settings.key_types.keys() - {*layout.names, *constants, *needs.recipes.inputs}:
                 raise InvalidValueError(f"--key-types names {sorted(unknown)}, and the columns are {layout.names}.")
             for table in _tables(file, layout, settings.encoding):
                 for name, value in constants.items():

@@ -11,6 +11,7 @@ import click
 from distenc import checks, internal
 from distenc.cli.flags import key_of
 from distenc.cli.wording import flag
+from distenc.encoders.feature_sets import FeatureSet
 from distenc.errors import InvalidValueError
 from distenc.internal import Encoder
 from distenc.spec import parameters
@@ -22,26 +23,57 @@ from distenc.spec.visible import Visible
 from distenc.stats.sigmoid import Sigmoid
 from distenc.store.descriptions import settings_of
 
+_KEEPS_SETTINGS = "A model keeps the settings of its fit: drop this one, or fit again."
+
 
 def new_encoder(flags: dict[str, Any]) -> Encoder:
-    """The encoder of a fit, without the keys that --crosses will add."""
-    if flags.get("encoder") != "count" and "target" not in flags:
-        raise click.UsageError("Missing option '--target'. Only --encoder count needs none.")
-    if flags.get("encoder") == "count" and flags.get("crosses"):
-        raise InvalidValueError("--crosses does not apply to --encoder count, which has no target to choose them by.")
-    return _encoder(_parsed(flags, {}))
+    """The encoder or the `FeatureSet` of a fit, without the keys that --crosses will add."""
+    if "encoders" in flags:
+        return FeatureSet(list(map(_new_single, by_encoder(flags))))
+    return _new_single(flags)
 
 
-def declare_text(encoder: Any, key_types: dict[str, str]) -> None:
+def by_encoder(flags: dict[str, Any]) -> list[dict[str, Any]]:
+    """The flags of each encoder: those of each of a config's ``[[encoders]]``, or else the job's own."""
+    if "encoders" in flags and (others := [name for name in flags if name != "encoders"]):
+        raise InvalidValueError(f"The config lists [[encoders]], so {flag(others[0])} belongs within each of those.")
+    return flags.get("encoders", [flags])
+
+
+def declare_text(encoder: Encoder, key_types: dict[str, str]) -> None:
     """Put `AsText` in place of each of an encoder's order columns that --key-types calls text."""
-    visibility = internal.recipe_of(encoder).visibility
-    if visibility.has_clock and any(key_types.get(name) == "text" for name in visibility.columns):
-        names = checks.as_list(encoder.order_by)
-        encoder.order_by = [AsText(name) if key_types.get(name) == "text" else name for name in names]
+    for single in internal.singles_of(encoder):
+        visibility = internal.recipe_of(single).visibility
+        if visibility.has_clock and any(key_types.get(name) == "text" for name in visibility.columns):
+            names = checks.as_list(single.order_by)
+            single.order_by = [AsText(name) if key_types.get(name) == "text" else name for name in names]
 
 
 def check_agreement(flags: dict[str, Any], encoder: Encoder) -> None:
-    """Refuse flags that would give another encoder than a saved one."""
+    """Refuse flags that would give another encoder than a saved one. A job's own hold for each of a `FeatureSet`."""
+    singles = internal.singles_of(encoder)
+    listed = by_encoder(flags) if "encoders" in flags else [flags] * len(singles)
+    if len(listed) != len(singles):
+        raise InvalidValueError(
+            f"The config lists {len(listed)} encoders, and the model has {len(singles)}. {_KEEPS_SETTINGS}"
+        )
+    for own_flags, single in zip(listed, singles, strict=True):
+        _check_single_agrees(own_flags, single)
+
+
+def _new_single(flags: dict[str, Any]) -> Any:
+    kind = flags.get("encoder", "catboost")
+    for parameter in parameters.of_encoder(kind):
+        is_given = parameter.name in flags or (parameter.name == "order_by" and "shuffle_by" in flags)
+        if parameter.defaults[kind] is parameters.REQUIRED and not is_given:
+            hint = " Only --encoder count and history need none." if parameter.name == "target" else ""
+            raise click.UsageError(f"Missing option '{flag(parameter.name)}'.{hint}")
+    if flags.get("crosses") and kind not in PARAMETERS["target"].defaults:
+        raise InvalidValueError(f"--crosses does not apply to --encoder {kind}, which has no target to choose them by.")
+    return _encoder(_parsed(flags, {}))
+
+
+def _check_single_agrees(flags: dict[str, Any], encoder: internal.SingleEncoder) -> None:
     saved = settings_of(encoder)
     wanted = _parsed(flags, saved)
     if "columns" in wanted:  # the fit has added its crosses after them
@@ -53,13 +85,10 @@ def check_agreement(flags: dict[str, Any], encoder: Encoder) -> None:
     else:
         difference = internal.recipe_of(encoder).difference(internal.recipe_of(_encoder(saved | wanted)))
     if difference:
-        raise InvalidValueError(
-            f"The model and these settings differ in {difference}. A model keeps the settings of its fit: "
-            "drop this one, or fit again."
-        )
+        raise InvalidValueError(f"The model and these settings differ in {difference}. {_KEEPS_SETTINGS}")
 
 
-def _encoder(settings: dict[str, Any]) -> Encoder:
+def _encoder(settings: dict[str, Any]) -> internal.SingleEncoder:
     """The encoder that has these `settings_of`."""
     values = dict(settings)
     kind = values.pop("encoder", "catboost")
@@ -92,6 +121,8 @@ def _parsed(flags: dict[str, Any], saved: dict[str, Any]) -> dict[str, Any]:
                 return {key(key_of(left)): key(key_of(right)) for left, right in typed.items()}
             case Form.NUMBER_OR_WORD:
                 return number_or_word(typed)
+            case Form.BY_KEY:
+                return _by_key(name, typed, list(map(key, flags.get("columns", ()))) or fitted_keys)
             case Form.DURATIONS:
                 return [None if text.lower() == "none" else number_or_word(text) for text in typed]
             case Form.CHOICES:
@@ -108,6 +139,17 @@ def _parsed(flags: dict[str, Any], saved: dict[str, Any]) -> dict[str, Any]:
     if settings.get("half_life") == [None] and "half_life" not in saved:  # which is the default
         del settings["half_life"]
     return settings
+
+
+def _by_key(parameter: str, typed: str | list[Any], keys: Sequence[Key]) -> Any:
+    """A parameter's one value or, from a config's list, a dict by key."""
+    if isinstance(typed, str):
+        return number_or_word(typed)
+    if len(typed) != len(keys):
+        raise InvalidValueError(
+            f"The config lists {len(typed)} values of {parameter}, for {len(keys)} keys. Give one, or one for each."
+        )
+    return {key: number_or_word(str(text)) for key, text in zip(keys, typed, strict=True)}
 
 
 def _by_target(parameter: str, items: Sequence[str], targets: Sequence[str]) -> dict[str, Any]:

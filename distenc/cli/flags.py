@@ -16,7 +16,7 @@ from distenc.spec.parameters import PARAMETERS, REQUIRED, Form, Parameter
 Flag = Callable[[Any], Any]
 
 #: The kinds of encoder that a job can fit. The first is the default.
-_ENCODERS = ("catboost", "target", "count")
+_ENCODERS = ("catboost", "target", "count", "history")
 #: The help of the flags that mean more than their parameters do.
 _HELP = {
     "columns": "The keys. A+B is a cross.",
@@ -108,6 +108,13 @@ UPDATING = (
         help="Keep the statistics of at least this number of batches, for --replace and rollback.",
     ),
 )
+TUNING = (
+    click.argument("input"),
+    click.option("--output", "tuned_config", required=True, metavar="FILE", help="The TOML file to write, for fit."),
+    click.option("--overwrite", is_flag=True, help="Replace that file if it exists."),
+    click.option("--learner", metavar="CLASS", help="It chooses among the finalists, as in lightgbm.LGBMRegressor."),
+    _list_option("--beside", help="The columns that the learner gets besides the encodings."),
+)
 VALUES = _list_option("--values", help="The values to forget.")
 MAX_UNSEEN = click.option(
     "--max-unseen",
@@ -139,10 +146,32 @@ def output(*, required: bool = False) -> Flag:
 
 
 def encoder(*, is_fitting: bool) -> list[Flag]:
-    """The flags that describe an encoder.
+    """The flags that describe an encoder, and the hidden one that takes a config's ``[[encoders]]``.
 
-    Other commands than `fit` hide them. They take them from a shared config, and check them against the model.
+    Commands that have a model hide them all. They take them from a shared config, and check them against that.
     """
+    tables = click.option("--encoders", multiple=True, type=click.UNPROCESSED, hidden=True, callback=_each_encoder)
+    return [*_of_one_encoder(is_fitting), tables]
+
+
+def _each_encoder(_: click.Context, __: click.Parameter, tables: Any) -> list[dict[str, Any]] | None:
+    """The flags that each of a config's ``[[encoders]]`` gives, parsed as if they were typed."""
+    command = click.command("encoders")(applied(*_of_one_encoder(True))(lambda **_: None))
+    listed = []
+    for table in tables:
+        if not isinstance(table, dict):
+            raise click.UsageError("Several encoders are listed in a --config file, each under the line [[encoders]].")
+        defaults = config.as_defaults(table, command.params, "[[encoders]]")
+        listed.append(given(command.make_context("encoders", [], default_map=defaults).params))
+    return listed or None
+
+
+def given(values: dict[str, Any]) -> dict[str, Any]:
+    """The flags that have a value."""
+    return {name: value for name, value in values.items() if value not in (None, (), {})}
+
+
+def _of_one_encoder(is_fitting: bool) -> list[Flag]:
     hidden = not is_fitting
     listed = {name: _flag_of(parameter, is_fitting) for name, parameter in PARAMETERS.items()}
     return [
@@ -152,13 +181,13 @@ def encoder(*, is_fitting: bool) -> list[Flag]:
             "--encoder",
             type=_choice(*_ENCODERS),
             hidden=hidden,
-            help="Ordered values (the default), out-of-fold values, or counts without a --target.",
+            help="Ordered values (the default), out-of-fold values, or without a --target, counts or a history.",
         ),
         listed.pop("order_by"),
         _list_option(
             "--shuffle-by",
             hidden=hidden,
-            help="catboost, count: a random order, from a hash of these columns and --seed.",
+            help="catboost, count, history: a random order, from a hash of these columns and --seed.",
         ),
         *listed.values(),
         _pairs_option(
@@ -184,7 +213,6 @@ def _flag_of(parameter: Parameter, is_fitting: bool) -> Flag:
         "help": _HELP.get(parameter.name) or _help_of(parameter),
         "metavar": parameter.metavar,
         "hidden": not is_fitting,
-        "required": is_fitting and all(parameter.defaults.get(kind) is REQUIRED for kind in _ENCODERS),
     }
     match parameter.form:
         case Form.KEYS:
@@ -193,6 +221,8 @@ def _flag_of(parameter: Parameter, is_fitting: bool) -> Flag:
             return _list_option(name, **settings)
         case Form.KEY_PAIRS:
             return _pairs_option(name, **settings)
+        case Form.BY_KEY:
+            return click.option(name, type=click.UNPROCESSED, **settings)
         case Form.BY_TARGET:
             return click.option(name, multiple=True, **settings)
         case Form.CHOICE:
@@ -209,7 +239,7 @@ def _help_of(parameter: Parameter) -> str:
         text = f"{', '.join(defaults)}: {text[0].lower()}{text[1:]}"
     if first in (None, "", REQUIRED):
         return text
-    differing = "".join(f"; {kind}: {default}" for kind, default in others if default != first)
+    differing = "".join(f"; {kind}: {default}" for kind, default in others if default not in (first, REQUIRED))
     return f"{text}  [default: {first}{differing}]"
 
 

@@ -13,7 +13,7 @@ from distenc.errors import ModelNotFoundError
 from distenc.export import captions, summary
 from distenc.spec.keys import as_written
 from distenc.storage.model_folders import ModelFolder
-from distenc.store.descriptions import category_counts, for_json, settings_of
+from distenc.store.descriptions import for_json, key_names, settings_of
 
 
 def described(path: str, version: int | None, *, as_json: bool) -> str:
@@ -30,58 +30,69 @@ def described(path: str, version: int | None, *, as_json: bool) -> str:
 
 
 def _described_version(folder: ModelFolder, version: int, *, as_json: bool) -> str:
-    """What `inspect` prints of one version of a model: its settings, clock, batches and keys."""
+    """What `inspect` prints of one version of a model: its settings, clock and batches, and each encoder's keys."""
     ledger = folder.ledger(version)
     encoder: Any = internal.load_from(folder, version)
     model = internal.model_of(encoder)
-    order_range = model.overall.order_range
-    has_clock = model.recipe.timing.refreshes and model.overall.has_begun
-    has_target = bool(model.recipe.targets)
-    by_key = zip(category_counts(model).items(), model.tables, model.recipe.keys, strict=True)
-    figures = [summary.figures_of(model, position) for position in range(len(model.tables))]
+    lead = model.lead.overall
     facts: dict[str, Any] = {
         "version": version,
         "versions": folder.versions(),
         "settings": for_json(settings_of(encoder)),
-        "labelled_rows": int(model.overall.total.counts.max()),
-        "waiting_labels": int(model.overall.waiting_counts.max()),
-        "prior": for_json(encoder.prior_) if has_target else None,
-        "latest": order_range.last_shown if order_range else None,
-        "clock": model.overall.scoring_time_shown if has_clock else None,
+        "latest": lead.order_range.last_shown if lead.order_range else None,
+        "clock": lead.scoring_time_shown if lead.recipe.timing.refreshes and lead.has_begun else None,
         "batches": encoder.batches_,
         "replaceable": list(ledger.batches) if ledger else [],
         "outdated": list(ledger.outdated) if ledger else [],
-        "keys": {
-            name: {
-                "categories": count,
-                "types": list(map(str, table.types)),
-                "smoothing": for_json(encoder.smoothing_[as_written(key)]) if has_target else None,
-                "outputs": model.recipe.outputs_of(key),
-                "summary": [for_json(vars(one)) for one in key_figures],
-            }
-            for ((name, count), table, key), key_figures in zip(by_key, figures, strict=True)
-        },
     }
+    lines = [
+        ("Version", f"{version} (kept: {', '.join(map(str, facts['versions']))})"),
+        ("Latest row", facts["latest"]),
+        ("Clock", facts["clock"]),
+        ("Batches", model.journal.listed),
+        ("Replaceable from", next(iter(facts["replaceable"]), None)),
+        ("Outputs out of date", ", ".join(facts["outdated"]) or None),
+    ]
+    facts_by_encoder = []
+    for single in encoder.encoders_ if model.is_feature_set else [encoder]:
+        own_facts, own_lines = _described_encoder(single)
+        facts_by_encoder.append(own_facts)
+        lines += own_lines
     if as_json:
-        return json.dumps(facts, indent=1)
-    lines = {
-        "Version": f"{version} (kept: {', '.join(map(str, facts['versions']))})",
-        "Encoder": repr(encoder),
-        "Labelled rows" if has_target else "Rows": f"{facts['labelled_rows']:,}",
-        "Waiting labels": f"{facts['waiting_labels']:,}" if model.recipe.timing.delays else None,
-        "Prior": facts["prior"],
-        "Latest row": facts["latest"],
-        "Clock": facts["clock"],
-        "Batches": model.journal.listed,
-        "Replaceable from": next(iter(facts["replaceable"]), None),
-        "Outputs out of date": ", ".join(facts["outdated"]) or None,
-        **{
-            f"Key {name}": f"{key['categories']:,} categories, to {', '.join(key['outputs'])}"
-            + "".join(map(_target_line, key_figures))
-            for (name, key), key_figures in zip(facts["keys"].items(), figures, strict=True)
-        },
+        return json.dumps(facts | ({"encoders": facts_by_encoder} if model.is_feature_set else own_facts), indent=1)
+    return "\n".join(f"{name}: {value}" for name, value in lines if value is not None)
+
+
+def _described_encoder(encoder: Any) -> tuple[dict[str, Any], list[tuple[str, Any]]]:
+    """The facts of one fitted encoder, and the name and the value of each line that shows them."""
+    names = key_names(internal.model_of(encoder))
+    model = internal.model_of(encoder).lead
+    has_target = bool(model.recipe.targets)
+    facts: dict[str, Any] = {
+        "labelled_rows": int(model.overall.total.counts.max()),
+        "waiting_labels": int(model.overall.waiting_counts.max()),
+        "prior": for_json(encoder.prior_) if has_target else None,
+        "keys": {},
     }
-    return "\n".join(f"{name}: {value}" for name, value in lines.items() if value is not None)
+    lines = [
+        ("Encoder", repr(encoder)),
+        ("Labelled rows" if has_target else "Rows", f"{facts['labelled_rows']:,}"),
+        ("Waiting labels", f"{facts['waiting_labels']:,}" if model.recipe.timing.delays else None),
+        ("Prior", facts["prior"]),
+    ]
+    for position, (key, table) in enumerate(zip(model.recipe.keys, model.tables, strict=True)):
+        figures = summary.figures_of(model, position)
+        outputs = model.recipe.outputs_of(key)
+        facts["keys"][names[key]] = {
+            "categories": table.size,
+            "types": list(map(str, table.types)),
+            "smoothing": for_json(encoder.smoothing_[as_written(key)]) if has_target else None,
+            "outputs": outputs,
+            "summary": [for_json(vars(one)) for one in figures],
+        }
+        own_line = f"{table.size:,} categories, to {', '.join(outputs)}"
+        lines.append((f"Key {names[key]}", own_line + "".join(map(_target_line, figures))))
+    return facts, lines
 
 
 def _target_line(figures: summary.Figures) -> str:

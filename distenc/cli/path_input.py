@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
@@ -13,7 +13,7 @@ from typing import Any
 
 from distenc import internal
 from distenc.cli import console, engines, inputs
-from distenc.cli.encoder_flags import check_agreement, declare_text
+from distenc.cli.encoder_flags import by_encoder, check_agreement, declare_text
 from distenc.cli.needs import Needs
 from distenc.cli.settings import Settings
 from distenc.datafiles.footers import PinnedFile
@@ -35,9 +35,13 @@ _READING = (
 class PathInput(Input):
     """The files or the table that INPUT names."""
 
-    def __init__(self, command: str, settings: Settings) -> None:
+    def __init__(self, command: str, settings: Settings, beside: Sequence[str] = ()) -> None:
+        """`beside` has further columns that the command reads."""
+        self._beside = tuple(beside)
         self._command = command
         self._settings = settings
+        #: Whether the encoder comes from the flags, and not from a saved model.
+        self._is_new = command in ("fit", "tune")
         self.shown = repr(settings.input)
 
     @cached_property
@@ -48,7 +52,7 @@ class PathInput(Input):
     def opened(self, encoder: Encoder, output: Output | None) -> Iterator[Any]:
         """Apply the job's flags to the encoder, start the engine, and give the frame."""
         settings = self._settings
-        if self._command != "fit":
+        if not self._is_new:
             check_agreement(settings.encoder_flags, encoder)
         declare_text(encoder, settings.key_types)
         source = self._source
@@ -59,9 +63,11 @@ class PathInput(Input):
                 engine = stack.enter_context(engines.started(settings))
             with console.step("Reading", quiet=settings.quiet):
                 frame = engine.read(source, self._needs(encoder, output))
-            if self._command == "fit" and (top := settings.encoder_flags.get("crosses")):
-                with console.step("Choosing crosses", quiet=settings.quiet):
-                    _add_crosses(encoder, frame, top)
+            if self._is_new:
+                for flags, single in zip(by_encoder(settings.encoder_flags), internal.singles_of(encoder), strict=True):
+                    if top := flags.get("crosses"):
+                        with console.step("Choosing crosses", quiet=settings.quiet):
+                            _add_crosses(single, frame, top)
             yield frame
 
     @cached_property
@@ -70,8 +76,9 @@ class PathInput(Input):
         return inputs.locate(self._settings)
 
     def _needs(self, encoder: Encoder, output: Output | None) -> Needs:
-        model = None if self._command == "fit" else internal.model_of(encoder)
-        needs = Needs(internal.recipe_of(encoder), model, is_fitting=self._command != "transform")
+        model = None if self._is_new else internal.model_of(encoder)
+        recipes = replace(internal.recipes_of(encoder), beside=self._beside)
+        needs = Needs(recipes, model, is_fitting=self._command != "transform")
         if output is None:
             return needs
         return replace(

@@ -7,6 +7,7 @@ import math
 from dataclasses import dataclass, fields
 from typing import Any
 
+from distenc.cli.flags import given
 from distenc.cli.wording import flag
 from distenc.errors import InvalidValueError
 from distenc.options import Options
@@ -22,12 +23,7 @@ class Settings:
     """The values of a job's flags, each under the name of its flag."""
 
     input: str
-    model: str
-    output: str | None
-    output_format: str | None
-    partition_by: list[str] | None
     overwrite: bool
-    report: str | None
     format: str | None
     key_types: dict[str, str]
     null_values: list[str] | None
@@ -50,6 +46,12 @@ class Settings:
     options: dict[str, Any]
     #: The encoder's flags that were given.
     encoder_flags: dict[str, Any]
+    #: Only `tune` has none.
+    model: str = ""
+    output: str | None = None
+    output_format: str | None = None
+    partition_by: list[str] | None = None
+    report: str | None = None
     batch_id: str | None = None
     until: str | None = None
     model_version: int | None = None
@@ -66,7 +68,7 @@ class Settings:
     def of(cls, flags: dict[str, Any]) -> Settings:
         """Check the values that click has parsed, and sort them into fields."""
         for name in ("input", "model", "output", "report", "work_dir", "where"):
-            if "" in (flags[name] if name == "where" else [flags[name]]):
+            if "" in (flags[name] if name == "where" else [flags.get(name)]):
                 raise InvalidValueError(f"{flag(name)} is empty. Is a variable in the command unset?")
         if math.isnan(flags.get("max_unseen") or 0):
             raise InvalidValueError("--max-unseen must be a share from 0 to 1, not NaN.")
@@ -79,9 +81,9 @@ class Settings:
         except LookupError as error:
             raise InvalidValueError(f"--encoding {flags['encoding']!r} is unknown. Try cp1252 or utf-16.") from error
         values = {field.name: flags[field.name] for field in fields(cls) if field.name in flags}
-        rest = {name: value for name, value in flags.items() if name not in values and value not in (None, (), {})}
+        rest = {name: value for name, value in given(flags).items() if name not in values}
         options = {field.name: rest.pop(field.name) for field in fields(Options) if field.name in rest}
-        values |= {name: flags[name] and flags[name].lower() for name in ("format", "output_format")}
+        values |= {name: flags[name].lower() for name in ("format", "output_format") if flags.get(name)}
         values |= {"engine": _engine(flags), "key_types": flags["key_types"] or {}}
         return cls(**values, options=options, encoder_flags=rest)
 

@@ -39,10 +39,10 @@ def typed(read: Callable[[], Iterable[pa.Table]], needs: Needs, settings: Settin
         for name, column in columns.items():
             column.see(table[name].combine_chunks(), file, rows_by_file[file])
         rows_by_file[file] += len(table)
-    label_time = needs.recipe.timing.label_time
-    if label_time in needs.order and label_time in columns and not columns[label_time].has_values:
-        order = needs.order[0]  # no label is known yet, so the column takes the type of the order
-        columns[label_time] = columns.get(order) or _TextColumn(order, needs, settings)
+    for label_time in needs.label_times:
+        if label_time in needs.order and label_time in columns and not columns[label_time].has_values:
+            order = needs.order[0]  # no label is known yet, so the column takes the type of the order
+            columns[label_time] = columns.get(order) or _TextColumn(order, needs, settings)
     for table in read():
         yield pa.table({name: column.parse(table[name].combine_chunks()) for name, column in columns.items()})
 
@@ -91,7 +91,7 @@ class _TextColumn:
         if self.has_values:
             self._check_unambiguous(kind, text)
         values = self._with_nulls(text, kind)
-        if kind == "text" and self._name in self._needs.recipe.key_columns:
+        if kind == "text" and self._name in self._needs.recipes.blueprints.key_columns:
             self._warn_of_spaces(values)
         return self._parsers[kind](values)
 
@@ -204,9 +204,11 @@ def _allowed_parsers(name: str, needs: Needs, settings: Settings) -> tuple[Parse
         return of_type(fitted), f"{kind_of(fitted)}, which the model has there"
     if name in needs.order:
         chosen = {kind: parse for kind, parse in times.items() if kind == settings.date_format}  # it may be all digits
-        if needs.recipe.timing.has_units:
+        if any(recipe.timing.has_units for recipe in needs.recipes):
             chosen |= parsers.times_of_digits()
         return chosen | numbers | times, "the numbers or dates that an order needs"
+    if name in needs.values:
+        return numbers | of_type(pa.bool_()), "the numbers that a history needs"
     if (target := needs.target(name)) and needs.is_fitting:
         has_words = any(class_value(name, "integers") is None for name in target.known)
         if target.positive or has_words or (target.known and not target.is_multiclass):
@@ -214,7 +216,7 @@ def _allowed_parsers(name: str, needs: Needs, settings: Settings) -> tuple[Parse
         if target.is_multiclass:  # 1.0 is the class 1, but 01 is a class of its own
             return numbers_but_no_codes | {"classes": parsers.text}, "classes"
         return numbers | of_type(pa.bool_()) | {"classes": parsers.classes}, "a target's numbers"
-    if name in needs.recipe.key_columns or (name not in needs.names and needs.output_format == "csv"):
+    if name in needs.recipes.blueprints.key_columns or (name not in needs.names and needs.output_format == "csv"):
         return of_type(TEXT), "text"
     iso_times = {kind: parse for kind, parse in times.items() if kind.startswith("ISO")}
     guesses = numbers_but_no_codes | iso_times | of_type(TEXT)

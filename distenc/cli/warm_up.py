@@ -14,7 +14,7 @@ import pyarrow.parquet as pq
 from distenc.backends.files.frame import Files
 from distenc.compat.blazing import TargetEncoder_f32, TargetEncoder_f64
 from distenc.datafiles.pieces import ROWS_OF_SMALL_PIECES
-from distenc.encoders.classes import CatBoostEncoder, MeanEncoder, TargetEncoder
+from distenc.encoders.classes import CatBoostEncoder, HistoryEncoder, MeanEncoder, TargetEncoder
 from distenc.internal import Encoder
 
 _KEYS: list[Any] = ["text", "coded", ("text", "number")]
@@ -65,6 +65,7 @@ def _encoders() -> Iterator[Encoder]:
     yield CatBoostEncoder(_KEYS, "y", order_by="time", label_time="known")
     yield CatBoostEncoder(_KEYS, "y", order_by="time", label_delay=5, half_life=1000)
     yield CatBoostEncoder(_KEYS, "y", order_by="time", half_life=[None, 1000], refresh=10, prior="visible")
+    yield HistoryEncoder(_KEYS, "y", order_by="time", outputs=["mean", "since"])
     yield TargetEncoder(_KEYS, "y", fold_by="time")
     yield TargetEncoder(_KEYS, "y", smoothing=1.0, dtype="float32")
 

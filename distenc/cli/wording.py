@@ -71,6 +71,8 @@ _PHRASES = {
     "out of columns": "out of --columns",
     "as smoothing": "as --smoothing",
     "set a prefix": "pass --prefix",
+    "beside names": "--beside names",
+    "Give a learner": "Give --learner",
     "Each of outputs": "Each of --outputs",
 }
 

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from distenc.errors import InvalidTypeError, InvalidValueError
-from distenc.model.model import Model
+from distenc.model.sets import ModelSet
 from distenc.stats import matching
 from distenc.stats.arrow_columns import decoded
 from distenc.stats.category_types import FLOAT_BITS, NAIVE, TEXT, kind_of
@@ -50,7 +50,7 @@ def as_declared(schema: pa.Schema, declared: Mapping[str, str]) -> dict[str, pa.
     return {field.name: types[field.name] for field in schema if field.name in types and not is_so_already(field)}
 
 
-def as_fitted(schema: pa.Schema, from_folders: Collection[str], model: Model) -> dict[str, pa.DataType]:
+def as_fitted(schema: pa.Schema, from_folders: Collection[str], model: ModelSet) -> dict[str, pa.DataType]:
     """The new types of the columns whose own are only a guess, and do not match those that a model has.
 
     A folder's name has no type. Nor has pandas one for dates, so it writes them as timestamps.

@@ -3,34 +3,34 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
 
 from distenc.backends import Backend, backend_for
 from distenc.backends.queries import Cutoff
-from distenc.encoders import preparation
-from distenc.encoders.gaps import ClockMove
+from distenc.encoders import gaps, preparation
 from distenc.errors import NotLaterError
-from distenc.model import journal, merging, spellings, weights
+from distenc.model import journal, spellings, weights
 from distenc.model.model import Model
+from distenc.model.sets import ModelSet
 from distenc.model.training import Training
 from distenc.spec import moments
 from distenc.spec.order_ranges import OrderRange
-from distenc.spec.recipe import Recipe
-from distenc.stats.statistics import Table
+from distenc.spec.recipe_sets import RecipeSet
 from distenc.values import late_labels
 
 
 @dataclass
 class Addition:
-    """A checked batch, and the model that it is to be added to."""
+    """A checked batch, and the models that it is to be added to."""
 
     backend: Backend
     #: With the classes of both the history and the batch.
-    recipe: Recipe
+    recipes: RecipeSet
     #: None for the first batch.
-    history: Model | None
+    history: ModelSet | None
     batch_id: journal.BatchId | None
     until: moments.Moment | None
     #: As the user has given it.
@@ -42,8 +42,8 @@ class Addition:
     def of(
         cls,
         backend: Backend,
-        recipe: Recipe,
-        history: Model | None,
+        recipes: RecipeSet,
+        history: ModelSet | None,
         batch_id: journal.BatchId | None,
         until: Any,
         max_gap: Any,
@@ -51,41 +51,40 @@ class Addition:
         training_values: bool,
     ) -> Addition:
         """Check a frame, and what the user has given as `until`."""
-        moment = moments.checked_until(until, recipe.timing)
+        moment = moments.checked_until(until, recipes.lead.timing)
         if moment and history:
-            moment.check_suits(history.overall.order_range)
-        backend = backend.suited_to(history, recipe.inputs) if history else backend
-        recipe = preparation.for_batch(backend, recipe, history, training_values=training_values)
-        return cls(backend, recipe, history, batch_id, moment, max_gap)
+            moment.check_suits(history.lead.overall.order_range)
+        backend = backend.suited_to(history, recipes.inputs) if history else backend
+        recipes = preparation.for_batch(backend, recipes, history, training_values=training_values)
+        return cls(backend, recipes, history, batch_id, moment, max_gap)
 
     @cached_property
-    def alone(self) -> Model:
-        """The model of the batch's own rows, with its clock moved on by any `until`."""
-        if not (self._fit and self._fit.batch):
-            return self._closed(self.backend.fit(self.recipe))
-        batch = self._fit.batch
-        return self._closed(Model(replace(batch.overall, waiting=self._own_waiting(self._fit)), batch.fitted_keys))
+    def alone(self) -> ModelSet:
+        """The models of the batch's own rows, with their clock moved on by any `until`."""
+        if not (self._fit and self._fit.batches):
+            return self._closed(self.backend.fit(self.recipes))
+        return self._closed(list(map(self._with_own_waiting, self._fit.batches, self._fit.models)))
 
     @cached_property
     def rows(self) -> int:
         """The batch's number of rows, labelled or not."""
         if self._fit and self._fit.rows is not None:
             return self._fit.rows
-        return self.backend.queries().count_rows(self.recipe.inputs[:1])
+        return self.backend.queries().count_rows(self.recipes.inputs[:1])
 
-    def added(self) -> Model:
-        """The model after the batch."""
+    def added(self) -> ModelSet:
+        """The models after the batch."""
         history = self.history
         if history is None:
             return self._entered(self.alone)
         if history.journal.may_hold_rows_of(self.batch_id):
-            has_clock = self.recipe.visibility.has_clock
-            if not (has_clock and self.alone.overall.order_range.is_later_than(history.overall.order_range)):
+            has_clock = self.recipes.lead.visibility.has_clock
+            if not (has_clock and self.alone.lead.overall.order_range.is_later_than(history.lead.overall.order_range)):
                 raise journal.counted_twice(self.batch_id)
-        return self._entered(merging.merged([history, self.alone], self.backend.rewriter))
+        return self._entered(ModelSet.merged([history, self.alone], self.backend.rewriter))
 
-    def encoded(self, *, keeps_batch: bool) -> tuple[Model, Any]:
-        """The model after the batch, and the batch with its training values. All its rows must be on time.
+    def encoded(self, *, keeps_batch: bool) -> tuple[ModelSet, Any]:
+        """The models after the batch, and the batch with its training values. All its rows must be on time.
 
         With `keeps_batch`, the same read gives what `alone` needs.
         """
@@ -95,48 +94,72 @@ class Addition:
             if self.history and self.history.journal.may_hold_rows_of(self.batch_id):
                 raise journal.counted_twice(self.batch_id) from error
             raise
-        return self._entered(self._closed(self._fit.model)), self._fit.encoded
+        return self._entered(self._closed(self._fit.models)), self._fit.encoded
 
-    def encoded_with_late_rows(self) -> tuple[Model, Any]:
-        """The model after a batch that has rows behind the clock, and the batch with training values for the others."""
+    def encoded_with_late_rows(self) -> tuple[ModelSet, Any]:
+        """The models after a batch that has rows behind the clock, and the batch with the others' training values."""
         assert self.history is not None
-        without_clock = replace(self.history.overall, order_range=OrderRange(), closed_period=None)
-        encoded = backend_for(self._train(Model(without_clock, self.history.fitted_keys), False).encoded)
+        encoded = backend_for(self._train(self.history.with_each(_without_clock), False).encoded)
         encoded.load(None)
-        return self.added(), encoded.blank_late(Cutoff.of(self.history.overall), self.recipe.outputs)
+        return self.added(), encoded.blank_late(Cutoff.of(self.history.lead.overall), self.recipes.outputs)
 
-    def clock_move(self, model: Model) -> ClockMove:
-        """How the batch moves the clock, given the model after it."""
-        return ClockMove(self.history.overall if self.history else None, model.overall, self.backend.queries())
+    def gap_warning(self, after: ModelSet) -> str | None:
+        """The warning that is due if the batch moves the clock far ahead, given the models after it."""
+        moves = gaps.clock_moves(self.history, after, self.backend.queries())
+        return next(filter(None, (move.warning() for move in moves)), None)
 
-    def _train(self, history: Model | None, keeps_batch: bool) -> Training:
+    def _train(self, history: ModelSet | None, keeps_batch: bool) -> Training:
         """Fit the batch after a history. One without labels has no mean, so the batch then takes the visible prior."""
-        if not (history and self.recipe.prior == "mean" and any(map(math.isnan, history.overall.priors))):
-            return self.backend.train(self.recipe, history, keeps_batch=keeps_batch)
-        visible = replace(self.recipe, prior="visible")
-        fit = self.backend.train(visible, history.with_prior("visible"), keeps_batch=keeps_batch)
-        return fit._replace(model=fit.model.with_prior("mean"), batch=fit.batch and fit.batch.with_prior("mean"))
+        if not (history and any(map(_lacks_its_mean, history))):
+            return self.backend.train(self.recipes, history, keeps_batch=keeps_batch)
+        priors = ["visible" if _lacks_its_mean(model) else model.recipe.prior for model in history]
+        recipes = (replace(recipe, prior=prior) for recipe, prior in zip(self.recipes, priors, strict=True))
+        meanwhile = replace(history, models=tuple(map(Model.with_prior, history, priors)))
+        fit = self.backend.train(self.recipes.with_recipes(recipes), meanwhile, keeps_batch=keeps_batch)
 
-    def _own_waiting(self, fit: Training) -> tuple[Table, ...]:
-        """The batch's labels among those that wait after it. The history's are all of earlier rows."""
-        assert fit.batch is not None
-        if not (fit.batch.overall.order_range and fit.model.overall.waiting):
-            return ()
-        is_own = partial(late_labels.are_from, fit.batch.overall.order_range.first_time)
-        own = (self.backend.rewriter.filtered(table, is_own) for table in fit.model.overall.waiting)
-        return tuple(table.fitted() for table in own if table.footprint)
+        def restored(models: Sequence[Model]) -> list[Model]:
+            return [model.with_prior(recipe.prior) for model, recipe in zip(models, self.recipes, strict=True)]
 
-    def _closed(self, model: Model) -> Model:
+        return fit._replace(models=restored(fit.models), batches=fit.batches and restored(fit.batches))
+
+    def _with_own_waiting(self, batch: Model, after: Model) -> Model:
+        """A batch's model with its own labels among those that wait after it. The history's are all of earlier rows."""
+        if not (batch.overall.order_range and after.overall.waiting):
+            return batch
+        is_own = partial(late_labels.are_from, batch.overall.order_range.first_time)
+        own = (self.backend.rewriter.filtered(table, is_own) for table in after.overall.waiting)
+        waiting = tuple(table.fitted() for table in own if table.footprint)
+        return Model(replace(batch.overall, waiting=waiting), batch.fitted_keys)
+
+    def _closed(self, models: Sequence[Model]) -> ModelSet:
+        """Some models as a set, whose clock any `until` has moved on."""
+        fitted = ModelSet.of(self.recipes, models)
         if self.until is None:
-            return model
-        self.until.check_suits(model.overall.order_range)
-        return merging.closed_through(model, self.recipe.timing.period_before(self.until.time), self.backend.rewriter)
+            return fitted
+        self.until.check_suits(fitted.lead.overall.order_range)
+        return fitted.closed_through(self.recipes.lead.timing.period_before(self.until.time), self.backend.rewriter)
 
-    def _entered(self, model: Model) -> Model:
-        """The model, with the batch in its journal."""
-        if not self.history:
+    def _entered(self, after: ModelSet) -> ModelSet:
+        """The checked models, with the batch in their journal."""
+        check_fit(self.history, after, self.backend, self.max_gap)
+        return replace(after, journal=journal.extended(self.history.journal if self.history else None, self.batch_id))
+
+
+def check_fit(before: ModelSet | None, after: ModelSet, backend: Backend, max_gap: Any) -> None:
+    """Refuse what a frame has made of the models before it, or of none, if that shows a fault in its rows."""
+    if not before:
+        for model in after:
             model.overall.check_time_is_even()
-        self.clock_move(model).check(self.max_gap)
+    for move in gaps.clock_moves(before, after, backend.queries()):
+        move.check(max_gap)
+    for model in after:
         weights.check(model)
-        spellings.warn_of_variants(model, self.history)
-        return replace(model, journal=journal.extended(self.history.journal if self.history else None, self.batch_id))
+    spellings.warn_of_variants(after, before)
+
+
+def _lacks_its_mean(model: Model) -> bool:
+    return model.recipe.prior == "mean" and any(map(math.isnan, model.overall.priors))
+
+
+def _without_clock(model: Model) -> Model:
+    return Model(replace(model.overall, order_range=OrderRange(), closed_period=None), model.fitted_keys)

@@ -3,29 +3,27 @@
 from __future__ import annotations
 
 import copy
-import inspect
 import os
 import threading
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from datetime import date, timedelta
-from typing import Any, ClassVar, TypeVar, cast
+from typing import Any, TypeVar, cast
 
 from distenc import checks
 from distenc.backends import Backend, backend_for
 from distenc.encoders import preparation
-from distenc.encoders.additions import Addition
+from distenc.encoders.additions import Addition, check_fit
 from distenc.encoders.dask_guards import dask_is_inferring_meta, pinned_by_dask, refuse_partition, shape_of_result
 from distenc.encoders.fitted_frames import FittedFrames
-from distenc.encoders.gaps import ClockMove
 from distenc.encoders.reading import ReadsFit
 from distenc.errors import InvalidTypeError, InvalidValueError, NotFittedError
-from distenc.model import dropping, journal, merging, spellings, weights
-from distenc.model.model import Model
-from distenc.spec import parameters, schema
+from distenc.model import dropping, journal
+from distenc.model.sets import ModelSet
+from distenc.spec import schema
 from distenc.spec.keys import Binned
-from distenc.spec.recipe import Recipe
+from distenc.spec.recipe_sets import RecipeSet
 from distenc.storage import pickles, saving, work_folders
 from distenc.storage.budget import Budget
 from distenc.storage.earlier import pickles as earlier_pickles
@@ -40,23 +38,14 @@ MaxGap = str | timedelta | float | None
 Until = float | date | str | None
 
 #: The attributes that hold an encoder's fit. All others are its parameters, or belong to a subclass.
-_FIT_ATTRIBUTES = ("_model", "_provenance", "_fitted_frames", "_lock")
+_FIT_ATTRIBUTES = ("_models", "_provenance", "_fitted_frames", "_lock")
 
 
 class Encoder(ReadsFit):
-    """The methods that fit and apply an encoder. A constructor only stores its arguments, and a fit checks them."""
+    """The methods that fit and apply an encoder or a `FeatureSet`. To them, a lone encoder is a set of one."""
 
-    #: Which of `parameters.ENCODERS` the class is.
-    _KIND: ClassVar[str]
-
-    columns: Any
-
-    def __init__(self, arguments: dict[str, Any]) -> None:
-        """`arguments` are the `locals()` of a subclass's constructor. Each parameter becomes an attribute."""
-        for parameter in parameters.of_encoder(self._KIND):
-            value = arguments[parameter.name]
-            setattr(self, parameter.name, list(value) if isinstance(value, Iterator) else value)
-        self._model: Model | None = None
+    def __init__(self) -> None:
+        self._models: ModelSet | None = None
         self._provenance = Provenance()
         #: The frames that were fitted without getting training values, which `transform` refuses.
         self._fitted_frames = FittedFrames()
@@ -84,8 +73,8 @@ class Encoder(ReadsFit):
         _refuse_labels(y)
         backend = backend_for(frame)
         with self._changing_fit():
-            recipe = preparation.for_fit(backend, self._recipe(), training_values=False)
-            self._start_from(backend.fit(recipe), backend, max_gap)
+            recipes = preparation.for_fit(backend, self._recipes(), training_values=False)
+            self._start_from(ModelSet.of(recipes, backend.fit(recipes)), backend, max_gap)
             self._fitted_frames = FittedFrames.of([frame])
         return self
 
@@ -115,7 +104,7 @@ class Encoder(ReadsFit):
         backend = backend_for(frame)
         checked_id = journal.checked_id(batch_id)
         with self._changing_fit():
-            if not (self._model and self._model.journal.find(checked_id)):
+            if not (self._models and self._models.journal.find(checked_id)):
                 self._add(self._addition(backend, checked_id, until, max_gap, training_values=False))
                 self._fitted_frames = FittedFrames.of([*self._fitted_frames.frames, frame])
         return self
@@ -132,9 +121,9 @@ class Encoder(ReadsFit):
             raise InvalidTypeError(f"A {type(self).__name__} merges with another, not with a {type(other).__name__}.")
         first = self._fitted()
         second = other._fitted()
-        if difference := first.recipe.difference(second.recipe):
+        if difference := first.recipes.difference(second.recipes):
             raise InvalidValueError(f"The encoders were fitted with different {difference}. Fit both alike.")
-        for ours, theirs in zip(first.recipe.members, second.recipe.members, strict=True):
+        for ours, theirs in zip(first.recipes.members, second.recipes.members, strict=True):
             if isinstance(ours, Binned) and isinstance(theirs, Binned) and ours.edges != theirs.edges:
                 raise InvalidValueError(
                     f"The encoders found other quantiles of {ours.name!r}. Add the rows by partial_fit, or fit both "
@@ -142,7 +131,7 @@ class Encoder(ReadsFit):
                 )
         merged_journal = first.journal.merged(second.journal)
         result = copy.copy(self)
-        result._model = replace(merging.merged([first, second], Budget.current().rewriter), journal=merged_journal)
+        result._models = replace(ModelSet.merged([first, second], Budget.current().rewriter), journal=merged_journal)
         result._fitted_frames = FittedFrames.of([*self._fitted_frames.frames, *other._fitted_frames.frames])
         result._provenance = self._provenance.merged(other._provenance)
         return result
@@ -168,8 +157,8 @@ class Encoder(ReadsFit):
         model = self._fitted()
         checked = preparation.values_to_forget(values)
         for name in checked:
-            dropping.check_can_forget(model.recipe, name)
-        rest = dropping.forgotten(model, checked, Budget.current().rewriter)
+            dropping.check_can_forget(model.recipes, name)
+        rest = model.forgotten(checked, Budget.current().rewriter)
         return self._edited(rest, self._provenance.after_forget(checked))
 
     def prune(self: Self, min_weight: float) -> Self:
@@ -182,7 +171,7 @@ class Encoder(ReadsFit):
             Without weights and half-lives, it is a number of labels.
         """
         least = checks.number("min_weight", min_weight, least=0)
-        rest = dropping.pruned(self._fitted(), least, Budget.current().rewriter)
+        rest = self._fitted().pruned(least, Budget.current().rewriter)
         return self._edited(rest, self._provenance.after(least))
 
     def fit_transform(
@@ -212,14 +201,15 @@ class Encoder(ReadsFit):
         _refuse_labels(y)
         refuse_partition(partition_info, "fit_transform")
         if dask_is_inferring_meta():
-            return shape_of_result(frame, self._recipe())
+            return shape_of_result(frame, self._recipes())
         backend = backend_for(frame)
         with self._changing_fit() as new_folders:
-            recipe = preparation.for_fit(backend, self._recipe(), training_values=True)
-            model, encoded, *_ = backend.train(recipe)
-            model.overall.warn_if_all_tie()
+            recipes = preparation.for_fit(backend, self._recipes(), training_values=True)
+            training = backend.train(recipes)
+            model = ModelSet.of(recipes, training.models)
+            model.lead.overall.warn_if_all_tie()
             self._start_from(model, backend, max_gap)
-            return cast(Frame, backend.keeping_folders(encoded, new_folders))
+            return cast(Frame, backend.keeping_folders(training.encoded, new_folders))
 
     @pinned_by_dask
     def transform(self, frame: Frame, *, partition_info: object = None) -> Frame:
@@ -231,7 +221,7 @@ class Encoder(ReadsFit):
         Parameters
         ----------
         frame : pandas, Polars, Dask or Spark DataFrame, Arrow table, or Files
-            Holds the keys. A Spark frame may be streaming.
+            Holds the keys, and any value or time that an output compares. A Spark frame may be streaming.
         partition_info
             Not for callers. Dask's ``map_partitions`` passes it, and the work then stays in one thread.
 
@@ -241,14 +231,16 @@ class Encoder(ReadsFit):
         """
         model = self._fitted()
         backend = backend_for(frame, in_task=partition_info is not None)
-        schema.check_present(backend.names, model.recipe.key_columns, ignore_case=backend.ignores_case)
-        schema.check_free(backend.names, model.recipe.outputs, ignore_case=backend.ignores_case)
+        blueprints = model.blueprints
+        schema.check_present(backend.names, blueprints.scored_columns, ignore_case=backend.ignores_case)
+        schema.check_free(backend.names, blueprints.outputs, ignore_case=backend.ignores_case)
         if dask_is_inferring_meta():
-            return shape_of_result(frame, model.recipe)
-        model.overall.check_can_score()
-        backend = backend.suited_to(model, model.recipe.key_columns)
-        model.check_types(backend.type_of, backend.text_advice)
-        targets = [name for name in model.recipe.hidden_targets if name in backend.names]
+            return shape_of_result(frame, model.recipes)
+        backend = backend.suited_to(model, blueprints.scored_columns)
+        for one in model:
+            one.overall.check_can_score()
+            one.check_types(backend.type_of, backend.text_advice)
+        targets = [name for name in model.recipes.hidden_targets if name in backend.names]
         if targets and frame in self._fitted_frames:
             raise InvalidValueError(
                 "This is the frame that the encoder was fitted on, so transform would give each row its own label. "
@@ -270,25 +262,16 @@ class Encoder(ReadsFit):
             A local path or any fsspec URL.
         """
         with self._lock:
-            self._model, self._provenance = saving.save(ModelFolder.of(path), self._fitted(), self._provenance)
+            self._models, self._provenance = saving.save(ModelFolder.of(path), self._fitted(), self._provenance)
 
     @property
     def output_columns(self) -> list[str]:
         """The names of the columns that the encoder adds. With a multiclass target, it needs `classes` or a fit."""
-        recipe = self._model.recipe if self._model else self._recipe()
-        for target in recipe.targets:
+        recipes = self._models.recipes if self._models else self._recipes()
+        for target in recipes.targets:
             if not target.counted_classes:
                 raise NotFittedError(f"The outputs depend on the classes of {target.name!r}. Fit, or give classes.")
-        return list(recipe.outputs)
-
-    def __repr__(self) -> str:
-        defaults = {name: parameter.default for name, parameter in inspect.signature(type(self)).parameters.items()}
-        values = {name: getattr(self, name) for name in defaults}
-        has_auto_prior = defaults.get("prior") == "auto"
-        if has_auto_prior and self._model and values["prior"] == self._model.recipe.visibility.default_prior:
-            del values["prior"]  # a stored model has what "auto" stood for
-        changed = [f"{name}={value!r}" for name, value in values.items() if repr(value) != repr(defaults[name])]
-        return f"{type(self).__name__}({', '.join(changed)})"
+        return list(recipes.outputs)
 
     def __copy__(self: Self) -> Self:
         other = object.__new__(type(self))
@@ -298,8 +281,8 @@ class Encoder(ReadsFit):
     def __deepcopy__(self: Self, memo: dict[int, Any]) -> Self:
         """A copy with parameters of its own. It shares the model, which never changes."""
         other = memo[id(self)] = object.__new__(type(self))
-        other.__setstate__(copy.deepcopy(self._without_model().__getstate__(), memo))
-        other._model = self._model
+        other.__setstate__(copy.deepcopy(self._without_models().__getstate__(), memo))
+        other._models = self._models
         other._provenance = self._provenance
         other._fitted_frames = self._fitted_frames
         return other
@@ -307,7 +290,7 @@ class Encoder(ReadsFit):
     def __getstate__(self) -> dict[str, Any]:
         """What a pickle holds: the parameters, any subclass's attributes, and the fit as plain data."""
         fit = {
-            "model": None if self._model is None else pickles.to_plain_data(self._model),
+            "model": None if self._models is None else pickles.to_plain_data(self._models),
             "seen_versions": dict(self._provenance.seen_versions),
             "has_to_erase": self._provenance.has_to_erase,
         }
@@ -316,24 +299,30 @@ class Encoder(ReadsFit):
     def __setstate__(self, state: dict[str, Any]) -> None:
         attributes = dict(earlier_pickles.encoder_state(state))
         fit = attributes.pop("_fit")
-        vars(self).update(attributes | parameters.with_defaults(self._KIND, attributes))
+        vars(self).update(attributes)
         model = fit["model"]
-        self._model = pickles.from_plain_data(model) if isinstance(model, dict) else model
+        self._models = pickles.from_plain_data(model) if isinstance(model, dict) else model
         self._provenance = Provenance(fit["seen_versions"], forgotten=None if fit.get("has_to_erase") else ())
         self._fitted_frames = FittedFrames()
         self._lock = threading.RLock()
 
     def __dask_tokenize__(self) -> str:
-        return self._model.token if self._model else repr(self)
+        return self._models.token if self._models else repr(self)
 
-    def _without_model(self: Self) -> Self:
+    def _without_models(self: Self) -> Self:
         other = copy.copy(self)
-        other._model = None
+        other._models = None
         return other
 
-    def _recipe(self) -> Recipe:
+    def _without_fit(self: Self) -> Self:
+        """A copy that is as if it had never been fitted."""
+        other = copy.copy(self)
+        Encoder.__init__(other)
+        return other
+
+    def _recipes(self) -> RecipeSet:
         """The parameters as they are now, checked."""
-        return Recipe.of(self._KIND, {one.name: getattr(self, one.name) for one in parameters.of_encoder(self._KIND)})
+        raise NotImplementedError
 
     @contextmanager
     def _changing_fit(self) -> Iterator[set[WorkFolder]]:
@@ -342,14 +331,12 @@ class Encoder(ReadsFit):
             yield new_folders
         work_folders.sweep()
 
-    def _start_from(self, model: Model, backend: Backend, max_gap: MaxGap) -> None:
+    def _start_from(self, model: ModelSet, backend: Backend, max_gap: MaxGap) -> None:
         """Take the model of a frame in place of any earlier fit."""
-        model.overall.check_labelled()
-        model.overall.check_time_is_even()
-        ClockMove(None, model.overall, backend.queries()).check(max_gap)
-        weights.check(model)
-        spellings.warn_of_variants(model)
-        self._model = model
+        for one in model:
+            one.overall.check_labelled()
+        check_fit(None, model, backend, max_gap)
+        self._models = model
         self._provenance = Provenance(forgotten=self._provenance.forgotten or ())  # a save still has to delete those
         self._fitted_frames = FittedFrames()
 
@@ -362,24 +349,24 @@ class Encoder(ReadsFit):
         *,
         training_values: bool,
     ) -> Addition:
-        recipe = self._recipe()
-        return Addition.of(backend, recipe, self._model, batch_id, until, max_gap, training_values=training_values)
+        recipes = self._recipes()
+        return Addition.of(backend, recipes, self._models, batch_id, until, max_gap, training_values=training_values)
 
     def _add(self, addition: Addition) -> None:
         """Take the model after a batch that gets no training values."""
         self._continue_with(addition.added(), addition, has_output=False)
 
-    def _continue_with(self, model: Model, addition: Addition, *, has_output: bool) -> None:
+    def _continue_with(self, model: ModelSet, addition: Addition, *, has_output: bool) -> None:
         """Take the model after a batch. The batch's own statistics are kept only if a save can use them."""
         is_kept = self._provenance.follows_ledger and addition.batch_id is not None
         step = AddedBatch(str(addition.batch_id), Record(addition.alone, has_output=has_output)) if is_kept else None
         self._provenance = self._provenance.after(step)
-        self._model = model
+        self._models = model
 
-    def _edited(self: Self, model: Model, provenance: Provenance) -> Self:
+    def _edited(self: Self, model: ModelSet, provenance: Provenance) -> Self:
         """A copy of the encoder whose model has lost some categories."""
         result = copy.copy(self)
-        result._model = replace(model, journal=model.journal.after_edit())
+        result._models = replace(model, journal=model.journal.after_edit())
         result._provenance = provenance
         return result
 

@@ -1,21 +1,19 @@
 """The encoders. Those with a target differ only in which rows a training row may see."""
 
-import os
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Literal, get_args
 
-from distenc.encoders.base import Encoder
 from distenc.encoders.ordered import Duration as Duration
 from distenc.encoders.ordered import HalfLife as HalfLife
 from distenc.encoders.ordered import OrderedEncoder
 from distenc.encoders.reading import ReadsMeans
+from distenc.encoders.single import SingleEncoder
 from distenc.naming import public
 from distenc.spec.keys import Key, Member
+from distenc.spec.recipe import Recipe
 from distenc.spec.shuffled import Shuffled
 from distenc.spec.visible import Visible
 from distenc.stats.sigmoid import Sigmoid
-from distenc.storage.model_folders import ModelFolder
-from distenc.storage.saving import Provenance
 
 Columns = Member | Iterable[Member | Key]
 Smoothing = float | Sigmoid | Literal["auto"] | Mapping[Any, Any]
@@ -30,9 +28,20 @@ Positive = str | Mapping[str, str] | None
 Classes = Sequence[str | int] | Mapping[str, Sequence[str | int]] | None
 Dtype = Literal["float64", "float32"]
 CountOutputs = Literal["count", "share"] | Sequence[Literal["count", "share"]]
+HistoryOutput = Literal["sum", "mean", "std", "ratio", "last", "since"]
+HistoryOutputs = HistoryOutput | Sequence[HistoryOutput]
 
 
-class _EncodesTarget(Encoder, ReadsMeans):
+class _TakesOrder(OrderedEncoder, SingleEncoder):
+    """An encoder that has the parameters of an order in time."""
+
+    order_by: str | Sequence[str] | Shuffled | None
+    half_life: HalfLife
+    refresh: Duration
+    refresh_offset: Duration
+
+
+class _EncodesTarget(SingleEncoder, ReadsMeans):
     """An encoder that has a target."""
 
     target: Any
@@ -40,7 +49,7 @@ class _EncodesTarget(Encoder, ReadsMeans):
 
 
 @public
-class CatBoostEncoder(OrderedEncoder, _EncodesTarget):
+class CatBoostEncoder(_TakesOrder, _EncodesTarget):
     """Ordered target encoding: a training row sees only the rows that are strictly earlier.
 
     Parameters
@@ -251,7 +260,7 @@ class MeanEncoder(_EncodesTarget):
 
 
 @public
-class CountEncoder(OrderedEncoder):
+class CountEncoder(_TakesOrder):
     """How common a category is or, with a half-life, how busy it has been lately. It needs no target.
 
     Parameters
@@ -295,38 +304,68 @@ class CountEncoder(OrderedEncoder):
         super().__init__(locals())
 
 
-AnyEncoder = CatBoostEncoder | TargetEncoder | MeanEncoder | CountEncoder
-#: The class of each of `parameters.ENCODERS`.
-CLASSES: dict[str, type[AnyEncoder]] = {one._KIND: one for one in get_args(AnyEncoder)}
+@public
+class HistoryEncoder(_TakesOrder):
+    """What a category's earlier rows were like, in columns of numbers that are known at once. It needs no target.
 
-
-def load(path: str | os.PathLike[str], *, version: int | None = None) -> AnyEncoder:
-    """Read an encoder that `save` wrote. It scores on any engine, and loading needs none.
+    Nothing is shrunk, and null values are passed over. Where a row sees nothing, its sum is 0 and the rest is null.
 
     Parameters
     ----------
-    path : str or path
-        The model's folder: a local path or any fsspec URL.
-    version : int, optional
-        Which save to read, counted from 1. By default the newest.
+    columns, prefix, dtype
+        As in `CatBoostEncoder`.
+    values : str or list of str
+        Columns of numbers or booleans, such as an amount. A label belongs in a `CatBoostEncoder`.
+    order_by : str, list of str or Shuffled
+        A training row sees only the rows that are strictly earlier. "last" and "since" need one column of numbers,
+        dates or timestamps.
+    half_life, refresh, refresh_offset
+        As in `CatBoostEncoder`. A half-life has no part in "last" and "since".
+    missing : {"category", "prior", "null", "error"}
+        What a row gets if a column of the key is null. "prior" gives what an unseen category has.
+    outputs : str or list of str
+        Any of "sum", "mean", "std" (of the population, from two values on), "ratio" (the row's own value over the
+        mean) and "last" (the latest value, or the mean of those that tie), which give ``card_amount_sum`` and so on.
+        "since" gives ``card_since``: the time since the category's latest row, in seconds for dates and timestamps.
+        For "ratio" and "since", a scored row needs its own value and time.
 
     Examples
     --------
     >>> import distenc, pandas as pd
-    >>> frame = pd.DataFrame({"k": ["a", "b"], "y": [1, 0]})
-    >>> distenc.MeanEncoder(["k"], "y").fit(frame).save("memory://models/example")
-    >>> distenc.load("memory://models/example")
-    MeanEncoder(columns=['k'], target='y')
+    >>> frame = pd.DataFrame({"k": "a", "t": [1, 2, 11, 12], "v": [10, 30, 20, 40]})
+    >>> encoder = distenc.HistoryEncoder(["k"], "v", order_by="t", outputs=["ratio", "since"])
+    >>> encoder.fit_transform(frame)["k_v_ratio"].tolist()
+    [nan, 3.0, 1.0, 2.0]
+    >>> encoder.transform_row({"k": "a", "t": 15, "v": 50})
+    {'k_v_ratio': 2.0, 'k_since': 3.0}
     """
-    return load_from(ModelFolder.of(path), version)
+
+    _KIND = "history"
+
+    values: str | Sequence[str]
+
+    def __init__(
+        self,
+        columns: Columns,
+        values: str | Sequence[str],
+        *,
+        order_by: str | Sequence[str] | Shuffled,
+        half_life: HalfLife = None,
+        refresh: Duration = None,
+        refresh_offset: Duration = None,
+        missing: Missing = "category",
+        outputs: HistoryOutputs = "mean",
+        prefix: str = "",
+        dtype: Dtype = "float64",
+    ) -> None:
+        super().__init__(locals())
 
 
-def load_from(folder: ModelFolder, version: int | None = None) -> AnyEncoder:
-    """The encoder whose parameters and fit are those of a saved version, by default the newest."""
-    newest = folder.choose()
-    chosen = newest if version is None else folder.choose(version)
-    model = folder.load(chosen)
-    encoder = CLASSES[model.recipe.encoder](**model.recipe.parameters)
-    encoder._model = model
-    encoder._provenance = Provenance().in_version(folder, chosen, newest)
-    return encoder
+AnyEncoder = CatBoostEncoder | TargetEncoder | MeanEncoder | CountEncoder | HistoryEncoder
+#: The class of each of `parameters.ENCODERS`.
+CLASSES: dict[str, type[AnyEncoder]] = {one._KIND: one for one in get_args(AnyEncoder)}
+
+
+def encoder_of(recipe: Recipe) -> AnyEncoder:
+    """The unfitted encoder that has a recipe."""
+    return CLASSES[recipe.encoder](**recipe.parameters)

@@ -22,6 +22,7 @@ from distenc.kernels.arrays import Codes, Floats
 from distenc.rows.sampling import Sample
 from distenc.spec.keys import Key, Member
 from distenc.spec.recipe import Recipe
+from distenc.spec.recipe_sets import RecipeSet
 from distenc.stats.factorizing import factorize
 
 MOST_COLUMNS = 200
@@ -78,7 +79,7 @@ def suggest_crosses(
     for what, number, most in (("top", top, MOST_CROSSES), ("the number of columns", width, MOST_COLUMNS)):
         if number > most:
             raise InvalidValueError(f"In suggest_crosses, {what} can be at most {most}, not {number:,}.")
-    recipe = preparation.for_fit(backend, recipe, training_values=False)
+    recipe = preparation.for_fit(backend, RecipeSet((recipe,)), training_values=False).lead
     sample = backend.sample(recipe, min(_MOST_ROWS, _MOST_VALUES // width))
     return _Search(recipe, sample, top).best()
 

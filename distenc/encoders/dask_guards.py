@@ -11,7 +11,7 @@ from types import MethodType
 from typing import Any, TypeVar, cast
 
 from distenc.errors import InvalidValueError
-from distenc.spec.recipe import Recipe
+from distenc.spec.recipe_sets import RecipeSet
 from distenc.storage import work_folders
 
 Frame = TypeVar("Frame")
@@ -41,11 +41,11 @@ def refuse_partition(partition_info: object, method: str) -> None:
         )
 
 
-def shape_of_result(frame: Frame, recipe: Recipe) -> Frame:
+def shape_of_result(frame: Frame, recipes: RecipeSet) -> Frame:
     """What to answer while Dask is inferring `meta`."""
     from distenc.backends.memory.pandas_results import with_empty_outputs
 
-    return cast(Frame, with_empty_outputs(frame, recipe.blueprint))
+    return cast(Frame, with_empty_outputs(frame, recipes.blueprints))
 
 
 def pinned_by_dask(method: Method) -> Method:
@@ -83,10 +83,10 @@ class _Bound:
         """For a task, the model goes as it is, so that a large key stays in its files."""
         encoder = self.__wrapped__.__self__
         name = self.__wrapped__.__name__
-        if not (self._is_pinned and encoder._model):
+        if not (self._is_pinned and encoder._models):
             return getattr, (encoder, name)
-        work_folders.hold_until_exit(encoder._model.work_folders)
-        return _method_with_model, (encoder._without_model(), encoder._model, name)
+        work_folders.hold_until_exit(encoder._models.work_folders)
+        return _method_with_model, (encoder._without_models(), encoder._models, name)
 
     def __dask_tokenize__(self) -> tuple[Any, ...]:
         if not self._is_pinned:
@@ -96,5 +96,5 @@ class _Bound:
 
 
 def _method_with_model(encoder: Any, model: Any, name: str) -> Any:
-    encoder._model = model
+    encoder._models = model
     return getattr(encoder, name)

@@ -9,9 +9,10 @@ from typing import Any
 from distenc.backends.queries import Queries
 from distenc.errors import InvalidValueError
 from distenc.model.overall import Overall
+from distenc.model.sets import ModelSet
 from distenc.spec import moments
 from distenc.spec.durations import checked_duration, in_ticks
-from distenc.spec.timing import scale_of
+from distenc.spec.timing import INSTANT, scale_of
 from distenc.stats.formulas import faded_channels
 
 #: The rows after a gap are *few* if they are at most this number, or at most this share of the rows before it.
@@ -113,7 +114,7 @@ class ClockMove:
             return True
         faded = faded_channels(self.after.total.channels, self.after.scoring_growths)
         by_channel = zip(self.after.recipe.layout.channels, faded, strict=True)
-        weight = min(sums.weight for channel, sums in by_channel if channel.half_life is not None)
+        weight = min(sums.weight for channel, sums in by_channel if channel.half_life not in (None, INSTANT))
         return bool(weight <= min(_most_few(_count_labels(self.after)), _WEIGHT_OF_A_MEMORY))
 
     def _wiping_gap(self, least_length: float) -> _Gap | None:
@@ -205,6 +206,16 @@ class ClockMove:
         start, stop = (moments.shown(time, self._scale) for time in (gap.start, gap.stop))
         rows = "1 row moves" if gap.later_rows == 1 else f"{gap.later_rows:,} rows move"
         return f"There is no row between {start} and {stop}, and {rows} the clock across that gap."
+
+
+def clock_moves(before: ModelSet | None, after: ModelSet, queries: Queries) -> list[ClockMove]:
+    """How some rows move the clock of each model that has one. If none has, it is the lead, which refuses `max_gap`."""
+    earlier = [model.overall for model in before] if before else [None] * len(after.models)
+    return [
+        ClockMove(overall, model.overall, queries)
+        for overall, model in zip(earlier, after, strict=True)
+        if model is after.lead or model.recipe.visibility.has_clock
+    ]
 
 
 def _count_labels(overall: Overall) -> float:

@@ -11,19 +11,13 @@ from distenc.encoders.base import Encoder, Frame, MaxGap, Until
 from distenc.encoders.dask_guards import dask_is_inferring_meta, refuse_partition, shape_of_result
 from distenc.errors import InvalidValueError
 from distenc.model import journal
-from distenc.spec.shuffled import Shuffled
 
 Duration = str | timedelta | float | None
 HalfLife = Duration | Sequence[Duration]
 
 
 class OrderedEncoder(Encoder):
-    """An encoder that takes ``order_by``."""
-
-    order_by: str | Sequence[str] | Shuffled | None
-    half_life: HalfLife
-    refresh: Duration
-    refresh_offset: Duration
+    """An encoder that takes ``order_by``, or a `FeatureSet`."""
 
     def partial_fit_transform(
         self,
@@ -69,16 +63,17 @@ class OrderedEncoder(Encoder):
         """
         refuse_partition(partition_info, "partial_fit_transform")
         if dask_is_inferring_meta():
-            return shape_of_result(frame, self._recipe())
+            return shape_of_result(frame, self._recipes())
         backend = backend_for(frame)
         checked_id = journal.checked_id(batch_id)
-        if not self._recipe().visibility.has_clock:
+        if not self._recipes().can_continue:
             raise InvalidValueError(
                 "Training values can only continue from earlier batches in a real order. Give order_by a time or "
-                "another rising column: neither the row order nor Shuffled tells which batch is later."
+                "another rising column: neither the row order nor Shuffled tells which batch is later. In a "
+                "FeatureSet, every encoder needs it."
             )
         with self._changing_fit() as new_folders:
-            history = self._model
+            history = self._models
             if history and history.journal.find(checked_id):
                 raise InvalidValueError(
                     f"The encoder holds the batch {checked_id!r} already, so its rows would see their own labels. "

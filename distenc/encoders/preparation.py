@@ -13,53 +13,60 @@ from distenc.backends import Backend
 from distenc.encoders.quantiles import with_found_edges
 from distenc.errors import InvalidTypeError, InvalidValueError
 from distenc.model import dropping
-from distenc.model.model import Model
+from distenc.model.sets import ModelSet
 from distenc.spec import schema, text_order
 from distenc.spec.keys import as_written
 from distenc.spec.order_ranges import OrderRange
 from distenc.spec.recipe import Recipe
+from distenc.spec.recipe_sets import RecipeSet
 from distenc.spec.visibility import OtherFolds
 from distenc.stats.arrow_columns import as_categories, canonical
 from distenc.stats.category_types import TEXT
 
 
-def for_fit(backend: Backend, recipe: Recipe, *, training_values: bool) -> Recipe:
-    """The recipe for a fresh fit of a frame, with the classes of its targets and the edges of its quantiles."""
-    _check_columns(backend, recipe, training_values)
-    _check_text_order(backend, recipe, OrderRange())
-    return _with_classes(backend, with_found_edges(backend, recipe), training_values, is_batch=False)
+def for_fit(backend: Backend, recipes: RecipeSet, *, training_values: bool) -> RecipeSet:
+    """The recipes for a fresh fit of a frame, with the classes of their targets and the edges of their quantiles."""
+    _check_columns(backend, recipes, training_values)
+    _check_text_order(backend, recipes.lead, OrderRange())
+    recipes = recipes.with_recipes(with_found_edges(backend, recipe) for recipe in recipes)
+    return _with_classes(backend, recipes, training_values, is_batch=False)
 
 
-def for_batch(backend: Backend, recipe: Recipe, history: Model | None, *, training_values: bool) -> Recipe:
-    """The recipe for a frame that is added to any history, with the classes of both."""
-    if history and (difference := history.recipe.difference(recipe)):
+def for_batch(backend: Backend, recipes: RecipeSet, history: ModelSet | None, *, training_values: bool) -> RecipeSet:
+    """The recipes for a frame that is added to any history, with the classes of both."""
+    if history and (difference := history.recipes.difference(recipes)):
         raise InvalidValueError(
             f"The fit so far and this batch would have different {difference}. Undo the change, or fit afresh."
         )
-    _check_columns(backend, recipe, training_values)
+    _check_columns(backend, recipes, training_values)
     if history:
-        history.check_types(backend.type_of, backend.text_advice)
-        recipe = replace(recipe, keys=history.recipe.keys, targets=history.recipe.targets)
+        for model in history:
+            model.check_types(backend.type_of, backend.text_advice)
+        pairs = zip(recipes, history.recipes, strict=True)
+        recipes = recipes.with_recipes(replace(new, keys=fitted.keys, targets=fitted.targets) for new, fitted in pairs)
     else:
-        recipe = with_found_edges(backend, recipe)
-    _check_text_order(backend, recipe, history.overall.order_range if history else OrderRange())
-    return _with_classes(backend, recipe, training_values, is_batch=True)
+        recipes = recipes.with_recipes(with_found_edges(backend, recipe) for recipe in recipes)
+    _check_text_order(backend, recipes.lead, history.lead.overall.order_range if history else OrderRange())
+    return _with_classes(backend, recipes, training_values, is_batch=True)
 
 
-def _check_columns(backend: Backend, recipe: Recipe, training_values: bool) -> None:
-    recipe.check_ancestors()
-    schema.check_present(backend.names, recipe.inputs, ignore_case=backend.ignores_case)
+def _check_columns(backend: Backend, recipes: RecipeSet, training_values: bool) -> None:
+    schema.check_present(backend.names, recipes.inputs, ignore_case=backend.ignores_case)
     if training_values:
-        schema.check_free(backend.names, recipe.outputs, ignore_case=backend.ignores_case)
-    _check_input_types(recipe, backend.type_of)
-    backend.check(recipe, training_values=training_values)
-    backend.load(None if training_values else recipe.inputs)
+        schema.check_free(backend.names, recipes.outputs, ignore_case=backend.ignores_case)
+    for recipe in recipes:
+        recipe.check_ancestors()
+        _check_input_types(recipe, backend.type_of)
+        backend.check(recipe, training_values=training_values)
+    backend.load(None if training_values else recipes.inputs)
 
 
 def _check_input_types(recipe: Recipe, type_of: schema.TypeOf) -> None:
     """Refuse a frame in which any column that fitting reads has an impossible type."""
     for target in recipe.targets:
         schema.check_target(target, type_of(target.name))
+    for name in recipe.values:
+        schema.check_values(name, type_of(name))
     if recipe.weight is not None:
         schema.check_numbers("weight", recipe.weight, type_of(recipe.weight))
     # In a batch that knows no label yet, pandas gives `label_time` an arbitrary type. So that is left to the backend.
@@ -69,17 +76,20 @@ def _check_input_types(recipe: Recipe, type_of: schema.TypeOf) -> None:
         schema.member_type(member, type_of)
 
 
-def _with_classes(backend: Backend, recipe: Recipe, training_values: bool, *, is_batch: bool) -> Recipe:
+def _with_classes(backend: Backend, recipes: RecipeSet, training_values: bool, *, is_batch: bool) -> RecipeSet:
     """Read the targets' classes, and warn of a key whose training values are useless."""
-    classes = [backend.classes(target) for target in recipe.targets]
-    for target, met in zip(recipe.targets, classes, strict=True):
-        target.check_not_numbers(met, backend.text_advice)
-    recipe = recipe.with_classes(classes, is_batch=is_batch)
+    classes = {target: backend.classes(target) for target in dict.fromkeys(recipes.targets)}
+    for target in recipes.targets:
+        target.check_not_numbers(classes[target], backend.text_advice)
+    recipes = recipes.with_recipes(
+        recipe.with_classes([classes[target] for target in recipe.targets], is_batch=is_batch) for recipe in recipes
+    )
     if training_values:
-        if any(target.is_multiclass for target in recipe.targets):  # its outputs are known only now
-            schema.check_free(backend.names, recipe.outputs, ignore_case=backend.ignores_case)
-        _warn_of_blind_keys(recipe)
-    return recipe
+        if any(target.is_multiclass for target in classes):  # its outputs are known only now
+            schema.check_free(backend.names, recipes.outputs, ignore_case=backend.ignores_case)
+        for recipe in recipes:
+            _warn_of_blind_keys(recipe)
+    return recipes
 
 
 def _warn_of_blind_keys(recipe: Recipe) -> None:

@@ -39,6 +39,7 @@ def _sampled_values(backend: Backend, recipe: Recipe, member: Binned) -> Floats:
         keys=((Binned(name, [0]),),),
         parent_positions=(None,),
         targets=(Target(name),),
+        values=(),
         visibility=Everything(),
         kinds=("mean",),
         smoothing=0.0,

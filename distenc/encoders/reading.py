@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from distenc.errors import InvalidTypeError, MissingColumnError, NotFittedError
 from distenc.export import plot, summary
 from distenc.export.single_rows import RowScorer
-from distenc.model.model import Model
+from distenc.model.sets import ModelSet
 from distenc.spec.keys import Member, as_written, checked_key
 
 if TYPE_CHECKING:
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 class ReadsFit:
     """The methods and attributes that show or apply a fit without a frame."""
 
-    _model: Model | None
+    _models: ModelSet | None
 
     def transform_row(self, row: Mapping[str, Any]) -> dict[str, float]:
         """Encode one new row, with the values and the errors of `transform`. Threads may call it at once.
@@ -30,7 +30,7 @@ class ReadsFit:
         Parameters
         ----------
         row : dict
-            The value of each column of the keys. Other entries are ignored.
+            The value of each column that `transform` reads. Other entries are ignored.
 
         Returns
         -------
@@ -46,7 +46,10 @@ class ReadsFit:
         """
         if not isinstance(row, Mapping):
             raise InvalidTypeError(f"transform_row takes a dict of one row's values, not a {type(row).__name__}.")
-        return self._fitted().derived("row scorer", RowScorer).outputs(row)
+        outputs: dict[str, float] = {}
+        for model in self._fitted().models:
+            outputs |= model.derived("row scorer", RowScorer).outputs(row)
+        return outputs
 
     def to_sql(
         self, source: str | Sequence[str], *, dialect: str = "ansi", name: str | Sequence[str] = "lookup"
@@ -78,24 +81,6 @@ class ReadsFit:
 
         return export(self._fitted(), source, dialect, name)
 
-    def table(self, key: Member | Sequence[Member]) -> pd.DataFrame:
-        """One key's fitted table, sorted by category.
-
-        Parameters
-        ----------
-        key : str or tuple of str
-            As it is listed in ``columns``.
-
-        Returns
-        -------
-        pandas.DataFrame
-            The key's columns, ``count`` (labelled rows), ``sum``, and the outputs that `transform` gives.
-            A key with a parent has no outputs here, since they depend on each row's parent.
-        """
-        from distenc.export.fitted_table import fitted_table
-
-        return fitted_table(self._fitted(), self._position(key))
-
     def summary(self) -> pd.DataFrame:
         """Which keys matter: a row for each key and target.
 
@@ -105,7 +90,7 @@ class ReadsFit:
             ``key`` and ``target``; the number of ``categories``; the share of those that are ``rare``, with under 10
             labelled rows; the ``smoothing``; and the share of the target's variance that the key has ``explained``
             beyond chance. That is near 0 for a key that tells nothing, such as a unique id. It is NaN if all labels
-            fade.
+            fade. A `FeatureSet` has each encoder's rows in turn, with its place in the set as ``encoder``.
 
         Examples
         --------
@@ -123,22 +108,45 @@ class ReadsFit:
 
     def _repr_html_(self) -> str | None:
         """What a notebook shows. Before a fit it is None, and the `repr` is shown."""
-        return None if self._model is None else summary.as_html(type(self).__name__, self._model)
+        return None if self._models is None else summary.as_html(type(self).__name__, self._models)
 
-    def _fitted(self) -> Model:
-        if self._model is None:
+    def _fitted(self) -> ModelSet:
+        if self._models is None:
             raise NotFittedError(f"This {type(self).__name__} is not fitted. Call fit or fit_transform first.")
-        return self._model
+        return self._models
+
+
+class ReadsTables(ReadsFit):
+    """The further ones of an encoder that is no `FeatureSet`, and so has one table for each key."""
+
+    def table(self, key: Member | Sequence[Member]) -> pd.DataFrame:
+        """One key's fitted table, sorted by category.
+
+        Parameters
+        ----------
+        key : str or tuple of str
+            As it is listed in ``columns``.
+
+        Returns
+        -------
+        pandas.DataFrame
+            The key's columns, ``count`` (labelled rows), ``sum``, and the outputs that `transform` gives.
+            A key with a parent has no outputs here, since they depend on each row's parent. Nor are "ratio" and
+            "since" there, which depend on the row itself.
+        """
+        from distenc.export.fitted_table import fitted_table
+
+        return fitted_table(self._fitted().lead, self._position(key))
 
     def _position(self, key: Member | Sequence[Member]) -> int:
-        keys = self._fitted().recipe.keys
+        keys = self._fitted().lead.recipe.keys
         wanted = checked_key("key", key)
         if wanted not in keys:
             raise MissingColumnError(f"The encoder has no key {key!r}. It has {list(map(as_written, keys))!r}.")
         return keys.index(wanted)
 
 
-class ReadsMeans(ReadsFit):
+class ReadsMeans(ReadsTables):
     """The further ones of an encoder that has a target."""
 
     def plot(self, key: Member | Sequence[Member], *, target: Any = None, ax: Any = None) -> Any:
@@ -157,11 +165,11 @@ class ReadsMeans(ReadsFit):
         -------
         matplotlib Axes
         """
-        names = self._fitted().recipe.layout.channel_names
+        names = self._fitted().lead.recipe.layout.channel_names
         if target is not None and target not in names:
             raise MissingColumnError(f"The encoder has no target {target!r}. It has {names!r}.")
         channel = 0 if target is None else names.index(target)
-        return plot.draw(self._fitted(), self._position(key), channel, ax)
+        return plot.draw(self._fitted().lead, self._position(key), channel, ax)
 
     @property
     def prior_(self) -> Any:
@@ -169,13 +177,13 @@ class ReadsMeans(ReadsFit):
 
         With classes it is by ``(target, class)``. With several half-lives, a tuple ends in one: ``(target, "7d")``.
         """
-        model = self._fitted()
+        model = self._fitted().lead
         return _one_or_all(zip(model.recipe.layout.channel_names, model.overall.priors, strict=True))
 
     @property
     def smoothing_(self) -> dict[Any, Any]:
         """Each key's smoothing. With "auto", the m that was chosen. With several targets, a dict by target."""
-        model = self._fitted()
+        model = self._fitted().lead
         names = [channel.target.name for channel in model.recipe.layout.channels]
         by_key = zip(model.recipe.keys, model.fitted_keys, strict=True)
         return {as_written(key): _one_or_all(zip(names, fitted.smoothing, strict=True)) for key, fitted in by_key}

@@ -9,6 +9,7 @@ import pandas as pd
 import pyarrow as pa
 
 from distenc.model.model import Model
+from distenc.spec.histories import OWN_ROW_KINDS
 from distenc.spec.keys import Binned, Member, title_of
 
 _NULLABLE = {pa.int64(): pd.Int64Dtype(), pa.uint64(): pd.UInt64Dtype(), pa.bool_(): pd.BooleanDtype()}
@@ -34,9 +35,10 @@ def fitted_table(model: Model, position: int) -> pd.DataFrame:
         add(title_of(member), _for_pandas(member, categories))
     for channels in layout.channels_by_target:
         tag = layout.tag(channels[0], by_class=False)
-        add(f"count{tag}", sums[channels[0]].count.astype(np.int64))
         if not recipe.targets:  # its outputs say all the rest
+            add("count", statistics.largest_counts.astype(np.int64))
             continue
+        add(f"count{tag}", sums[channels[0]].count.astype(np.int64))
         if recipe.weighs_labels:
             for channel in channels[: len(layout.half_lives)]:
                 add(f"weight{tag}{layout.half_life_tag(channel)}", sums[channel].weight)
@@ -44,7 +46,8 @@ def fitted_table(model: Model, position: int) -> pd.DataFrame:
             add(f"sum{layout.tag(channel, by_class=True)}{layout.half_life_tag(channel)}", sums[channel].total)
     if recipe.parent_positions[position] is None:  # a child's values depend on each row's parent
         for name, output in zip(recipe.outputs_of(key), layout.outputs, strict=True):
-            add(name, terms[:, layout.terms[position].index(output)].astype(recipe.dtype))
+            if output.kind not in OWN_ROW_KINDS:
+                add(name, terms[:, layout.terms[position].index(output)].astype(recipe.dtype))
     return pd.DataFrame(columns).sort_values(list(columns)[: len(key)], ignore_index=True)
 
 

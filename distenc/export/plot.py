@@ -16,12 +16,19 @@ from distenc.stats.smoothing import shrunk
 _MOST_POINTS = 20_000
 
 
-def draw(model: Model, position: int, channel: int, axes: Any) -> Any:
-    """Draw one channel of the key at a position on some matplotlib axes, or on new ones, and return those."""
+def new_axes() -> Any:
+    """The axes of a new figure."""
     try:
-        from matplotlib import pyplot, ticker
+        from matplotlib import pyplot
     except ImportError as error:
         raise ImportError('plot needs matplotlib. Install it with: pip install "distenc[plot]"') from error
+    return pyplot.subplots(figsize=(7, 4.2), layout="constrained")[1]
+
+
+def draw(model: Model, position: int, channel: int, axes: Any) -> Any:
+    """Draw one channel of the key at a position on some matplotlib axes, or on new ones, and return those."""
+    axes = axes or new_axes()
+    from matplotlib import ticker
 
     recipe = model.recipe
     scoring = model.scoring(position)
@@ -31,7 +38,6 @@ def draw(model: Model, position: int, channel: int, axes: Any) -> Any:
     points = _points(statistics.counts[:, channel])
     sums = Sums.of(statistics.sums[points, channel].T)
 
-    axes = axes or pyplot.subplots(figsize=(7, 4.2), layout="constrained")[1]
     size = 16 if len(points) < 500 else 6
     axes.scatter(sums.count, sums.per_weight(sums.total), size, color="0.6", alpha=0.6, linewidths=0, label="raw mean")
     if recipe.parent_positions[position] is None:  # a child's values depend on each row's parent

@@ -9,7 +9,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date, datetime, time, timedelta, timezone
 from decimal import Decimal
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -20,6 +20,7 @@ from distenc.errors import InexactKeyError, InvalidTypeError, InvalidValueError
 from distenc.kernels.arrays import Floats
 from distenc.model.model import Model
 from distenc.spec import schema
+from distenc.spec.durations import DAY
 from distenc.spec.keys import Binned, Key, column_of
 from distenc.stats import category_types
 from distenc.stats.category_types import type_named
@@ -27,6 +28,7 @@ from distenc.stats.foreign_types import as_text, stand_in_for
 from distenc.stats.physical import to_physical
 from distenc.values.lookup import Fallback, Lookup, Refusal
 from distenc.values.outputs import finish
+from distenc.values.own_rows import OwnRow
 
 #: The name of a value's category type, and the value in its physical form. A missing value has neither.
 #: Types go by name here, because Arrow's own take far longer to hash.
@@ -57,15 +59,40 @@ class RowScorer:
     """Gives single rows the outputs that `transform` would. Threads can share it."""
 
     def __init__(self, model: Model) -> None:
-        self._recipe = model.recipe
+        self._blueprint = model.blueprint
         self._keys = [_KeyScorer(key, model.lookup_in_memory(index)) for index, key in enumerate(model.recipe.keys)]
 
     def outputs(self, row: Mapping[str, Any]) -> dict[str, float]:
-        recipe = self._recipe
+        blueprint = self._blueprint
         values = [term for key in self._keys for term in key.terms(row)]
-        if recipe.layout.has_parents or recipe.dtype != "float64":
-            values = np.array(finish(recipe.layout, values), recipe.dtype).tolist()
-        return dict(zip(recipe.outputs, values, strict=True))
+        if blueprint.layout.needs_finish or blueprint.dtype != "float64":
+            own = OwnRow.of(blueprint, partial(_own_value, row), partial(_own_time, row))
+            values = np.array(finish(blueprint.layout, values, own=own), blueprint.dtype).tolist()
+        return dict(zip(blueprint.outputs, values, strict=True))
+
+
+def _own_value(row: Mapping[str, Any], name: str) -> np.float64:
+    """A row's number in a column, or NaN. Unlike Python's float, it may be divided by 0."""
+    type_, value = _read_column(row, name)
+    if type_ is None:
+        return np.float64(math.nan)
+    schema.check_values(name, type_named(type_))
+    return np.float64(value)
+
+
+def _own_time(row: Mapping[str, Any], name: str) -> tuple[Any, pa.DataType]:
+    """A row's time in ticks, or NaN, and its type."""
+    type_, value = _read_column(row, name)
+    if type_ is None:
+        return math.nan, pa.null()
+    return value * DAY if type_ == _DATE else value, type_named(type_)
+
+
+def _read_column(row: Mapping[str, Any], name: str) -> TypedValue:
+    if name not in row:
+        schema.check_present(list(row), [name], ignore_case=False, holder="row")
+    value = row[name]
+    return _reader(value.__class__, name)(value)
 
 
 @dataclass(frozen=True)
@@ -106,9 +133,7 @@ class _KeyScorer:
         types = []
         category = []
         for member, name, fitted_type in self._members:
-            if name not in row:
-                schema.check_present(list(row), [name], ignore_case=False, holder="row")
-            type_, value = _reader(row[name].__class__, name)(row[name])
+            type_, value = _read_column(row, name)
             if type_ and isinstance(member, Binned):
                 schema.check_numbers("binned", name, type_named(type_))
                 type_ = _SIGNED

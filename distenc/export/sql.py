@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -15,9 +16,10 @@ import pyarrow.parquet as pq
 
 from distenc import checks
 from distenc.errors import InvalidTypeError, InvalidValueError
+from distenc.export.own_columns import own_row
 from distenc.export.sql_dialects import DIALECTS, Dialect
 from distenc.export.sql_text import SQL, Sql, number
-from distenc.model.model import Model
+from distenc.model.sets import ModelSet
 from distenc.spec.keys import Binned, Key, Member, column_of
 from distenc.stats import matching
 from distenc.stats.arrow_columns import is_missing
@@ -48,36 +50,38 @@ class SqlExport:
         (folder / "query.sql").write(self.query.encode())
 
 
-def export(model: Model, source: str | Sequence[str], dialect_name: str, name: str | Sequence[str]) -> SqlExport:
+def export(models: ModelSet, source: str | Sequence[str], dialect_name: str, name: str | Sequence[str]) -> SqlExport:
     """The tables and the query that score `source`. The arguments are those of an encoder's `to_sql`."""
-    recipe = model.recipe
     dialect = DIALECTS[checks.choice("dialect", dialect_name, DIALECTS)]
     *schema, stem = _name_parts("name", name)
+    output_type = "REAL" if models.blueprints.dtype == "float32" else dialect.double
 
     tables = {}
     joins = []
     filters = []
-    terms: list[Sql] = []
-    for position, key in enumerate(recipe.keys):
-        alias = f"l{position}"
-        join = _Join(key, model.lookup_in_memory(position), dialect, alias)
-        if len(join.table):
-            table_name = f"{stem}_{position}"
-            tables[table_name] = join.table
-            table = dialect.name(*schema, table_name)
-            joins.append(f"LEFT JOIN {table} AS {alias} ON {join.condition(alias)}")
-            if join.has_lookalikes:  # of several matches, only the one without an earlier one stays
-                earlier = f"e{position}"
-                is_earlier = f"{earlier}.ordinal < {alias}.ordinal"
-                joins.append(f"LEFT JOIN {table} AS {earlier} ON {join.condition(earlier)} AND {is_earlier}")
-                filters.append(f"{earlier}.ordinal IS NULL")
-        terms += join.terms()
+    outputs = []
+    numbers = itertools.count()
+    for model in models:
+        terms: list[Sql] = []
+        for position, key in enumerate(model.recipe.keys):
+            key_number = next(numbers)
+            alias = f"l{key_number}"
+            join = _Join(key, model.lookup_in_memory(position), dialect, alias)
+            if len(join.table):
+                table_name = f"{stem}_{key_number}"
+                tables[table_name] = join.table
+                table = dialect.name(*schema, table_name)
+                joins.append(f"LEFT JOIN {table} AS {alias} ON {join.condition(alias)}")
+                if join.has_lookalikes:  # of several matches, only the one without an earlier one stays
+                    earlier = f"e{key_number}"
+                    is_earlier = f"{earlier}.ordinal < {alias}.ordinal"
+                    joins.append(f"LEFT JOIN {table} AS {earlier} ON {join.condition(earlier)} AND {is_earlier}")
+                    filters.append(f"{earlier}.ordinal IS NULL")
+            terms += join.terms()
+        values = finish(model.recipe.layout, terms, SQL, own_row(model.blueprint, dialect))
+        for value, output in zip(values, model.recipe.outputs, strict=True):
+            outputs.append(f"  CAST({value} AS {output_type}) AS {dialect.name(output)}")
 
-    output_type = "REAL" if recipe.dtype == "float32" else dialect.double
-    outputs = [
-        f"  CAST({value} AS {output_type}) AS {dialect.name(output)}"
-        for value, output in zip(finish(recipe.layout, terms, SQL), recipe.outputs, strict=True)
-    ]
     selected = ",\n".join(["SELECT\n  s.*", *outputs])
     lines = [selected, f"FROM {dialect.name(*_name_parts('source', source))} AS s", *joins]
     if filters:
@@ -142,7 +146,7 @@ class _Join:
         """A member's value in a row of the source, as it is compared with the fitted categories."""
         if not isinstance(member, Binned):
             return self._dialect.compared(column, kind_of(fitted.type))
-        value = self._dialect.compared(f"CAST({column} AS {self._dialect.double})", "floats")
+        value = self._dialect.as_float(column)
         below_edges = (f"WHEN {value} < {number(edge)} THEN {bin_}" for bin_, edge in enumerate(member.edges))
         return f"(CASE {' '.join(below_edges)} WHEN {value} IS NOT NULL THEN {len(member.edges)} END)"
 
@@ -159,7 +163,7 @@ class _Join:
         if pa.types.is_decimal(fitted.type):  # Spark rounds to compare two scales
             accepted += f"|(decimal|DECIMAL)[(][0-9]+,{fitted.type.scale}[)]"
         message = f"Column {member!r} must hold {kind_of(fitted.type)} ({fitted.type}), as it did at fit. Cast it."
-        test = f"regexp_extract(typeof({self._columns[position]}), '^({accepted})$', 0) = ''"
+        test = self._dialect.lacks_type(self._columns[position], accepted)
         return [(test, self._literal(Refusal(message), 0))]
 
     def _literal(self, fallback: Fallback, term: int) -> str:

@@ -26,6 +26,8 @@ class Dialect:
     type_patterns: dict[pa.DataType, str] = field(default_factory=dict)
     #: By the kind of category that was fitted, how a column is written so that it compares as it does in distenc.
     comparisons: dict[str, str] = field(default_factory=dict)
+    #: By the scale of a column of dates or timestamps, how it is written as microseconds since 1970.
+    ticks: dict[str | None, str] = field(default_factory=dict)
 
     @property
     def compares_exactly(self) -> bool:
@@ -47,6 +49,14 @@ class Dialect:
         """A column as it is compared with categories of this kind."""
         return self.comparisons.get(kind, "{}").format(column)
 
+    def as_float(self, column: str) -> str:
+        """A column of numbers as floats."""
+        return self.compared(f"CAST({column} AS {self.double})", "floats")
+
+    def lacks_type(self, column: str, pattern: str) -> str:
+        """The condition that the name of a column's type does not match a pattern."""
+        return f"regexp_extract(typeof({column}), '^({pattern})$', 0) = ''"
+
 
 _NAN_AS_NULL = {
     **dict.fromkeys(["integers", "floats"], "NULLIF({0}, CAST('NaN' AS DOUBLE))"),
@@ -59,9 +69,20 @@ _DUCKDB_MICROSECONDS = (
     " ELSE CAST({0} AS TIMESTAMP) END"
 )
 
+#: By its fields, since Spark subtracts timestamps through the session's zone.
+_SPARK_WALL_TICKS = (
+    "(((CAST(unix_date(CAST({0} AS DATE)) AS BIGINT) * 24 + hour({0})) * 60 + minute({0})) * 60000000"
+    " + CAST(date_part('SECONDS', {0}) * 1000000 AS BIGINT))"
+).replace("{0}", "CAST({0} AS TIMESTAMP_NTZ)")
+
 DIALECTS = {
     # Left as they are, numbers would be compared with text as numbers, and 7 would match both '7' and '007'.
-    "ansi": Dialect(quote='"', double="DOUBLE PRECISION", comparisons={"text": "({} || '')"}),
+    "ansi": Dialect(
+        quote='"',
+        double="DOUBLE PRECISION",
+        comparisons={"text": "({} || '')"},
+        ticks=dict.fromkeys(["wall time", "instants"], "ROUND(EXTRACT(EPOCH FROM {}) * 1000000)"),
+    ),
     "duckdb": Dialect(
         quote='"',
         double="DOUBLE",
@@ -87,6 +108,7 @@ DIALECTS = {
             "durations": "epoch_us(CAST({} AS INTERVAL))",
             "times of day": "CAST({} AS TIME)",
         },
+        ticks={"wall time": f"epoch_us({_DUCKDB_MICROSECONDS})", "instants": "epoch_us({})"},
     ),
     "spark": Dialect(
         quote="`",
@@ -105,5 +127,6 @@ DIALECTS = {
             pa.null(): "void",
         },
         comparisons=_NAN_AS_NULL,
+        ticks={"wall time": _SPARK_WALL_TICKS, "instants": "unix_micros(CAST({} AS TIMESTAMP))"},
     ),
 }

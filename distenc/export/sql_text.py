@@ -32,6 +32,7 @@ class Sql:
     __truediv__ = _operator("/")
     __lt__ = _operator("<")
     __gt__ = _operator(">")
+    __or__ = _operator("OR")
 
     def __rsub__(self, left: float) -> Sql:
         return _operator("-")(left, self)

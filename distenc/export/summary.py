@@ -11,6 +11,7 @@ import numpy as np
 
 from distenc.export import captions
 from distenc.model.model import Model
+from distenc.model.sets import ModelSet
 from distenc.spec.keys import as_written
 from distenc.stats.key_signal import explained_share
 from distenc.stats.sigmoid import Sigmoid
@@ -25,7 +26,7 @@ _MOST_KEYS = 20
 
 @dataclass(frozen=True)
 class Figures:
-    """What is known of one key and one target. A `CountEncoder` has no target, smoothing or explained share."""
+    """What is known of one key and one target. Without a target, there is no smoothing or explained share."""
 
     target: str | None
     categories: int
@@ -43,7 +44,7 @@ def figures_of(model: Model, position: int) -> list[Figures]:
         first = channels[0]
         categories = rare = 0
         for part in fitted.table.parts():
-            counts = part.counts[:, first]
+            counts = part.counts[:, first] if recipe.targets else part.largest_counts
             categories += int(np.count_nonzero(counts))
             rare += int(np.count_nonzero((counts > 0) & (counts < _RARE)))
         rare_share = rare / max(categories, 1)
@@ -56,17 +57,27 @@ def figures_of(model: Model, position: int) -> list[Figures]:
     return result
 
 
-def as_frame(model: Model) -> pd.DataFrame:
-    """A row for each key and target."""
+def as_frame(models: ModelSet) -> pd.DataFrame:
+    """A row for each key and target of each model."""
     import pandas as pd
 
-    by_key = enumerate(model.recipe.keys)
-    return pd.DataFrame(
-        {"key": as_written(key), **vars(figures)} for position, key in by_key for figures in figures_of(model, position)
+    rows = pd.DataFrame(
+        {"encoder": number, "key": as_written(key), **vars(figures)}
+        for number, model in enumerate(models)
+        for position, key in enumerate(model.recipe.keys)
+        for figures in figures_of(model, position)
     )
+    return rows if models.is_feature_set else rows.drop(columns="encoder")
 
 
-def as_html(title: str, model: Model) -> str:
+def as_html(title: str, models: ModelSet) -> str:
+    """What a notebook shows of an encoder whose class has a title, or of each encoder of a `FeatureSet`."""
+    if not models.is_feature_set:
+        return _model_as_html(title, models.lead)
+    return "".join(_model_as_html(f"{title}, encoder {number}", model) for number, model in enumerate(models))
+
+
+def _model_as_html(title: str, model: Model) -> str:
     """The targets, and a table of the keys. It has no colours or classes, so that it takes the notebook's theme."""
     key_count = len(model.recipe.keys)
     rows = [
@@ -99,7 +110,7 @@ def _target_text(model: Model, channels: range) -> str:
     first = channels[0]
     channel = model.recipe.layout.channels[first]
     if not model.recipe.targets:
-        return f"{model.overall.total.counts[first]:,.0f} rows"
+        return f"{model.overall.total.counts.max():,.0f} rows"
     labelled = f"{model.overall.total.counts[first]:,.0f} labelled rows"
     if channel.target.is_multiclass:
         return f"<code>{escape(channel.target.name)}</code>: {labelled}, {len(channel.target.counted_classes)} classes"

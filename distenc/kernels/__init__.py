@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from distenc.kernels.index import Index  # noqa: F401
     from distenc.kernels.matrix import contiguous, tiles_of  # noqa: F401
     from distenc.kernels.probing import translate  # noqa: F401
-    from distenc.kernels.running import new_running, scan, start_from, sum_labels  # noqa: F401
+    from distenc.kernels.running import add_to_running, new_running, scan, start_from, sum_labels  # noqa: F401
     from distenc.kernels.sums import add_sums, gather, sum_earlier_blocks, sum_others  # noqa: F401
     from distenc.kernels.tile_index import TileIndex  # noqa: F401
     from distenc.kernels.tiles import gather_tile, look_up_tile, sum_tile  # noqa: F401
@@ -24,7 +24,7 @@ _NAMES_BY_MODULE = {
     "index": ["Index"],
     "matrix": ["contiguous", "tiles_of"],
     "probing": ["translate"],
-    "running": ["new_running", "scan", "start_from", "sum_labels"],
+    "running": ["add_to_running", "new_running", "scan", "start_from", "sum_labels"],
     "sums": ["add_sums", "gather", "sum_earlier_blocks", "sum_others"],
     "tile_index": ["TileIndex"],
     "tiles": ["gather_tile", "look_up_tile", "sum_tile"],

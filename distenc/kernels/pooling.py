@@ -24,6 +24,8 @@ FIELDS = ("count", "sum", "weight", "squares", "era")
 COUNT, SUM, WEIGHT, SQUARES, ERA = range(5)
 #: The length of an era, in half-lives.
 ERA_LENGTH = 64
+#: After this number of eras, a float holds nothing of a weight.
+ERAS_TO_NOTHING = 17
 
 #: By row and half-life: the era, and the inverse of the growth.
 Ages = tuple[Floats, Floats]

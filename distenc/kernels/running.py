@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 
 from distenc.kernels.arrays import Codes, Floats
 from distenc.kernels.compiler import add_label, inline, kernel, prefetch
-from distenc.kernels.pooling import COUNT, SQUARES, SUM, WEIGHT, Ages
+from distenc.kernels.pooling import COUNT, ERA, ERAS_TO_NOTHING, SQUARES, SUM, WEIGHT, Ages
 from distenc.kernels.sums import faded, gain
 
 _AHEAD = 16  # rows
@@ -59,24 +59,30 @@ def sums_of(running: Floats, fields: int) -> Floats:
 
 def sum_labels(labelled: Labelled, fields: int, size: int, *, squares: bool) -> Floats:
     """The sums of each of `size` codes. Without `squares`, that field is there only to make room for the era."""
+    running = new_running(size, labelled[1].shape[1], fields)
+    return add_to_running(labelled, fields, running, squares=squares)
+
+
+def add_to_running(labelled: Labelled, fields: int, running: Floats, *, squares: bool) -> Floats:
+    """Add labels to a running state, and give its sums."""
     codes, labels, weights, eras = labelled
-    running = new_running(size, labels.shape[1], fields)
     weighing = (weights, squares and fields > SQUARES) if fields > 2 else None
     _add_labels(codes, labels, weighing, eras if len(eras) else None, running)
     return sums_of(running, fields)
 
 
 def scan(
-    labelled: Labelled, codes: Codes, visible: NDArray[np.int64], ages: Ages, start: int, running: Floats, seen: Floats
-) -> None:
+    labelled: Labelled, codes: Codes, visible: NDArray[np.int64], ages: Ages, start: int, running: Floats, seen: Floats,
+    squares: bool,
+) -> None:  # fmt: skip
     """Write to `seen`, by channel, field and row, what the rows from `start` on may see.
 
     Rows are in order, and row i may see the first `visible[i]` labels. With `ages`, they have faded by then.
-    Consecutive calls with one `running` state continue each other.
+    Consecutive calls with one `running` state continue each other. Without `squares`, that field is not written.
     """
     label_codes, labels, weights, eras = labelled
     channels, fields, _ = seen.shape
-    weighing = (weights, fields > SQUARES) if fields > 2 else None
+    weighing = (weights, squares) if fields > 2 else None
     erratic = True if (channels, fields) == (1, 2) and _is_erratic(visible[start : start + _SAMPLED_ROWS]) else None
     label_eras = eras if len(eras) else None
     row_ages = ages if len(ages[0]) else None
@@ -118,13 +124,29 @@ def _add_row(
                 weight = weights[row, 0] if len(weights) else 1.0
             else:
                 weight = weights[row, half_life]
-                if running[code, channel, 3] != eras[row, half_life] and weight > 0:
-                    weight *= _align_eras(running[code, channel], eras[row, half_life])
+                era = eras[row, half_life]
+                if running[code, channel, 3] != era and weight > 0:
+                    if era - running[code, channel, 3] >= ERAS_TO_NOTHING:
+                        _start_anew(running, code, channel, label, weight, era)
+                        continue
+                    weight *= _align_eras(running[code, channel], era)
             if wants_squares:
                 state = running[code, channel]
                 state[7] += gain(state[5] + state[6], state[1] + state[2], weight, weight * label)
             add_label(running, state_number * uint64(8), weight * label, 1.0)
             add_label(running, state_number * uint64(8) + uint64(4), weight, 1.0)
+
+
+@inline
+def _start_anew(running: Floats, code: uint64, channel: int, label: float, weight: float, era: float) -> None:
+    """Add a label by whose time all earlier ones have faded to nothing. That is every label, for a latest value."""
+    running[code, channel, 0] += 1
+    running[code, channel, 1] = weight * label
+    running[code, channel, 2] = 0.0
+    running[code, channel, 3] = era
+    running[code, channel, 5] = weight
+    running[code, channel, 6] = 0.0
+    running[code, channel, 7] = 0.0
 
 
 @inline
@@ -190,6 +212,8 @@ def _write_seen(
             seen[channel, WEIGHT, step] = scale * (running[code, channel, 5] + running[code, channel, 6])
             if weighing[1]:
                 seen[channel, SQUARES, step] = scale * running[code, channel, 7]
+            if seen.shape[1] > ERA:
+                seen[channel, ERA, step] = running[code, channel, 3]
         seen[channel, COUNT, step] = running[code, channel, 0]
         seen[channel, SUM, step] = scale * (running[code, channel, 1] + running[code, channel, 2])
 

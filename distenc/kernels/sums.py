@@ -10,10 +10,10 @@ from numpy.typing import NDArray
 
 from distenc.kernels.arrays import Codes, Floats
 from distenc.kernels.compiler import inline, kernel
-from distenc.kernels.pooling import COUNT, ERA, SQUARES, SUM, WEIGHT, between, fade
+from distenc.kernels.pooling import COUNT, ERA, ERAS_TO_NOTHING, SQUARES, SUM, WEIGHT, between, fade
 
 _between = inline(between)
-_FADED = fade(np.arange(18.0))  # the last is 0
+_FADED = fade(np.arange(ERAS_TO_NOTHING + 1.0))  # the last is 0
 
 
 @inline

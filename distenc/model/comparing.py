@@ -32,7 +32,7 @@ def have_same_statistics(first: Model, second: Model) -> bool:
         return False
     if not first.overall.order_range.ends_with(second.overall.order_range):
         return False
-    digest = partial(_digest, has_squares="variance" in first.recipe.kinds)
+    digest = partial(_digest, has_squares=first.recipe.has_spread)
     return all(_agree(digest(left), digest(right)) for left, right in zip(_sums(first), _sums(second), strict=True))
 
 

@@ -19,7 +19,7 @@ from distenc.model.model import Model
 from distenc.model.rewriting import Filter, Rewriter
 from distenc.spec.keys import Member
 from distenc.spec.order_ranges import OrderRange
-from distenc.spec.recipe import Recipe
+from distenc.spec.recipe_sets import RecipeSet
 from distenc.stats import matching
 from distenc.stats.arrow_columns import is_missing
 from distenc.stats.formulas import Growth, faded_channels
@@ -29,13 +29,14 @@ from distenc.stats.statistics import Statistics
 Values = Mapping[str, pa.Array]
 
 
-def check_can_forget(recipe: Recipe, name: str) -> None:
-    """Refuse a column whose values a model does not hold."""
-    if name in recipe.members:
+def check_can_forget(recipes: RecipeSet, name: str) -> None:
+    """Refuse a column whose values no model of a set holds."""
+    if name in recipes.members:
         return
-    if name in recipe.key_columns:
+    key_columns = recipes.blueprints.key_columns
+    if name in key_columns:
         raise InvalidValueError(f"The model holds only the bins of column {name!r}, and so none of its values.")
-    raise MissingColumnError(f"No key has the column {name!r}. The keys' columns are {recipe.key_columns}.")
+    raise MissingColumnError(f"No key has the column {name!r}. The keys' columns are {key_columns}.")
 
 
 def forgotten(model: Model, values: Values, rewriter: Rewriter) -> Model:
@@ -51,7 +52,7 @@ def forgotten(model: Model, values: Values, rewriter: Rewriter) -> Model:
         waiting = tuple(rest for table in waiting if (rest := rewriter.filtered(table, is_kept)).footprint)
     overall = replace(overall, waiting=waiting, order_range=_range_without(overall.order_range, values))
     filters = list(map(filter_for, model.recipe.keys))
-    return _filtered(Model(overall, model.fitted_keys, model.journal), filters, rewriter)
+    return _filtered(Model(overall, model.fitted_keys), filters, rewriter)
 
 
 def pruned(model: Model, min_weight: float, rewriter: Rewriter) -> Model:
@@ -83,7 +84,7 @@ def _filtered(model: Model, filters: Sequence[Filter | None], rewriter: Rewriter
             rest = rewriter.filtered(table, is_kept).fitted()
             dropped[position] = dropped.get(position, 0) + table.label_counts - rest.label_counts
             fitted_keys[position] = replace(fitted_keys[position], table=rest)
-    return Model(replace(model.overall, dropped=dropped), tuple(fitted_keys), model.journal)
+    return Model(replace(model.overall, dropped=dropped), tuple(fitted_keys))
 
 
 def _lacks(by_position: Mapping[int, tuple[str, pa.Array]], part: Statistics) -> NDArray[np.bool_]:

@@ -16,7 +16,7 @@ from distenc.values import late_labels
 
 
 def merged(models: Sequence[Model], rewriter: Rewriter) -> Model:
-    """The model of the rows of one or more models. It has a new journal."""
+    """The model of the rows of one or more models."""
     overall = reduce(operator.add, (model.overall for model in models))
     total, arrived = _arrived(overall, overall.clock)
     overall = without_arrived(replace(overall, total=total), rewriter.store)

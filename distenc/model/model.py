@@ -15,11 +15,12 @@ import pyarrow as pa
 from distenc import errors
 from distenc.errors import InvalidValueError
 from distenc.kernels.pooling import SUM
-from distenc.model.journal import Journal
 from distenc.model.overall import FittedKey, Overall
 from distenc.spec import schema
+from distenc.spec.blueprint import Blueprint
 from distenc.spec.keys import as_written
 from distenc.spec.recipe import Recipe
+from distenc.spec.visible import Visible
 from distenc.stats import matching
 from distenc.stats.formulas import without_float_warnings
 from distenc.stats.statistics import Statistics, Table
@@ -33,12 +34,11 @@ _FINGERPRINTED_KEYS = 4
 
 @dataclass(frozen=True)
 class Model:
-    """What an encoder has learned. It never changes, so lazy results and copies of the encoder can share it."""
+    """What one encoder has learned. It never changes, so lazy results and copies of the encoder can share it."""
 
     overall: Overall
     #: One for each of the recipe's keys.
     fitted_keys: tuple[FittedKey, ...]
-    journal: Journal = field(default_factory=Journal)
     #: Tells this model from every other without reading its tables.
     token: str = field(default_factory=lambda: uuid.uuid4().hex)
     _derived: dict[Hashable, Any] = field(default_factory=dict, compare=False, init=False)
@@ -53,7 +53,7 @@ class Model:
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A task gets the model without what is derived from it."""
-        return Model, (self.overall, self.fitted_keys, self.journal, self.token)
+        return Model, (self.overall, self.fitted_keys, self.token)
 
     def __sizeof__(self) -> int:
         return sum(table.__sizeof__() for table in self.tables)
@@ -61,6 +61,12 @@ class Model:
     @property
     def recipe(self) -> Recipe:
         return self.overall.recipe
+
+    @cached_property
+    def blueprint(self) -> Blueprint:
+        """What the tasks that score are told."""
+        order_range = self.overall.order_range
+        return replace(self.recipe.blueprint, fitted_time_type=order_range.ends[0].type if order_range else pa.null())
 
     @property
     def tables(self) -> list[Table]:
@@ -94,12 +100,12 @@ class Model:
     def with_tables(self, tables: Sequence[Table]) -> Model:
         """This model with each key's statistics in another place."""
         fitted_keys = (replace(fitted, table=table) for fitted, table in zip(self.fitted_keys, tables, strict=True))
-        return Model(self.overall, tuple(fitted_keys), self.journal)
+        return Model(self.overall, tuple(fitted_keys))
 
-    def with_prior(self, prior: str) -> Model:
+    def with_prior(self, prior: float | Visible | str) -> Model:
         """The model of the same statistics under another prior."""
         overall = replace(self.overall, recipe=replace(self.recipe, prior=prior))
-        return Model(overall, self.fitted_keys, self.journal)
+        return Model(overall, self.fitted_keys)
 
     def scoring(self, position: int) -> Scoring:
         """How one key is scored. An unseen category of a key with a parent always falls back on that."""
@@ -139,7 +145,12 @@ class Model:
         return next((type_ for type_ in types if type_ != pa.null()), None)
 
     def check_types(self, type_of: schema.TypeOf, text_advice: str) -> None:
-        """Refuse a frame whose keys cannot be matched with the fitted ones. See `matching.convert`."""
+        """Refuse a frame whose keys, values or times cannot be matched with the fitted ones."""
+        for name in self.recipe.layout.own_values:
+            schema.check_values(name, type_of(name))
+        if self.recipe.layout.reads_own_time:
+            (name,) = self.recipe.visibility.columns
+            schema.check_time(name, type_of(name), self.blueprint.fitted_time_type)
         for key, table in zip(self.recipe.keys, self.tables, strict=True):
             for member, categories in zip(key, table.sample.categories, strict=True):
                 matching.convert(member, categories, schema.member_type(member, type_of), text_advice)

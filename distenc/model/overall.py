@@ -18,13 +18,13 @@ from distenc.spec.layout import Term
 from distenc.spec.order_ranges import OrderRange
 from distenc.spec.recipe import Recipe
 from distenc.spec.targets import Target
-from distenc.spec.timing import scale_of
-from distenc.spec.visibility import Earlier
+from distenc.spec.timing import growth, scale_of
 from distenc.stats.formulas import Growth, Sums, faded_channels
 from distenc.stats.key_signal import choose_smoothing
 from distenc.stats.labels import GrandTotal
 from distenc.stats.sigmoid import Sigmoid
 from distenc.stats.statistics import Table
+from distenc.values.histories import HistoryRule
 from distenc.values.outputs import Rule, baseline_of
 
 
@@ -123,12 +123,11 @@ class Overall:
     @cached_property
     def scoring_growths(self) -> list[Growth]:
         """For each channel, the time to which its labels fade for scoring. It is empty if none do."""
-        timing = self.recipe.timing
-        if not (timing.fades and self.order_range):
+        if not (self.recipe.timing.fades and self.order_range):
             return []
-        eras, factors = timing.growth(np.array([self.scoring_time]))
-        by_half_life = dict(zip(timing.half_lives, map(Growth, eras[0].tolist(), factors[0].tolist()), strict=True))
-        return [by_half_life[channel.half_life] for channel in self.recipe.layout.channels]
+        half_lives = [channel.half_life for channel in self.recipe.layout.channels]
+        eras, factors = growth(np.array([self.scoring_time]), half_lives)
+        return list(map(Growth, eras[0].tolist(), factors[0].tolist()))
 
     @cached_property
     def waiting_counts(self) -> Floats:
@@ -171,18 +170,12 @@ class Overall:
     def scoring_rule(self, position: int, fitted: FittedKey) -> Rule:
         """How a key's fitted sums become its terms. Only with several targets can a category lack one's labels."""
         nulls_unseen = self.recipe.unseen == "null" and len(self.recipe.targets) > 1
-        return Rule(self.recipe.layout.terms[position], fitted.smoothing, self.recipe.min_count, nulls_unseen)
+        return self._rule(position, fitted, self.recipe.min_count, nulls_unseen)
 
     def training_rule(self, position: int, fitted: FittedKey) -> Rule:
-        """How the sums that a training row sees become a key's terms.
-
-        An ordered scan does without `min_count`, unless it has a refresh: then it does all that scoring does.
-        """
-        recipe = self.recipe
-        terms = recipe.layout.terms[position]
-        if recipe.timing.refreshes:
-            return Rule(terms, fitted.smoothing, recipe.min_count, nulls_unseen=recipe.unseen == "null")
-        return Rule(terms, fitted.smoothing, 1 if isinstance(recipe.visibility, Earlier) else recipe.min_count)
+        """How the sums that a training row sees become a key's terms. With a refresh, `unseen` holds too."""
+        nulls_unseen = self.recipe.timing.refreshes and self.recipe.unseen == "null"
+        return self._rule(position, fitted, self.recipe.training_min_count, nulls_unseen)
 
     def check_precedes(self, batch: OrderRange) -> None:
         """Refuse training values for a batch with this range, if its rows could see labels that they may not."""
@@ -228,6 +221,8 @@ class Overall:
     def check_labelled(self) -> None:
         """Refuse a whole fit in which some target has no label to score with."""
         if not (self.recipe.targets or self.total.counts.any()):
+            if self.recipe.values and self.order_range:
+                raise InvalidValueError(f"No row has a value in {self.recipe.values[0]!r}, so there is nothing to fit.")
             raise InvalidValueError("The frame has no rows, so there is nothing to count.")
         for target, sums, has_labels in self._target_totals():
             if has_labels and not sums.count:
@@ -252,6 +247,10 @@ class Overall:
                     f"No batch so far had a label to score with in the target {target.name!r}, so there is no prior. "
                     f"{advice}, then score."
                 )
+
+    def _rule(self, position: int, fitted: FittedKey, min_count: int, nulls_unseen: bool) -> Rule:
+        class_ = HistoryRule if self.recipe.values else Rule
+        return class_(self.recipe.layout.terms[position], fitted.smoothing, min_count, nulls_unseen)
 
     def _target_totals(self) -> list[_TargetTotal]:
         label_counts = self.total.counts + self.waiting_counts

@@ -6,14 +6,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from distenc import errors
-from distenc.model.model import Model
+from distenc.model.sets import ModelSet
 from distenc.stats.category_types import TEXT
 
 #: A key with more categories holds ids. Those may differ in case by chance, and looking would slow a fit.
 MOST_CATEGORIES = 50_000
 
 
-def warn_of_variants(model: Model, history: Model | None = None) -> None:
+def warn_of_variants(model: ModelSet, history: ModelSet | None = None) -> None:
     """Warn of each column that has categories which differ only in case or spaces, unless the history had those too."""
     variants_by_column = _variants_by_column(model)
     earlier = _variants_by_column(history) if history and variants_by_column else {}
@@ -27,10 +27,10 @@ def warn_of_variants(model: Model, history: Model | None = None) -> None:
             )
 
 
-def _variants_by_column(model: Model) -> dict[str, list[list[str]]]:
+def _variants_by_column(model: ModelSet) -> dict[str, list[list[str]]]:
     """By column, the groups of values that differ only in case or spaces. They are taken from its smallest key."""
     values_by_column: dict[str, pa.Array] = {}
-    small_keys = (pair for pair in zip(model.recipe.keys, model.tables, strict=True) if pair[1].is_in_memory)
+    small_keys = (pair for pair in zip(model.keys, model.tables, strict=True) if pair[1].is_in_memory)
     for key, table in sorted(small_keys, key=lambda pair: pair[1].size):
         for member, values in zip(key, table.sample.categories, strict=True):
             if isinstance(member, str) and values.type == TEXT and len(values) <= MOST_CATEGORIES:

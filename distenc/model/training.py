@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -29,14 +30,14 @@ _FEWEST_LABELS_PER_FOLD = {_USUAL_FOLDS: 2, 100: 5}
 class Training(NamedTuple):
     """What a fit with training values gives."""
 
-    #: The model of any history and of the frame.
-    model: Model
+    #: For each recipe, the model of any history and of the frame.
+    models: Sequence[Model]
     #: The frame with its training values.
     encoded: Any
     #: The frame's number of rows, if the fit has counted them.
     rows: int | None = None
-    #: The model of the frame alone, if that was asked for and came without another read. It lacks its waiting labels.
-    batch: Model | None = None
+    #: The models of the frame alone, if they were asked for and came without another read. They lack waiting labels.
+    batches: Sequence[Model] | None = None
 
 
 def tallied_tables(model: Model) -> list[Table]:

@@ -45,12 +45,16 @@ class Buckets:
     """The number of buckets in a job, and where they leave what the driver should not hold."""
 
     count: int
-    #: The footprint that each may report, for each role.
+    #: The footprint that each may report, for each encoder and role.
     allowance: int
     #: A work folder, unless there is none or the job cannot need one.
     folder: Place | None
     #: What the error says if a part must go to a file, and there is no folder.
     shortage: str
+
+    def of_encoder(self, number: int) -> Buckets:
+        """The buckets with a folder for the files of one encoder alone."""
+        return replace(self, folder=self.folder and self.folder / str(number))
 
     def hand_over(self, bucket: int, role: Role, tables: dict[int, Statistics]) -> list[TablePart]:
         """In a bucket's task: its parts of the tables of one role, by position, as they are reported."""

@@ -19,10 +19,11 @@ from distenc import kernels
 from distenc.kernels.arrays import Codes
 from distenc.pieces.buckets import Buckets, Role
 from distenc.pieces.cells import Cells, by_key
-from distenc.pieces.messages import Inbox, Message, Parcel, Result, TableRows
+from distenc.pieces.messages import Inbox, Message, OfEncoder, Parcel, Result, TableRows
 from distenc.pieces.shards import block_of, has_rows, part_of
 from distenc.pieces.summarize import TravellingLabels
 from distenc.spec.blueprint import Blueprint
+from distenc.spec.blueprint_sets import BlueprintSet
 from distenc.spec.visibility import CodedCells
 from distenc.stats.factorizing import Factorized, factorize
 from distenc.stats.grouping import stable_sequence
@@ -36,14 +37,24 @@ class FoldTotals:
     statistics: Statistics
 
 
-def carry_to_pieces(bucket: int, parcels: Sequence[Parcel], *, blueprint: Blueprint, buckets: Buckets) -> Result:
+def carry_to_pieces(bucket: int, parcels: Sequence[Parcel], *, blueprints: BlueprintSet, buckets: Buckets) -> Result:
     """A bucket's task in a job over pieces: what `carry` gives, with each message addressed to its shard's piece."""
-    report, messages, _ = carry(bucket, Inbox.of(parcels), blueprint=blueprint, buckets=buckets)
+    report, messages, _ = carry(bucket, Inbox.of(parcels), blueprints=blueprints, buckets=buckets)
     return Result(report, [replace(message, addresses=part_of(message.addresses)) for message in messages])
 
 
-def carry(bucket: int, inbox: Inbox, *, blueprint: Blueprint, buckets: Buckets) -> Result:
+def carry(bucket: int, inbox: Inbox, *, blueprints: BlueprintSet, buckets: Buckets) -> Result:
     """A bucket's report, which is a parcel for the driver, and its messages, which are addressed to shards."""
+    report = [content for content in inbox.contents if not isinstance(content, OfEncoder)]
+    messages = []
+    for number, blueprint in enumerate(blueprints):
+        result = _carry_of_encoder(bucket, inbox.of_encoder(number), blueprint, buckets.of_encoder(number))
+        report += [OfEncoder(number, content) for content in result.report]
+        messages += [message.of_encoder(number) for message in result.messages]
+    return Result(report, messages)
+
+
+def _carry_of_encoder(bucket: int, inbox: Inbox, blueprint: Blueprint, buckets: Buckets) -> Result:
     messages = [Message(labels.shards, labels) for labels in inbox.of_class(TravellingLabels)]
     totals = {}
     for position, cells in by_key(inbox.of_class(Cells)).items():

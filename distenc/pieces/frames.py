@@ -13,7 +13,7 @@ from distenc.pieces.runner import Runner, Stage
 from distenc.pieces.survey import Extent
 from distenc.rows.rows import Rows
 from distenc.rows.terms import Outputs
-from distenc.spec.blueprint import Blueprint
+from distenc.spec.blueprint_sets import BlueprintSet
 
 
 class Pieces(ABC):
@@ -39,14 +39,21 @@ class Pieces(ABC):
 
     @abstractmethod
     def with_outputs(
-        self, blueprint: Blueprint, columns: Sequence[str], encode: Callable[..., Outputs], *beside: Sequence[Any]
+        self, blueprints: BlueprintSet, columns: Sequence[str], encode: Callable[..., Outputs], *beside: Sequence[Any]
     ) -> Any:
         """The frame, lazily and with all its columns, and then the outputs that `encode` makes of some of those."""
 
-    def collect(self, function: Callable[..., Any], columns: Sequence[str], which: slice = slice(None)) -> list[Any]:
+    def collect(
+        self,
+        function: Callable[..., Any],
+        columns: Sequence[str],
+        which: slice = slice(None),
+        *,
+        beside: Sequence[Sequence[Any]] = (),
+    ) -> list[Any]:
         """Call a function now on the rows of each piece, or of some, and bring the results to the driver."""
         read, sources = self.sources(list(dict.fromkeys(columns)))
-        return self.runner.collect(partial(_on_rows, function, read), sources[which])
+        return self.runner.collect(partial(_on_rows, function, read), sources[which], *beside)
 
     def run(
         self, function: Callable[..., Result], columns: Sequence[str], *beside: Sequence[Any], addresses: int = 0

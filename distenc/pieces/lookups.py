@@ -25,7 +25,7 @@ from distenc.pieces.runner import Handle
 from distenc.rows.lookup import look_up
 from distenc.rows.rows import Rows
 from distenc.rows.terms import Outputs
-from distenc.spec.blueprint import Blueprint
+from distenc.spec.blueprint_sets import BlueprintSet
 from distenc.stats.hashing import hash_columns
 from distenc.values.lookup import Lookup, LookupTable
 
@@ -85,15 +85,15 @@ class _LookupRows(Divisible):
         return _LookupRows(self.position, self.lookup.take(rows))
 
 
-def look_up_pieces(pieces: Pieces, blueprint: Blueprint, tables: Sequence[LookupTable]) -> Any:
+def look_up_pieces(pieces: Pieces, blueprints: BlueprintSet, tables: Sequence[LookupTable]) -> Any:
     """The frame with the outputs that a table for each key gives it."""
     large = {position: table for position, table in enumerate(tables) if not table.is_in_memory}
-    fetched = _fetch(pieces, blueprint, large) if large else ()
-    encode = partial(_encode, blueprint=blueprint, tables=tables)
-    return pieces.with_outputs(blueprint, blueprint.key_columns, encode, *fetched)
+    fetched = _fetch(pieces, blueprints, large) if large else ()
+    encode = partial(_encode, blueprints=blueprints, tables=tables)
+    return pieces.with_outputs(blueprints, blueprints.scored_columns, encode, *fetched)
 
 
-def _fetch(pieces: Pieces, blueprint: Blueprint, tables: dict[int, LookupTable]) -> tuple[list[Any], list[Handle]]:
+def _fetch(pieces: Pieces, blueprints: BlueprintSet, tables: dict[int, LookupTable]) -> tuple[list[Any], list[Handle]]:
     """For each piece, the parcels with its rows of these tables, and the digest of the categories that it asked for.
 
     The questions come from a read of their own, so that a piece need not wait in memory for its answers.
@@ -104,7 +104,7 @@ def _fetch(pieces: Pieces, blueprint: Blueprint, tables: dict[int, LookupTable])
     ]
     buckets = max(len(files), len(pieces) // _PIECES_PER_BUCKET)
     ask = partial(_ask, tables=tables, buckets=buckets)
-    asked = pieces.run(ask, blueprint.key_columns, range(len(pieces)), addresses=buckets)
+    asked = pieces.run(ask, blueprints.key_columns, range(len(pieces)), addresses=buckets)
     offered = runner.run(partial(_offer, buckets=buckets), files, addresses=buckets)
     answered = runner.run(_answer, asked.parcels(), offered.parcels(), addresses=len(pieces))
     return answered.parcels(), asked.kept()
@@ -158,12 +158,12 @@ def _encode(
     parcels: Sequence[Parcel] | None = None,
     asked_digest: int = 0,
     *,
-    blueprint: Blueprint,
+    blueprints: BlueprintSet,
     tables: Sequence[LookupTable],
 ) -> Outputs:
     """One piece's outputs. It has parcels and a digest only if some tables are in files."""
     if parcels is None:
-        return look_up(rows, blueprint, tables)
+        return look_up(rows, blueprints, tables)
     large = {position: table for position, table in enumerate(tables) if not table.is_in_memory}
     # A category that the piece did not ask for would pass as unseen.
     if sum(int(rows.hashes(table.key).sum()) for table in large.values()) != asked_digest:
@@ -173,4 +173,4 @@ def _encode(
         position: table.empty.joined([part.lookup for part in received if part.position == position])
         for position, table in large.items()
     }
-    return look_up(rows, blueprint, tables, fetched)
+    return look_up(rows, blueprints, tables, fetched)

@@ -79,6 +79,35 @@ class TableRows(Divisible):
 
 
 @dataclass(frozen=True, eq=False)
+class OfEncoder(Divisible):
+    """Any content, with the number of the encoder that it belongs to. It divides and joins as the content does."""
+
+    number: int
+    content: Any
+
+    @classmethod
+    def join(cls, parts: Sequence[OfEncoder]) -> OfEncoder:
+        return cls(parts[0].number, _joined_contents([part.content for part in parts]))
+
+    def __len__(self) -> int:
+        return len(self.content) if isinstance(self.content, Divisible) else 1
+
+    def __sizeof__(self) -> int:
+        return int(self.content.__sizeof__())
+
+    @property
+    def kind(self) -> Hashable:
+        return (self.number, type(self.content), self.content.kind) if isinstance(self.content, Divisible) else self
+
+    @property
+    def topic(self) -> Hashable:
+        return self.content.topic if isinstance(self.content, Divisible) else None
+
+    def take(self, rows: NDArray[np.int64]) -> OfEncoder:
+        return OfEncoder(self.number, self.content.take(rows))
+
+
+@dataclass(frozen=True, eq=False)
 class Message:
     """Something on its way from one task to others."""
 
@@ -93,6 +122,10 @@ class Message:
 
     def __sizeof__(self) -> int:
         return int(self.addresses.nbytes + self.content.__sizeof__())
+
+    def of_encoder(self, number: int) -> Message:
+        """The message, marked as that of one encoder of a job."""
+        return Message(self.addresses, OfEncoder(number, self.content))
 
     def split(self, groups: NDArray[np.int64]) -> Iterator[tuple[int, Message]]:
         """A message for each group of rows, given each row's group."""
@@ -131,6 +164,10 @@ class Inbox:
         """The inbox of some parcels, with those contents joined that can be."""
         contents = (content for parcel in parcels for content in parcel or ())
         return cls([_joined_contents(alike) for alike in _by_kind(contents, lambda content: content, _LARGE_PART)])
+
+    def of_encoder(self, number: int) -> Inbox:
+        """The contents that are marked as those of one encoder, without their marks."""
+        return Inbox([marked.content for marked in self.of_class(OfEncoder) if marked.number == number])
 
     def of_class(self, class_: type[Content]) -> list[Content]:
         """The contents that are of one class."""

@@ -8,7 +8,7 @@ at that read, as after Dask's shuffle. So their rows also carry a *digest* of al
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -21,12 +21,12 @@ from distenc.errors import InvalidValueError
 from distenc.pieces.frames import Pieces
 from distenc.pieces.messages import Divisible, Inbox, Message, Parcel, Result
 from distenc.pieces.moving_rows import MovingRows
-from distenc.pieces.plan import concatenated
+from distenc.pieces.plan import concatenated, first_positions
 from distenc.pieces.survey import Extent, extent_of
 from distenc.rows.order import argsort, by_period, order_values, sortable
 from distenc.rows.rows import Rows
 from distenc.rows.terms import Outputs
-from distenc.spec.blueprint import Blueprint
+from distenc.spec.blueprint_sets import BlueprintSet
 from distenc.spec.visibility import Visibility
 from distenc.stats.grouping import as_selection
 from distenc.stats.hashing import hash_columns
@@ -38,15 +38,16 @@ _ORIGIN_WITH_DIGEST = np.dtype([*_ORIGIN.descr, ("digest", np.int64)])
 class MovedPieces(Pieces):
     """The job's columns of some pieces' rows, in as many new pieces, which do not overlap in the order."""
 
-    def __init__(self, original: Pieces, extents: Sequence[Extent], blueprint: Blueprint) -> None:
+    def __init__(self, original: Pieces, extents: Sequence[Extent], blueprints: BlueprintSet) -> None:
         """Move the rows now. `extents` are those of the original pieces."""
         self.runner = original.runner
         self._original = original
         self._has_digests = original.sizes is None
-        boundaries = _Boundaries.of(extents, blueprint.visibility)
-        send = partial(_send, boundaries=boundaries, columns=blueprint.inputs, has_digests=self._has_digests)
-        sent = original.run(send, blueprint.inputs, range(len(original)), addresses=len(original))
-        gathered = self.runner.run(partial(_gather, blueprint=blueprint), sent.parcels())
+        self._as_rows = partial(_as_rows, np.array(first_positions([extent.size for extent in extents])))
+        boundaries = _Boundaries.of(extents, blueprints.lead.visibility)
+        send = partial(_send, boundaries=boundaries, columns=blueprints.inputs, has_digests=self._has_digests)
+        sent = original.run(send, blueprints.inputs, range(len(original)), addresses=len(original))
+        gathered = self.runner.run(partial(_gather, blueprints=blueprints), sent.parcels())
         self.extents = gathered.reports()
         self.sizes = [extent.size for extent in self.extents]
         self._moved = gathered.kept()
@@ -55,15 +56,16 @@ class MovedPieces(Pieces):
         return len(self._original)
 
     def sources(self, columns: Sequence[str]) -> tuple[Callable[[Any], Rows], Sequence[Any]]:
-        return MovingRows.as_rows, self._moved
+        return self._as_rows, self._moved
 
     def with_outputs(
-        self, blueprint: Blueprint, columns: Sequence[str], encode: Callable[..., Outputs], *beside: Sequence[Any]
+        self, blueprints: BlueprintSet, columns: Sequence[str], encode: Callable[..., Outputs], *beside: Sequence[Any]
     ) -> Any:
-        returned = self.runner.run(partial(_encode_and_return, encode), self._moved, *beside, addresses=len(self))
-        digested = blueprint.inputs if self._has_digests else []
-        in_place = partial(_in_place, blueprint=blueprint, digested=digested)
-        return self._original.with_outputs(blueprint, digested, in_place, returned.parcels())
+        encode_and_return = partial(_encode_and_return, encode, self._as_rows)
+        returned = self.runner.run(encode_and_return, self._moved, *beside, addresses=len(self))
+        digested = blueprints.inputs if self._has_digests else []
+        in_place = partial(_in_place, blueprints=blueprints, digested=digested)
+        return self._original.with_outputs(blueprints, digested, in_place, returned.parcels())
 
 
 @dataclass(frozen=True)
@@ -145,22 +147,30 @@ def _send(rows: Rows, piece: int, *, boundaries: _Boundaries, columns: Sequence[
     return Result(messages=[Message(destinations, MovingRows.of(rows, columns, origins).take(sequence))])
 
 
-def _gather(parcels: Sequence[Parcel], *, blueprint: Blueprint) -> Result:
+def _gather(parcels: Sequence[Parcel], *, blueprints: BlueprintSet) -> Result:
     """Keep the rows of a new piece, and report its extent."""
-    no_rows = MovingRows(pa.table(dict.fromkeys(blueprint.inputs, pa.nulls(0))), np.empty(0, _ORIGIN))
+    no_rows = MovingRows(pa.table(dict.fromkeys(blueprints.inputs, pa.nulls(0))), np.empty(0, _ORIGIN))
     (gathered,) = Inbox.of(parcels).contents or [no_rows]
     moved = gathered.with_one_dictionary()
-    return Result(extent_of(moved.as_rows(), blueprint), kept=moved)
+    return Result(extent_of(moved.as_rows(), blueprints.lead), kept=moved)
 
 
-def _encode_and_return(encode: Callable[..., Outputs], moved: MovingRows, *beside: Any) -> Result:
-    returning = _ReturningOutputs(encode(moved.as_rows(), *beside), moved.origins)
+def _as_rows(first_of_piece: NDArray[np.int64], moved: MovingRows) -> Rows:
+    """Moved rows that know their positions in the frame, given that of each original piece's first row."""
+    origins = moved.origins
+    return replace(moved.as_rows(), read_positions=lambda: first_of_piece[origins["piece"]] + origins["position"])
+
+
+def _encode_and_return(
+    encode: Callable[..., Outputs], as_rows: Callable[[MovingRows], Rows], moved: MovingRows, *beside: Any
+) -> Result:
+    returning = _ReturningOutputs(encode(as_rows(moved), *beside), moved.origins)
     return Result(messages=[Message(moved.origins["piece"].astype(np.int64), returning)])
 
 
-def _in_place(rows: Rows, parcels: Sequence[Parcel], *, blueprint: Blueprint, digested: Sequence[str]) -> Outputs:
+def _in_place(rows: Rows, parcels: Sequence[Parcel], *, blueprints: BlueprintSet, digested: Sequence[str]) -> Outputs:
     """A piece's outputs, in the sequence that its rows have now. If any columns are `digested`, that may be new."""
-    no_rows = _ReturningOutputs(np.empty((len(blueprint.outputs), 0), blueprint.dtype), np.empty(0, _ORIGIN))
+    no_rows = _ReturningOutputs(np.empty((len(blueprints.outputs), 0), blueprints.dtype), np.empty(0, _ORIGIN))
     (returned,) = Inbox.of(parcels).contents or [no_rows]
     if len(returned) != rows.size:
         raise InvalidValueError(errors.changed_input(f"a partition had {len(returned)} rows, then {rows.size}"))

@@ -10,7 +10,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from itertools import accumulate, pairwise
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -19,10 +18,10 @@ from numpy.typing import NDArray
 from distenc.pieces import summarize
 from distenc.pieces.frames import Pieces
 from distenc.pieces.runner import Stage
-from distenc.pieces.shards import BEFORE_ALL, BlockTimes, ShardTimes, shard_of
+from distenc.pieces.shards import BEFORE_ALL, ShardTimes, shard_of
 from distenc.pieces.survey import SEGMENTS, Extent, Findings, extent_of
 from distenc.rows.order import by_period, sortable
-from distenc.spec.blueprint import Blueprint
+from distenc.spec.blueprint_sets import BlueprintSet
 from distenc.spec.order_ranges import OrderRange
 
 
@@ -31,29 +30,32 @@ class Plan:
     """Some pieces, and where they lie in the order."""
 
     pieces: Pieces
-    blueprint: Blueprint
+    blueprints: BlueprintSet
     extents: Sequence[Extent]
-    #: The position of each piece's first row in the frame, if the folds are made from positions.
-    first_positions: Sequence[int]
     #: Unless the pieces are stored, the stage that has read them. It reports their `Surveyed`, and keeps their drafts.
     drafts: Stage | None = None
     surveyed: Sequence[summarize.Surveyed] = ()
 
     @classmethod
-    def of(cls, pieces: Pieces, blueprint: Blueprint) -> Plan:
+    def of(cls, pieces: Pieces, blueprints: BlueprintSet) -> Plan:
         """Survey some pieces."""
-        first_positions = [0] * len(pieces)
-        if blueprint.has_folds and not blueprint.visibility.columns:
-            first_positions = [0, *accumulate(pieces.count_rows(blueprint.inputs)[:-1])]
         if pieces.sizes is None:
-            draft = partial(summarize.draft_piece, blueprint=blueprint, piece_count=len(pieces))
-            drafts = pieces.run(draft, blueprint.inputs, first_positions)
+            # Only folds need the rows' positions this early, and to count the rows takes a pass.
+            folds_by_position = any(one.has_folds and not one.visibility.columns for one in blueprints)
+            sizes = pieces.count_rows(blueprints.inputs) if folds_by_position else [0] * len(pieces)
+            draft = partial(summarize.draft_piece, blueprints=blueprints, piece_count=len(pieces))
+            drafts = pieces.run(draft, blueprints.inputs, first_positions(sizes))
             surveyed = drafts.reports()
-            return cls(pieces, blueprint, [piece.extent for piece in surveyed], first_positions, drafts, surveyed)
+            return cls(pieces, blueprints, [piece.extent for piece in surveyed], drafts, surveyed)
         extents = pieces.extents
-        if extents is None and blueprint.needs_extents:
-            extents = pieces.collect(partial(extent_of, blueprint=blueprint), blueprint.order_columns)
-        return cls(pieces, blueprint, extents or list(map(Extent, pieces.sizes)), first_positions)
+        if extents is None and any(blueprint.needs_extents for blueprint in blueprints):
+            extents = pieces.collect(partial(extent_of, blueprint=blueprints.lead), blueprints.lead.order_columns)
+        return cls(pieces, blueprints, extents or list(map(Extent, pieces.sizes)))
+
+    @property
+    def first_positions(self) -> list[int]:
+        """The position of each piece's first row in the frame."""
+        return first_positions([extent.size for extent in self.extents])
 
     @property
     def size(self) -> int:
@@ -74,7 +76,7 @@ class Plan:
     def shards(self) -> list[NDArray[np.int64]]:
         """For each piece, the shard of each segment."""
         assert self._blocks is not None
-        if not self.blueprint.encodes:
+        if not self.blueprints.lead.encodes:
             return list(np.full_like(self._blocks, BEFORE_ALL))
         return list(shard_of(self._blocks, np.arange(len(self.extents))[:, None]))
 
@@ -93,15 +95,15 @@ class Plan:
         footprints = [piece.footprint for piece in self.surveyed if piece.footprint is not None]
         return sum(footprints) if len(footprints) == len(self.extents) else None
 
-    def summarize(self, times: BlockTimes, buckets: int) -> tuple[list[Findings], Stage]:
-        """Each piece's findings, and the stage that sends its cells to this number of buckets."""
-        told: dict[str, Any] = {"blueprint": self.blueprint, "times": times, "buckets": buckets}
+    def summarize(self, mailing: summarize.Mailing) -> tuple[list[list[Findings]], Stage]:
+        """The findings by piece and encoder, and the stage that sends the pieces' cells to the buckets."""
+        buckets = mailing.buckets
         if self.drafts:
-            send = partial(summarize.send_draft, **told)
+            send = partial(summarize.send_drafts, mailing=mailing)
             stage = self.pieces.runner.run(send, self.drafts.kept(), self.shards, addresses=buckets)
             return [piece.findings for piece in self.surveyed], stage
-        send = partial(summarize.send_piece, **told, piece_count=len(self.pieces))
-        stage = self.pieces.run(send, self.blueprint.inputs, self.first_positions, self.shards, addresses=buckets)
+        send = partial(summarize.send_piece, mailing=mailing, piece_count=len(self.pieces))
+        stage = self.pieces.run(send, self.blueprints.inputs, self.first_positions, self.shards, addresses=buckets)
         return stage.reports(), stage
 
     @cached_property
@@ -112,7 +114,7 @@ class Plan:
         if not samples:
             return blocks
         ends = concatenated([sample.take([0, len(sample) - 1]) for sample in samples.values()])
-        ranks = np.unique(sortable(by_period(ends, self.blueprint.visibility)), return_inverse=True)[1]
+        ranks = np.unique(sortable(by_period(ends, self.blueprints.lead.visibility)), return_inverse=True)[1]
         # Ranks are doubled, so that the odd numbers can stand for "just after".
         firsts, lasts = 2 * ranks[::2], 2 * ranks[1::2]
         starts = _block_starts(firsts, lasts)
@@ -120,6 +122,11 @@ class Plan:
             return None
         blocks[list(samples)] = np.searchsorted(starts, np.column_stack([firsts, firsts + 1, lasts]), "right")
         return blocks
+
+
+def first_positions(sizes: Sequence[int]) -> list[int]:
+    """The position of each piece's first row in the frame, given each piece's number of rows."""
+    return [0, *accumulate(sizes[:-1])]
 
 
 def concatenated(tables: Sequence[pa.Table]) -> pa.Table:

@@ -27,12 +27,12 @@ from distenc.pieces.cells import Cells, ShardedLabels
 from distenc.pieces.messages import Divisible, Message, Result, TableRows
 from distenc.pieces.shards import BEFORE_ALL, ROWLESS_PART, BlockTimes, block_of, shard_of
 from distenc.pieces.survey import Extent, Findings, extent_and_segments, shards_of_rows
+from distenc.rows.coding import CodedKey, KeyWork, run_together
 from distenc.rows.rows import Rows
-from distenc.rows.threads import for_each_key
 from distenc.rows.validation import check_training_rows
 from distenc.spec.blueprint import Blueprint
+from distenc.spec.blueprint_sets import BlueprintSet
 from distenc.spec.keys import Derived
-from distenc.stats.factorizing import factorize
 from distenc.stats.hashing import hash_columns
 from distenc.stats.labels import GrandTotal
 from distenc.stats.statistics import Statistics, Table
@@ -111,7 +111,7 @@ class Summary:
 
 @dataclass(frozen=True)
 class Draft:
-    """All that a fit needs of some rows, as far as it can be added up before the blocks' times are known."""
+    """All that one encoder needs of some rows, as far as it can be added up before the blocks' times are known."""
 
     #: Their summary or, if labels are late, those labels.
     content: Summary | LateLabels
@@ -119,19 +119,24 @@ class Draft:
     groups: NDArray[np.int64] | None = None
 
     @classmethod
-    def of(cls, rows: Rows, groups: NDArray[np.int64], blueprint: Blueprint) -> Draft:
-        """The draft of some checked rows. Each one's group is its shard, or its segment if that is not known yet."""
+    def work(cls, rows: Rows, groups: NDArray[np.int64], blueprint: Blueprint) -> KeyWork[Draft]:
+        """The work that gives one encoder's draft of some rows, which lie in these groups."""
         if blueprint.timing.delays and rows.size:
-            return cls(rows.late_labels(blueprint).compact(), groups)
+            late = rows.late_labels(blueprint)
+            members = {position: (member,) for position, member in enumerate(blueprint.members)}
+            return KeyWork(
+                members, lambda coded, _: coded.factorized(), lambda codes: cls(late.compact(codes.values()), groups)
+            )
         labels = rows.labels(blueprint)
         grouped = ShardedLabels(labels, groups, uses_all_codes=True)
-        keys = blueprint.tallied_keys
 
-        def add_up(rows: Rows, position: int) -> Cells:
-            return grouped.add_up(position, factorize(rows.key(keys[position]), rows.size))
+        def add_up(coded: CodedKey, position: int) -> Cells:
+            return grouped.add_up(position, coded.factorized())
 
-        cells = for_each_key(rows, keys, add_up)
-        return cls(Summary(list(filter(len, cells)), [GrandTotal.of(labels, blueprint.total_moments)]))
+        def draft_of(cells: dict[int, Cells]) -> Draft:
+            return cls(Summary(list(filter(len, cells.values())), [GrandTotal.of(labels, blueprint.total_moments)]))
+
+        return KeyWork(dict(enumerate(blueprint.tallied_keys)), add_up, draft_of, rows.with_folds(blueprint).folds)
 
     def __sizeof__(self) -> int:
         return self.content.__sizeof__()
@@ -160,65 +165,119 @@ class Draft:
         return summary.with_copy(blueprint) if blueprint.keeps_batch else summary
 
 
+@dataclass(frozen=True)
+class Drafts:
+    """A `Draft` of the same rows for each encoder of a job."""
+
+    by_encoder: Sequence[Draft]
+
+    @classmethod
+    def of(cls, rows: Rows, groups: NDArray[np.int64], blueprints: BlueprintSet) -> Drafts:
+        """The drafts of some checked rows. Each row's group is its shard or, until that is known, its segment."""
+        return cls(run_together(rows, [Draft.work(rows, groups, blueprint) for blueprint in blueprints]))
+
+    def __sizeof__(self) -> int:
+        return sum(draft.__sizeof__() for draft in self.by_encoder)
+
+    @property
+    def footprint(self) -> int | None:
+        """The size of their cells, in the unit of `broadcast_rows`, if all have them."""
+        footprints = [draft.footprint for draft in self.by_encoder if draft.footprint is not None]
+        return sum(footprints) if len(footprints) == len(self.by_encoder) else None
+
+    def addressed(self, mailing: Mailing, shard_of_segment: NDArray[np.int64] | None = None) -> list[Message]:
+        """All that they hold, as messages. If the rows' groups are segments, it takes the shard of each."""
+        by_encoder = zip(self.by_encoder, mailing.blueprints, mailing.times, strict=True)
+        return [
+            message
+            for number, (draft, blueprint, times) in enumerate(by_encoder)
+            for message in mailing.addressed(number, draft.summary(blueprint, times, shard_of_segment))
+        ]
+
+
+@dataclass(frozen=True)
+class Mailing:
+    """All that a task needs to know to send sums to the buckets."""
+
+    blueprints: BlueprintSet
+    #: For each encoder, what its late labels find their blocks by.
+    times: Sequence[BlockTimes]
+    #: The number of buckets.
+    buckets: int
+
+    def addressed(self, number: int, summary: Summary) -> list[Message]:
+        """The summary of the encoder that has a number, as messages."""
+        messages = summary.addressed(self.blueprints.blueprints[number], self.buckets)
+        return [message.of_encoder(number) for message in messages]
+
+
+class HistoryPart(NamedTuple):
+    """A part of a fitted table, of a size that suits one task."""
+
+    #: That of its encoder.
+    number: int
+    #: That of its key, or None for the waiting labels.
+    position: int | None
+    table: Table
+
+
 class Surveyed(NamedTuple):
-    """What the driver learns of a piece whose draft stays with the workers."""
+    """What the driver learns of a piece whose drafts stay with the workers."""
 
     extent: Extent
-    findings: Findings
+    #: For each encoder.
+    findings: list[Findings]
     footprint: int | None
 
 
 def send_piece(
-    rows: Rows,
-    first_position: int,
-    shard_of_segment: NDArray[np.int64],
-    *,
-    blueprint: Blueprint,
-    times: BlockTimes,
-    buckets: int,
-    piece_count: int,
+    rows: Rows, first_position: int, shard_of_segment: NDArray[np.int64], *, mailing: Mailing, piece_count: int
 ) -> Result:
-    """The task that summarizes a stored piece, and reports its `Findings`."""
-    check_training_rows(rows, blueprint)
-    rows = rows.with_folds(blueprint, first_position)
-    summary = Draft.of(rows, shards_of_rows(rows, blueprint, shard_of_segment), blueprint).summary(blueprint, times)
-    return Result(Findings.of(rows, blueprint, piece_count, may_change=False), summary.addressed(blueprint, buckets))
+    """The task that summarizes a stored piece, and reports each encoder's `Findings`."""
+    blueprints = mailing.blueprints
+    rows = checked(rows, blueprints).starting_at(first_position)
+    drafts = Drafts.of(rows, shards_of_rows(rows, blueprints.lead, shard_of_segment), blueprints)
+    findings = [Findings.of(rows, blueprint, piece_count, may_change=False) for blueprint in blueprints]
+    return Result(findings, drafts.addressed(mailing))
 
 
-def draft_piece(rows: Rows, first_position: int, *, blueprint: Blueprint, piece_count: int) -> Result:
-    """The task that reads a piece before the plan. It reports what it has `Surveyed`, and keeps a `Draft`."""
-    check_training_rows(rows, blueprint)
-    rows = rows.with_folds(blueprint, first_position)
-    extent, segments = extent_and_segments(rows, blueprint)
-    draft = Draft.of(rows, segments, blueprint)
-    findings = Findings.of(rows, blueprint, piece_count, may_change=True)
-    return Result(Surveyed(extent, findings, draft.footprint), kept=draft)
+def draft_piece(rows: Rows, first_position: int, *, blueprints: BlueprintSet, piece_count: int) -> Result:
+    """The task that reads a piece before the plan. It reports what it has `Surveyed`, and keeps its `Drafts`."""
+    rows = checked(rows, blueprints).starting_at(first_position)
+    extent, segments = extent_and_segments(rows, blueprints.lead)
+    drafts = Drafts.of(rows, segments, blueprints)
+    findings = [Findings.of(rows, blueprint, piece_count, may_change=True) for blueprint in blueprints]
+    return Result(Surveyed(extent, findings, drafts.footprint), kept=drafts)
 
 
-def footprint_per_row(rows: Rows, *, blueprint: Blueprint) -> float:
+def checked(rows: Rows, blueprints: BlueprintSet) -> Rows:
+    """Some rows, once it is certain that every encoder can use them."""
+    for blueprint in blueprints:
+        check_training_rows(rows, blueprint)
+    return rows
+
+
+def footprint_per_row(rows: Rows, *, blueprints: BlueprintSet) -> float:
     """The task that tries a piece out: the footprint of its cells over its number of rows. Labels must not be late."""
-    surveyed = draft_piece(rows, 0, blueprint=blueprint, piece_count=1).report
+    surveyed = draft_piece(rows, 0, blueprints=blueprints, piece_count=1).report
     return float(surveyed.footprint / max(rows.size, 1))
 
 
-def send_draft(
-    draft: Draft, shard_of_segment: NDArray[np.int64], *, blueprint: Blueprint, times: BlockTimes, buckets: int
-) -> Result:
-    """The task that sends a draft's cells, once the plan has given its segments their shards."""
-    return Result(messages=draft.summary(blueprint, times, shard_of_segment).addressed(blueprint, buckets))
+def send_drafts(drafts: Drafts, shard_of_segment: NDArray[np.int64], *, mailing: Mailing) -> Result:
+    """The task that sends a piece's cells, once the plan has given its segments their shards."""
+    return Result(messages=drafts.addressed(mailing, shard_of_segment))
 
 
-def send_history(
-    position: int | None, table: Table, *, blueprint: Blueprint, times: BlockTimes, buckets: int
-) -> Result:
-    """The task that sends a part of a fitted table: of the key at a position or, for None, of the waiting labels."""
-    statistics = table.read()
-    if position is None:
+def send_history(part: HistoryPart, *, mailing: Mailing) -> Result:
+    """The task that sends a part of a fitted table."""
+    statistics = part.table.read()
+    if part.position is None:
+        blueprint = mailing.blueprints.blueprints[part.number]
         late = LateLabels.from_waiting(statistics, blueprint).compact()
-        summary = _summarize_late(late, np.full(len(late), BEFORE_ALL), blueprint, times)
+        summary = _summarize_late(late, np.full(len(late), BEFORE_ALL), blueprint, mailing.times[part.number])
     else:
-        summary = Summary([Cells.of_key(position, BEFORE_ALL, statistics)] if len(statistics) else [])
-    return Result(messages=summary.addressed(blueprint, buckets))
+        summary = Summary([Cells.of_key(part.position, BEFORE_ALL, statistics)] if len(statistics) else [])
+    return Result(messages=mailing.addressed(part.number, summary))
 
 
 def _summarize_late(late: LateLabels, shards: NDArray[np.int64], blueprint: Blueprint, times: BlockTimes) -> Summary:

@@ -130,7 +130,7 @@ class Checksum:
 
 @dataclass(frozen=True)
 class Findings:
-    """What the driver learns of a piece when its labels are read."""
+    """What the driver learns of a piece when one encoder's labels are read."""
 
     order_range: OrderRange
     #: If the rows go by their position, what `row_order.sample` gives.
@@ -142,5 +142,5 @@ class Findings:
     def of(cls, rows: Rows, blueprint: Blueprint, piece_count: int, *, may_change: bool) -> Findings:
         """The findings of a checked piece, which is one of `piece_count`."""
         labels = row_order.sample(rows.labels(blueprint), piece_count) if row_order.is_checked(blueprint) else None
-        checksum = Checksum.of(rows, blueprint) if may_change and blueprint.encodes else None
+        checksum = Checksum.of(rows.with_folds(blueprint), blueprint) if may_change and blueprint.encodes else None
         return cls(order_range_of(rows, blueprint.visibility), labels, checksum)

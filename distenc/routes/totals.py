@@ -8,20 +8,23 @@ from dataclasses import dataclass, replace
 
 from distenc.model.model import Model
 from distenc.model.overall import Overall
-from distenc.model.training import tallied_tables
+from distenc.model.sets import ModelSet, with_histories
+from distenc.model.training import rules_of, tallied_tables
 from distenc.pieces.buckets import Buckets, Role, TablePart
 from distenc.pieces.carry import FoldTotals
 from distenc.pieces.messages import Inbox
 from distenc.pieces.shards import BlockTimes, ShardTimes
-from distenc.pieces.summarize import BatchTotal
+from distenc.pieces.summarize import BatchTotal, HistoryPart
 from distenc.spec.keys import Key
 from distenc.spec.order_ranges import OrderRange
 from distenc.spec.recipe import Recipe
+from distenc.spec.recipe_sets import RecipeSet
 from distenc.stats.labels import GrandTotal
 from distenc.stats.statistics import Statistics, Table, concatenate, widest_types
 from distenc.storage.budget import Budget
 from distenc.storage.parquet_tables import ParquetTable
 from distenc.storage.places import Place
+from distenc.values.training import TrainingRules
 
 #: A bucket may report this many times its even fraction of the budget.
 _SLACK = 2
@@ -34,52 +37,96 @@ def buckets(count: int, budget: Budget, *, may_exceed_budget: bool = True) -> Bu
     return Buckets(count, _SLACK * budget.rows // count, budget.new_folder_if_possible(), budget.shortage)
 
 
-def split_tables(history: Model) -> list[tuple[int | None, Table]]:
-    """A model's tables in parts that each suit a task, with their keys' positions. Waiting labels have None."""
-    tables = [*enumerate(tallied_tables(history)), *((None, table) for table in history.overall.waiting)]
-    return [(position, part) for position, table in tables for part in table.split()]
+def split_tables(history: ModelSet) -> list[HistoryPart]:
+    """The tables of some models, in parts that each suit a task."""
+    parts = []
+    for number, model in enumerate(history):
+        tables = [*enumerate(tallied_tables(model)), *((None, table) for table in model.overall.waiting)]
+        parts += [HistoryPart(number, position, part) for position, table in tables for part in table.split()]
+    return parts
 
 
-def footprint_of(history: Model | None) -> int:
+def footprint_of(history: ModelSet | None) -> int:
     """About how many cells any history sends to the buckets. A waiting label may make one for each key."""
-    if history is None:
-        return 0
-    waiting = sum(table.footprint for table in history.overall.waiting)
-    return sum(table.footprint + waiting for table in history.tables)
+    footprint = 0
+    for model in history or ():
+        waiting = sum(table.footprint for table in model.overall.waiting)
+        footprint += sum(table.footprint + waiting for table in model.tables)
+    return footprint
 
 
 def block_times(
-    recipe: Recipe, history: Model | None, order_range: OrderRange, shard_times: Callable[[], ShardTimes]
-) -> BlockTimes:
-    """What late labels find their blocks by, for a frame that has this range. Only they need the `shard_times`."""
-    if not recipe.timing.delays:
-        return BlockTimes.of(0)
-    if history is None:
-        return BlockTimes.of(recipe.clock_of(order_range), shard_times())
-    both = replace(history.overall, order_range=OrderRange.covering([history.overall.order_range, order_range]))
-    return BlockTimes.of(both.clock, shard_times())
+    recipes: RecipeSet, history: ModelSet | None, order_range: OrderRange, shard_times: Callable[[], ShardTimes]
+) -> list[BlockTimes]:
+    """For each encoder, what late labels find their blocks by in a frame of this range. Only they need shard times."""
+
+    def times_of(recipe: Recipe, earlier: Model | None) -> BlockTimes:
+        if not recipe.timing.delays:
+            return BlockTimes.of(0)
+        if earlier is None:
+            return BlockTimes.of(recipe.clock_of(order_range), shard_times())
+        both = replace(earlier.overall, order_range=OrderRange.covering([earlier.overall.order_range, order_range]))
+        return BlockTimes.of(both.clock, shard_times())
+
+    return [times_of(recipe, earlier) for recipe, earlier in with_histories(recipes, history)]
 
 
-@dataclass(frozen=True)
 class Totals:
     """All that the buckets of a job have reported."""
 
+    def __init__(
+        self,
+        reported: Inbox,
+        recipes: RecipeSet,
+        history: ModelSet | None,
+        order_range: OrderRange,
+        buckets: Buckets,
+        budget: Budget,
+    ) -> None:
+        """`order_range` is that of the frame, without any history."""
+        self._by_encoder = []
+        for number, (recipe, earlier) in enumerate(with_histories(recipes, history)):
+            own_range = order_range if recipe.visibility.has_clock else OrderRange()
+            own_buckets = buckets.of_encoder(number)
+            self._by_encoder.append(
+                _EncoderTotals(reported.of_encoder(number), recipe, earlier, own_range, own_buckets, budget)
+            )
+
+    def models(self) -> list[Model]:
+        """For each encoder, the model of any history and of the frame."""
+        return [totals.model() for totals in self._by_encoder]
+
+    def batches(self) -> list[Model]:
+        """For each encoder, the model of the frame alone, without its waiting labels, if the blueprints keep that."""
+        return [totals.batch() for totals in self._by_encoder]
+
+    def rules(self, models: Sequence[Model]) -> list[TrainingRules]:
+        """For each encoder, the rules of the frame's training values, given what `models` gave."""
+        by_encoder = zip(models, self._by_encoder, strict=True)
+        return [rules_of(model, totals.history, totals.folds) for model, totals in by_encoder]
+
+
+@dataclass(frozen=True)
+class _EncoderTotals:
+    """What the buckets have reported for one encoder."""
+
     reported: Inbox
     recipe: Recipe
+    history: Model | None
     #: That of the frame, without any history.
     order_range: OrderRange
     buckets: Buckets
     budget: Budget
 
-    def model(self, history: Model | None) -> Model:
+    def model(self) -> Model:
         """The model of any history and of the frame. The reported tables hold that history, and the total does not."""
         recipe = self.recipe
         waiting_tables = self._tables(Role.WAITING, [recipe.blueprint.waiting_key])
         waiting = tuple(table.fitted() for table in waiting_tables if table.footprint)
         total = GrandTotal.together(self.reported.of_class(GrandTotal), recipe.total_shape)
         overall = Overall(recipe, total, self.order_range, waiting)
-        if history:
-            overall = replace(history.overall + overall, waiting=waiting)
+        if self.history:
+            overall = replace(self.history.overall + overall, waiting=waiting)
         return Model.of(overall, self._tables(Role.TOTALS, recipe.keys))
 
     def batch(self) -> Model:

@@ -12,9 +12,9 @@ from numpy.typing import NDArray
 from distenc import kernels
 from distenc.errors import InvalidValueError
 from distenc.rows.rows import Rows
-from distenc.rows.terms import Outputs, Terms
+from distenc.rows.terms import Outputs, TermSet
 from distenc.rows.threads import for_each_key
-from distenc.spec.blueprint import Blueprint
+from distenc.spec.blueprint_sets import BlueprintSet
 from distenc.stats import matching
 from distenc.stats.arrow_columns import is_missing
 from distenc.stats.category_types import category_type
@@ -23,19 +23,21 @@ from distenc.values.lookup import Fallback, Lookup, LookupTable, Refusal
 
 
 def look_up(
-    rows: Rows, blueprint: Blueprint, tables: Sequence[LookupTable], fetched: dict[int, Lookup] | None = None
+    rows: Rows, blueprints: BlueprintSet, tables: Sequence[LookupTable], fetched: dict[int, Lookup] | None = None
 ) -> Outputs:
-    """The rows' outputs, from a table for each key.
+    """The rows' outputs, from a table for each key of each encoder.
 
     A table in files is read through for the rows' categories, unless `fetched` has those already, by its position.
     """
-    terms = Terms(blueprint, rows.size)
+    terms = TermSet(blueprints, rows)
+    by_encoder = zip(blueprints, terms.by_encoder, strict=True)
+    terms_by_table = [own.of_key(position) for blueprint, own in by_encoder for position in range(len(blueprint.keys))]
 
     def write_key(rows: Rows, position: int) -> None:
         lookup = fetched[position] if fetched and position in fetched else _needed_by(rows, tables[position])
-        write_terms(rows, lookup, terms.of_key(position))
+        _write_terms(rows, lookup, terms_by_table[position])
 
-    for_each_key(rows, blueprint.keys, write_key)
+    for_each_key(rows, [key for blueprint in blueprints for key in blueprint.keys], write_key)
     return terms.outputs()
 
 
@@ -70,7 +72,7 @@ class _SearchableLookup:
         self.float_limits = lookup.float_limits(types)
 
 
-def write_terms(rows: Rows, lookup: Lookup, out: NDArray[Any]) -> None:
+def _write_terms(rows: Rows, lookup: Lookup, out: NDArray[Any]) -> None:
     """Write one key's terms to an array by term and row."""
     columns = list(map(_typed_if_blank, rows.key(lookup.key), lookup.categories))
     types = tuple(category_type(column.type) for column in columns)

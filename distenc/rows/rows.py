@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from distenc.rows.targets import classes_in, read_labels
+from distenc.rows.targets import classes_in, read_labels, read_values
 from distenc.spec import schema
 from distenc.spec.blueprint import Blueprint
 from distenc.spec.keys import Binned, CellKey, Derived, Member
@@ -25,6 +25,7 @@ from distenc.stats.grouping import as_selection
 from distenc.stats.hashing import hash_columns
 from distenc.stats.labels import Labels
 from distenc.values.late_labels import LateLabels
+from distenc.values.own_rows import OwnRow
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,8 @@ class Rows:
     read_numbers: Callable[[str], NDArray[Any] | None] = lambda name: None
     #: Each row's fold, once `with_folds` has added it.
     folds: pa.ChunkedArray | None = None
+    #: Gives each row's position in its frame. None for the rows of a whole frame.
+    read_positions: Callable[[], NDArray[np.int64]] | None = None
 
     @classmethod
     def of_table(cls, table: pa.Table, threads: int = 1) -> Rows:
@@ -56,7 +59,17 @@ class Rows:
                 return column[selection]
             return (decoded(column) if is_view(column.type) else column).take(positions)
 
-        return Rows(len(positions), read, self.threads)
+        return Rows(len(positions), read, self.threads, read_positions=lambda: self.positions[selection])
+
+    def starting_at(self, first_position: int) -> Rows:
+        """The rows as a stretch of a frame from a position on, unless they know their positions already."""
+        consecutive = partial(np.arange, first_position, first_position + self.size)
+        return replace(self, read_positions=self.read_positions or consecutive)
+
+    @property
+    def positions(self) -> NDArray[np.int64]:
+        """Each row's position in its frame."""
+        return self.read_positions() if self.read_positions else np.arange(self.size)
 
     def key(self, key: CellKey) -> list[pa.ChunkedArray]:
         """The canonical column of each of a key's members."""
@@ -70,20 +83,20 @@ class Rows:
         """Each row's hash over a key's members."""
         return hash_columns(self.key(key), seed)
 
-    def with_folds(self, blueprint: Blueprint, first_position: int = 0) -> Rows:
-        """The rows with their folds, if the job needs any. `first_position` is the first one's in its frame."""
+    def with_folds(self, blueprint: Blueprint) -> Rows:
+        """The rows with their folds, if the job needs any."""
         visibility = blueprint.visibility
         if not (blueprint.encodes and isinstance(visibility, OtherFolds)):
             return self
         if visibility.seed is None:
             return replace(self, folds=self.key(visibility.columns)[0])
-        hashed = self.key(visibility.columns) or [pa.array(np.arange(first_position, first_position + self.size))]
+        hashed = self.key(visibility.columns) or [pa.array(self.positions)]
         return replace(self, folds=pa.chunked_array([hash_columns(hashed, visibility.seed) % visibility.folds]))
 
     def labels(self, blueprint: Blueprint) -> Labels:
         """The rows' labels, with the weights that any half-life gives them."""
         labels = read_labels(self.read, self.size, blueprint)
-        return blueprint.timing.weighted(labels, self.times(blueprint)) if blueprint.timing else labels
+        return blueprint.weighted(labels, self.times(blueprint)) if blueprint.timing else labels
 
     def late_labels(self, blueprint: Blueprint) -> LateLabels:
         """The rows' labels with all that they need apart from their rows. The blueprint must delay them."""
@@ -107,6 +120,19 @@ class Rows:
             return timing.period_starts(ticks(timing.label_time, self.order_column(timing.label_time)))
         times = self.times(blueprint)
         return timing.period_starts(timing.delayed(times, are_floats=times.dtype.kind == "f"))
+
+    def own(self, blueprint: Blueprint) -> OwnRow:
+        """What the blueprint's outputs read of the rows themselves."""
+
+        def read_time(name: str) -> tuple[NDArray[Any], pa.DataType]:
+            column = self.order_column(name)
+            has_none = is_missing(column)
+            if has_none.all():  # pandas gives such a column an arbitrary type
+                return np.full(self.size, np.nan), pa.null()
+            schema.check_time(name, column.type, blueprint.fitted_time_type)
+            return np.where(has_none, np.nan, ticks(name, column)), column.type
+
+        return OwnRow.of(blueprint, lambda name: read_values(name, self.read(name)), read_time)
 
     def classes(self, target: Target) -> list[str]:
         """The classes of a target's labels, or more than it may have. It has none unless it is multiclass or text."""

@@ -2,78 +2,29 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 from numpy.typing import NDArray
 
-from distenc import errors, kernels
-from distenc.errors import InvalidValueError
-from distenc.kernels.arrays import Codes, Floats
-from distenc.kernels.pooling import AGELESS, Ages
-from distenc.rows.rows import Rows
+from distenc.kernels.arrays import Floats
+from distenc.kernels.pooling import AGELESS
+from distenc.rows.coding import CodedKey
 from distenc.rows.timeline import Timeline
-from distenc.spec.keys import Key, as_written
 from distenc.spec.layout import Term
-from distenc.stats import matching
 from distenc.stats.aggregates import Walk
-from distenc.stats.arrow_columns import as_categories, is_missing
-from distenc.stats.category_types import category_type
-from distenc.stats.factorizing import index_for
-from distenc.stats.formulas import Sums
-from distenc.stats.matching import Selection
-from distenc.stats.statistics import Statistics
-from distenc.values.late_labels import LateLabels
+from distenc.stats.arrow_columns import is_missing
+from distenc.stats.formulas import Growth, Sums
 from distenc.values.outputs import Rule, baseline_of
 from distenc.values.training import TrainingRules
 
 
-@dataclass(frozen=True)
-class CodedKey:
-    """One key of the rows that are to be scanned."""
-
-    key: Key
-    columns: Sequence[pa.ChunkedArray]
-    index: kernels.Index
-    #: For each row, the code of its category in the index.
-    codes: Codes
-    #: By code, the sums of the labels from before all these rows, if there are any.
-    carry: Floats | None = None
-
-    @classmethod
-    def of(cls, rows: Rows, key: Key) -> CodedKey:
-        columns = rows.key(key)
-        index = index_for(columns)
-        return cls(key, columns, index, index.add(columns, rows.size))
-
-    @classmethod
-    def with_carry(cls, rows: Rows, key: Key, carry: Statistics) -> CodedKey:
-        """The key of rows that continue from some sums. Those must list every category of the rows."""
-        columns = rows.key(key)
-        index = index_for(columns)
-        categories, kept = _in_types_of(columns, key, carry.categories)
-        carried_sums = carry.sums[kept]
-        carried_codes = index.add(categories, len(carried_sums))
-        by_code = np.zeros((len(index), *carry.sums.shape[1:]))
-        by_code[carried_codes] = carried_sums
-        codes = index.add(columns, rows.size)
-        if codes.max(initial=0) >= len(by_code):  # the index itself may also grow by a dictionary's unused values
-            raise InvalidValueError(errors.new_category(as_written(key)))
-        return cls(key, columns, index, codes, by_code)
-
-    def codes_of(self, foreign: LateLabels) -> Codes:
-        """The codes of other rows' labels. A category that no row here has gets the first code that is free."""
-        columns, kept = _in_types_of(self.columns, self.key, foreign.key(self.key))
-        codes = np.full(len(foreign), -1, np.int32)
-        codes[kept] = self.index.find(columns, len(codes[kept]))
-        return np.where(codes < 0, np.int32(len(self.index)), codes)
-
-
 class Scan:
-    """A walk through rows from earliest to latest, which is repeated for each key."""
+    """A walk through rows from earliest to latest, which is repeated for each key.
+
+    A *carry* has, by code, the sums of the labels from before all these rows. It is None if there are none.
+    """
 
     def __init__(self, rules: TrainingRules, timeline: Timeline) -> None:
         self._rules = rules
@@ -82,46 +33,60 @@ class Scan:
         #: For each of the blueprint's `visible_terms`, its value for each row in order.
         self._row_baselines: dict[Term, Floats] = {}
 
-    def find_row_baselines(self, all_rows: CodedKey) -> None:
+    def find_row_baselines(self, all_rows: CodedKey, carry: Floats | None) -> None:
         """Walk the key `ALL_ROWS`, to give each row the `visible_terms` of its baseline. This comes before `write`."""
         terms = self._blueprint.visible_terms
-        self._row_baselines = {term: np.empty(len(all_rows.codes)) for term in terms}
+        self._row_baselines = {term: np.empty(len(self._timeline.visible)) for term in terms}
         # Only a weight fades. It would not change the other terms, except to 0 / 0, and no job has both.
         ages = self._timeline.ages if terms[0].kind == "weight" else AGELESS
-        for stretch, seen in self._walk(all_rows, ages):
+        for stretch, seen in self._scan(all_rows, carry, self._walk_of(all_rows)._replace(ages=ages)):
             for term, values in baseline_of(self._blueprint, terms, seen).items():
                 self._row_baselines[term][stretch] = values
 
-    def write(self, coded: CodedKey, rule: Rule, out: NDArray[Any]) -> None:
+    def write(self, coded: CodedKey, carry: Floats | None, rule: Rule, out: NDArray[Any]) -> None:
         """Write one key's terms to an array by term and row, with the rows as the frame has them."""
-        order = self._timeline.order
+        self._write(coded, carry, self._walk_of(coded), rule, out)
+
+    def write_and_add_up(self, coded: CodedKey, rule: Rule, out: NDArray[Any]) -> Floats:
+        """`write` without a carry. It gives the sums of all labels by code, which the walk has passed anyway."""
+        totals: list[Floats] = []
+        self._write(coded, None, self._walk_of(coded)._replace(take_totals=totals.append), rule, out)
+        return totals[0][: len(coded.index)]
+
+    def _write(self, coded: CodedKey, carry: Floats | None, walk: Walk, rule: Rule, out: NDArray[Any]) -> None:
+        timeline = self._timeline
         missing = np.empty(0, bool)
         if self._blueprint.overrides_missing:
-            missing = order.arrange(np.any([is_missing(column) for column in coded.columns], axis=0))
-        for stretch, seen in self._walk(coded, self._timeline.ages):
+            missing = timeline.of_walked_rows(np.any([is_missing(column) for column in coded.columns], axis=0))
+        for stretch, seen in self._seen(coded, carry, walk):
             baseline = {
                 **self._rules.baseline,
                 **{term: values[stretch] for term, values in self._row_baselines.items()},
             }
             terms = self._rules.values(rule, seen, baseline, missing[stretch])
             for term_out, values in zip(out, terms, strict=True):
-                term_out[order.frame_positions(stretch)] = values
+                term_out[timeline.output_positions(stretch)] = values
 
-    def _walk(self, coded: CodedKey, ages: Ages) -> Iterator[tuple[slice, list[Sums]]]:
-        """Stretches of the rows in order, each with the sums that its rows see in each channel."""
+    def _seen(self, coded: CodedKey, carry: Floats | None, walk: Walk) -> Iterator[tuple[slice, list[Sums]]]:
+        """What `_scan` gives, faded to each row's time. Of a history, only the channels that have a "sum" fade."""
+        if not self._blueprint.values:
+            yield from self._scan(coded, carry, walk)
+            return
+        eras, inverse_factors = walk.ages
+        summed = [channel for kind, channel in self._blueprint.layout.outputs if kind == "sum" and len(eras)]
+        for stretch, seen in self._scan(coded, carry, walk._replace(ages=AGELESS, tells_eras=True)):
+            for channel in summed:
+                column = channel % eras.shape[1]
+                row_time = Growth(eras[stretch, column], 1 / inverse_factors[stretch, column])
+                seen[channel] = seen[channel].faded_to(row_time)
+            yield stretch, seen
+
+    def _scan(self, coded: CodedKey, carry: Floats | None, walk: Walk) -> Iterator[tuple[slice, list[Sums]]]:
+        """Stretches of a walk's rows, each with the sums that its rows see in each channel."""
+        code_count = len(coded.index) + 1  # the last is for foreign categories
+        return self._blueprint.aggregate.scan(walk, code_count, carry)
+
+    def _walk_of(self, coded: CodedKey) -> Walk:
         timeline = self._timeline
         row_codes, label_codes = timeline.arrange(coded.codes, list(map(coded.codes_of, timeline.foreign)))
-        walk = Walk(row_codes, timeline.labels.coded(label_codes), timeline.visible, ages)
-        code_count = len(coded.index) + 1  # the last is for foreign categories
-        return self._blueprint.aggregate.scan(walk, code_count, coded.carry)
-
-
-def _in_types_of(
-    columns: Sequence[pa.ChunkedArray], key: Key, others: Sequence[pa.Array]
-) -> tuple[Sequence[pa.Array], Selection]:
-    """Other rows' categories in these columns' types, without any that the types cannot hold, and the rows kept."""
-    types = [category_type(column.type) for column in columns]
-    if types == [category_type(other.type) for other in others]:
-        return others, slice(None)
-    types = [pa.null() if is_missing(column).all() else type_ for column, type_ in zip(columns, types, strict=True)]
-    return matching.convert_key(key, list(map(as_categories, others)), types)
+        return Walk(row_codes, timeline.labels.coded(label_codes), timeline.visible, timeline.ages)

@@ -13,8 +13,8 @@ from distenc.errors import InvalidTypeError, InvalidValueError
 from distenc.kernels.arrays import Floats
 from distenc.spec import schema
 from distenc.spec.blueprint import Blueprint
-from distenc.spec.targets import Target, class_name, class_value
-from distenc.stats.arrow_columns import as_floats, decoded, is_missing
+from distenc.spec.targets import EVERY_ROW, Target, class_name, class_value
+from distenc.stats.arrow_columns import as_floats, decoded, is_blank, is_missing
 from distenc.stats.category_types import kind_of
 from distenc.stats.labels import Labels
 
@@ -35,7 +35,7 @@ def classes_in(column: pa.ChunkedArray, target: Target) -> list[str]:
 def read_labels(read: Callable[[str], pa.ChunkedArray], rows: int, blueprint: Blueprint) -> Labels:
     """The checked labels and weights in the columns that `read` gives, before any half-life is applied."""
     if not blueprint.targets_with_channels:
-        return Labels(np.ones((rows, blueprint.channel_count)), np.empty(0), blueprint.aggregate)
+        return Labels(_labels_without_targets(read, rows, blueprint), np.empty(0), blueprint.aggregate)
     values = np.empty((rows, blueprint.channel_count))
     half_lives = len(blueprint.timing.half_lives)
     for target, channels in blueprint.targets_with_channels:
@@ -50,6 +50,27 @@ def read_labels(read: Callable[[str], pa.ChunkedArray], rows: int, blueprint: Bl
     if blueprint.weight is None:
         return Labels(values, np.empty(0), blueprint.aggregate)
     return Labels(values, _weights(blueprint.weight, decoded(read(blueprint.weight)), values), blueprint.aggregate)
+
+
+def read_values(name: str, column: pa.ChunkedArray) -> Floats:
+    """A column of a history's values, with NaN for null."""
+    if is_blank(column):  # pandas gives such a column an arbitrary type
+        return np.full(len(column), np.nan)
+    schema.check_values(name, decoded(column).type)
+    return np.asarray(as_floats(decoded(column)))
+
+
+def _labels_without_targets(read: Callable[[str], pa.ChunkedArray], rows: int, blueprint: Blueprint) -> Floats:
+    """By row and channel: a history's checked values, and 1 in each channel that only counts rows."""
+    labels = np.ones((rows, blueprint.channel_count))
+    for name in blueprint.values:
+        values = read_values(name, read(name))
+        if np.isinf(values).any():
+            raise InvalidValueError(f"The value column {name!r} holds an infinite value. Clip it, or set it to null.")
+        for number, channel in enumerate(blueprint.layout.channels):
+            if channel.target.name == name and channel.target is not EVERY_ROW:
+                labels[:, number] = values
+    return labels
 
 
 def _class_indicators(column: pa.ChunkedArray, target: Target) -> Floats:

@@ -6,6 +6,7 @@ Within `Pipeline.fit` the next stage gets training values. The fitted pipeline s
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Any
 
 from pyspark import keyword_only
 
@@ -16,6 +17,7 @@ from distenc.encoders.classes import (
     Dtype,
     Duration,
     HalfLife,
+    HistoryOutputs,
     Missing,
     Outputs,
     Parents,
@@ -25,7 +27,14 @@ from distenc.encoders.classes import (
     TargetType,
     Unseen,
 )
-from distenc.spark.params import CatBoostParams, CountParams, TargetParams, with_setters
+from distenc.spark.params import (
+    CatBoostParams,
+    CountParams,
+    FeatureSetParams,
+    HistoryParams,
+    TargetParams,
+    with_setters,
+)
 from distenc.spark.stages import EncoderEstimator, EncoderModel
 from distenc.spec.shuffled import Shuffled
 
@@ -34,6 +43,10 @@ __all__ = [
     "CatBoostEncoderModel",
     "CountEncoder",
     "CountEncoderModel",
+    "FeatureSet",
+    "FeatureSetModel",
+    "HistoryEncoder",
+    "HistoryEncoderModel",
     "TargetEncoder",
     "TargetEncoderModel",
 ]
@@ -178,5 +191,68 @@ class CountEncoder(CountParams, EncoderEstimator):
         outputs: CountOutputs = "count",
         dtype: Dtype = "float64",
     ) -> None:
+        super().__init__()
+        self._set(**self._input_kwargs)
+
+
+class HistoryEncoderModel(HistoryParams, EncoderModel):
+    """What `HistoryEncoder` fits."""
+
+
+@with_setters
+class HistoryEncoder(HistoryParams, EncoderEstimator):
+    """What a category's earlier rows were like. Its outputs have nulls, for which see `VectorAssembler.handleInvalid`.
+
+    Parameters
+    ----------
+    inputCols : list
+        As in `CatBoostEncoder`.
+    outputCols : list of str, optional
+        By default ``card_amount_mean`` and so on.
+    valueCols, orderCol, halfLife, refresh, refreshOffset, missing, outputs, dtype
+        As ``values``, ``order_by``, ``half_life`` and so on in `distenc.HistoryEncoder`.
+    """
+
+    _MODEL = HistoryEncoderModel
+
+    @keyword_only
+    def __init__(
+        self,
+        *,
+        inputCols: Columns | None = None,
+        outputCols: Sequence[str] | None = None,
+        valueCols: str | Sequence[str] | None = None,
+        orderCol: str | Sequence[str] | Shuffled | None = None,
+        halfLife: HalfLife = None,
+        refresh: Duration = None,
+        refreshOffset: Duration = None,
+        missing: Missing = "category",
+        outputs: HistoryOutputs = "mean",
+        dtype: Dtype = "float64",
+    ) -> None:
+        super().__init__()
+        self._set(**self._input_kwargs)
+
+
+class FeatureSetModel(FeatureSetParams, EncoderModel):
+    """What `FeatureSet` fits."""
+
+
+@with_setters
+class FeatureSet(FeatureSetParams, EncoderEstimator):
+    """Several encoders as one stage, which reads the frame as often as one does.
+
+    Parameters
+    ----------
+    encoders : list
+        Core encoders as `distenc.FeatureSet` takes them, or this module's estimators without ``outputCols``.
+    outputCols : list of str, optional
+        By default the names that each encoder gives, in turn.
+    """
+
+    _MODEL = FeatureSetModel
+
+    @keyword_only
+    def __init__(self, *, encoders: Sequence[Any] | None = None, outputCols: Sequence[str] | None = None) -> None:
         super().__init__()
         self._set(**self._input_kwargs)

@@ -5,6 +5,7 @@ Saved stages have these forms, so none may change:
     Sigmoid, Shuffled, Binned   a dict of their fields. That of a Binned has "quantiles" only if it does
     Visible                     {"distenc.Visible": its fallback}
     AsText                      {"distenc.AsText": its name}
+    a core encoder              {"distenc.Encoder": its kind, "parameters": a dict of those}
     any other dict              {"items": [[key, value], ...]}, since JSON's keys can only be text
     a timedelta                 text, such as "7d"
 """
@@ -18,7 +19,8 @@ from typing import Any
 
 import numpy as np
 
-from distenc import checks
+from distenc import checks, internal
+from distenc.spec import parameters
 from distenc.spec.as_text import AsText
 from distenc.spec.durations import checked_duration
 from distenc.spec.keys import Binned, binned_as_dict, binned_from_dict
@@ -28,6 +30,7 @@ from distenc.stats.sigmoid import Sigmoid
 
 _VISIBLE = "distenc.Visible"
 _AS_TEXT = "distenc.AsText"
+_ENCODER = "distenc.Encoder"
 
 
 def to_json(value: Any) -> Any:
@@ -40,6 +43,10 @@ def to_json(value: Any) -> Any:
         return {_VISIBLE: value.fallback}
     if isinstance(value, AsText):
         return {_AS_TEXT: str(value)}
+    if isinstance(value, internal.SingleEncoder):
+        kind = internal.kind_of_encoder(value)
+        given = {parameter.name: getattr(value, parameter.name) for parameter in parameters.of_encoder(kind)}
+        return {_ENCODER: kind, "parameters": to_json(given | {"dtype": internal.recipe_of(value).dtype})}
     if isinstance(value, Mapping) and frozenset(value) not in _MAKERS:
         return {"items": to_json(list(value.items()))}
     if isinstance(value, timedelta | np.timedelta64):
@@ -68,5 +75,8 @@ _MAKERS: dict[frozenset[Any], Callable[..., Any]] = {
     frozenset({"name", "edges", "quantiles"}): binned_from_dict,
     frozenset({_VISIBLE}): lambda **held: Visible(held[_VISIBLE]),
     frozenset({_AS_TEXT}): lambda **held: AsText(held[_AS_TEXT]),
+    frozenset({_ENCODER, "parameters"}): lambda **held: internal.CLASSES[held[_ENCODER]](
+        **from_json(held["parameters"])
+    ),
     frozenset({"items"}): _dict,
 }

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
 from pyspark.ml.param import Param, Params
 
-from distenc import internal
+from distenc import checks, internal
+from distenc.encoders.feature_sets import FeatureSet
 from distenc.errors import DistencError, InvalidValueError
 from distenc.spark.param_values import from_json, to_json
 from distenc.spec import parameters
@@ -129,3 +130,41 @@ class CountParams(EncoderParams):
     """The params of `CountEncoder` and of its model."""
 
     _KIND = "count"
+
+
+@with_params
+class HistoryParams(EncoderParams):
+    """The params of `HistoryEncoder` and of its model."""
+
+    _KIND = "history"
+
+
+def _encoders_to_json(encoders: Any) -> Any:
+    """The value of the param `encoders` as JSON holds it. An estimator gives the encoder that it stands for."""
+    listed = checks.as_list(encoders)
+    estimators = [one for one in listed if isinstance(one, EncoderParams)]
+    if any(one._value_of("outputCols") is not None for one in estimators):
+        raise InvalidValueError("An estimator in a FeatureSet takes no outputCols. Set those of the FeatureSet.")
+    return to_json([one._new_encoder() if isinstance(one, EncoderParams) else one for one in listed])
+
+
+@with_params
+class FeatureSetParams(EncoderParams):
+    """The params of `FeatureSet` and of its model."""
+
+    _KIND = "set"
+
+    encoders: Param[Any] = Param(Params._dummy(), "encoders", "The encoders that the stage joins.", _encoders_to_json)
+
+    def getEncoders(self) -> Any:
+        """The value of encoders, as a list of core encoders."""
+        return self._value_of("encoders")
+
+    def _new_encoder(self) -> internal.Encoder:
+        if self.getEncoders() is None:
+            raise InvalidValueError("encoders is not set. List the encoders to join.")
+        features = FeatureSet(self.getEncoders())
+        internal.recipes_of(features)
+        for encoder in features.encoders:
+            internal.avoid_null_prior(encoder)
+        return features

@@ -88,7 +88,7 @@ class _Stage(EncoderParams):
 
     def _output_names(self, encoder: Encoder, frame: DataFrame) -> list[str] | None:
         """The checked names of the outputs. None before a fit that decides how many there are."""
-        targets = internal.recipe_of(encoder).targets
+        targets = internal.recipes_of(encoder).targets
         if not (internal.is_fitted(encoder) or all(target.counted_classes for target in targets)):
             return None
         default = encoder.output_columns
@@ -108,7 +108,7 @@ class _Stage(EncoderParams):
             return method(frame)
         # A column that has the encoder's own name for an output gets another one meanwhile.
         clashing = set(map(str.lower, encoder.output_columns if output_names else ()))
-        clashing -= set(map(str.lower, internal.recipe_of(encoder).inputs))
+        clashing -= set(map(str.lower, internal.recipes_of(encoder).inputs))
         names = frame.columns
         aside = [f"__distenc_aside_{place}" if name.lower() in clashing else name for place, name in enumerate(names)]
         encoded = method(frame if aside == names else frame.toDF(*aside))
@@ -116,7 +116,7 @@ class _Stage(EncoderParams):
 
     def _training_values(self, encoder: Encoder, frame: DataFrame) -> DataFrame:
         """Fit the encoder, and give the frame with its training values."""
-        if self._REMEDY and not internal.recipe_of(encoder).visibility.columns:
+        if self._REMEDY and not _has_order_or_folds(encoder):
             raise InvalidValueError(f"Training values need {self._REMEDY}, because a Spark frame has no row order.")
         return self._encode(encoder, encoder.fit_transform, frame)
 
@@ -151,7 +151,7 @@ class EncoderModel(_Stage, Model, MLReadable[Any], MLWritable):
 
     def _transform(self, dataset: DataFrame) -> DataFrame:
         encoder = self.encoder
-        if difference := internal.model_of(encoder).recipe.difference(internal.recipe_of(self._new_encoder())):
+        if difference := internal.model_of(encoder).recipes.difference(internal.recipes_of(self._new_encoder())):
             raise InvalidValueError(f"The fit and the params have different {difference}. Only outputCols may change.")
         if not self._pipelines.one_is_calling():
             self._check_feeds_no_own_rows(dataset)
@@ -164,7 +164,7 @@ class EncoderModel(_Stage, Model, MLReadable[Any], MLWritable):
     def _check_feeds_no_own_rows(self, dataset: DataFrame) -> None:
         """Refuse to look up the model's own training rows for the next stage of a pipeline that is being fitted."""
         pipeline_frames = frames_of_calling_pipelines()
-        hidden_targets = internal.recipe_of(self.encoder).hidden_targets
+        hidden_targets = internal.recipes_of(self.encoder).hidden_targets
         if not pipeline_frames or set(hidden_targets).isdisjoint(dataset.columns):
             return
         if any(frame in self._fitted_frames for frame in (dataset, *pipeline_frames)):
@@ -200,7 +200,7 @@ class EncoderEstimator(_Stage, Estimator[Any], MLReadable[Any], MLWritable):
     def _fit(self, dataset: DataFrame) -> EncoderModel:
         encoder = self._new_encoder()
         pipelines = FittingPipelines.now()
-        if pipelines and internal.recipe_of(encoder).visibility.columns:
+        if pipelines and _has_order_or_folds(encoder):
             _TRAINING_VALUES[encoder] = WeakKeyDictionary({dataset: self._training_values(encoder, dataset)})
         else:
             self._output_names(encoder, dataset)  # a clash is refused before the work
@@ -213,3 +213,7 @@ class EncoderEstimator(_Stage, Estimator[Any], MLReadable[Any], MLWritable):
         model._pipelines = pipelines
         model._fitted_frames = FittedFrames.of([dataset, *pipelines.frames])
         return model
+
+
+def _has_order_or_folds(encoder: Encoder) -> bool:
+    return any(recipe.visibility.columns for recipe in internal.recipes_of(encoder))

@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
+
+import pyarrow as pa
 
 from distenc.spec.keys import FOLDS, CellKey, Key, Member
 from distenc.spec.layout import Layout, Term
 from distenc.spec.targets import Target
-from distenc.spec.timing import Timing
+from distenc.spec.timing import Ticks, Timing, growth
 from distenc.spec.visibility import ALL_ROWS, Earlier, Visibility
 from distenc.stats.aggregates import Aggregate, Moments
+from distenc.stats.labels import Labels
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -21,11 +24,13 @@ class Blueprint:
     keys: Sequence[Key]
     #: The members of all keys, each once.
     members: Sequence[Member]
-    #: The columns that scoring reads, and those that fitting reads.
+    #: The columns of those members, and all that fitting reads.
     key_columns: Sequence[str]
     inputs: Sequence[str]
-    #: Each target, with the numbers of its channels. Without any, each row has the label 1 in every channel.
+    #: Each target, with the numbers of its channels. Without any, the labels are `values`, or else all 1.
     targets_with_channels: Sequence[tuple[Target, range]]
+    #: The columns of numbers that a history describes.
+    values: Sequence[str]
     #: Whether a label must be 0 or 1.
     needs_two_classes: bool
     #: The column of the labels' weights, if there is one.
@@ -51,6 +56,8 @@ class Blueprint:
     encodes: bool = True
     #: Whether it also makes the model of its rows alone, without their history.
     keeps_batch: bool = False
+    #: At scoring, the type that the order column had at the fit. It is null if that is not known.
+    fitted_time_type: pa.DataType = field(default_factory=pa.null)
 
     @property
     def timing(self) -> Timing:
@@ -59,6 +66,17 @@ class Blueprint:
     @property
     def channel_count(self) -> int:
         return len(self.layout.channels)
+
+    @property
+    def scored_columns(self) -> list[str]:
+        """The columns that scoring reads."""
+        own_time = self.visibility.columns if self.layout.reads_own_time else ()
+        return list(dict.fromkeys([*self.key_columns, *self.layout.own_values, *own_time]))
+
+    def weighted(self, labels: Labels, times: Ticks) -> Labels:
+        """The labels of rows at these times, with the weights that any half-life gives them."""
+        half_lives = self.layout.weighing_half_lives
+        return labels.grown(growth(times, half_lives)) if any(half_lives) else labels
 
     @property
     def scans(self) -> bool:

@@ -24,7 +24,8 @@ from distenc.spec.targets import EVERY_ROW, Target
 COUNTING_KINDS = ("count", "share")
 #: What those stand for in a `CountEncoder`, whose counts fade.
 _KINDS_WITHOUT_TARGET = {"count": "rows", "share": "frequency"}
-_SUFFIXES = SUFFIXES | {"rows": "n", "frequency": "freq"}
+#: Only a search for settings asks for a "total", which is the faded sum, or for the "prior".
+_SUFFIXES = SUFFIXES | {"rows": "n", "frequency": "freq", "total": "total", "prior": "prior"}
 
 
 class Term(NamedTuple):
@@ -65,6 +66,11 @@ class Layout:
             for counted_class in target.counted_classes
             for half_life in self.half_lives
         ]
+
+    @property
+    def weighing_half_lives(self) -> Sequence[Duration | None]:
+        """The half-lives that the channels take in turn."""
+        return self.half_lives
 
     @property
     def channel_names(self) -> list[Any]:
@@ -117,6 +123,20 @@ class Layout:
     @cached_property
     def has_parents(self) -> bool:
         return any(parent is not None for parent in self.parents)
+
+    @property
+    def own_values(self) -> Sequence[str]:
+        """The columns in which an output reads the row's own value."""
+        return ()
+
+    @property
+    def reads_own_time(self) -> bool:
+        return False
+
+    @cached_property
+    def needs_finish(self) -> bool:
+        """Whether some output is more than a term: it takes in a parent's value, or something of the row's own."""
+        return self.has_parents or bool(self.own_values) or self.reads_own_time
 
     @cached_property
     def terms(self) -> list[list[Term]]:

@@ -22,14 +22,16 @@ from distenc.spec.shuffled import Shuffled
 from distenc.spec.smoothings import checked_smoothing
 from distenc.spec.visible import Visible
 
-#: The kinds of encoder: `CatBoostEncoder`, `TargetEncoder`, `MeanEncoder` and `CountEncoder`.
-ENCODERS = ("catboost", "target", "mean", "count")
+#: The kinds of encoder: `CatBoostEncoder`, `TargetEncoder`, `MeanEncoder`, `CountEncoder` and `HistoryEncoder`.
+ENCODERS = ("catboost", "target", "mean", "count", "history")
 #: Each half-life has sums and outputs of its own.
 MOST_HALF_LIVES = 16
 #: In place of a default, for a parameter that must be given.
 REQUIRED = inspect.Parameter.empty
 #: Each kind of output, and the end of its column's name.
 SUFFIXES = {"mean": "te", "count": "count", "share": "share", "variance": "var", "woe": "woe"}
+#: The kinds of output that a `HistoryEncoder` has in their place.
+HISTORY_OUTPUTS = ("sum", "mean", "std", "ratio", "last", "since")
 
 #: Takes a parameter's name and value, and returns the value in its one form, or raises.
 Check = Callable[[str, Any], Any]
@@ -42,6 +44,8 @@ class Form(Enum):
     INTEGER = auto()
     #: A number, a word, a duration, sigmoid(A,B) or visible(A).
     NUMBER_OR_WORD = auto()
+    #: One of those for all keys or, in a config, a list of one for each key. In Python, that is a dict.
+    BY_KEY = auto()
     #: Durations or "none", with commas between them.
     DURATIONS = auto()
     CHOICE = auto()
@@ -92,13 +96,13 @@ def _for_all(default: Any) -> dict[str, Any]:
 
 
 def _with_target(default: Any) -> dict[str, Any]:
-    """The defaults of a parameter that all encoders but `CountEncoder` have."""
-    return {encoder: default for encoder in ENCODERS if encoder != "count"}
+    """The defaults of a parameter that the encoders with a target have."""
+    return dict.fromkeys(("catboost", "target", "mean"), default)
 
 
 def _with_order() -> dict[str, Any]:
     """The defaults of an optional parameter of the encoders whose rows may have an order."""
-    return {"catboost": None, "count": None}
+    return {"catboost": None, "count": None, "history": None}
 
 
 def _one_of(*choices: str) -> dict[str, Any]:
@@ -150,7 +154,7 @@ def _check_prior(name: str, value: Any) -> float | Visible | str:
 
 
 def _check_outputs(name: str, value: Any) -> tuple[str, ...]:
-    kinds = tuple(checks.choice("Each of outputs", kind, SUFFIXES) for kind in checks.as_list(value))
+    kinds = tuple(checks.text("Each of outputs", kind, "a word, such as 'mean'") for kind in checks.as_list(value))
     if not kinds or len(set(kinds)) < len(kinds):
         raise InvalidValueError(f"outputs must list at least one output and none twice, not {value!r}.")
     return kinds
@@ -199,8 +203,17 @@ _LIST = [
         sklearn_name="y",
     ),
     Parameter(
+        name="values",
+        defaults={"history": REQUIRED},
+        check=checks.names,
+        help="The columns of numbers that describe a row, and are known at its own time.",
+        form=Form.NAMES,
+        spark_name="valueCols",
+        sklearn_name=None,
+    ),
+    Parameter(
         name="order_by",
-        defaults=_with_order(),
+        defaults=_with_order() | {"history": REQUIRED},
         check=_check_order,
         help="A row sees only rows that are earlier in these columns.",
         form=Form.NAMES,
@@ -300,8 +313,8 @@ _LIST = [
         name="smoothing",
         defaults={"catboost": 1.0, "target": "auto", "mean": 0.0},
         check=checked_smoothing,
-        help="The prior's weight in rows, auto, or a sigmoid.",
-        form=Form.NUMBER_OR_WORD,
+        help="The prior's weight in rows, auto, or a sigmoid. There may be one for each key.",
+        form=Form.BY_KEY,
         metavar="M|auto|sigmoid(MIDPOINT,WIDTH)",
         spark_name="smoothing",
         sklearn_name="smoothing",
@@ -353,9 +366,9 @@ _LIST = [
     ),
     Parameter(
         name="outputs",
-        defaults=_with_target("mean") | {"count": "count"},
+        defaults=_with_target("mean") | {"count": "count", "history": "mean"},
         check=_check_outputs,
-        help=f"Any of {', '.join(SUFFIXES)}.",
+        help=f"Any of {', '.join(SUFFIXES)}. Of a history, any of {', '.join(HISTORY_OUTPUTS)}.",
         form=Form.CHOICES,
         spark_name="outputs",
         sklearn_name="outputs",

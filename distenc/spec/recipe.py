@@ -9,10 +9,12 @@ from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
 from typing import Any
 
+from distenc import checks
 from distenc.errors import InvalidValueError
 from distenc.kernels.pooling import ERA, SQUARES, SUM, WEIGHT
 from distenc.spec import parameters, targets
 from distenc.spec.blueprint import Blueprint
+from distenc.spec.histories import HistoryLayout
 from distenc.spec.keys import Key, Member, as_written, column_of, title_of
 from distenc.spec.layout import COUNTING_KINDS, Layout, Term
 from distenc.spec.order_ranges import OrderRange
@@ -26,10 +28,11 @@ from distenc.stats.aggregates import Aggregate, Moments
 #: The most keys in the chain of parents above a key. Each deepens an expression, and engines limit that depth.
 MOST_ANCESTORS = 50
 
-#: What a `CountEncoder` has in place of the parameters that it lacks. No value of its outputs depends on them.
+#: What an encoder without a target has in place of the parameters that it lacks. No output depends on them.
 _WITHOUT_TARGET: dict[str, Any] = {
     **dict.fromkeys(["label_delay", "label_time", "weight", "parents"]),
     "target": (),
+    "values": (),
     "target_type": "auto",
     "positive": None,
     "classes": None,
@@ -45,7 +48,7 @@ class Recipe:
     """What an encoder is to compute."""
 
     keys: tuple[Key, ...]
-    #: A `CountEncoder` has none.
+    #: A `CountEncoder` and a `HistoryEncoder` have none.
     targets: tuple[Target, ...]
     visibility: Visibility
     #: The kinds of output, which the parameter `outputs` lists.
@@ -54,6 +57,7 @@ class Recipe:
     parent_positions: tuple[int | None, ...]
 
     # Each of the fields below is the checked parameter of its name. The prior "auto" has become what it stands for.
+    values: tuple[str, ...]
     smoothing: Smoothing | SmoothingByKey
     prior: float | Visible | str
     min_count: int
@@ -83,16 +87,18 @@ class Recipe:
             parent_positions=_parent_positions(checked["parents"] or {}, checked["columns"]),
             **{name: checked[name] for name in _PARAMETER_FIELDS},
         )
+        recipe._check_kinds()
         recipe._check_timing()
         recipe._check_targets()
-        recipe._check_kinds()
         recipe._check_output_names()
         return recipe
 
     @property
     def encoder(self) -> str:
         """Which of `parameters.ENCODERS` has this recipe."""
-        return self.visibility.encoder if self.targets else "count"
+        if self.targets:
+            return self.visibility.encoder
+        return "history" if self.values else "count"
 
     @property
     def parameters(self) -> dict[str, Any]:
@@ -106,6 +112,7 @@ class Recipe:
             "columns": list(map(as_written, self.keys)),
             **(targets.parameters_of(self.targets) if self.targets else {}),
             **{name: getattr(self, name) for name in _PARAMETER_FIELDS},
+            "values": self.values[0] if len(self.values) == 1 else list(self.values),
             "outputs": self.kinds[0] if len(self.kinds) == 1 else list(self.kinds),
             "parents": parents or None,
             **self.visibility.parameters,
@@ -144,6 +151,7 @@ class Recipe:
             key_columns=self.key_columns,
             inputs=self.inputs,
             targets_with_channels=self.targets_with_channels,
+            values=self.values,
             needs_two_classes="woe" in self.kinds,
             weight=self.weight,
             missing=self.missing,
@@ -159,6 +167,8 @@ class Recipe:
 
     @cached_property
     def layout(self) -> Layout:
+        if self.values:
+            return HistoryLayout((), self.kinds, self.parent_positions, self.timing.half_lives, self.values)
         return Layout(self.targets, self.kinds, self.parent_positions, self.timing.half_lives)
 
     @property
@@ -187,6 +197,20 @@ class Recipe:
         return self.weight is not None or self.timing.fades
 
     @property
+    def training_min_count(self) -> int:
+        """An ordered scan does without `min_count`, unless it has a refresh: then it does all that scoring does."""
+        return 1 if isinstance(self.visibility, Earlier) and not self.timing.refreshes else self.min_count
+
+    @property
+    def has_spread(self) -> bool:
+        """Whether an output needs the labels' squares."""
+        return "variance" in self.kinds or "std" in self.kinds
+
+    @property
+    def may_score_null(self) -> bool:
+        return "null" in (self.unseen, self.missing) or self.has_spread or bool(self.values)
+
+    @property
     def shape(self) -> tuple[int, int]:
         """The number of channels and that of fields in a category's sums."""
         return len(self.layout.channels), len(self.aggregate.fields)
@@ -203,13 +227,13 @@ class Recipe:
 
     @cached_property
     def key_columns(self) -> list[str]:
-        """The columns that scoring reads."""
+        """The columns of all keys, each once."""
         return list(dict.fromkeys(map(column_of, self.members)))
 
     @property
     def inputs(self) -> list[str]:
         """The columns that fitting reads."""
-        names = [*self.key_columns, *(target.name for target in self.targets)]
+        names = [*self.key_columns, *(target.name for target in self.targets), *self.values]
         if self.weight is not None:
             names.append(self.weight)
         return list(dict.fromkeys([*names, *self.visibility.columns, *self.timing.columns]))
@@ -253,10 +277,9 @@ class Recipe:
     @property
     def _moments(self) -> Moments:
         """The fewest moments from which all outputs follow."""
-        has_variance = "variance" in self.kinds
-        if self.timing.fades:
-            return Moments.first(ERA + 1, needs_squares=has_variance)
-        if has_variance:
+        if self.timing.fades or self.timing.latest_outputs:
+            return Moments.first(ERA + 1, needs_squares=self.has_spread)
+        if self.has_spread:
             return Moments.first(SQUARES + 1)
         return Moments.first(SUM + 1 if self.weight is None else WEIGHT + 1)
 
@@ -306,17 +329,19 @@ class Recipe:
                 raise InvalidValueError(f"The output 'woe' is for two classes, and {target.name!r} is multiclass.")
 
     def _check_kinds(self) -> None:
+        for kind in self.kinds:
+            checks.choice("Each of outputs", kind, parameters.HISTORY_OUTPUTS if self.values else parameters.SUFFIXES)
         number = self.prior.fallback if isinstance(self.prior, Visible) else self.prior
         if "woe" in self.kinds and not isinstance(number, str) and not 0 <= number <= 1:
             raise InvalidValueError(f"The output 'woe' needs a prior from 0 to 1, not {number!r}.")
-        if not self.targets and (others := [kind for kind in self.kinds if kind not in COUNTING_KINDS]):
+        if self.encoder == "count" and (others := [kind for kind in self.kinds if kind not in COUNTING_KINDS]):
             raise InvalidValueError(f"outputs can be 'count' and 'share' without a target, and not {others[0]!r}.")
 
     def _check_output_names(self) -> None:
         repeated = [output for output, uses in Counter(self.outputs).items() if uses > 1]
         if repeated:
             rivals = [repr(as_written(key)) for key in self.keys if repeated[0] in self.outputs_of(key)]
-            who = f"The keys {' and '.join(rivals)}" if len(rivals) > 1 else "Two targets or classes"
+            who = f"The keys {' and '.join(rivals)}" if len(rivals) > 1 else "Two targets, classes or values"
             raise InvalidValueError(f"{who} would both write {repeated[0]!r}. Drop or rename one.")
 
 
@@ -324,8 +349,12 @@ _PARAMETER_FIELDS = [field.name for field in fields(Recipe) if field.name in par
 
 
 def _visibility_of(encoder: str, checked: Mapping[str, Any]) -> Visibility:
-    if encoder != "count":
+    if encoder in VISIBILITIES:
         return VISIBILITIES[encoder].of(checked)
+    if encoder == "history" and checked["order_by"] is None:
+        raise InvalidValueError(
+            "A history needs order_by: the time, or another column that says which rows are earlier."
+        )
     ordered = Earlier.of(checked)  # which refuses a timing without an order
     return ordered if ordered.columns else Everything()
 

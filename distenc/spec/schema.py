@@ -12,6 +12,7 @@ from distenc import checks
 from distenc.errors import InvalidTypeError, InvalidValueError, MissingColumnError
 from distenc.spec.keys import Binned, Member
 from distenc.spec.targets import Target
+from distenc.spec.timing import scale_of
 from distenc.spec.visibility import Visibility
 from distenc.stats.category_types import kind_of, required_category_type
 from distenc.stats.foreign_types import order_type
@@ -63,6 +64,21 @@ def check_numbers(role: str, name: str, type_: pa.DataType) -> None:
     """Refuse a type that holds no numbers. `role` is what the column is for."""
     if kind_of(type_) not in _NUMBERS:
         raise InvalidTypeError(f"The {role} column {name!r} holds {kind_of(type_)}. Cast it to numbers.")
+
+
+def check_values(name: str, type_: pa.DataType) -> None:
+    """Refuse a type that cannot hold the values of a history."""
+    if kind_of(type_) != "booleans":
+        check_numbers("value", name, type_)
+
+
+def check_time(name: str, type_: pa.DataType, fitted: pa.DataType) -> None:
+    """Refuse a column whose times cannot be compared with those of a fit. A null type passes, on either side."""
+    if pa.null() not in (type_, fitted) and scale_of(order_type(type_)) != scale_of(fitted):
+        raise InvalidTypeError(
+            f"The time column {name!r} holds {kind_of(type_)}, but the encoder was fitted on {kind_of(fitted)}. "
+            "Read or cast it as those."
+        )
 
 
 def member_type(member: Member, type_of: TypeOf) -> pa.DataType:

@@ -12,24 +12,33 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from distenc import checks
 from distenc.errors import InvalidTypeError, InvalidValueError
 from distenc.kernels.pooling import ERA_LENGTH
 from distenc.spec.durations import DAY, LARGEST_INT64, Duration, in_ticks
 from distenc.stats.arrow_columns import canonical, decoded
 from distenc.stats.category_types import kind_of
 from distenc.stats.formulas import NUMPY, Growth, Operations
-from distenc.stats.labels import Labels
 from distenc.stats.physical import to_physical
 
 #: Times, as int64 or float64.
 Ticks = NDArray[Any]
+
+#: A half-life so short that any later row fades all earlier ones to nothing. As a power of two, it rounds no time.
+INSTANT = 2.0**-206
+#: The outputs that need it.
+_LATEST_OUTPUTS = ("last", "since")
+#: From this time on, its eras would be too large for a float.
+_LARGEST_TIME = 1e200
+#: The growth of this number of times stays in the cache, while it is written a half-life at a time.
+_TIMES_AT_ONCE = 8000
 
 #: Two columns can be compared if their kinds have the same scale. A date is its midnight, by the wall clock.
 _SCALES = {
@@ -58,6 +67,8 @@ class Timing:
     half_life: Duration | tuple[Duration | None, ...] | None = None
     refresh: Duration | None = None
     refresh_offset: Duration | None = None
+    #: The outputs that depend on which row is the latest. They measure time too, but this is no parameter.
+    latest_outputs: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         if self.label_delay is not None and self.label_time is not None:
@@ -68,10 +79,11 @@ class Timing:
     @classmethod
     def of(cls, checked: Mapping[str, Any]) -> Timing:
         """The timing of an encoder with these checked parameters."""
-        return cls(**{field.name: checked[field.name] for field in fields(cls)})
+        latest_outputs = tuple(kind for kind in checks.as_list(checked["outputs"]) if kind in _LATEST_OUTPUTS)
+        return cls(**{name: checked[name] for name in cls().parameters}, latest_outputs=latest_outputs)
 
     def __bool__(self) -> bool:
-        return self.delays or self.fades or self.refreshes
+        return self.delays or self.fades or self.refreshes or bool(self.latest_outputs)
 
     @property
     def delays(self) -> bool:
@@ -105,12 +117,14 @@ class Timing:
 
     @property
     def parameters(self) -> dict[str, Any]:
-        return {name: list(value) if isinstance(value, tuple) else value for name, value in vars(self).items()}
+        values = {name: value for name, value in vars(self).items() if name != "latest_outputs"}
+        return {name: list(value) if isinstance(value, tuple) else value for name, value in values.items()}
 
     @property
     def given_names(self) -> list[str]:
-        """The names of the parameters that are given."""
-        return [name for name, value in self.parameters.items() if value is not None]
+        """The names of the parameters that are given, and then of the outputs that measure time."""
+        names = [name for name, value in self.parameters.items() if value is not None]
+        return names + [f"outputs={kind!r}" for kind in self.latest_outputs]
 
     def check_types(self, order: str, types: Sequence[pa.DataType]) -> None:
         """Refuse columns in which time cannot be measured. The types are of the order column and of the `columns`."""
@@ -142,18 +156,18 @@ class Timing:
 
     def check_counts_no_digits(self, order: str, ends: pa.Array) -> None:
         """Refuse to measure time in an order whose first and last values are dates of digits, such as 20240130."""
-        if not (
-            pa.types.is_integer(ends.type) and all(_DATE_OF_DIGITS.fullmatch(str(end)) for end in ends.to_pylist())
-        ):
+        if not are_dates_of_digits(ends):
             return
-        for parameter, duration in self._durations():
-            if duration and (parameter, duration) != ("refresh", 1):
-                raise InvalidValueError(
-                    f"The order column {order!r} seems to hold dates such as {ends[0]}, in which {parameter} would "
-                    "count 70 days from 20240131 to 20240201. Give a duration such as '7d', and "
-                    f"{_as_dates(order, has_hours=len(str(ends[0])) > 8)}. If they are plain numbers, cast them to "
-                    "floats."
-                )
+        counting = [name for name, duration in self._durations() if duration and (name, duration) != ("refresh", 1)]
+        if "since" in self.latest_outputs:
+            counting.append("outputs='since'")
+        if counting:
+            raise InvalidValueError(
+                f"The order column {order!r} seems to hold dates such as {ends[0]}, in which {counting[0]} would "
+                "count 70 days from 20240131 to 20240201. Give a duration such as '7d', and "
+                f"{_as_dates(order, has_hours=len(str(ends[0])) > 8)}. If they are plain numbers, cast them to "
+                "floats."
+            )
 
     def check_range(self, order: str, times: Ticks, *, label_times_are_floats: bool) -> None:
         """Refuse times in the order column that would lose digits."""
@@ -163,6 +177,12 @@ class Timing:
             raise InvalidValueError(
                 f"The order column {order!r} holds integers of 2**53 or more, which floats cannot tell apart. Give "
                 f"{' and '.join(self.given_names)} in whole numbers (in pandas, a column with nulls as 'Int64')."
+            )
+        if self.latest_outputs and largest >= (2**53 if times.dtype.kind == "i" else _LARGEST_TIME):
+            raise InvalidValueError(
+                f"The order column {order!r} holds a time that outputs={self.latest_outputs[0]!r} cannot keep exactly: "
+                "an integer from 2**53, a float from 1e200, or a date outside 1685 to 2254. Correct it, count in a "
+                "coarser unit, or cast nanoseconds to timestamps."
             )
         for parameter, duration in self._durations():
             if parameter in ("half_life", "refresh") and largest / in_ticks(duration) >= 2**53:
@@ -213,23 +233,6 @@ class Timing:
         start = self.period_start(time)
         return self.period_start(start - (1 if isinstance(start, int) else self.period_length / 2))
 
-    def growth(self, times: Ticks) -> Growth:
-        """``2 ** (times / half_life)``, which is too large for a float, as an era and a factor within it.
-
-        Both are arrays by time and half-life.
-        """
-        shape = (len(times), len(self.half_lives))
-        growth = Growth(np.zeros(shape), np.zeros(shape))
-        for column, half_life in enumerate(self.half_lives):
-            if half_life is not None:
-                growth.era[:, column], growth.factor[:, column] = _era_and_exponent(times, in_ticks(half_life))
-        np.exp2(growth.factor, out=growth.factor)
-        return growth
-
-    def weighted(self, labels: Labels, times: Ticks) -> Labels:
-        """The labels of rows at these times, with the weights that any half-life gives them."""
-        return labels.grown(self.growth(times)) if self.fades else labels
-
     def _durations(self) -> list[tuple[str, Duration]]:
         """Each length of time that is given, with the name of its parameter."""
         named = [("label_delay", self.label_delay), ("refresh", self.refresh), ("refresh_offset", self.refresh_offset)]
@@ -237,20 +240,49 @@ class Timing:
         return [(name, duration) for name, duration in named if duration is not None]
 
 
+def growth(times: Ticks, half_lives: Sequence[Duration | None]) -> Growth:
+    """``2 ** (times / half_life)``, which is too large for a float, as an era and a factor within it.
+
+    Both are arrays by time and half-life.
+    """
+    shape = (len(times), len(half_lives))
+    result = Growth(np.empty(shape), np.empty(shape))
+    for start in range(0, len(times), _TIMES_AT_ONCE):
+        stretch = slice(start, start + _TIMES_AT_ONCE)
+        for column, half_life in enumerate(half_lives):
+            result.era[stretch, column], result.factor[stretch, column] = _era_and_factor(times[stretch], half_life)
+    return result
+
+
+def time_of_instant(era: Any) -> Any:
+    """The time in ticks that has an era under the half-life `INSTANT`."""
+    return era * (INSTANT * ERA_LENGTH)
+
+
+def are_dates_of_digits(values: pa.Array) -> bool:
+    """Whether some values are integers such as 20240130, between which time does not pass evenly."""
+    return pa.types.is_integer(values.type) and all(_DATE_OF_DIGITS.fullmatch(str(one)) for one in values.to_pylist())
+
+
 def _as_dates(order: str, *, has_hours: bool = False) -> str:
     """How to make dates of a column of digits."""
     return f"cast it to dates (in Files, types={ {order: 'timestamp' if has_hours else 'date'} })"
 
 
-def _era_and_exponent(times: Ticks, half_life: float) -> tuple[Ticks, Ticks]:
-    """For each time, its era, and how many half-lives of that have passed."""
-    era_length = half_life * ERA_LENGTH
+def _era_and_factor(times: Ticks, half_life: Duration | None) -> tuple[Ticks | float, Ticks | float]:
+    """For each time, its era, and how far a weight has grown within that."""
+    if half_life is None:
+        return 0.0, 1.0
+    length = in_ticks(half_life)
+    era_length = length * ERA_LENGTH
+    if half_life == INSTANT:
+        return times / era_length, 1.0
     if times.dtype.kind == "i" and isinstance(era_length, int) and era_length <= LARGEST_INT64:
         eras = times // era_length
         within = times - eras * era_length  # `divmod` takes five times as long
     else:
         eras, within = np.divmod(times, float(era_length))
-    return eras, within / half_life
+    return eras, np.exp2(within / length)
 
 
 def scale_of(type_: pa.DataType) -> str | None:

@@ -189,6 +189,12 @@ class OtherFolds(Visibility):
         return totals, cells.aggregate.others(category_codes, cells.sums, len(totals))
 
 
+def leading(visibilities: Sequence[Visibility]) -> int:
+    """The number of the visibility that decides the order of a job: the first that measures time, or else has one."""
+    ranks = [(bool(visibility.timing), isinstance(visibility, Earlier)) for visibility in visibilities]
+    return ranks.index(max(ranks))
+
+
 def _as_written(names: Sequence[str]) -> str | list[str] | None:
     return names[0] if len(names) == 1 else list(names) or None
 

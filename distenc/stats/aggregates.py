@@ -6,7 +6,7 @@ new one needs a class here and its kernels, and nothing of any engine.
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
@@ -21,6 +21,8 @@ from distenc.stats.formulas import Sums
 #: Formulas are worked out for this number of rows at a time, so that their temporary arrays stay in the cache.
 #: With a power of two, those would all compete for the same lines of it.
 ROWS_AT_A_TIME = 64_000
+#: Several channels share the cache. With fewer rows than this, threads would mostly wait for the GIL.
+_FEWEST_ROWS_AT_A_TIME = 20_000
 
 
 class CodedLabels(NamedTuple):
@@ -44,6 +46,10 @@ class Walk(NamedTuple):
     visible: NDArray[np.int64]
     #: For each row, what makes the labels fade to its time.
     ages: Ages
+    #: Whether the rows need the eras of their sums, which then must not fade.
+    tells_eras: bool = False
+    #: If it is given, it gets the sums of all labels by code once the last row is passed. That saves an `add_up`.
+    take_totals: Callable[[Floats], None] | None = None
 
 
 class Aggregate(Protocol):
@@ -106,14 +112,24 @@ class Moments:
         running = kernels.new_running(size, channel_count, len(self.fields))
         if carry is not None:
             kernels.start_from(carry, running)
-        for start in range(0, len(walk.row_codes), ROWS_AT_A_TIME):
-            stop = min(start + ROWS_AT_A_TIME, len(walk.row_codes))
-            seen = np.empty((channel_count, len(self._reported_fields), stop - start))
-            kernels.scan(walk.labels, walk.row_codes, walk.visible, walk.ages, start, running, seen)
+        reported = self.fields if walk.tells_eras else self._reported_fields
+        step = max(ROWS_AT_A_TIME // channel_count, _FEWEST_ROWS_AT_A_TIME)
+        for start in range(0, len(walk.row_codes), step):
+            stop = min(start + step, len(walk.row_codes))
+            seen = np.empty((channel_count, len(reported), stop - start))
+            kernels.scan(walk.labels, walk.row_codes, walk.visible, walk.ages, start, running, seen, self._has_squares)
             yield slice(start, stop), list(map(Sums.of, seen))
+        if walk.take_totals:
+            passed = walk.visible[-1] if len(walk.visible) else 0
+            rest = CodedLabels._make(by_label[passed:] for by_label in walk.labels)
+            walk.take_totals(kernels.add_to_running(rest, len(self.fields), running, squares=self.needs_squares))
 
     def channels(self, sums: Floats) -> list[Sums]:
         return [Sums.of(fields) for fields in sums.transpose(1, 2, 0)]
+
+    @property
+    def _has_squares(self) -> bool:
+        return self.needs_squares and "squares" in self.fields
 
     @property
     def _reported_fields(self) -> list[str]:

@@ -65,6 +65,8 @@ class Sums:
     #: The weighted squares of the labels' deviations from their mean.
     squares: Any = 0.0
     era: Any = 0.0
+    #: If these are what `faded_to` gave, the sums that it started from.
+    unfaded: Sums | None = None
 
     @classmethod
     def of(cls, fields: Sequence[Any] | NDArray[Any]) -> Sums:
@@ -76,7 +78,7 @@ class Sums:
     def faded_to(self, time: Growth, operations: Operations = NUMPY) -> Sums:
         """The sums as they count at a time that is no earlier than any of the labels."""
         scale = operations.where(self.weight > 0, fade(time.era - self.era) / time.factor, 0.0)
-        return Sums(self.count, self.total * scale, self.weight * scale, self.squares * scale)
+        return Sums(self.count, self.total * scale, self.weight * scale, self.squares * scale, unfaded=self)
 
     @without_float_warnings
     def per_weight(self, amount: Any, operations: Operations = NUMPY) -> Any:

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from distenc.model import dropping
-from distenc.model.model import Model
+from distenc.model.sets import ModelSet
 from distenc.stats import matching
 from distenc.stats.category_types import TEXT
 from distenc.storage.budget import Budget
@@ -29,7 +29,7 @@ class Eraser:
         #: For each value, whether some model has held it. Null counts as held.
         self.was_held = np.array(values.is_null(), bool)
 
-    def without_values(self, model: Model) -> Model:
+    def without_values(self, model: ModelSet) -> ModelSet:
         """The model without any category or waiting label that has one of the values."""
         unwanted = defaultdict(list)
         if self.values.null_count:
@@ -44,14 +44,14 @@ class Eraser:
                 is_unwanted = dropping.is_among(self.column, spelt, values.drop_null())
                 unwanted[categories.type].append(categories.filter(pa.array(is_unwanted)))
         for parts in unwanted.values():
-            model = dropping.forgotten(model, {self.column: pa.concat_arrays(parts)}, Budget.current().rewriter)
+            model = model.forgotten({self.column: pa.concat_arrays(parts)}, Budget.current().rewriter)
         return model
 
-    def _categories(self, model: Model) -> Iterator[pa.Array]:
+    def _categories(self, model: ModelSet) -> Iterator[pa.Array]:
         """All values that a model has of the column, a part at a time, and without null."""
         for table, position in model.tables_with(self.column):
             yield from (part.categories[position].drop_null() for part in table.parts())
-        order_range = model.overall.order_range
+        order_range = model.lead.overall.order_range
         for name, ends in zip(order_range.names[1:], order_range.ends[1:], strict=True):
             if name == self.column and ends.type != pa.null():
                 yield ends.drop_null()

@@ -13,11 +13,10 @@ from dataclasses import dataclass, field, replace
 from itertools import dropwhile, takewhile
 from typing import Any
 
-from distenc.model import dropping, merging
 from distenc.model.journal import Journal
-from distenc.model.model import Model
 from distenc.model.overall import Overall
 from distenc.model.rewriting import Rewriter
+from distenc.model.sets import ModelSet
 from distenc.storage import manifests, work_folders
 from distenc.storage.budget import Budget
 from distenc.storage.places import Place
@@ -31,7 +30,7 @@ _SLACK = 1 / 6
 class Record:
     """The statistics of one batch, or of a base."""
 
-    model: Model
+    model: ModelSet
     #: A hash of the names and the stamps of the batch's files, if those are known.
     source: str | None = None
     #: The weight below which categories were dropped, once the batch had been added.
@@ -66,14 +65,14 @@ class Outline:
     source: str | None
     has_output: bool
     rows: int | None
-    #: The sums of its labels, and its range of the order. It lacks any waiting labels.
+    #: The sums of its lead's labels, and its range of the order. It lacks any waiting labels.
     overall: Overall
 
     @classmethod
     def read(cls, folder: Place) -> Outline:
         manifest = _manifest_in(folder)
         notes = manifest["notes"]
-        return cls(notes["source"], notes["has_output"], manifest.get("rows"), manifests.read_overall(manifest))
+        return cls(notes["source"], notes["has_output"], manifest.get("rows"), manifests.read_lead(manifest))
 
 
 @dataclass(frozen=True)
@@ -132,24 +131,24 @@ class Ledger:
         return Ledger(base, {batch_id: self.batches[batch_id] for batch_id in batch_ids}, outdated)
 
 
-def replay(records: Iterable[Record], rewriter: Rewriter, budget: Budget) -> Model:
+def replay(records: Iterable[Record], rewriter: Rewriter, budget: Budget) -> ModelSet:
     """The model of a base and of the batches after it, in their sequence. It has a new journal.
 
     Batches are merged many at a time, unless they would crowd the memory or a pruning lies between them.
     """
-    pending: list[Model] = []
+    pending: list[ModelSet] = []
     with work_folders.recording() as made:
         for record in records:
             pending.append(record.model)
             held = sum(table.footprint for model in pending[1:] for table in model.tables if table.is_in_memory)
             if record.prune_below is not None or held > budget.rows:
-                model = merging.merged(pending, rewriter)
+                model = ModelSet.merged(pending, rewriter)
                 if record.prune_below is not None:
-                    model = dropping.pruned(model, record.prune_below, rewriter)
+                    model = model.pruned(record.prune_below, rewriter)
                 pending = [model]
                 for folder in made - model.work_folders:  # each holds a large key as it was at an earlier step
                     folder.remove()
-    return merging.merged(pending, rewriter)
+    return ModelSet.merged(pending, rewriter)
 
 
 def read_all(records: Iterable[Place | Record], budget: Budget, rewriter: Rewriter) -> Iterator[Record]:

@@ -1,6 +1,9 @@
 """The saved format: a model as a JSON manifest and Parquet files. docs/reference/models.md describes it.
 
 Every name in a manifest is spelt out here, so that renaming a field of a class never changes the format.
+
+An *entry* describes one encoder's model. A lone encoder's entry is the manifest itself, and a `FeatureSet` lists one
+for each of its encoders.
 """
 
 from __future__ import annotations
@@ -21,13 +24,15 @@ from distenc.kernels.pooling import FIELDS
 from distenc.model.journal import Batch, Journal
 from distenc.model.model import Model
 from distenc.model.overall import FittedKey, Overall
+from distenc.model.sets import ModelSet
 from distenc.spec import parameters
 from distenc.spec.keys import Binned, Member, binned_as_dict, binned_from_dict
 from distenc.spec.order_ranges import OrderRange
 from distenc.spec.recipe import Recipe
+from distenc.spec.recipe_sets import RecipeSet
 from distenc.spec.smoothings import SmoothingByKey
 from distenc.spec.timing import Timing
-from distenc.spec.visibility import Earlier, Everything, OtherFolds, Visibility
+from distenc.spec.visibility import Earlier, Everything, OtherFolds, Visibility, leading
 from distenc.spec.visible import Visible
 from distenc.stats.category_types import type_named
 from distenc.stats.labels import GrandTotal
@@ -40,7 +45,7 @@ from distenc.storage.earlier import formats
 from distenc.storage.parquet_tables import ParquetTable
 from distenc.storage.places import Place
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 
 Manifest = dict[str, Any]
 #: Take the name of a table's file, such as "0/1.parquet".
@@ -57,7 +62,7 @@ _WITH_OBJECTS = ("smoothing", "prior")
 class SavedTable:
     """What a manifest says of one table."""
 
-    #: The folder of its files: a key's position, or "waiting".
+    #: The folder of its files: a key's position, or "waiting". In a `FeatureSet`, that follows the encoder's number.
     name: str
     #: What an error calls it.
     title: str
@@ -84,8 +89,20 @@ class SavedTable:
         return (parquet_tables.from_parquet(content, self.types) for content in self.contents(read_file))
 
 
-def write(model: Model, write_file: WriteFile) -> Manifest:
-    """Write a model's tables, and return its manifest."""
+def write(models: ModelSet, write_file: WriteFile) -> Manifest:
+    """Write the tables of some models, and return their manifest."""
+    prefixes = table_prefixes(len(models.models), models.is_feature_set)
+    entries = [_write_entry(model, prefix, write_file) for model, prefix in zip(models, prefixes, strict=True)]
+    described = {"encoder": "set", "encoders": entries} if models.is_feature_set else entries[0]
+    return {"format_version": FORMAT_VERSION, **described, **_write_journal(models.journal)}
+
+
+def table_prefixes(count: int, is_feature_set: bool) -> list[str]:
+    """For each encoder, what the names of its tables start with."""
+    return [f"{number}-" if is_feature_set else "" for number in range(count)]
+
+
+def _write_entry(model: Model, prefix: str, write_file: WriteFile) -> Manifest:
     recipe = model.recipe
     overall = model.overall
     squares_about_zero = overall.total.squares_about_zero.tolist()
@@ -95,7 +112,7 @@ def write(model: Model, write_file: WriteFile) -> Manifest:
             "parent": recipe.parent_positions[position],
             "smoothing": list(map(_write_value, fitted.smoothing)),
             "dropped": overall.dropped[position].tolist() if position in overall.dropped else None,
-            **_write_table(fitted.table, str(position), write_file),
+            **_write_table(fitted.table, f"{prefix}{position}", write_file),
         }
         for position, (key, fitted) in enumerate(zip(recipe.keys, model.fitted_keys, strict=True))
     ]
@@ -107,7 +124,6 @@ def write(model: Model, write_file: WriteFile) -> Manifest:
     if isinstance(recipe.smoothing, SmoothingByKey):
         shared["smoothing"] = [list(map(_write_value, by_target)) for by_target in recipe.smoothing.values]
     return {
-        "format_version": FORMAT_VERSION,
         "encoder": recipe.encoder,
         "scheme": _write_visibility(recipe.visibility),
         "parameters": shared,
@@ -116,29 +132,32 @@ def write(model: Model, write_file: WriteFile) -> Manifest:
         "squares_about_zero": [value if math.isfinite(value) else None for value in squares_about_zero],
         "span": list(map(write_range_ends, overall.order_range.ends)),
         "closed_period": overall.closed_period,
-        "waiting": [_write_table(table, "waiting", write_file) for table in overall.waiting],
-        **_write_journal(model.journal),
+        "waiting": [_write_table(table, f"{prefix}waiting", write_file) for table in overall.waiting],
         "keys": keys,
     }
 
 
-def read(manifest: Manifest, open_table: Callable[[SavedTable], Table], budget: Budget) -> Model:
-    """The model that a manifest of any format describes. Waiting labels have the whole budget to themselves."""
+def read(manifest: Manifest, open_table: Callable[[SavedTable], Table], budget: Budget) -> ModelSet:
+    """The models that a manifest of any format describes. Each has the whole budget, and so do its waiting labels."""
     manifest = formats.upgraded(manifest)
-    keys = manifest["keys"]
-    is_admitted = budget.admits([key["weight"] for key in keys])
-    tables = [
-        open_table(_read_table(key, str(position), str(key["columns"]), is_admitted[position]))
-        for position, key in enumerate(keys)
-    ]
-    waiting = [
-        open_table(_read_table(entry, "waiting", "waiting labels", *budget.admits([entry["weight"]])))
-        for entry in manifest["waiting"]
-    ]
-    return with_tables(manifest, tables, waiting)
+    entries = _entries(manifest)
+    models = []
+    for entry, prefix in zip(entries, table_prefixes(len(entries), _is_feature_set(manifest)), strict=True):
+        keys = entry["keys"]
+        is_admitted = budget.admits([key["weight"] for key in keys])
+        tables = [
+            open_table(_read_table(key, f"{prefix}{position}", str(key["columns"]), is_admitted[position]))
+            for position, key in enumerate(keys)
+        ]
+        waiting = [
+            open_table(_read_table(table, f"{prefix}waiting", "waiting labels", *budget.admits([table["weight"]])))
+            for table in entry["waiting"]
+        ]
+        models.append(with_tables(entry, tables, waiting))
+    return ModelSet(tuple(models), _is_feature_set(manifest), read_journal(manifest))
 
 
-def read_in(folder: Place, manifest: Manifest, budget: Budget) -> Model:
+def read_in(folder: Place, manifest: Manifest, budget: Budget) -> ModelSet:
     """`read`, for tables in a folder. Those that the budget does not admit are only checked, and stay there."""
 
     def read_file(name: str) -> bytes:
@@ -154,26 +173,34 @@ def read_in(folder: Place, manifest: Manifest, budget: Budget) -> Model:
     return read(manifest, open_table, budget)
 
 
-def with_tables(manifest: Manifest, tables: Sequence[Table], waiting: Sequence[Table]) -> Model:
-    """The model that a manifest of the current format describes, given its tables."""
-    return Model(read_overall(manifest, waiting), _fitted_keys(manifest, tables), read_journal(manifest))
+def with_tables(entry: Manifest, tables: Sequence[Table], waiting: Sequence[Table]) -> Model:
+    """The model that an entry of the current format describes, given its tables."""
+    return Model(_read_overall(entry, waiting), _fitted_keys(entry, tables))
 
 
-def read_overall(manifest: Manifest, waiting: Sequence[Table] = ()) -> Overall:
-    """What holds for all keys of a manifest of the current format, given any table of its waiting labels."""
-    recipe = read_recipe(manifest)
-    sums = np.column_stack([manifest["labels"][name] for name in FIELDS if name in manifest["labels"]])
-    total = GrandTotal(sums, np.array(manifest["squares_about_zero"], float))
-    ends = tuple(map(_read_range_ends, manifest["span"]))
-    order_range = OrderRange(recipe.visibility.columns, ends) if ends else OrderRange()
-    keys = manifest["keys"]
-    dropped = {position: np.array(key["dropped"]) for position, key in enumerate(keys) if key.get("dropped")}
-    return Overall(recipe, total, order_range, tuple(waiting), manifest["closed_period"], dropped)
+def read_lead(manifest: Manifest) -> Overall:
+    """What holds for all keys of the lead in a manifest of format 3 or later. It lacks any waiting labels."""
+    overalls = [_read_overall(entry, ()) for entry in _entries(manifest)]
+    return overalls[leading([overall.recipe.visibility for overall in overalls])]
 
 
-def as_saved(replayed: Model, manifest: Manifest) -> Model:
-    """A model that a replay has made again, with the journal and the smoothing that its manifest has."""
-    return Model(replayed.overall, _fitted_keys(manifest, replayed.tables), read_journal(manifest))
+def read_recipes(manifest: Manifest) -> RecipeSet:
+    """The recipes in a manifest of the current format."""
+    return RecipeSet(tuple(map(_read_recipe, _entries(manifest))), _is_feature_set(manifest))
+
+
+def as_saved(replayed: ModelSet, manifest: Manifest) -> ModelSet:
+    """Models that a replay has made again, with the journal and the smoothing that their manifest has."""
+    pairs = zip(replayed, _entries(manifest), strict=True)
+    models = tuple(Model(model.overall, _fitted_keys(entry, model.tables)) for model, entry in pairs)
+    return replace(replayed, models=models, journal=read_journal(manifest))
+
+
+def without_order_ranges(manifest: Manifest) -> Manifest:
+    """A manifest in which no entry has the values of its first and last rows."""
+    if _is_feature_set(manifest):
+        return manifest | {"encoders": list(map(without_order_ranges, manifest["encoders"]))}
+    return manifest | {"span": []}
 
 
 def read_journal(manifest: Manifest) -> Journal:
@@ -219,8 +246,27 @@ def write_range_ends(ends: pa.Array) -> dict[str, Any]:
     return {"type": str(ends.type), "values": to_physical(ends).cast(pa.string()).to_pylist()}
 
 
-def _fitted_keys(manifest: Manifest, tables: Sequence[Table]) -> tuple[FittedKey, ...]:
-    by_key = zip(manifest["keys"], tables, strict=True)
+def _is_feature_set(manifest: Manifest) -> bool:
+    return "encoders" in manifest
+
+
+def _entries(manifest: Manifest) -> list[Manifest]:
+    return manifest.get("encoders", [manifest])
+
+
+def _read_overall(entry: Manifest, waiting: Sequence[Table]) -> Overall:
+    recipe = _read_recipe(entry)
+    sums = np.column_stack([entry["labels"][name] for name in FIELDS if name in entry["labels"]])
+    total = GrandTotal(sums, np.array(entry["squares_about_zero"], float))
+    ends = tuple(map(_read_range_ends, entry["span"]))
+    order_range = OrderRange(recipe.visibility.columns, ends) if ends else OrderRange()
+    keys = entry["keys"]
+    dropped = {position: np.array(key["dropped"]) for position, key in enumerate(keys) if key.get("dropped")}
+    return Overall(recipe, total, order_range, tuple(waiting), entry["closed_period"], dropped)
+
+
+def _fitted_keys(entry: Manifest, tables: Sequence[Table]) -> tuple[FittedKey, ...]:
+    by_key = zip(entry["keys"], tables, strict=True)
     return tuple(FittedKey(table, tuple(map(_read_value, key["smoothing"]))) for key, table in by_key)
 
 
@@ -268,15 +314,14 @@ def _read_visibility(entry: dict[str, Any]) -> Visibility:
     raise ValueError(f"there is no scheme {entry['name']!r}")
 
 
-def read_recipe(manifest: Manifest) -> Recipe:
-    """The recipe in a manifest of the current format."""
-    visibility = _read_visibility(manifest["scheme"])
-    keys = [tuple(map(_read_member, key["columns"])) for key in manifest["keys"]]
-    parent_positions = [key["parent"] for key in manifest["keys"]]
+def _read_recipe(entry: Manifest) -> Recipe:
+    visibility = _read_visibility(entry["scheme"])
+    keys = [tuple(map(_read_member, key["columns"])) for key in entry["keys"]]
+    parent_positions = [key["parent"] for key in entry["keys"]]
     values = {
-        **manifest["parameters"],
+        **entry["parameters"],
         **visibility.parameters,
-        **{name: _read_value(value) for name, value in manifest["parameters"].items() if name in _WITH_OBJECTS},
+        **{name: _read_value(value) for name, value in entry["parameters"].items() if name in _WITH_OBJECTS},
         "columns": keys,
         "parents": {
             key: keys[parent] for key, parent in zip(keys, parent_positions, strict=True) if parent is not None
@@ -285,8 +330,8 @@ def read_recipe(manifest: Manifest) -> Recipe:
     if isinstance(values.get("smoothing"), list):
         by_key = SmoothingByKey(tuple(tuple(map(_read_value, by_target)) for by_target in values["smoothing"]))
         values["smoothing"] = by_key.as_dict(keys, checks.as_list(values["target"]))
-    recipe = Recipe.of(manifest["encoder"], parameters.with_defaults(manifest["encoder"], values))
-    by_target = zip(recipe.targets, manifest["classes"], strict=True)
+    recipe = Recipe.of(entry["encoder"], parameters.with_defaults(entry["encoder"], values))
+    by_target = zip(recipe.targets, entry["classes"], strict=True)
     return replace(recipe, targets=tuple(replace(target, known=tuple(known)) for target, known in by_target))
 
 

@@ -16,9 +16,9 @@ from dataclasses import dataclass, field, replace
 from distenc import checks
 from distenc.errors import ConcurrentSaveError, InvalidValueError, ModelNotFoundError
 from distenc.model.journal import Journal
-from distenc.model.model import Model
 from distenc.model.rewriting import Rewriter
-from distenc.spec.recipe import Recipe
+from distenc.model.sets import ModelSet
+from distenc.spec.recipe_sets import RecipeSet
 from distenc.storage import ledgers, manifests
 from distenc.storage.budget import Budget
 from distenc.storage.earlier import formats
@@ -77,7 +77,7 @@ class ModelFolder:
         if self.newest() != version:
             raise _overtaken(self, version + 1)
 
-    def save(self, model: Model, after: int, ledger: Ledger | None = None) -> int:
+    def save(self, model: ModelSet, after: int, ledger: Ledger | None = None) -> int:
         """Add the version `after` one that must still be the newest, and return its number."""
         self.check_is_folder()
         with self.drafting(after) as draft:
@@ -87,7 +87,7 @@ class ModelFolder:
         draft.publish(manifest)
         return draft.version
 
-    def as_next(self, model: Model, after: int) -> Model:
+    def as_next(self, model: ModelSet, after: int) -> ModelSet:
         """A model with the journal that it has as the version `after` another."""
         return replace(model, journal=model.journal.saved_over(self._readable_journal(after), model.fingerprint))
 
@@ -103,7 +103,7 @@ class ModelFolder:
             self.check_newest(after)  # the winner may have deleted the files that the block was reading or writing
             raise
 
-    def load(self, version: int) -> Model:
+    def load(self, version: int) -> ModelSet:
         """The model of a version. Keys that the budget does not admit stay in its files, or go to a work folder."""
         budget = Budget.current()
         with self._reading(version) as manifest:
@@ -116,7 +116,7 @@ class ModelFolder:
                     raise
             assert ledger is not None
         replayed = self.replay(ledger.records, budget.rewriter)
-        return budget.applied_to(manifests.as_saved(replayed, manifest))
+        return manifests.as_saved(replayed, manifest).with_each(budget.applied_to)
 
     def manifest(self, version: int) -> Manifest:
         """The checked manifest of a version."""
@@ -134,10 +134,10 @@ class ModelFolder:
             if journal := self._readable_journal(version):
                 yield version, journal
 
-    def recipe(self, version: int) -> Recipe:
-        """The recipe of a version. This reads no table."""
+    def recipes(self, version: int) -> RecipeSet:
+        """The recipes of a version. This reads no table."""
         with self._reading(version) as manifest:
-            return manifests.read_recipe(formats.upgraded(manifest))
+            return manifests.read_recipes(formats.upgraded(manifest))
 
     def ledger(self, version: int) -> Ledger | None:
         """The ledger of a version, if it has one. This reads no record."""
@@ -154,7 +154,7 @@ class ModelFolder:
         with self._reading_records():
             return Outline.read(self.part(RECORDS, name))
 
-    def replay(self, records: Sequence[str | Record], rewriter: Rewriter) -> Model:
+    def replay(self, records: Sequence[str | Record], rewriter: Rewriter) -> ModelSet:
         """The model of a base and of some batches after it. It has a new journal."""
 
         def read() -> Iterator[Record]:
@@ -215,7 +215,7 @@ class Draft:
     version: int
     _parts: list[Place] = field(default_factory=list)
 
-    def write_tables(self, model: Model) -> Manifest:
+    def write_tables(self, model: ModelSet) -> Manifest:
         """Write a model's tables to a new folder, and return the manifest that names it."""
         tables = self._new_part(TABLES)
         return manifests.write(model, lambda name, content: (tables / name).write(content)) | {"tables": tables.name}

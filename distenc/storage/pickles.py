@@ -9,21 +9,23 @@ import json
 from dataclasses import replace
 from typing import Any
 
-from distenc.model.model import Model
+from distenc.model.sets import ModelSet
 from distenc.stats.statistics import Statistics, Table
 from distenc.storage import manifests
 from distenc.storage.budget import Budget
 from distenc.storage.manifests import SavedTable
 
 
-def to_plain_data(model: Model) -> dict[str, Any]:
-    """The manifest and the files of a model. They hold the large keys too, since a pickle outlives any work folder."""
-    if model.is_in_memory:  # Dask pickles a function's variables again for each task
-        return model.derived("plain data", _to_plain_data)
-    return _to_plain_data(model)
+def to_plain_data(models: ModelSet) -> dict[str, Any]:
+    """The manifest and the files of some models. They hold the large keys too: a pickle outlives any work folder."""
+    if not models.is_in_memory:
+        return _to_plain_data(models)
+    if "plain data" not in models.derived:  # Dask pickles a function's variables again for each task
+        models.derived["plain data"] = _to_plain_data(models)
+    return models.derived["plain data"]
 
 
-def from_plain_data(data: dict[str, Any]) -> Model:
+def from_plain_data(data: dict[str, Any]) -> ModelSet:
     """The model again. A table that lay in files, and that the budget does not admit, goes to a work folder."""
     manifest = json.loads(data["manifest"])
     if manifest["format_version"] > manifests.FORMAT_VERSION:
@@ -36,12 +38,16 @@ def from_plain_data(data: dict[str, Any]) -> Model:
             return Statistics.join(list(parts))
         return budget.store(parts)
 
-    return replace(manifests.read(manifest, open_table, budget), token=data["token"])
+    read = manifests.read(manifest, open_table, budget)
+    tokens = data["token"].split("-")
+    return replace(read, models=tuple(replace(model, token=token) for model, token in zip(read, tokens, strict=True)))
 
 
-def _to_plain_data(model: Model) -> dict[str, Any]:
+def _to_plain_data(models: ModelSet) -> dict[str, Any]:
     files: dict[str, bytes] = {}
-    manifest = manifests.write(model, files.__setitem__)
-    large_tables = [str(position) for position, table in enumerate(model.tables) if not table.is_in_memory]
-    large_tables += ["waiting" for table in model.overall.waiting if not table.is_in_memory]
-    return {"manifest": json.dumps(manifest), "files": files, "large_tables": large_tables, "token": model.token}
+    manifest = manifests.write(models, files.__setitem__)
+    large_tables = []
+    for model, prefix in zip(models, manifests.table_prefixes(len(models.models), models.is_feature_set), strict=True):
+        named = [*enumerate(model.tables), *(("waiting", table) for table in model.overall.waiting)]
+        large_tables += [f"{prefix}{name}" for name, table in named if not table.is_in_memory]
+    return {"manifest": json.dumps(manifest), "files": files, "large_tables": large_tables, "token": models.token}

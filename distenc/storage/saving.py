@@ -10,7 +10,7 @@ from typing import NamedTuple
 from distenc.errors import ConcurrentSaveError, InvalidValueError
 from distenc.model.dropping import Values
 from distenc.model.journal import Journal
-from distenc.model.model import Model
+from distenc.model.sets import ModelSet
 from distenc.storage import upkeep
 from distenc.storage.erasing import Eraser
 from distenc.storage.ledgers import Ledger, Record
@@ -84,7 +84,7 @@ class Provenance:
         return Provenance({**other.seen_versions, **self.seen_versions}, forgotten=forgotten)
 
 
-def save(folder: ModelFolder, model: Model, provenance: Provenance) -> tuple[Model, Provenance]:
+def save(folder: ModelFolder, model: ModelSet, provenance: Provenance) -> tuple[ModelSet, Provenance]:
     """Add a model to a folder as its next version. Returns the model as it is there, and its provenance."""
     url = folder.place.url
     newest = folder.newest()
@@ -111,7 +111,7 @@ def save(folder: ModelFolder, model: Model, provenance: Provenance) -> tuple[Mod
     return model, replace(provenance.in_version(folder, version, version), erased_from=erased_from)
 
 
-def _check_loses_no_batch(folder: ModelFolder, model: Model, saved: Journal) -> None:
+def _check_loses_no_batch(folder: ModelFolder, model: ModelSet, saved: Journal) -> None:
     """Refuse to save a model that came from a copy of a folder, once the folder itself has gone further."""
     if saved.is_related(model.journal) and (
         lost := [one.id for one in saved.batches if not model.journal.find(one.id)]
@@ -122,7 +122,7 @@ def _check_loses_no_batch(folder: ModelFolder, model: Model, saved: Journal) -> 
         )
 
 
-def _ledger(folder: ModelFolder, model: Model, provenance: Provenance) -> Ledger | None:
+def _ledger(folder: ModelFolder, model: ModelSet, provenance: Provenance) -> Ledger | None:
     """The ledger of the version that a model came from, with the steps since. None if it cannot go on."""
     journals = dict(folder.readable_journals())
     states = (provenance.saved_state, model.journal.state)
@@ -143,6 +143,6 @@ def _ledger(folder: ModelFolder, model: Model, provenance: Provenance) -> Ledger
     return ledger
 
 
-def _without(forgotten: Sequence[Values], model: Model) -> Model:
+def _without(forgotten: Sequence[Values], model: ModelSet) -> ModelSet:
     erasers = (Eraser(name, values[name], ignores_spaces=False) for values in forgotten for name in values)
     return reduce(lambda rest, eraser: eraser.without_values(rest), erasers, model)

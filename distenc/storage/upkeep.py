@@ -13,9 +13,9 @@ from dataclasses import replace
 from functools import cache
 
 from distenc.errors import InvalidValueError
-from distenc.model.model import Model
+from distenc.model.sets import ModelSet
 from distenc.storage.ledgers import Ledger
-from distenc.storage.manifests import Manifest
+from distenc.storage.manifests import Manifest, without_order_ranges
 from distenc.storage.model_folders import PART_NAME, RECORDS, TABLES, ModelFolder, manifest_content
 
 
@@ -48,9 +48,9 @@ def tidy(folder: ModelFolder, keep: int | None = None, keep_whole: int | None = 
 
 def rewrite(
     folder: ModelFolder,
-    edit: Callable[[Model], Model],
+    edit: Callable[[ModelSet], ModelSet],
     newest: int,
-    model: Model | None = None,
+    model: ModelSet | None = None,
     ledger: Ledger | None = None,
 ) -> int:
     """Apply an edit to every version and record, and delete the files that they had. Returns the new version's number.
@@ -70,7 +70,7 @@ def rewrite(
             manifest = folder.manifest(version)
             saved_ledger = manifest.get("ledger")
             if saved_ledger and may_be_thin:  # a replay gives the order's range again, which may hold a value too
-                manifest = manifest | {"tables": None, "span": [], "rewrites": {}}
+                manifest = without_order_ranges(manifest) | {"tables": None, "rewrites": {}}
             else:
                 manifest = draft.write_tables(edit(folder.load(version)))
             if saved_ledger:

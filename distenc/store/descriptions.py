@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import math
+from collections import Counter
 from typing import Any
 
 from distenc import internal
 from distenc.internal import Encoder
-from distenc.model.model import Model
+from distenc.model.sets import ModelSet
 from distenc.spec import parameters
 from distenc.spec.keys import Binned, Key, binned_as_dict, title_of
 from distenc.spec.shuffled import Shuffled
@@ -17,6 +18,8 @@ from distenc.stats.sigmoid import Sigmoid
 
 def settings_of(encoder: Encoder) -> dict[str, Any]:
     """An encoder's kind and its parameters that are not None, under the names of the flags."""
+    if not isinstance(encoder, internal.SingleEncoder):
+        return {"encoder": "set", "encoders": list(map(settings_of, internal.singles_of(encoder)))}
     kind = internal.kind_of_encoder(encoder)
     values = {parameter.name: getattr(encoder, parameter.name) for parameter in parameters.of_encoder(kind)}
     if "prior" in values:
@@ -26,11 +29,20 @@ def settings_of(encoder: Encoder) -> dict[str, Any]:
     return {"encoder": kind} | {name: value for name, value in values.items() if value is not None}
 
 
-def category_counts(model: Model) -> dict[str, int]:
-    """Each key's number of categories, by a name that no other key has."""
-    names = [as_typed(key) for key in model.recipe.keys]
-    names = [name if names.count(name) == 1 else repr(key) for name, key in zip(names, model.recipe.keys, strict=True)]
-    return {name: table.size for name, table in zip(names, model.tables, strict=True)}
+def key_names(model: ModelSet) -> dict[Key, str]:
+    """For each key, once, a name that no other key has."""
+    names = {key: as_typed(key) for key in model.keys}
+    uses = Counter(names.values())
+    return {key: name if uses[name] == 1 else repr(key) for key, name in names.items()}
+
+
+def category_counts(model: ModelSet) -> dict[str, int]:
+    """By the name of each key, its number of categories, in the encoder that has the most."""
+    names = key_names(model)
+    counts = dict.fromkeys(names.values(), 0)
+    for key, table in zip(model.keys, model.tables, strict=True):
+        counts[names[key]] = max(counts[names[key]], table.size)
+    return counts
 
 
 def as_typed(key: Key) -> str:

@@ -30,7 +30,7 @@ def fit(run: Run, encoder: Encoder, max_gap: Any) -> str:
         run.measure(encoder, frame)
         if run.destination:
             run.publish(encoder, encoded, run.count_rows(encoder, frame), version=newest + 1, newest=newest)
-        elif model.recipe.hidden_targets:
+        elif model.recipes.hidden_targets:
             unencoded_files = tuple(sorted(run.input.origin.file_hashes)[:_MOST_NOTED_FILES])
             model = replace(model, journal=replace(model.journal, unencoded_files=unencoded_files))
         claim.take(f"{run.identity} {newest + 1}")

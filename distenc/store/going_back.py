@@ -12,8 +12,8 @@ from distenc import errors
 from distenc.errors import InvalidValueError
 from distenc.model import dropping
 from distenc.model.journal import Journal
-from distenc.model.model import Model
 from distenc.model.rewriting import Rewriter
+from distenc.model.sets import ModelSet
 from distenc.storage import upkeep
 from distenc.storage.budget import Budget
 from distenc.storage.erasing import Eraser
@@ -61,7 +61,7 @@ def roll_back(folder: ModelFolder, batch_id: str) -> Rollback | None:
     return Rollback(version, copied, [str(later.id) for later in journal.batches[journal.batches.index(batch) :]])
 
 
-def model_before(folder: ModelFolder, ledger: Ledger, batch_id: str, journal: Journal, rewriter: Rewriter) -> Model:
+def model_before(folder: ModelFolder, ledger: Ledger, batch_id: str, journal: Journal, rewriter: Rewriter) -> ModelSet:
     """The model as it was before a batch that has a record in a version's ledger, given that version's journal."""
     batch = journal.find(batch_id)
     assert batch is not None
@@ -72,11 +72,11 @@ def forget(folder: ModelFolder, values: dropping.Values) -> tuple[int, int]:
     """Delete values from every version and record. Returns the new version, and how many values the folder held."""
     newest = folder.choose()
     for column in values:  # only an earlier fit in the folder may have had it
-        if not any(column in folder.recipe(version).members for version in folder.versions()):
-            dropping.check_can_forget(folder.recipe(newest), column)
+        if not any(column in folder.recipes(version).members for version in folder.versions()):
+            dropping.check_can_forget(folder.recipes(newest), column)
     erasers = [Eraser(column, unwanted, ignores_spaces=True) for column, unwanted in values.items()]
 
-    def without_values(model: Model) -> Model:
+    def without_values(model: ModelSet) -> ModelSet:
         return reduce(lambda rest, eraser: eraser.without_values(rest), erasers, model)
 
     version = upkeep.rewrite(folder, without_values, newest)

@@ -13,6 +13,7 @@ from distenc.backends.memory.backend import MemoryBackend
 from distenc.encoders import preparation
 from distenc.encoders.base import MaxGap, Until
 from distenc.encoders.classes import AnyEncoder
+from distenc.encoders.feature_sets import FeatureSet
 from distenc.errors import InvalidTypeError, InvalidValueError
 from distenc.internal import Encoder
 from distenc.model import journal
@@ -84,7 +85,7 @@ class ModelStore:
         Parameters
         ----------
         encoder
-            Any of distenc's encoders. It is fitted in place.
+            Any of distenc's encoders, or a `FeatureSet`. It is fitted in place.
         frame : pandas, Polars, Dask or Spark DataFrame, Arrow table, or Files
             The history.
         output : str, path or function, optional
@@ -210,7 +211,7 @@ class ModelStore:
         """The numbers of the versions that the store keeps, from the oldest. It is empty before the first fit."""
         return self._folder.versions()
 
-    def load(self, version: int | None = None) -> AnyEncoder:
+    def load(self, version: int | None = None) -> AnyEncoder | FeatureSet:
         """The encoder of a version, by default the newest."""
         return internal.load_from(self._folder, version)
 

@@ -13,7 +13,7 @@ import numpy as np
 from distenc.backends.queries import Cutoff
 from distenc.errors import InvalidValueError
 from distenc.internal import Addition
-from distenc.model.comparing import Overlap, overlap
+from distenc.model.comparing import Overlap
 from distenc.model.overall import Overall
 from distenc.storage.ledgers import Outline, Record
 from distenc.storage.model_folders import ModelFolder
@@ -32,8 +32,8 @@ def check(folder: ModelFolder, records: Mapping[str, str], addition: Addition, s
     `source` is the signature of the batch's input.
     """
     assert addition.history is not None
-    batch = addition.alone.overall
-    if batch.recipe.visibility.has_clock and batch.order_range.is_later_than(addition.history.overall.order_range):
+    batch = addition.alone.lead.overall
+    if batch.recipe.visibility.has_clock and batch.order_range.is_later_than(addition.history.lead.overall.order_range):
         return
     for age, (batch_id, name) in enumerate(reversed(list(records.items()))):
         outline = folder.outline(name)
@@ -51,11 +51,11 @@ def check(folder: ModelFolder, records: Mapping[str, str], addition: Addition, s
 def _is_repeat(held: Record, addition: Addition, is_known: bool) -> bool:
     """Whether a batch has all rows of a held one, or only rows of it. `is_known` is a sign besides their sums."""
     rewriter = addition.backend.rewriter
-    if found := overlap(held.model, addition.alone, rewriter):
+    if found := held.model.overlap_with(addition.alone, rewriter):
         has_same_variety = found.is_whole and found.distinct_values >= _DISTINCT_VALUES
         is_telling = found.telling_categories >= _TELLING_CATEGORIES or has_same_variety
         return is_known or is_telling or _has_same_times(held, addition, found)
-    within_held = overlap(addition.alone, held.model, rewriter)
+    within_held = addition.alone.overlap_with(held.model, rewriter)
     return bool(within_held and within_held.telling_categories >= _TELLING_CATEGORIES)
 
 
@@ -72,10 +72,10 @@ def _is_suspect(held: Outline, batch: Overall, *, is_close: bool) -> bool:
 
 def _has_same_times(held: Record, addition: Addition, found: Overlap) -> bool:
     """Whether a batch starts and ends as a held one does, or has exactly as many rows within that one's range."""
-    held_range = held.model.overall.order_range
+    held_range = held.model.lead.overall.order_range
     if not held_range:
         return False
-    new_ends = [ends.to_pylist() for ends in addition.alone.overall.order_range.ends]
+    new_ends = [ends.to_pylist() for ends in addition.alone.lead.overall.order_range.ends]
     has_same_ends = [ends.to_pylist() for ends in held_range.ends] == new_ends
     if has_same_ends and not held_range.is_one_value:  # all days that go by their date alone have the same ends
         return True

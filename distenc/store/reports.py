@@ -10,7 +10,10 @@ from distenc.backends import backend_for
 from distenc.errors import InvalidValueError
 from distenc.internal import Encoder
 from distenc.model.model import Model
-from distenc.spec.targets import EVERY_ROW
+from distenc.model.sets import ModelSet
+from distenc.spec.keys import Key
+from distenc.spec.targets import Target
+from distenc.spec.visibility import Everything
 from distenc.store.descriptions import category_counts
 
 
@@ -37,7 +40,7 @@ class Report:
     keys: dict[str, dict[str, float | None]] = field(default_factory=dict)
 
 
-def describe(report: Report, model: Model) -> None:
+def describe(report: Report, model: ModelSet) -> None:
     """Note each key's number of categories."""
     for key, count in category_counts(model).items():
         blank: dict[str, float | None] = dict.fromkeys(("categories", "unseen_share", "missing_share"))
@@ -48,7 +51,7 @@ def measure(report: Report, encoder: Encoder, frame: Any, max_unseen: float | No
     """Count a frame's rows, and for each key those that are unseen or missing. It raises past `max_unseen`."""
     model = internal.model_of(encoder)
     probe = _probe(model)
-    outputs = [probe.recipe.outputs_of(key)[:2] for key in probe.recipe.keys]  # the first target's count and mean
+    outputs = [recipe.outputs_of(key)[:2] for recipe in probe.recipes for key in recipe.keys]  # a count and a mean
     names = [name for pair in outputs for name in pair]
     probed = backend_for(internal.with_model(encoder, probe).transform(frame))
     probed.load(names)
@@ -69,16 +72,30 @@ def measure(report: Report, encoder: Encoder, frame: Any, max_unseen: float | No
         )
 
 
-def _probe(model: Model) -> Model:
-    """A model that scores an unseen category with a null mean, and both that and a missing one with the count 0."""
-    recipe = replace(
-        model.recipe,
-        targets=model.recipe.targets or (EVERY_ROW,),
-        kinds=("count", "mean"),
-        parent_positions=(None,) * len(model.recipe.keys),
-        prior=0.0,
-        unseen="null",
-        missing="prior",
-        prefix="distenc_probe_",
-    )
-    return Model(replace(model.overall, recipe=recipe), model.fitted_keys)
+def _probe(models: ModelSet) -> ModelSet:
+    """Models that score an unseen category with a null mean, and both that and a missing one with the count 0.
+
+    They have each key once, from the first encoder that has it. Each channel is a target, and nothing fades.
+    """
+    probes: list[Model] = []
+    probed: set[Key] = set()
+    for model in models:
+        by_key = zip(model.recipe.keys, model.fitted_keys, strict=True)
+        fitted_keys = {key: fitted for key, fitted in by_key if key not in probed}
+        probed.update(fitted_keys)
+        if fitted_keys:
+            recipe = replace(
+                model.recipe,
+                keys=tuple(fitted_keys),
+                parent_positions=(None,) * len(fitted_keys),
+                targets=tuple(Target(str(channel)) for channel in range(model.recipe.shape[0])),
+                values=(),
+                visibility=Everything(),
+                kinds=("count", "mean"),
+                prior=0.0,
+                unseen="null",
+                missing="prior",
+                prefix=f"distenc_probe_{len(probes)}_",
+            )
+            probes.append(Model(replace(model.overall, recipe=recipe), tuple(fitted_keys.values())))
+    return replace(models, models=tuple(probes))

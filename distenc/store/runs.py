@@ -18,8 +18,7 @@ from distenc.datafiles.lineage import Lineage
 from distenc.datafiles.outputs import RowCount
 from distenc.errors import ConcurrentSaveError, DistencError, InvalidValueError
 from distenc.internal import Encoder
-from distenc.model.comparing import have_same_statistics
-from distenc.model.model import Model
+from distenc.model.sets import ModelSet
 from distenc.spec import schema
 from distenc.storage import upkeep
 from distenc.storage.ledgers import Ledger
@@ -88,7 +87,7 @@ class Run:
             frame = stack.enter_context(self.input.opened(encoder, output))
             if output:
                 backend = backend_for(frame)
-                names = [*backend.names, *internal.recipe_of(encoder).outputs]
+                names = [*backend.names, *internal.recipes_of(encoder).outputs]
                 schema.check_present(names, self.output_settings.partition_by, ignore_case=False)
                 if output.checks_values_of(backend.names):
                     backend.load(None)
@@ -102,7 +101,7 @@ class Run:
 
     def count_rows(self, encoder: Encoder, frame: Any) -> RowCount:
         """Count the rows of the input, by other means than those that encode and write them."""
-        names = internal.recipe_of(encoder).key_columns[:1]
+        names = internal.recipes_of(encoder).inputs[:1]
         backend = backend_for(frame)
         backend.load(names)
         count = partial(backend.queries().count_rows, names)
@@ -119,7 +118,7 @@ class Run:
         with self.step("Writing the output"):
             self.destination.publish(encoded, count, self._lineage(encoder, version, count), check)
 
-    def save(self, model: Model, newest: int, ledger: Ledger | None = None) -> int:
+    def save(self, model: ModelSet, newest: int, ledger: Ledger | None = None) -> int:
         """Save the version after the `newest`. If another writer was quicker, this run's output is taken back."""
         with self.step("Saving the model"):
             try:
@@ -140,7 +139,7 @@ class Run:
         """Delete the old versions. Those that `keep_versions` asks for stay whole, for jobs that are reading them."""
         upkeep.tidy(self.folder, self.keep_versions or _KEPT_VERSIONS, self.keep_versions or _WHOLE_VERSIONS)
 
-    def done(self, model: Model, version: int, done: str) -> str:
+    def done(self, model: ModelSet, version: int, done: str) -> str:
         """Finish a run that has done its work, and give its closing line."""
         reports.describe(self.report, model)
         self.finish("done", version)
@@ -152,12 +151,12 @@ class Run:
         if self._output:
             self._output.clean_up(others_too=status == "done")
 
-    def _was_saved_by_another(self, model: Model, version: int) -> bool:
+    def _was_saved_by_another(self, model: ModelSet, version: int) -> bool:
         """Whether a version is the very model that this run made, so that the output is right for that writer too."""
         with suppress(DistencError):
             saved = self.folder.load(version)
             has_same_batches = saved.journal.listed == model.journal.listed
-            return has_same_batches and saved.recipe == model.recipe and have_same_statistics(saved, model)
+            return has_same_batches and saved.recipes == model.recipes and saved.has_statistics_of(model)
         return False
 
     def _lineage(self, encoder: Encoder, version: int, count: RowCount) -> Lineage:

@@ -5,15 +5,16 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
+
 from distenc import errors, internal
 from distenc.backends import backend_for
 from distenc.backends.queries import Cutoff
 from distenc.datafiles.outputs import RowCount
 from distenc.errors import DistencError, InvalidValueError, NotLaterError
 from distenc.internal import Addition, Encoder
-from distenc.model import dropping, journal, merging
-from distenc.model.comparing import have_same_statistics, overlap
-from distenc.model.model import Model
+from distenc.model import journal
+from distenc.model.sets import ModelSet
 from distenc.spec.keys import as_written
 from distenc.storage.ledgers import Ledger, Outline, Record
 from distenc.store import repeats
@@ -85,7 +86,7 @@ class _Update:
             old = run.folder.record(name)
             record = self._record(addition)
             record = replace(record, has_output=record.has_output or old.has_output)
-            is_same = record.prune_below == old.prune_below and have_same_statistics(old.model, record.model)
+            is_same = record.prune_below == old.prune_below and old.model.has_statistics_of(record.model)
             outdated = run.report.outdated = self._outdated(has_changed=not is_same)
             if is_same and record.notes == old.notes and tuple(outdated) == ledger.outdated:
                 self._publish(encoder, encoded, addition, self.newest)
@@ -193,9 +194,9 @@ class _Update:
 
     def _load(self) -> Encoder:
         encoder = self.run.load(self.newest)
-        if self.run.destination and not internal.recipe_of(encoder).visibility.has_clock:
+        if self.run.destination and not internal.recipes_of(encoder).can_continue:
             raise InvalidValueError(
-                "Only a catboost or count model that was fitted with order_by can give a new batch training values. "
+                "Only a model whose encoders were all fitted with order_by can give a new batch training values. "
                 "Drop the output, or fit again."
             )
         return encoder
@@ -213,7 +214,7 @@ class _Update:
         has_output = bool(self.run.destination)
         return internal.addition_of(encoder, frame, self.batch_id, until, max_gap, training_values=has_output)
 
-    def _added(self, encoder: Encoder, frame: Any) -> tuple[Addition, Model, Any]:
+    def _added(self, encoder: Encoder, frame: Any) -> tuple[Addition, ModelSet, Any]:
         """The batch's addition to an encoder, the model after it and any pruning, and any training values."""
         run = self.run
         run.measure(encoder, frame)
@@ -226,7 +227,7 @@ class _Update:
                 raise
             self._check_not_empty(addition)
             self._check_not_repeated(addition)
-            if self.settings.max_gap is None and (warning := addition.clock_move(model).warning()):
+            if self.settings.max_gap is None and (warning := addition.gap_warning(model)):
                 errors.warn(warning)
             if run.destination and self.settings.keep_batches:
                 _check_read_alike(internal.model_of(encoder), addition.alone, model)
@@ -235,7 +236,7 @@ class _Update:
         run.report.rows = addition.rows
         return addition, model, encoded
 
-    def _encoded(self, addition: Addition) -> tuple[Model, Any]:
+    def _encoded(self, addition: Addition) -> tuple[ModelSet, Any]:
         """The model after the batch, and the batch's training values. Late rows get null, if they are to count."""
         report = self.run.report
         try:
@@ -247,7 +248,7 @@ class _Update:
                 raise
         assert addition.history is not None
         model, encoded = addition.encoded_with_late_rows()
-        report.late_rows = addition.backend.queries().count_late(Cutoff.of(addition.history.overall))
+        report.late_rows = addition.backend.queries().count_late(Cutoff.of(addition.history.lead.overall))
         rows = "1 row is" if report.late_rows == 1 else f"{report.late_rows:,} rows are"
         errors.warn(f"{rows} behind the model's clock. Such rows' labels count, and their outputs are null.")
         return model, encoded
@@ -308,7 +309,7 @@ class _Update:
             outdated.discard(self.batch_id)
         return [batch_id for batch_id in ids if batch_id in outdated]
 
-    def _with_later_batches(self, model: Model, addition: Addition) -> Model:
+    def _with_later_batches(self, model: ModelSet, addition: Addition) -> ModelSet:
         """The model that has the corrected batch as its last, with those after it added again."""
         later_batches = self.journal.batches[len(model.journal.batches) :]
         with self.run.step("Adding the later batches"):
@@ -320,20 +321,21 @@ class _Update:
         return replace(replayed, journal=new_journal)
 
 
-def _has_same_labels(held: Model, addition: Addition) -> bool:
+def _has_same_labels(held: ModelSet, addition: Addition) -> bool:
     """Whether a batch has the statistics of a held one, apart from what has been forgotten of that."""
     rewriter = addition.backend.rewriter
-    given = merging.closed_through(addition.alone, held.overall.closed_period, rewriter)
-    if have_same_statistics(held, given):
+    given = addition.alone.closed_through(held.lead.overall.closed_period, rewriter)
+    if held.has_statistics_of(given):
         return True
-    found = overlap(held, given, rewriter) if held.overall.dropped else None
-    return bool(found and (found.is_whole or held.recipe.timing.delays))  # a waiting label is forgotten whole
+    found = held.overlap_with(given, rewriter) if any(model.overall.dropped for model in held) else None
+    has_late_labels = any(recipe.timing.delays for recipe in held.recipes)  # a waiting label is forgotten whole
+    return bool(found and (found.is_whole or has_late_labels))
 
 
-def _pruned(model: Model, least_weight: float, addition: Addition) -> Model:
+def _pruned(model: ModelSet, least_weight: float, addition: Addition) -> ModelSet:
     """The model after `prune_below`, with a warning if that leaves nothing of a key."""
-    pruned = dropping.pruned(model, least_weight, addition.backend.rewriter)
-    for key, before, after in zip(model.recipe.keys, model.tables, pruned.tables, strict=True):
+    pruned = model.pruned(least_weight, addition.backend.rewriter)
+    for key, before, after in zip(model.keys, model.tables, pruned.tables, strict=True):
         if before.footprint and not after.footprint:
             errors.warn(
                 f"prune_below has dropped every category of {as_written(key)!r}, and the model forgets its type "
@@ -342,11 +344,11 @@ def _pruned(model: Model, least_weight: float, addition: Addition) -> Model:
     return pruned
 
 
-def _check_read_alike(history: Model, batch: Model, both: Model) -> None:
+def _check_read_alike(history: ModelSet, batch: ModelSet, both: ModelSet) -> None:
     """Refuse a batch that had other labels for its record than for its training values."""
 
-    def labels(model: Model) -> Any:
-        return model.overall.total.counts + model.overall.waiting_counts
+    def labels(models: ModelSet) -> Any:
+        return np.concatenate([model.overall.total.counts + model.overall.waiting_counts for model in models])
 
     if (labels(history) + labels(batch) != labels(both)).any():
         raise InvalidValueError(errors.changed_input("the number of labels differs"))

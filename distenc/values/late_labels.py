@@ -7,7 +7,7 @@ then the arrival. With a refresh, the clock and the arrivals are the starts of t
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 
@@ -72,9 +72,11 @@ class LateLabels:
         arrays = (*self.members.values(), self.labels.values, self.labels.weights, self.times, self.arrivals)
         return sum(array.nbytes for array in arrays)
 
-    def compact(self) -> LateLabels:
-        """The labels in their compact form."""
-        members = {member: pa.chunked_array([_as_dictionary(column)]) for member, column in self.members.items()}
+    def compact(self, coded: Iterable[Factorized] | None = None) -> LateLabels:
+        """The labels in their compact form. `coded` has the codes of each member, if they are known already."""
+        coded = coded or (factorize([column], len(column)) for column in self.members.values())
+        by_member = zip(self.members, coded, strict=True)
+        members = {member: pa.chunked_array([_as_dictionary(codes)]) for member, codes in by_member}
         return replace(self, members=members)
 
     def take(self, rows: NDArray[np.int64]) -> LateLabels:
@@ -95,7 +97,7 @@ class LateLabels:
 
     def weighted(self, blueprint: Blueprint) -> Labels:
         """The labels, with the weights that any half-life gives them."""
-        return blueprint.timing.weighted(self.labels, self.times)
+        return blueprint.weighted(self.labels, self.times)
 
     def waiting(self, clock: float, threads: int = 1) -> tuple[Statistics, ...]:
         """The table of the labels that arrive after the clock, or no table if there are none."""
@@ -147,9 +149,8 @@ def _selected_parts(waiting: Sequence[Table], is_wanted: Callable[[Ticks], NDArr
                 yield selected
 
 
-def _as_dictionary(column: pa.ChunkedArray) -> pa.DictionaryArray:
-    """A column as a dictionary that has null among its values, and indices that are as narrow as they can be."""
-    factorized = factorize([column], len(column))
+def _as_dictionary(factorized: Factorized) -> pa.DictionaryArray:
+    """A coded column as a dictionary that has null among its values, and indices that are as narrow as they can be."""
     indices = factorized.codes.astype(np.min_scalar_type(-factorized.size))
     return pa.DictionaryArray.from_arrays(indices, factorized.categories[0], safe=False)
 
@@ -162,7 +163,7 @@ def _filtered(column: pa.ChunkedArray, mask: pa.Array) -> pa.ChunkedArray:
 def _joined(member: object, columns: Sequence[pa.DictionaryArray]) -> pa.ChunkedArray:
     """Dictionary arrays end to end, with each value once in the dictionary."""
     all_values = matching.concatenate(member, [column.dictionary for column in columns])
-    distinct = _as_dictionary(pa.chunked_array([all_values]))
+    distinct = _as_dictionary(factorize([all_values], len(all_values)))
     sizes = [len(column.dictionary) for column in columns]
     new_indices = np.split(distinct.indices.to_numpy(), np.cumsum(sizes[:-1], dtype=np.int64))
     indices = [new[column.indices.to_numpy()] for new, column in zip(new_indices, columns, strict=True)]

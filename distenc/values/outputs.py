@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import cycle
 from typing import Any
 
 from distenc.spec.blueprint import Blueprint
@@ -12,6 +13,7 @@ from distenc.spec.layout import COUNTING_KINDS, Layout, Term
 from distenc.stats.formulas import NUMPY, Operations, Sums, without_float_warnings
 from distenc.stats.sigmoid import Sigmoid
 from distenc.stats.smoothing import shrunk
+from distenc.values.own_rows import OwnRow
 
 #: For the log odds, a mean is kept this far from 0 and from 1.
 _CLIP = 1e-6
@@ -90,6 +92,8 @@ class Rule:
             return sums.count / baseline[Term("count", channel)]
         if kind == "rows":
             return sums.weight
+        if kind == "total":
+            return sums.total
         if kind == "frequency":
             all_rows = baseline[Term("weight", channel)]
             return operations.where(all_rows > _LEAST_WEIGHT, sums.weight / all_rows, 0.0)
@@ -109,10 +113,16 @@ class Rule:
 
 
 @without_float_warnings
-def finish(layout: Layout, terms: Sequence[Any], operations: Operations = NUMPY) -> list[Any]:
-    """The outputs of all keys, from the terms of all keys. This is where a key takes in its parent's value."""
-    if not layout.has_parents:
+def finish(
+    layout: Layout, terms: Sequence[Any], operations: Operations = NUMPY, own: OwnRow | None = None
+) -> list[Any]:
+    """The outputs of all keys, from the terms of all keys. This is where they take in a parent's value, or `own`."""
+    if not layout.needs_finish:
         return list(terms)
+    if not layout.has_parents:
+        assert own is not None
+        by_term = zip(cycle(layout.outputs), terms, strict=False)
+        return [own.output(layout, term, of_category, operations) for term, of_category in by_term]
     known_by_key = [
         dict(zip(key_terms, terms[key_slice], strict=True))
         for key_terms, key_slice in zip(layout.terms, layout.term_slices, strict=True)

@@ -111,7 +111,7 @@ def test_models_past_the_drivers_heap_are_joined_from_files(spark, tmp_path, sma
         patch.setattr("distenc.backends.spark.session.on_this_machine", lambda _: False)
         second.transform(frame)
     in_use.append(second.transform(frame))
-    assert [bool(encoder._model.work_folders) for encoder in (first, second)] == [False, True]
+    assert [bool(encoder._models.work_folders) for encoder in (first, second)] == [False, True]
     for scored in in_use:
         assert_close(engine.values(first, scored), data["y"])
 

@@ -59,7 +59,7 @@ def test_batches_with_late_labels_and_large_keys(files_engine, tmp_path):
         for batch in (table.filter(is_early), table.filter(~is_early)):
             encoded = encoder.partial_fit_transform(files_engine.frame(batch))
             assert_close(files_engine.values(encoder, encoded), expected[:, np.sort(batch["row"])])
-        assert not encoder._model.is_in_memory
+        assert not encoder._models.is_in_memory
         assert_close(files_engine.score(encoder, table), oracle.scoring_values(encoder, table, table))
 
 
@@ -106,7 +106,7 @@ def test_a_killed_dask_worker_changes_no_value(client, files, tmp_path):
     files.engine = client
     encoder = ordered()
     encoded = table_of(encoder.fit_transform(files.frame(table)))
-    blueprint = distenc.MeanEncoder(["day"], "y")._recipe().blueprint
+    blueprint = distenc.MeanEncoder(["day"], "y")._recipes().blueprints
     frame_of(encoded.extended(blueprint, [], partial(die_once, tmp_path / "killed"))).write(tmp_path / "out")
     client.wait_for_workers(2)
     assert (tmp_path / "killed").exists()
@@ -121,7 +121,7 @@ from tests.backends.test_files import die_once, ordered
 source, marker, output = sys.argv[1:]
 spark = SparkSession.builder.master("local[2, 2]").config("spark.ui.enabled", "false").getOrCreate()  # two attempts
 encoded = table_of(ordered().fit_transform(distenc.Files(source, engine=spark)))
-blueprint = distenc.MeanEncoder(["day"], "y")._recipe().blueprint
+blueprint = distenc.MeanEncoder(["day"], "y")._recipes().blueprints
 frame_of(encoded.extended(blueprint, [], functools.partial(die_once, marker))).write(output)
 """
 

@@ -42,7 +42,14 @@ def nightly(**given):
     """The settings in daily.toml."""
     keys = ["tailnum", "dest", ("carrier", "origin")]
     return distenc.CatBoostEncoder(
-        keys, "arr_delay", order_by="time_hour", prior=distenc.Visible(0), smoothing=20, refresh="1d", **given
+        keys,
+        "arr_delay",
+        order_by="time_hour",
+        prior=distenc.Visible(0),
+        smoothing=20,
+        half_life="7d",
+        refresh="1d",
+        **given,
     )
 
 

@@ -15,7 +15,7 @@ import pytest
 
 import distenc
 from distenc import MeanEncoder
-from tests.support import oracle, samples
+from tests.support import feature_sets, histories, oracle, samples
 from tests.support.engines import Pandas, Spark
 from tests.support.kinds import AUTUMN, HOUR, KINDS, MATCHES, MICROSECOND, every_kind
 from tests.support.oracle import assert_close
@@ -276,3 +276,29 @@ def test_what_a_dialect_cannot_say_is_refused():
 def test_a_name_stays_within_the_folder(tmp_path):
     fitted({"k": [1], "y": [1]}).to_sql("t", name="../up").write(tmp_path)
     assert sorted(path.name for path in tmp_path.iterdir()) == ["..%2Fup_0.parquet", "query.sql"]
+
+
+@pytest.mark.parametrize("name", ["plain", "one-value", "refresh-half-lives"])
+def test_a_history(score, name):
+    train, new, encoder = samples.table(0, 40), samples.table(1, 60)[35:], histories.encoder(name)
+    assert_close(score(encoder.fit(train), new), histories.scoring_values(encoder, train, new))
+
+
+def test_a_feature_set_is_one_query(score):
+    train, new, features = samples.timed_table(0, 40), samples.table(1, 60)[35:], feature_sets.timed()
+    assert_close(score(features.fit(train), new), feature_sets.scoring_values(features, train, new))
+
+
+@pytest.mark.parametrize("type_", [pa.date32(), pa.timestamp("us"), pa.timestamp("us", "UTC")], ids=str)
+def test_the_time_since_crosses_a_change_of_clocks(score, type_):
+    times = pa.array([dt.datetime(2024, 11, 2), dt.datetime(2024, 11, 4, microsecond=type_ != pa.date32())]).cast(type_)
+    encoder = distenc.HistoryEncoder(["k"], "v", order_by="t", outputs="since")
+    encoder.fit(pa.table({"k": ["a"], "t": times[:1], "v": [1]}))
+    assert_close(score(encoder, {"k": ["a"], "t": times[1:]}), [172_800 + (type_ != pa.date32()) / 1e6])
+    with pytest.raises(Exception, match=r"time column 't'|epoch_.s|DATATYPE_MISMATCH"):
+        score(encoder, {"k": ["a"], "t": [5]})
+    export = encoder.to_sql("new")
+    with duckdb.connect() as database:
+        database.register("new", pa.table({"k": ["a"], "t": times[1:]}))
+        database.register("lookup_0", export.tables["lookup_0"])
+        assert database.sql(f"SELECT k_since FROM ({export.query})").fetchall() == [(pytest.approx(172_800),)]

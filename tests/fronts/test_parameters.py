@@ -27,12 +27,14 @@ SPARK = {
     "catboost": distenc.spark.CatBoostEncoder,
     "target": distenc.spark.TargetEncoder,
     "count": distenc.spark.CountEncoder,
+    "history": distenc.spark.HistoryEncoder,
 }
 
 #: For each parameter, a value that is no default, and how the command line writes it.
 EXAMPLES = {
     "columns": (["k", ("k", "j")], "k,k+j"),
     "target": ("y", "y"),
+    "values": ("j", "j"),
     "order_by": ("t", "t"),
     "label_delay": (1, "1"),
     "label_time": ("known", "known"),
@@ -99,9 +101,8 @@ def test_a_constructor_has_the_listed_parameters_and_documents_them(kind):
 @pytest.mark.parametrize("kind", SPARK)
 def test_a_spark_stage_has_the_listed_params(kind):
     listed = {one.spark_name: one.defaults[kind] for one in parameters.of_encoder(kind) if one.spark_name}
-    expected = (
-        listed | {"inputCols": None, "outputCols": None} | ({"labelCol": "label"} if "labelCol" in listed else {})
-    )
+    unset = {name: None for name, default in listed.items() if default is parameters.REQUIRED} | {"outputCols": None}
+    expected = listed | unset | ({"labelCol": "label"} if "labelCol" in listed else {})
     assert defaults_of(SPARK[kind].__init__) == expected
     assert {param.name: SPARK[kind]()._value_of(param.name) for param in SPARK[kind]().params} == expected
 

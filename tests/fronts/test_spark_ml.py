@@ -18,7 +18,7 @@ from pyspark.ml.tuning import CrossValidator, ParamGridBuilder
 import distenc
 from distenc.backends.spark import heap
 from distenc.spark import CatBoostEncoder, CatBoostEncoderModel, CountEncoder, TargetEncoder, TargetEncoderModel
-from tests.support import oracle, samples
+from tests.support import feature_sets, oracle, samples
 from tests.support.engines import Spark
 from tests.support.oracle import assert_close
 from tests.support.work import work_done
@@ -247,7 +247,7 @@ def test_overwriting_and_large_keys(on, tmp_path):
     with distenc.set_options(broadcast_rows=8, work_dir=tmp_path / "work"):
         STAGE().fit(on.frame(DATA)).write().overwrite().save(path)
         model = TargetEncoderModel.load(path)
-        assert not model.encoder._model.is_in_memory
+        assert not model.encoder._models.is_in_memory
         assert_scored(on, model.transform(on.frame(DATA)))
     with pytest.raises(ValueError, match="holds a TargetEncoderModel"):
         CatBoostEncoderModel.load(path)
@@ -347,3 +347,21 @@ def test_a_saved_stage_keeps_an_order_that_was_declared_text(on, tmp_path):
     frame = on.frame({"k": ["a"] * 2, "label": [0, 1], "t": ["r2", "r1"]})
     _, train = CatBoostEncoder.load(str(tmp_path / "stage")).fit_transform(frame)
     assert on.collect(train)["k_te"].tolist() == [0.75, 0.5]
+
+
+def test_a_feature_set_is_one_stage(on, tmp_path):
+    history = distenc.spark.HistoryEncoder(inputCols=KEYS, valueCols="age", orderCol="t", outputs=["ratio", "since"])
+    labels = distenc.CatBoostEncoder(KEYS, "y", order_by="t", half_life=[None, 3], smoothing={KEYS[1]: 2})
+    distenc.spark.FeatureSet(encoders=[labels, history]).save(str(tmp_path / "stage"))
+    stage, learner = distenc.spark.FeatureSet.load(str(tmp_path / "stage")), Learner()
+    core = distenc.FeatureSet([labels, stage.getEncoders()[1]])
+    labels.smoothing, labels.prior = 1.0, distenc.Visible(0.5)
+    stage.setEncoders([labels, history])
+    model = Pipeline(stages=[stage, learner]).fit(on.frame(DATA)).stages[0]
+    assert stage.getOutputNames() == core.output_columns
+    assert_close(on.values(core, learner.frames[0]), feature_sets.training_values(core, DATA))
+    model.save(str(tmp_path / "model"))
+    loaded = pickle.loads(pickle.dumps(distenc.spark.FeatureSetModel.load(str(tmp_path / "model"))))
+    assert_close(on.values(core, loaded.transform(on.frame(DATA))), feature_sets.scoring_values(core, DATA, DATA))
+    with pytest.raises(ValueError, match="takes no outputCols"):
+        stage.setEncoders([history.setOutputCols(list("abcd"))])

@@ -41,6 +41,8 @@ class Greatest:
             earlier = labels._replace(codes=labels.codes[:visible], values=labels.values[:visible])
             self.merge([row], self.add_up(earlier, size)[[code]], seen)
         yield slice(0, len(seen)), self.channels(seen)
+        if walk.take_totals:
+            walk.take_totals(self.add_up(labels, size))
 
     def channels(self, sums):
         count, greatest = sums[:, 0].T

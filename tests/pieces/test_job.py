@@ -174,7 +174,7 @@ def test_a_key_past_the_budget_goes_to_files_and_the_others_stay_in_memory():
     encoder = distenc.CatBoostEncoder(["shop", "user"], "y", order_by="t")
     with distenc.set_options(broadcast_rows=8):
         encoder.fit_transform(Lists().frame(samples.table(0)))
-    assert [table.is_in_memory for table in encoder._model.tables] == [True, False]
+    assert [table.is_in_memory for table in encoder._models.tables] == [True, False]
 
 
 def test_rows_stay_in_pieces_that_only_meet_in_ties(monkeypatch):
@@ -186,7 +186,7 @@ def test_rows_stay_in_pieces_that_only_meet_in_ties(monkeypatch):
 def test_a_heavy_order_value_is_spread_over_pieces_when_rows_move():
     table = pa.table({"k": [0] * 400, "y": [1.0] * 400, "t": np.tile([0, 1, 1, 1, 1, 1, 1, 1, 1, 2], 40)})
     pieces = backend_for(Lists().frame(table, range(40, 400, 40))).pieces
-    blueprint = distenc.CatBoostEncoder(["k"], "y", order_by="t")._recipe().blueprint
+    blueprint = distenc.CatBoostEncoder(["k"], "y", order_by="t")._recipes().blueprints
     assert max(move.MovedPieces(pieces, Plan.of(pieces, blueprint).extents, blueprint).sizes) <= 80
 
 

@@ -12,7 +12,7 @@ import pytest
 import distenc
 from distenc import CatBoostEncoder, MeanEncoder
 from distenc.storage import manifests, parquet_tables
-from tests.support import oracle, samples
+from tests.support import feature_sets, oracle, samples
 from tests.support.engines import Pandas
 from tests.support.oracle import assert_close
 
@@ -29,6 +29,10 @@ SAVED_ENCODERS = {
         ["k", CROSS], "y", order_by="t", label_delay=2, half_life=[None, 3], refresh=2, refresh_offset=1,
         prior=distenc.Visible(0.25),
     ),
+    4: distenc.FeatureSet([
+        CatBoostEncoder(["k"], "y", order_by="t", label_delay=2, prior=distenc.Visible(0.25)),
+        distenc.HistoryEncoder(["k", CROSS], "n", order_by="t", half_life=3, outputs=["std", "last", "since"]),
+    ]),
 }  # fmt: skip
 
 
@@ -127,9 +131,11 @@ def test_a_newer_format_is_refused(tmp_path):
 def test_a_model_of_every_format_opens(version):
     """Each was fitted on `SAVED_ROWS`, the last two as a batch."""
     encoder, new = distenc.load(SAVED / f"format-{version}"), {"k": ["a", "b", "c"], "n": [None, 2, 1]}
+    new["t"] = [9] * 3
+    definition = feature_sets if version == 4 else oracle
     assert repr(encoder) == repr(SAVED_ENCODERS[version])
     assert encoder.batches_ == ["second"]
-    assert_close(Pandas().score(encoder, new), oracle.scoring_values(encoder, SAVED_ROWS, new))
+    assert_close(Pandas().score(encoder, new), definition.scoring_values(encoder, SAVED_ROWS, new))
     encoder.partial_fit(pd.DataFrame(SAVED_ROWS))
     twice = {name: values * 2 for name, values in SAVED_ROWS.items()}
-    assert_close(Pandas().score(encoder, new), oracle.scoring_values(encoder, twice, new))
+    assert_close(Pandas().score(encoder, new), definition.scoring_values(encoder, twice, new))

@@ -68,7 +68,7 @@ def is_public(module, name):
 
 
 @pytest.mark.parametrize("suffix", ["pickle", "joblib"])
-@pytest.mark.parametrize("format_version", [1, 2, 3])
+@pytest.mark.parametrize("format_version", [1, 2, 3, 4])
 def test_what_each_release_pickled_opens_whole(format_version, suffix):
     fresh = make_pickles.fitted(format_version)
     file = SAMPLES / f"encoders-{format_version}.{suffix}"
@@ -82,12 +82,12 @@ def test_what_each_release_pickled_opens_whole(format_version, suffix):
                 assert repr(encoder) == repr(expected)
 
 
-@pytest.mark.parametrize("format_version", [1, 2, 3])
+@pytest.mark.parametrize("format_version", [1, 2, 3, 4])
 def test_an_old_pickle_goes_on_from_its_batches_and_its_waiting_labels(format_version, tmp_path):
     fresh = make_pickles.fitted(format_version)
     opened = pickle.loads((SAMPLES / f"encoders-{format_version}.pickle").read_bytes())
     assert opened["ordered"].batches_ == ["second"]
-    for name in fresh.keys() & {"ordered", "folds", "timed", "refreshed", "counts"}:
+    for name in fresh.keys() & {"ordered", "folds", "timed", "refreshed", "counts", "set"}:
         for encoder in (fresh[name], opened[name]):
             encoder.partial_fit(ROWS.assign(t=ROWS["t"] + 6), "later")
         opened[name].save(tmp_path / name)
@@ -100,7 +100,7 @@ def test_an_old_pickle_opens_before_distenc_is_imported():
     assert ran.stdout.strip() == "Shuffled(columns=('t',), seed=0)", ran.stderr
 
 
-@pytest.mark.parametrize("format_version", [1, 2, 3])
+@pytest.mark.parametrize("format_version", [1, 2, 3, 4])
 def test_spark_stages_that_each_release_pickled(spark, format_version):
     fresh = make_pickles.fitted_stages(spark)
     opened = pickle.loads((SAMPLES / f"spark-ml-{format_version}.pickle").read_bytes())
@@ -116,7 +116,7 @@ def test_spark_stages_that_each_release_pickled(spark, format_version):
 
 
 def test_a_new_pickle_names_only_public_classes():
-    names = names_in(pickle.dumps(make_pickles.fitted(3)))
+    names = names_in(pickle.dumps(make_pickles.fitted(4)))
     assert ("distenc", "Binned") in names
     assert [name for name in names if not is_public(*name)] == []
 
@@ -128,7 +128,7 @@ def test_a_pickle_holds_its_large_keys(library, tmp_path):
         pickled = pickle.dumps(distenc.load(tmp_path / "model"))
         (tmp_path / "model").rename(tmp_path / "elsewhere")
         encoder = pickle.loads(pickled)
-        assert not encoder._model.is_in_memory
+        assert not encoder._models.is_in_memory
         assert_close(library.score(encoder, train), oracle.scoring_values(encoder, train, train))
 
 
@@ -144,7 +144,7 @@ def test_a_pickle_of_a_later_format_is_refused():
 def test_an_unpickled_large_key_moves_to_where_a_cluster_reaches_it(tmp_path):
     with distenc.set_options(broadcast_rows=0):
         fitted = distenc.MeanEncoder(["k"], "y").fit(from_parts([ROWS]))
-        model = pickle.loads(pickle.dumps(fitted))._model
+        model = pickle.loads(pickle.dumps(fitted))._models.lead
         with pytest.raises(ValueError, match="work_dir"):
             Budget.current(on_this_machine=False).applied_to(model)
         with distenc.set_options(work_dir=tmp_path):

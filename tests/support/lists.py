@@ -59,10 +59,10 @@ class ListPieces(Pieces):
     def sources(self, columns):
         return Rows.of_table, [table.select(list(columns)) for table in self._tables]
 
-    def with_outputs(self, blueprint, columns, encode, *beside):
+    def with_outputs(self, blueprints, columns, encode, *beside):
         read, sources = self.sources(columns)
         by_piece = zip(self._tables, map(encode, map(read, sources), *beside), strict=True)
-        return ListFrame([with_outputs(table, blueprint.outputs, outputs) for table, outputs in by_piece])
+        return ListFrame([with_outputs(table, blueprints.outputs, outputs) for table, outputs in by_piece])
 
 
 class ListBackend(PiecesBackend):

@@ -160,7 +160,7 @@ def test_a_refused_until_changes_nothing(given, until, message):
     for method in (encoder.partial_fit, encoder.partial_fit_transform):
         with pytest.raises(distenc.DistencError, match=message):
             method(DAYS, until=until)
-    assert encoder._model is None
+    assert encoder._models is None
 
 
 def test_rows_that_all_lie_in_one_period_get_a_warning():

@@ -18,13 +18,13 @@ from distenc.backends.memory import pandas_columns, pandas_results
 from distenc.backends.pieces import PiecesBackend
 from distenc.backends.queries import Cutoff
 from distenc.datafiles.writers import Writer
-from distenc.model.model import Model
+from distenc.model.sets import ModelSet
 from distenc.pieces.frames import Pieces
 from distenc.rows.lookup import look_up
 from distenc.rows.rows import Rows
 from distenc.rows.terms import Outputs
 from distenc.rows.validation import check_declared_order
-from distenc.spec.blueprint import Blueprint
+from distenc.spec.blueprint_sets import BlueprintSet
 from distenc.spec.recipe import Recipe
 from distenc.storage.budget import Budget
 from distenc.storage.work_folders import WorkFolder
@@ -57,11 +57,11 @@ class DaskPieces(Pieces):
         return pandas_columns.rows_of, narrow if is_cut_alike else self.whole
 
     def with_outputs(
-        self, blueprint: Blueprint, columns: Sequence[str], encode: Callable[..., Outputs], *beside: Sequence[Any]
+        self, blueprints: BlueprintSet, columns: Sequence[str], encode: Callable[..., Outputs], *beside: Sequence[Any]
     ) -> dd.DataFrame:
-        tasks = calls(partial(_encode, encode, blueprint.outputs), zip(self.whole, *beside, strict=True))
+        tasks = calls(partial(_encode, encode, blueprints.outputs), zip(self.whole, *beside, strict=True))
         divisions = self._frame.divisions if len(self) == self._frame.npartitions else None
-        return as_frame(tasks, pandas_results.with_empty_outputs(self.meta, blueprint), divisions)
+        return as_frame(tasks, pandas_results.with_empty_outputs(self.meta, blueprints), divisions)
 
 
 class DaskBackend(PiecesBackend):
@@ -94,13 +94,13 @@ class DaskBackend(PiecesBackend):
     def keeping_folders(self, result: dd.DataFrame, folders: set[WorkFolder]) -> dd.DataFrame:
         return lifetimes.keeping_folders(result, folders)
 
-    def score(self, model: Model) -> dd.DataFrame:
-        placed = self.budget.applied_to(model)
+    def score(self, model: ModelSet) -> dd.DataFrame:
+        placed = model.with_each(self.budget.applied_to)
         if not placed.is_in_memory:
             return super().score(model)
         # In this form Dask can still push a selection of partitions, such as `head`, down to the read.
         shared = dask.delayed(placed, name=f"distenc-model-{placed.token}", traverse=False)
-        meta = pandas_results.with_empty_outputs(self.pieces.meta, model.recipe.blueprint)
+        meta = pandas_results.with_empty_outputs(self.pieces.meta, model.blueprints)
         return self.frame.map_partitions(_score, shared, meta=meta, enforce_metadata=False)
 
     def blank_late(self, cutoff: Cutoff, names: Sequence[str]) -> dd.DataFrame:
@@ -118,9 +118,9 @@ def _encode(
     return pandas_results.with_outputs(partition, names, encode(pandas_columns.rows_of(partition), *beside))
 
 
-def _score(partition: pd.DataFrame, model: Model) -> pd.DataFrame:
-    outputs = look_up(pandas_columns.rows_of(partition), model.recipe.blueprint, model.lookups)
-    return pandas_results.with_outputs(partition, model.recipe.outputs, outputs)
+def _score(partition: pd.DataFrame, model: ModelSet) -> pd.DataFrame:
+    outputs = look_up(pandas_columns.rows_of(partition), model.blueprints, model.lookups)
+    return pandas_results.with_outputs(partition, model.blueprints.outputs, outputs)
 
 
 BACKEND = DaskBackend

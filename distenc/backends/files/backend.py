@@ -14,11 +14,11 @@ from distenc.backends.files.table import LazyTable
 from distenc.backends.memory.on_arrow import blank_late
 from distenc.backends.pieces import PiecesBackend
 from distenc.backends.queries import Cutoff
-from distenc.model.model import Model
+from distenc.model.sets import ModelSet
 from distenc.pieces.frames import Pieces
 from distenc.rows.rows import Rows
 from distenc.rows.terms import Outputs
-from distenc.spec.blueprint import Blueprint
+from distenc.spec.blueprint_sets import BlueprintSet
 from distenc.storage.budget import Budget
 from distenc.storage.work_folders import WorkFolder
 
@@ -39,7 +39,7 @@ class FilesBackend(PiecesBackend):
     def type_of(self, name: str) -> pa.DataType:
         return pa.null() if name in self._table.blank else self._table.schema.field(name).type
 
-    def suited_to(self, model: Model, names: Sequence[str]) -> FilesBackend:
+    def suited_to(self, model: ModelSet, names: Sequence[str]) -> FilesBackend:
         return FilesBackend(frame_of(self._table.suited_to(model, names)), in_task=self.in_task)
 
     def keeping_folders(self, result: Files, folders: set[WorkFolder]) -> Files:
@@ -68,9 +68,9 @@ class _FilePieces(Pieces):
         return partial(_as_rows, self._table.reader(columns), self._table.threads), self._table.sources
 
     def with_outputs(
-        self, blueprint: Blueprint, columns: Sequence[str], encode: Callable[..., Outputs], *beside: Sequence[Any]
+        self, blueprints: BlueprintSet, columns: Sequence[str], encode: Callable[..., Outputs], *beside: Sequence[Any]
     ) -> Files:
-        return frame_of(self._table.extended(blueprint, columns, encode, *beside))
+        return frame_of(self._table.extended(blueprints, columns, encode, *beside))
 
 
 def _as_rows(read: Callable[[Any], pa.Table], threads: int, source: Any) -> Rows:

@@ -16,10 +16,10 @@ from distenc.datafiles import conversions, parts
 from distenc.datafiles.pieces import ParquetInput
 from distenc.datafiles.writers import Writer, two_values
 from distenc.errors import InvalidValueError
-from distenc.model.model import Model
+from distenc.model.sets import ModelSet
 from distenc.rows.rows import Rows
 from distenc.rows.terms import Outputs
-from distenc.spec.blueprint import Blueprint
+from distenc.spec.blueprint_sets import BlueprintSet
 from distenc.storage.places import Place
 from distenc.storage.work_folders import WorkFolder
 
@@ -95,12 +95,12 @@ class LazyTable(Writer):
         return self.engine.runner.collect(partial(_on_table, function, self.reader(names)), self.sources, *beside)
 
     def extended(
-        self, blueprint: Blueprint, inputs: Sequence[str], encode: Callable[..., Outputs], *beside: Sequence[Any]
+        self, blueprints: BlueprintSet, inputs: Sequence[str], encode: Callable[..., Outputs], *beside: Sequence[Any]
     ) -> LazyTable:
         """The table with a job's outputs. `encode` takes a piece's `Rows` with these inputs, and its items."""
-        output_type = pa.from_numpy_dtype(np.dtype(blueprint.dtype))
-        schema = pa.schema([*self.schema, *(pa.field(name, output_type) for name in blueprint.outputs)])
-        return replace(self._with_step(partial(_Extended, inputs, blueprint.outputs, encode), *beside), schema=schema)
+        output_type = pa.from_numpy_dtype(np.dtype(blueprints.dtype))
+        schema = pa.schema([*self.schema, *(pa.field(name, output_type) for name in blueprints.outputs)])
+        return replace(self._with_step(partial(_Extended, inputs, blueprints.outputs, encode), *beside), schema=schema)
 
     def edited(self, edit: Callable[[pa.Table], pa.Table], inputs: Sequence[str]) -> LazyTable:
         """The table with other values in the same rows and columns. `edit` gets those that are read, and the inputs."""
@@ -115,7 +115,7 @@ class LazyTable(Writer):
         converted = self.edited(partial(conversions.converted, types), [])
         return replace(converted, schema=schema, from_folders=from_folders, complete=self.complete.difference(types))
 
-    def suited_to(self, model: Model, names: Collection[str]) -> LazyTable:
+    def suited_to(self, model: ModelSet, names: Collection[str]) -> LazyTable:
         """The table with those of the named columns whose types are only a guess in the types that a model has."""
         filled = pa.schema(field for field in self.schema if field.name in names and field.name not in self.blank)
         return self.retyped(conversions.as_fitted(filled, self.from_folders.names, model))

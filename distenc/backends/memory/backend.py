@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from abc import abstractmethod
+from collections.abc import Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -11,13 +12,16 @@ import pyarrow as pa
 from distenc.backends import Backend
 from distenc.backends.queries import Queries, RowQueries
 from distenc.model.model import Model
+from distenc.model.sets import ModelSet
 from distenc.model.training import Training
 from distenc.routes import memory
 from distenc.rows import validation
 from distenc.rows.lookup import look_up
 from distenc.rows.rows import Rows
 from distenc.rows.terms import Outputs
+from distenc.rows.thinning import Thinned
 from distenc.spec.recipe import Recipe
+from distenc.spec.recipe_sets import RecipeSet
 from distenc.spec.targets import Target
 
 if TYPE_CHECKING:
@@ -33,7 +37,7 @@ class MemoryBackend(Backend):
         """The frame's rows, for work in this number of threads."""
 
     @abstractmethod
-    def _with_outputs(self, recipe: Recipe, outputs: Outputs, *, may_have_nulls: bool = True) -> Any:
+    def _with_outputs(self, names: Sequence[str], outputs: Outputs, *, may_have_nulls: bool = True) -> Any:
         """A new frame, with the outputs after this one's columns."""
 
     @abstractmethod
@@ -50,18 +54,20 @@ class MemoryBackend(Backend):
     def classes(self, target: Target) -> list[str]:
         return self.rows.classes(target)
 
-    def fit(self, recipe: Recipe) -> Model:
-        return memory.fit(self.rows, recipe)
+    def fit(self, recipes: RecipeSet) -> list[Model]:
+        return memory.fit(self.rows, recipes)
 
-    def train(self, recipe: Recipe, history: Model | None = None, *, keeps_batch: bool = False) -> Training:
-        model, outputs = memory.train(self.rows, recipe, history, self.rewriter)
-        return Training(model, self._with_outputs(recipe, outputs), self.rows.size)
+    def train(self, recipes: RecipeSet, history: ModelSet | None = None, *, keeps_batch: bool = False) -> Training:
+        models, outputs = memory.train(self.rows, recipes, history, self.rewriter)
+        return Training(models, self._with_outputs(recipes.outputs, outputs), self.rows.size)
 
-    def score(self, model: Model) -> Any:
-        recipe = model.recipe
-        outputs = look_up(self.rows, recipe.blueprint, model.lookups)
-        may_have_nulls = "null" in (recipe.unseen, recipe.missing) or "variance" in recipe.kinds
-        return self._with_outputs(recipe, outputs, may_have_nulls=may_have_nulls)
+    def train_thinned(self, recipes: RecipeSet, wanted: int) -> tuple[Sequence[Model], Thinned | None]:
+        return memory.train_thinned(self.rows, recipes, wanted, self.rewriter)
+
+    def score(self, model: ModelSet) -> Any:
+        outputs = look_up(self.rows, model.blueprints, model.lookups)
+        may_have_nulls = any(recipe.may_score_null for recipe in model.recipes)
+        return self._with_outputs(model.blueprints.outputs, outputs, may_have_nulls=may_have_nulls)
 
     def sample(self, recipe: Recipe, wanted: int) -> Sample:
         from distenc.rows.sampling import Sample  # which loads pandas

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from distenc.backends import backend_for
 from distenc.backends.memory.backend import MemoryBackend
 from distenc.backends.memory.pandas_columns import rows_of
-from distenc.model.model import Model
+from distenc.model.sets import ModelSet
 from distenc.rows.lookup import look_up
 from distenc.rows.threads import for_each_key
 
@@ -43,6 +43,6 @@ def read_columns(frame: Any, names: Sequence[Any]) -> list[pa.ChunkedArray]:
     return for_each_key(backend.rows, [(name,) for name in names], lambda rows, position: rows.read(names[position]))
 
 
-def scores(model: Model, frame: pd.DataFrame) -> NDArray[Any]:
+def scores(model: ModelSet, frame: pd.DataFrame) -> NDArray[Any]:
     """What `transform` would add to a frame, by row and output."""
-    return look_up(rows_of(frame, pa.cpu_count()), model.recipe.blueprint, model.lookups).T
+    return look_up(rows_of(frame, pa.cpu_count()), model.blueprints, model.lookups).T

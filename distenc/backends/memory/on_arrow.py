@@ -14,7 +14,6 @@ from distenc.backends.memory.backend import MemoryBackend
 from distenc.backends.queries import Cutoff
 from distenc.rows.rows import Rows
 from distenc.rows.terms import Outputs
-from distenc.spec.recipe import Recipe
 from distenc.stats.category_types import category_type, is_view
 
 
@@ -35,8 +34,8 @@ class ArrowBackend(MemoryBackend):
     def blank_late(self, cutoff: Cutoff, names: Sequence[str]) -> Any:
         return blank_late(cutoff, names, self.frame)
 
-    def _with_outputs(self, recipe: Recipe, outputs: Outputs, *, may_have_nulls: bool = True) -> Any:
-        return with_outputs(self.frame, recipe.outputs, outputs, may_have_nulls=may_have_nulls)
+    def _with_outputs(self, names: Sequence[str], outputs: Outputs, *, may_have_nulls: bool = True) -> Any:
+        return with_outputs(self.frame, names, outputs, may_have_nulls=may_have_nulls)
 
 
 def with_outputs(frame: Any, names: Sequence[str], outputs: Outputs, *, may_have_nulls: bool = True) -> Any:

@@ -12,9 +12,8 @@ import pyarrow as pa
 
 from distenc.backends.memory.on_polars import WIDEST_INTEGERS, PolarsBackend, to_arrow
 from distenc.backends.queries import Cutoff
-from distenc.model.model import Model
+from distenc.model.sets import ModelSet
 from distenc.rows.terms import Outputs
-from distenc.spec.recipe import Recipe
 
 
 class LazyPolarsBackend(PolarsBackend):
@@ -35,20 +34,20 @@ class LazyPolarsBackend(PolarsBackend):
     def load(self, names: Sequence[str] | None) -> None:
         self.frame = (self._query if names is None else self._query.select(*map(_column, names))).collect()
 
-    def score(self, model: Model) -> pl.LazyFrame:
-        recipe = model.recipe
-        output_type = pl.Float32 if recipe.dtype == "float32" else pl.Float64
-        outputs = pl.struct(*map(_column, recipe.key_columns)).map_batches(
-            partial(_score, model), pl.Struct(dict.fromkeys(recipe.outputs, output_type)), is_elementwise=True
+    def score(self, model: ModelSet) -> pl.LazyFrame:
+        blueprints = model.blueprints
+        output_type = pl.Float32 if blueprints.dtype == "float32" else pl.Float64
+        outputs = pl.struct(*map(_column, blueprints.scored_columns)).map_batches(
+            partial(_score, model), pl.Struct(dict.fromkeys(blueprints.outputs, output_type)), is_elementwise=True
         )
-        name = "_" * (1 + max(map(len, [*self.names, *recipe.outputs])))  # no column has it
+        name = "_" * (1 + max(map(len, [*self.names, *blueprints.outputs])))  # no column has it
         return self._query.with_columns(outputs.alias(name)).unnest(name)
 
     def blank_late(self, cutoff: Cutoff, names: Sequence[str]) -> pl.LazyFrame:
         return super().blank_late(cutoff, names).lazy()
 
-    def _with_outputs(self, recipe: Recipe, outputs: Outputs, *, may_have_nulls: bool = True) -> pl.LazyFrame:
-        return super()._with_outputs(recipe, outputs, may_have_nulls=may_have_nulls).lazy()
+    def _with_outputs(self, names: Sequence[str], outputs: Outputs, *, may_have_nulls: bool = True) -> pl.LazyFrame:
+        return super()._with_outputs(names, outputs, may_have_nulls=may_have_nulls).lazy()
 
 
 #: The types whose Arrow type depends on their values.
@@ -61,8 +60,8 @@ def _column(name: str) -> pl.Expr:
     return pl.col(f"^{re.escape(name)}$" if is_pattern else name)
 
 
-def _score(model: Model, keys: pl.Series, **_: Any) -> pl.Series:
-    """The outputs of some rows as a struct, given a struct of their keys' columns."""
+def _score(model: ModelSet, keys: pl.Series, **_: Any) -> pl.Series:
+    """The outputs of some rows as a struct, given a struct of the columns that scoring reads."""
     columns = keys.struct.unnest()
     scored = PolarsBackend(columns).score(model)
     return scored[:, columns.width :].to_struct(keys.name)

@@ -12,7 +12,6 @@ from distenc.backends.memory.backend import MemoryBackend
 from distenc.backends.queries import Cutoff
 from distenc.rows.rows import Rows
 from distenc.rows.terms import Outputs
-from distenc.spec.recipe import Recipe
 
 
 class PandasBackend(MemoryBackend):
@@ -21,8 +20,8 @@ class PandasBackend(MemoryBackend):
     def _read(self, threads: int) -> Rows:
         return pandas_columns.rows_of(self.frame, threads)
 
-    def _with_outputs(self, recipe: Recipe, outputs: Outputs, *, may_have_nulls: bool = True) -> pd.DataFrame:
-        return pandas_results.with_outputs(self.frame, recipe.outputs, outputs, self.rows.threads)
+    def _with_outputs(self, names: Sequence[str], outputs: Outputs, *, may_have_nulls: bool = True) -> pd.DataFrame:
+        return pandas_results.with_outputs(self.frame, names, outputs, self.rows.threads)
 
     def _as_table(self) -> pa.Table:
         return pandas_results.as_table(self.frame)

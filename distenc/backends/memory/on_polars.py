@@ -14,7 +14,6 @@ from distenc.backends.memory.on_arrow import output_array
 from distenc.backends.queries import Cutoff
 from distenc.rows.rows import Rows
 from distenc.rows.terms import Outputs
-from distenc.spec.recipe import Recipe
 
 _ARROW_HAS_VIEWS = pa.cpp_version_info.major >= 18
 
@@ -28,8 +27,8 @@ class PolarsBackend(MemoryBackend):
     def _read(self, threads: int) -> Rows:
         return Rows(self.frame.height, lambda name: to_arrow(self.frame.get_column(name)), threads)
 
-    def _with_outputs(self, recipe: Recipe, outputs: Outputs, *, may_have_nulls: bool = True) -> pl.DataFrame:
-        named = zip(recipe.outputs, outputs, strict=True)
+    def _with_outputs(self, names: Sequence[str], outputs: Outputs, *, may_have_nulls: bool = True) -> pl.DataFrame:
+        named = zip(names, outputs, strict=True)
         return self.frame.hstack([pl.Series(name, output_array(values, may_have_nulls)) for name, values in named])
 
     def _as_table(self) -> pa.Table:

@@ -14,7 +14,7 @@ from distenc.backends.memory.pandas_columns import holds_numpy_numbers, rows_of
 from distenc.backends.queries import Cutoff
 from distenc.errors import InvalidTypeError
 from distenc.rows.terms import Outputs
-from distenc.spec.blueprint import Blueprint
+from distenc.spec.blueprint_sets import BlueprintSet
 
 _MANY_VALUES = 1_000_000
 _COLUMNS_AT_A_TIME = 16
@@ -33,10 +33,10 @@ def with_outputs(frame: pd.DataFrame, names: Sequence[str], outputs: Outputs, th
     return result
 
 
-def with_empty_outputs(frame: pd.DataFrame, blueprint: Blueprint) -> pd.DataFrame:
+def with_empty_outputs(frame: pd.DataFrame, blueprints: BlueprintSet) -> pd.DataFrame:
     """A frame with the columns and types of the result, for Dask's `meta`."""
     return with_outputs(
-        frame, blueprint.outputs, np.full((len(blueprint.outputs), len(frame)), np.nan, blueprint.dtype)
+        frame, blueprints.outputs, np.full((len(blueprints.outputs), len(frame)), np.nan, blueprints.dtype)
     )
 
 

@@ -21,15 +21,18 @@ from distenc.backends.spark.session import budget_of
 from distenc.backends.spark.staging import staged
 from distenc.backends.spark.writer import SparkWriter
 from distenc.datafiles.writers import Writer
-from distenc.errors import InvalidValueError
+from distenc.errors import InvalidValueError, NoWorkDirError
 from distenc.model.model import Model
 from distenc.model.rewriting import Rewriter
+from distenc.model.sets import ModelSet, with_histories
 from distenc.model.training import Training
 from distenc.routes import pieces as job
 from distenc.routes.rewriting import TaskRewriter
 from distenc.rows.sampling import SEED, Sample, chance_of, hashed_keys, rows_skipped
+from distenc.rows.thinning import Thinned
 from distenc.spec import schema, text_order
 from distenc.spec.recipe import Recipe
+from distenc.spec.recipe_sets import RecipeSet
 from distenc.spec.targets import Target, class_name
 from distenc.spec.visibility import Earlier, OtherFolds
 from distenc.stats.category_types import TEXT, kind_of
@@ -101,31 +104,48 @@ class SparkBackend(Backend):
             rows = values.distinct().limit(too_many).collect()
         return [class_name(target.name, bool(value) if labels.type == pa.bool_() else value) for (value,) in rows]
 
-    def fit(self, recipe: Recipe) -> Model:
-        frame = JobFrame(self.frame.select(*map(column, recipe.inputs)), recipe)
+    def fit(self, recipes: RecipeSet) -> list[Model]:
+        narrow = self.frame.select(*map(column, recipes.inputs))
         budget = heap.lowered(self.budget, self._session)
-        lacked = sql.lacks(recipe)
-        if lacked and plans.takes_arrow_plan(frame.original, lacked):
-            return self.budget.applied_to(unstaged.fit(frame, budget))
-        return self.budget.applied_to(sql.fit(frame, budget))
+        lacked = _lacked(recipes)
+        if (lacked or len(recipes) > 1) and plans.takes_arrow_plan(narrow, lacked):
+            models = unstaged.fit(JobFrame(narrow, recipes), budget)
+        else:
+            models = [sql.fit(JobFrame(narrow, RecipeSet((recipe,))), budget) for recipe in recipes]
+        return list(map(self.budget.applied_to, models))
 
-    def train(self, recipe: Recipe, history: Model | None = None, *, keeps_batch: bool = False) -> Training:
-        frame = JobFrame(self.frame, recipe)
+    def train(self, recipes: RecipeSet, history: ModelSet | None = None, *, keeps_batch: bool = False) -> Training:
+        frame = JobFrame(self.frame, recipes)
         budget = heap.lowered(self.budget, self._session)
-        history = history and budget.applied_to(history)
-        if not self._takes_arrow_plan(recipe, budget):
-            training = sql.train(frame, history, budget, self._rewriter(budget), keeps_batch)
-        elif recipe.blueprint.scans and not budget.has_folder:
+        history = history and history.with_each(budget.applied_to)
+        if not self._takes_arrow_plan(recipes, budget):
+            training = self._train_in_turn(recipes, history, budget, keeps_batch)
+        elif not budget.has_folder:
             training = unstaged.train(frame, history, budget, keeps_batch)
         else:
             with staged(frame, budget) as pieces:
-                training = job.train(pieces, recipe, budget, history, keeps_batch)
-        return training._replace(model=self.budget.applied_to(training.model))
+                training = job.train(pieces, recipes, budget, history, keeps_batch)
+        return training._replace(models=list(map(self.budget.applied_to, training.models)))
 
-    def score(self, model: Model) -> DataFrame:
-        footprint = sum(table.footprint for table in model.tables)
-        placed = heap.lowered(self.budget, self._session, footprint, model.token).applied_to(model)
-        return sql.score(self.frame, self._columns, placed, model.token)
+    def train_thinned(self, recipes: RecipeSet, wanted: int) -> tuple[Sequence[Model], Thinned | None]:
+        narrow = self.frame.select(*map(column, recipes.inputs))
+        budget = heap.lowered(self.budget, self._session)
+        plans.takes_arrow_plan(narrow, "tune")  # which raises otherwise
+        if not budget.has_folder:
+            raise NoWorkDirError(
+                "tune keeps the frame's columns in a work folder while it runs. Call distenc.set_options(work_dir=...) "
+                "with a folder or URL that the driver and all workers can reach."
+            )
+        with staged(JobFrame(narrow, recipes), budget) as pieces:
+            return job.train_thinned(pieces, recipes, budget, wanted)
+
+    def score(self, model: ModelSet) -> DataFrame:
+        scored = self.frame
+        for one in model:
+            footprint = sum(table.footprint for table in one.tables)
+            placed = heap.lowered(self.budget, self._session, footprint, one.token).applied_to(one)
+            scored = sql.score(scored, self._columns, placed, one.token)
+        return scored
 
     def sample(self, recipe: Recipe, wanted: int) -> Sample:
         """About the `wanted` number of labelled rows, by the method of `rows.sampling`. Only hashes and labels move."""
@@ -146,18 +166,38 @@ class SparkBackend(Backend):
     def writer(self) -> Writer:
         return SparkWriter(self.frame)
 
-    def _takes_arrow_plan(self, recipe: Recipe, budget: Budget) -> bool:
-        """Whether training values come from the kernels. In-sample ones are a broadcast join, which is faster."""
-        lacked = sql.lacks(recipe)
-        can_stage_folds = recipe.blueprint.has_folds and budget.has_folder
-        if lacked or recipe.blueprint.scans or can_stage_folds:
+    def _takes_arrow_plan(self, recipes: RecipeSet, budget: Budget) -> bool:
+        """Whether training values come from the kernels. One encoder's in-sample ones are a join, which is faster."""
+        lacked = _lacked(recipes)
+        lead = recipes.lead.blueprint
+        gains_by_staging = budget.has_folder and (lead.has_folds or len(recipes) > 1)
+        if lacked or lead.scans or gains_by_staging:
             return plans.takes_arrow_plan(self.frame, lacked)
         return False
+
+    def _train_in_turn(
+        self, recipes: RecipeSet, history: ModelSet | None, budget: Budget, keeps_batch: bool
+    ) -> Training:
+        """Give the frame to the SQL plan, which takes one recipe, and then its result with the next recipe."""
+        encoded = self.frame
+        trainings = []
+        for recipe, earlier in with_histories(recipes, history):
+            frame = JobFrame(encoded, RecipeSet((recipe,)))
+            trainings.append(sql.train(frame, earlier, budget, self._rewriter(budget), keeps_batch))
+            encoded = trainings[-1].encoded
+        models = [model for training in trainings for model in training.models]
+        batches = [batch for training in trainings for batch in training.batches or ()]
+        return Training(models, encoded, trainings[0].rows, batches if len(batches) == len(models) else None)
 
     def _rewriter(self, budget: Budget) -> Rewriter:
         """The executors, unless they lack distenc or the options keep them to SQL. Then it is the driver."""
         session = self._session
         return TaskRewriter(lambda: SparkRunner(session) if plans.may_use_kernels(session) else None, budget)
+
+
+def _lacked(recipes: RecipeSet) -> str | None:
+    """What the SQL plan cannot fit of some recipes, if anything."""
+    return next(filter(None, map(sql.lacks, recipes)), None)
 
 
 BACKEND = SparkBackend

@@ -16,6 +16,7 @@ from pyspark.sql import types as T
 
 from distenc.backends.spark.expressions import SPARK, column, physical_type_name, with_null_flags
 from distenc.errors import InvalidTypeError
+from distenc.spec.blueprint import Blueprint
 from distenc.spec.durations import DAY
 from distenc.spec.keys import Binned, Derived, Member
 from distenc.spec.recipe import Recipe
@@ -23,6 +24,7 @@ from distenc.spec.targets import Target, class_value
 from distenc.spec.timing import Timing
 from distenc.spec.visibility import OtherFolds, Visibility
 from distenc.stats.category_types import BYTES, NAIVE, TEXT, ZONED, kind_of
+from distenc.values.own_rows import OwnRow
 
 #: By the name of a Spark type.
 _CATEGORY_TYPES = {
@@ -140,6 +142,10 @@ class Columns:
         times = self.physical(name)
         return times.value * DAY if times.type == pa.date32() else times.value
 
+    def own(self, blueprint: Blueprint) -> OwnRow:
+        """What a blueprint's outputs read of the rows themselves."""
+        return OwnRow.of(blueprint, self._number, lambda name: (self.ticks(name), self.type_of(name)))
+
     def period_starts(self, timing: Timing, name: str) -> Column:
         """A column of times as `ticks`, and with a refresh as the starts of their periods."""
         are_floats = pa.types.is_floating(self.type_of(name))
@@ -161,9 +167,9 @@ class Columns:
                 arguments.append(value)
         return F.xxhash64(*arguments)
 
-    def digest(self, recipe: Recipe) -> Column:
-        """A hash of all that a fit reads of a row. It has 24 bits, so that many add up exactly in a double."""
-        return F.shiftright(F.xxhash64(*with_null_flags(self.values(recipe.inputs))), 40).cast("double")
+    def digest(self, names: Sequence[str]) -> Column:
+        """A hash of the columns that a fit reads. It has 24 bits, so that many add up exactly in a double."""
+        return F.shiftright(F.xxhash64(*with_null_flags(self.values(names))), 40).cast("double")
 
     def _number(self, name: str) -> Column:
         return self.physical(name).value.cast("double")

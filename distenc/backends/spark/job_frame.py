@@ -1,4 +1,4 @@
-"""A frame and the recipe that fits it, with the columns that the plans derive from it."""
+"""A frame and the recipes that fit it, with the columns that the plans derive from it."""
 
 from __future__ import annotations
 
@@ -18,6 +18,7 @@ from distenc.backends.spark.expressions import aliased, output_type, struct
 from distenc.backends.spark.lazy import MOST_TASKS
 from distenc.spec.order_ranges import OrderRange
 from distenc.spec.recipe import Recipe
+from distenc.spec.recipe_sets import RecipeSet
 from distenc.spec.timing import ticks
 from distenc.stats.physical import from_physical
 
@@ -36,10 +37,15 @@ class Survey(NamedTuple):
 
 @dataclass(frozen=True)
 class JobFrame:
-    """A user's frame and a recipe. Its columns are *passed* under new names, as theirs may repeat or hold dots."""
+    """A user's frame and its recipes. Its columns are *passed* under new names, as theirs may repeat or hold dots."""
 
     original: DataFrame
-    recipe: Recipe
+    recipes: RecipeSet
+
+    @property
+    def recipe(self) -> Recipe:
+        """The recipe that decides the order. The SQL plan is given no other."""
+        return self.recipes.lead
 
     @property
     def session(self) -> SparkSession:
@@ -51,9 +57,9 @@ class JobFrame:
 
     @cached_property
     def passed_name_of(self) -> dict[str, str]:
-        """For each column that the recipe reads, the name under which it is passed."""
+        """For each column that the recipes read, the name under which it is passed."""
         names = dict(zip(self.original.columns, self.passed_names, strict=True))
-        return {name: names[name] for name in self.recipe.inputs}
+        return {name: names[name] for name in self.recipes.inputs}
 
     @cached_property
     def order_names(self) -> list[str]:
@@ -78,12 +84,12 @@ class JobFrame:
     def rows(self) -> DataFrame:
         """The passed columns, the order columns, and each row's "digest"."""
         order = aliased(dict(zip(self.order_names, self.columns.order_by_period(self.recipe.visibility), strict=True)))
-        return self.passed.select("*", *order, self.columns.digest(self.recipe).alias("digest"))
+        return self.passed.select("*", *order, self.columns.digest(self.recipes.inputs).alias("digest"))
 
     @property
     def rows_per_task(self) -> int:
         """How many rows a task should hold at most."""
-        values_per_row = len(self.passed_names) + len(self.recipe.outputs)
+        values_per_row = len(self.passed_names) + len(self.recipes.outputs)
         return min(_MOST_ROWS_PER_TASK, _MOST_VALUES_PER_TASK // values_per_row)
 
     def tasks_for(self, rows: int) -> int:
@@ -92,6 +98,8 @@ class JobFrame:
     def survey(self) -> Survey:
         """Query the order columns."""
         names = self.order_names
+        if not names:
+            return Survey(self.passed.count(), 1, OrderRange())
         # A single column stays bare, because Spark sorts the rows to find the least struct.
         exact = {name: physical.value for name, physical in zip(names, self._order, strict=True)}
         order = struct(exact) if len(names) > 1 else exact[names[0]]
@@ -118,13 +126,13 @@ class JobFrame:
             for name, field in zip(self.passed_names, self.original.schema, strict=True)
         ]
         outputs = [
-            T.StructField(name, output_type(self.recipe)) for name in self.output_names(len(self.recipe.outputs))
+            T.StructField(name, output_type(self.recipe)) for name in self.output_names(len(self.recipes.outputs))
         ]
         return T.StructType([*passed, *outputs])
 
     def with_names_restored(self, encoded: DataFrame) -> DataFrame:
         """Give the passed columns their names back, and the outputs after them theirs."""
-        return encoded.toDF(*self.original.columns, *self.recipe.outputs)
+        return encoded.toDF(*self.original.columns, *self.recipes.outputs)
 
     @cached_property
     def _order(self) -> list[PhysicalColumn]:

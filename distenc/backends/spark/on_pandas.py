@@ -15,9 +15,9 @@ from distenc.backends.spark.backend import SparkBackend
 from distenc.backends.spark.writer import SparkWriter
 from distenc.datafiles.writers import Writer
 from distenc.errors import InvalidTypeError
-from distenc.model.model import Model
+from distenc.model.sets import ModelSet
 from distenc.model.training import Training
-from distenc.spec.recipe import Recipe
+from distenc.spec.recipe_sets import RecipeSet
 
 
 class PandasOnSparkBackend(SparkBackend):
@@ -34,11 +34,11 @@ class PandasOnSparkBackend(SparkBackend):
         plain = frame.assign(**decoded) if decoded else frame
         super().__init__(plain.to_spark(index_col=self._index_columns), in_task=in_task)
 
-    def train(self, recipe: Recipe, history: Model | None = None, *, keeps_batch: bool = False) -> Training:
-        training = super().train(recipe, history, keeps_batch=keeps_batch)
+    def train(self, recipes: RecipeSet, history: ModelSet | None = None, *, keeps_batch: bool = False) -> Training:
+        training = super().train(recipes, history, keeps_batch=keeps_batch)
         return training._replace(encoded=self._as_pandas(training.encoded))
 
-    def score(self, model: Model) -> Any:
+    def score(self, model: ModelSet) -> Any:
         return self._as_pandas(super().score(model))
 
     def blank_late(self, cutoff: Cutoff, names: Sequence[str]) -> Any:

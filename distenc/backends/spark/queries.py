@@ -11,6 +11,10 @@ from pyspark.sql import functions as F
 from distenc.backends.queries import Counts, Cutoff, Queries, Stretch
 from distenc.backends.spark.columns import Columns
 from distenc.backends.spark.expressions import column
+from distenc.backends.spark.job_frame import JobFrame
+from distenc.spec.order_ranges import OrderRange
+from distenc.spec.recipe import Recipe
+from distenc.spec.recipe_sets import RecipeSet
 
 
 @dataclass(frozen=True)
@@ -35,6 +39,9 @@ class SparkQueries(Queries):
 
     def count_late(self, cutoff: Cutoff) -> int:
         return self.frame.where(self._is_late(cutoff)).count()
+
+    def order_range(self, recipe: Recipe) -> OrderRange:
+        return JobFrame(self.frame, RecipeSet((recipe,))).survey().order_range
 
     def blank_late(self, cutoff: Cutoff, names: Sequence[str]) -> DataFrame:
         """The frame with null in some columns of its late rows."""

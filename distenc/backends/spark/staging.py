@@ -34,6 +34,7 @@ from distenc.pieces.survey import Extent, extent_of
 from distenc.rows.rows import Rows
 from distenc.rows.terms import Outputs
 from distenc.spec.blueprint import Blueprint
+from distenc.spec.blueprint_sets import BlueprintSet
 from distenc.storage.budget import Budget
 from distenc.storage.places import Place
 
@@ -85,7 +86,7 @@ class StagedPieces(Pieces):
         return self._files.read_rows, self._names
 
     def with_outputs(
-        self, blueprint: Blueprint, columns: Sequence[str], encode: Callable[..., Outputs], *beside: Sequence[Any]
+        self, blueprints: BlueprintSet, columns: Sequence[str], encode: Callable[..., Outputs], *beside: Sequence[Any]
     ) -> DataFrame:
         frame = self._frame
         sources = list(zip(self._names, *beside, strict=True))

@@ -1,6 +1,7 @@
 """The Arrow plan without staging: the steps of a job over pieces, with Spark's shuffle between them.
 
-It serves a cluster without a work folder, and a plain fit that SQL lacks. The executors need distenc.
+It serves a cluster without a work folder, and a plain fit that SQL lacks or that has several encoders. The executors
+need distenc.
 
 It reads the frame more than once. The fit reads the job's columns. The lazy result works the carries out again, and
 shuffles them together with the rows, so that a task has whole shards.
@@ -10,7 +11,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from operator import attrgetter
 from typing import Any
@@ -31,68 +32,62 @@ from distenc.backends.spark.staging import passed_rows
 from distenc.errors import InvalidValueError
 from distenc.kernels.arrays import Floats
 from distenc.model.model import Model
-from distenc.model.training import Training, rules_of
+from distenc.model.sets import ModelSet
+from distenc.model.training import Training
 from distenc.pieces.buckets import Buckets
 from distenc.pieces.carry import carry
-from distenc.pieces.encode import encode_shard
+from distenc.pieces.encode import Encoding
 from distenc.pieces.messages import Divisible, Inbox, Message, Result
-from distenc.pieces.shards import BEFORE_ALL, BlockTimes, ShardTimes
-from distenc.pieces.summarize import Draft, send_history
+from distenc.pieces.shards import BEFORE_ALL, ShardTimes
+from distenc.pieces.summarize import Drafts, HistoryPart, Mailing, checked, send_history
 from distenc.routes import totals
 from distenc.routes.totals import Totals
-from distenc.rows.validation import check_training_rows
-from distenc.spec.blueprint import Blueprint
-from distenc.stats.statistics import Table
+from distenc.spec.blueprint_sets import BlueprintSet
 from distenc.storage.budget import Budget
-from distenc.values.training import TrainingRules
 
 
-def fit(frame: JobFrame, budget: Budget) -> Model:
-    """The model of a frame."""
-    recipe = frame.recipe
+def fit(frame: JobFrame, budget: Budget) -> list[Model]:
+    """The model of a frame for each of its recipes."""
+    recipes = frame.recipes
     survey = frame.survey()
     buckets = totals.buckets(frame.tasks_for(survey.size), budget)
-    times = totals.block_times(recipe, None, survey.order_range, ShardTimes)
-    rows = frame.rows.withColumn("shard", F.lit(BEFORE_ALL))
-    carried = _carried(frame, rows, replace(recipe.blueprint, encodes=False), None, times, buckets)
-    reports = carried.map(attrgetter("report")).collect()
-    return Totals(Inbox.of(reports), recipe, survey.order_range, buckets, budget).model(None)
+    times = totals.block_times(recipes, None, survey.order_range, ShardTimes)
+    mailing = Mailing(recipes.blueprints.with_each(encodes=False), times, buckets.count)
+    carried = _carried(frame, frame.rows.withColumn("shard", F.lit(BEFORE_ALL)), mailing, None, buckets)
+    reported = Inbox.of(carried.map(attrgetter("report")).collect())
+    return Totals(reported, recipes, None, survey.order_range, buckets, budget).models()
 
 
-def train(frame: JobFrame, history: Model | None, budget: Budget, keeps_batch: bool) -> Training:
-    """The model of any history and of a frame, and that frame with its ordered training values."""
-    recipe = frame.recipe
+def train(frame: JobFrame, history: ModelSet | None, budget: Budget, keeps_batch: bool) -> Training:
+    """The models of any history and of a frame, and that frame with its training values. Some must be ordered."""
+    recipes = frame.recipes
     blocks = Blocks.of(frame)
     if history:
-        history.overall.check_precedes(blocks.order_range)
+        history.lead.overall.check_precedes(blocks.order_range)
     buckets = totals.buckets(frame.tasks_for(blocks.size + totals.footprint_of(history)), budget)
-    times = totals.block_times(recipe, history, blocks.order_range, blocks.times)
-    carried = _carried(frame, blocks.rows, replace(recipe.blueprint, keeps_batch=keeps_batch), history, times, buckets)
-    reports = carried.map(attrgetter("report")).collect()
-    reported = Totals(Inbox.of(reports), recipe, blocks.order_range, buckets, budget)
-    model = reported.model(history)
+    times = totals.block_times(recipes, history, blocks.order_range, blocks.times)
+    mailing = Mailing(recipes.blueprints.with_each(keeps_batch=keeps_batch), times, buckets.count)
+    carried = _carried(frame, blocks.rows, mailing, history, buckets)
+    reported = Inbox.of(carried.map(attrgetter("report")).collect())
+    fitted = Totals(reported, recipes, history, blocks.order_range, buckets, budget)
+    models = fitted.models()
 
     carries = carried.map(attrgetter("messages")).as_messages().toDF("shard", "chunk")
     rows = blocks.shuffle(blocks.rows.drop(*frame.order_names), carries).drop("task", "partition_key")
-    checksums = next((sums.as_checksums() for sums in reported.reported.of_class(_ShardSums)), {})
-    encode = partial(_encode, rules_of(model, history), frame.passed_name_of, checksums)
-    encoded = rows.mapInArrow(encode, frame.result_schema)
-    return Training(
-        model, frame.with_names_restored(encoded), count_rows(checksums), reported.batch() if keeps_batch else None
-    )
+    checksums = next((sums.as_checksums() for sums in reported.of_class(_ShardSums)), {})
+    encode = partial(_encode, Encoding(recipes.blueprints, fitted.rules(models)), frame.passed_name_of, checksums)
+    encoded = frame.with_names_restored(rows.mapInArrow(encode, frame.result_schema))
+    return Training(models, encoded, count_rows(checksums), fitted.batches() if keeps_batch else None)
 
 
-def _carried(
-    frame: JobFrame, rows: DataFrame, blueprint: Blueprint, history: Model | None, times: BlockTimes, buckets: Buckets
-) -> Lazy:
+def _carried(frame: JobFrame, rows: DataFrame, mailing: Mailing, history: ModelSet | None, buckets: Buckets) -> Lazy:
     """The `Result` of each bucket, for some rows that have a "shard" and for any history."""
-    told: dict[str, Any] = {"blueprint": blueprint, "times": times, "buckets": buckets.count}
     narrow = rows.select(*frame.passed_name_of.values(), "shard", "digest")
-    senders = [Lazy.of_rows(narrow, frame.rows_per_task).map(partial(_send_rows, frame.passed_name_of, **told))]
+    senders = [Lazy.of_rows(narrow, frame.rows_per_task).map(partial(_send_rows, frame.passed_name_of, mailing))]
     if history:
         parts = Lazy.of_items(frame.session, totals.split_tables(history), buckets.count)
-        senders.append(parts.map(partial(_send_history, **told)))
-    return exchanged(senders, buckets.count).map(partial(_carry, blueprint, buckets))
+        senders.append(parts.map(partial(_send_history, mailing)))
+    return exchanged(senders, buckets.count).map(partial(_carry, mailing.blueprints, buckets))
 
 
 @dataclass(frozen=True)
@@ -130,26 +125,22 @@ class _ShardSums(Divisible):
 # The functions below run in tasks.
 
 
-def _send_rows(
-    passed_name_of: dict[str, str], table: pa.Table, *, blueprint: Blueprint, times: BlockTimes, buckets: int
-) -> list[Message]:
-    rows = passed_rows(table, passed_name_of)
-    check_training_rows(rows, blueprint)
+def _send_rows(passed_name_of: dict[str, str], mailing: Mailing, table: pa.Table) -> list[Message]:
+    rows = checked(passed_rows(table, passed_name_of), mailing.blueprints)
     shards = table["shard"].to_numpy()
-    summary = Draft.of(rows, shards, blueprint).summary(blueprint, times)
     sums = _ShardSums.added_up(shards, np.ones(rows.size), table["digest"].to_numpy())
-    return [*summary.addressed(blueprint, buckets), Message.to(0, sums)]
+    return [*Drafts.of(rows, shards, mailing.blueprints).addressed(mailing), Message.to(0, sums)]
 
 
-def _send_history(part: tuple[int | None, Table], **told: Any) -> Sequence[Message]:
-    return send_history(*part, **told).messages
+def _send_history(mailing: Mailing, part: HistoryPart) -> Sequence[Message]:
+    return send_history(part, mailing=mailing).messages
 
 
-def _carry(blueprint: Blueprint, buckets: Buckets, received: tuple[int, Inbox]) -> Result:
-    return carry(*received, blueprint=blueprint, buckets=buckets)
+def _carry(blueprints: BlueprintSet, buckets: Buckets, received: tuple[int, Inbox]) -> Result:
+    return carry(*received, blueprints=blueprints, buckets=buckets)
 
 
-def _encode(rules: TrainingRules, passed_name_of: dict[str, str], checksums: Checksums, batches: Batches) -> Batches:
+def _encode(encoding: Encoding, passed_name_of: dict[str, str], checksums: Checksums, batches: Batches) -> Batches:
     """Encode a partition of the second read. Among its rows are the carries, with only a "shard" and a "chunk"."""
     by_shard = defaultdict(list)
     for batch in batches:
@@ -165,6 +156,6 @@ def _encode(rules: TrainingRules, passed_name_of: dict[str, str], checksums: Che
         if shard not in checksums or (checksum != checksums[shard] and not is_spread(shard)):
             raise InvalidValueError(errors.CHANGED_BLOCK)
         if len(table):
-            outputs = encode_shard(passed_rows(table, passed_name_of), Inbox.of([from_chunks(carries)]), rules)
+            outputs = encoding.of_shard(passed_rows(table, passed_name_of), Inbox.of([from_chunks(carries)]))
             passed = table.select(range(table.column_names.index("digest")))
             yield from with_outputs(passed, JobFrame.output_names(len(outputs)), outputs).to_batches()

@@ -11,6 +11,8 @@ def upgraded(manifest: dict[str, Any]) -> dict[str, Any]:
         manifest = _from_format_1(manifest)
     if manifest["format_version"] == 2:
         manifest = _from_format_2(manifest)
+    if manifest["format_version"] == 3:  # format 4 only adds to it
+        manifest = manifest | {"format_version": 4}
     return manifest
 
 

@@ -9,7 +9,7 @@ from __future__ import annotations
 from typing import Any
 
 from distenc.kernels.pooling import FIELDS
-from distenc.model.model import Model
+from distenc.model.sets import ModelSet
 from distenc.spec.keys import Binned
 from distenc.stats.sigmoid import Sigmoid
 from distenc.stats.statistics import Statistics, Table
@@ -23,7 +23,7 @@ _RECIPE_FIELDS = ("prior", "min_count", "unseen", "missing", "prefix", "dtype")
 
 
 def encoder_state(state: dict[str, Any]) -> dict[str, Any]:
-    """The state of a core encoder. For an old one, its "model" is a `Model` already."""
+    """The state of a core encoder. For an old one, its "model" is a `ModelSet` already."""
     if "_model" not in state:
         return state
     attributes = dict(state)
@@ -55,14 +55,15 @@ def matrix_encoder_state(state: dict[str, Any]) -> dict[str, Any]:
     return state if isinstance(tiles, dict) else state | {"_tiles": tiles._values}
 
 
-def _model(fitting: Any, fitted_keys: Any, journal: Any) -> Model:
+def _model(fitting: Any, fitted_keys: Any, journal: Any) -> ModelSet:
     is_format_1 = hasattr(fitting.recipe, "target")
     manifest = _common_fields(fitting, journal)
     fields = _format_1_fields(fitting, fitted_keys) if is_format_1 else _format_2_fields(fitting, fitted_keys)
     manifest |= fields | {"parameters": manifest["parameters"] | fields["parameters"]}
     tables = [_table(fitted.statistics) for fitted in fitted_keys]
     waiting = [] if is_format_1 else list(map(_table, fitting.waiting))
-    return manifests.with_tables(formats.upgraded(manifest), tables, waiting)
+    model = manifests.with_tables(formats.upgraded(manifest), tables, waiting)
+    return ModelSet((model,), journal=manifests.read_journal(manifest))
 
 
 def _common_fields(fitting: Any, journal: Any) -> dict[str, Any]:

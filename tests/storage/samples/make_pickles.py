@@ -55,6 +55,9 @@ def fitted(format_version):
         objects["refreshed"] = refreshed.partial_fit(ROWS, until=11)
         objects["counts"] = distenc.CountEncoder(["k", "n"], outputs=["count", "share"], **timing).fit(ROWS)
         objects["blazing-floats"] = blazing.TargetEncoder_f64.fit(MATRIX * 0.37, np.arange(32.0))
+    if format_version >= 4:
+        history = distenc.HistoryEncoder(["k"], "n", order_by="t", outputs=["ratio", "last", "since"])
+        objects["set"] = distenc.FeatureSet([history, distenc.CountEncoder(["k"])]).fit(ROWS)
     for name in ("ordered", "folds"):  # scoring leaves cached values in an encoder
         objects[name].transform(ROWS.copy())
     return objects

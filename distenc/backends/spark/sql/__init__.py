@@ -29,6 +29,8 @@ __all__ = ["fit", "lacks", "score", "train"]
 
 def lacks(recipe: Recipe) -> str | None:
     """What the plan cannot fit of a recipe, as an error names it. None if it can fit all of it."""
+    if recipe.values:
+        return "A HistoryEncoder"
     if recipe.timing.fades:
         return "half_life"
     if not isinstance(recipe.aggregate, Moments):

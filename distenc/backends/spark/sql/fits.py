@@ -57,5 +57,5 @@ def train(frame: JobFrame, budget: Budget) -> Training:
     columns.add_folds(recipe.visibility)
     rows = frame.original
     if needs_check:
-        rows = second_read.checked(rows, columns.digest(recipe), aggregation.checksums(gathered.rows))
-    return Training(model, lookup.look_up(rows, columns, recipe, lookups, model.token))
+        rows = second_read.checked(rows, columns.digest(recipe.inputs), aggregation.checksums(gathered.rows))
+    return Training([model], lookup.look_up(rows, columns, recipe, lookups, model.token))

@@ -94,7 +94,7 @@ def look_up(
         frame = match.frame
         added_names += match.added_names
         terms += [_with_fallbacks(columns, lookup, match, term) for term in range(len(match.terms))]
-    named = zip(recipe.outputs, finish(recipe.layout, terms, SPARK), strict=True)
+    named = zip(recipe.outputs, finish(recipe.layout, terms, SPARK, columns.own(recipe.blueprint)), strict=True)
     outputs = (value.cast(output_type(recipe)).alias(name) for name, value in named)
     footprint = sum(lookup.footprint for lookup in in_memory.values())
     return heap.with_reservation(frame.select("*", *outputs).drop(*added_names), footprint, model_token)

@@ -76,7 +76,12 @@ def train(frame: JobFrame, history: Model | None, budget: Budget, rewriter: Rewr
     walked = walk.with_terms(ranked, [table.footprint for table in model.tables])
     if recipe.timing.delays:
         walked = walked.where(F.col("row").isNotNull())
-    return Training(model, frame.with_names_restored(_with_outputs(frame, walked)), count_rows(checksums), batch)
+    return Training(
+        [model],
+        frame.with_names_restored(_with_outputs(frame, walked)),
+        count_rows(checksums),
+        [batch] if batch else None,
+    )
 
 
 def _with_travelling_labels(rows: DataFrame, placed: PlacedLabels, columns: Columns) -> DataFrame:
