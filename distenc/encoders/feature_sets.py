@@ -45,7 +45,7 @@ class FeatureSet(OrderedEncoder):
 
     @property
     def encoders_(self) -> list[AnyEncoder]:
-        """A fitted copy of each encoder, for its `table`, `plot` or `prior_`."""
+        """A fitted copy of each encoder, to read its `table`, say. Changing a copy leaves the set as it is."""
         fitted = []
         for model in self._fitted():
             fitted.append(encoder_of(model.recipe))

@@ -68,8 +68,9 @@ class Scan:
                 term_out[timeline.output_positions(stretch)] = values
 
     def _seen(self, coded: CodedKey, carry: Floats | None, walk: Walk) -> Iterator[tuple[slice, list[Sums]]]:
-        """What `_scan` gives, faded to each row's time. Of a history, only the channels that have a "sum" fade."""
-        if not self._blueprint.values:
+        """What `_scan` gives, faded to each row's time. A `HistoryEncoder` needs that only for its "sum"."""
+        is_history_encoder = bool(self._blueprint.values)
+        if not is_history_encoder:
             yield from self._scan(coded, carry, walk)
             return
         eras, inverse_factors = walk.ages

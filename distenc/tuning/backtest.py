@@ -33,6 +33,8 @@ from distenc.tuning.splits import Split, splits_of
 #: The driver holds at most about this number of the rows' sums and values.
 _MOST_VALUES = 25_000_000
 _FEWEST_ROWS = 1000
+#: The outputs that a setting stands for. The weight of evidence rises with the mean, and is judged as that.
+JUDGED_OUTPUTS = ("mean", "woe")
 #: What a probe gives for each channel, besides the count.
 _SUMS = ("total", "rows", "prior")
 
@@ -40,7 +42,7 @@ _SUMS = ("total", "rows", "prior")
 class Setting(NamedTuple):
     """One way to encode one key."""
 
-    #: That of the key's encoder, and the key's position in that.
+    #: The encoder's place in its `FeatureSet`, or 0, and the key's place among that encoder's keys.
     number: int
     position: int
     half_life: Duration | None
@@ -64,7 +66,7 @@ class Backtest:
     def run(
         cls, backend: Backend, recipes: RecipeSet, tuned: Sequence[int], most_rows: int, *, with_given: bool
     ) -> Backtest:
-        """Read a frame for the encoders that have some numbers. `with_given` adds the outputs of all, as they are."""
+        """Take the pass. `tuned` numbers the encoders to probe, and `with_given` adds every encoder's own outputs."""
         has_clock = recipes.lead.visibility.has_clock
         order_range = backend.queries().order_range(recipes.lead) if has_clock else OrderRange()
         probes = {}

@@ -45,6 +45,8 @@ class TuningResult:
         has_half_lives = self.table["half_life"].notna().any()
         setting = "half_life" if has_half_lives else "smoothing"
         titles = [captions.of_key(checked_key("key", key)).replace("$", r"\$") for key in self.table["key"]]
+        if "encoder" in self.table and self.table["encoder"].nunique() > 1:
+            titles = [f"{title}, encoder {number}" for title, number in zip(titles, self.table["encoder"], strict=True)]
         places = ["none" if value is None else str(value) for value in self.table[setting]]
         least = self.table.groupby([titles, places], sort=False)["loss"].min()
         handles = [
@@ -74,7 +76,7 @@ def table_of(
             "loss": losses,
             "gain": 1 - losses / loss_without_encoding,
             "tree_gain": [candidate.tree_gain for candidate in candidates],
-            "chosen": [setting in chosen.settings or setting in chosen.seconds for setting in settings],
+            "chosen": [setting in chosen.settings or setting in chosen.second_means for setting in settings],
         }
     )
     return table if recipes.is_feature_set else table.drop(columns="encoder")

@@ -18,7 +18,7 @@ from distenc.internal import Encoder
 from distenc.spec.recipe_sets import RecipeSet
 from distenc.storage import work_folders
 from distenc.tuning import candidates, results, selections
-from distenc.tuning.backtest import Backtest
+from distenc.tuning.backtest import JUDGED_OUTPUTS, Backtest
 from distenc.tuning.results import TuningResult
 from distenc.tuning.selections import Selection
 
@@ -71,8 +71,9 @@ def tune(
     """
     if not isinstance(encoder, Encoder):
         raise InvalidTypeError(f"tune takes an encoder such as CatBoostEncoder first, not a {type(encoder).__name__}.")
-    recipes = replace(internal.recipes_of(encoder), beside=checks.names("beside", beside) if beside else ())
+    recipes = replace(internal.recipes_of(encoder), beside=_checked_beside(beside))
     tuned = _numbers_to_tune(recipes)
+    _check_could_be_served(recipes, recipes.recipes[tuned[0]].targets[0].name)
     if learner is not None:
         from distenc.tuning import trials  # which loads scikit-learn
 
@@ -105,13 +106,22 @@ def tune(
     return TuningResult(best, results.table_of(judged, recipes, plain_loss, chosen), plain_loss, trial_table)
 
 
+def _checked_beside(beside: Any) -> tuple[str, ...]:
+    listed = [] if beside is None else checks.as_list(beside)
+    return checks.names("beside", listed) if listed else ()
+
+
 def _numbers_to_tune(recipes: RecipeSet) -> list[int]:
-    """The numbers of the encoders that hide the first target from its own rows, as the first of them does."""
-    hiding = {number: recipe for number, recipe in enumerate(recipes) if recipe.hidden_targets}
+    """The numbers of the encoders that give leak-free means of the first target, as the first of them does."""
+    hiding = {
+        number: recipe
+        for number, recipe in enumerate(recipes)
+        if recipe.hidden_targets and any(kind in JUDGED_OUTPUTS for kind in recipe.kinds)
+    }
     if not hiding:
         raise InvalidValueError(
-            "tune needs a CatBoostEncoder or a TargetEncoder, alone or in a FeatureSet: only their training values can "
-            "be judged against the labels."
+            "tune needs a CatBoostEncoder or a TargetEncoder with the output 'mean' or 'woe', alone or in a "
+            "FeatureSet: only those training values can be judged against the labels."
         )
     first = next(iter(hiding.values()))
     if len(first.targets) > 1:
@@ -123,11 +133,31 @@ def _numbers_to_tune(recipes: RecipeSet) -> list[int]:
     return tuned
 
 
+def _check_could_be_served(recipes: RecipeSet, target: str) -> None:
+    """Refuse an encoder whose training values hold labels that no scored row could have: a search would reward it."""
+    for recipe in recipes:
+        if target not in (one.name for one in recipe.targets):
+            continue
+        if not recipe.hidden_targets:
+            shown = "its own label"
+        elif recipe.blueprint.has_folds and recipes.lead.visibility.has_clock:
+            shown = "the labels of later rows"
+        else:
+            continue
+        raise InvalidValueError(
+            f"The {recipe.encoder} of {target!r} shows a training row {shown}, which tune would take for a gain. "
+            "Take it out of the FeatureSet, or make it a CatBoostEncoder."
+        )
+
+
 def _check_beside(recipes: RecipeSet, *, has_learner: bool) -> None:
     if recipes.beside and not has_learner:
         raise InvalidValueError("beside names the columns that a learner gets too. Give a learner, or drop it.")
-    if targets := [name for name in recipes.beside if name in recipes.hidden_targets]:
-        raise InvalidValueError(f"beside names the target {targets[0]!r}, which would give it away. Take it out.")
+    label_times = [recipe.timing.label_time for recipe in recipes]
+    for name in recipes.beside:
+        if name in recipes.hidden_targets or name in label_times:
+            role = "target" if name in recipes.hidden_targets else "label_time column"
+            raise InvalidValueError(f"beside names the {role} {name!r}, which no scored row would know. Take it out.")
 
 
 def _reporter(is_shown: bool) -> Callable[[str], None]:

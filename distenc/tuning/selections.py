@@ -19,7 +19,7 @@ class Selection(NamedTuple):
     #: At most one for each key. Such a key has all the outputs that its encoder asks for.
     settings: tuple[Setting, ...] = ()
     #: Further means of some keys, under a second half-life.
-    seconds: tuple[Setting, ...] = ()
+    second_means: tuple[Setting, ...] = ()
     #: The numbers of the encoders that are taken as the user gave them.
     unchanged: tuple[int, ...] = ()
 
@@ -35,14 +35,24 @@ def as_encoder(selection: Selection, given: Encoder) -> Any:
             encoders.append(internal.unfitted_copy(single))
         for half_life, settings in _by_half_life(selection.settings, number).items():
             encoders.append(_with_settings(single, half_life, settings))
-        for half_life, settings in _by_half_life(selection.seconds, number).items():
+        for half_life, settings in _by_half_life(selection.second_means, number).items():
             second = _with_settings(single, half_life, settings)
             second.outputs = "mean"
             second.prefix += f"hl_{half_life or 'none'}_"
             encoders.append(second)
     if not encoders:
         return None
+    _set_names_apart(encoders)
     return FeatureSet(encoders) if isinstance(given, FeatureSet) or len(encoders) > 1 else encoders[0]
+
+
+def _set_names_apart(encoders: list[Any]) -> None:
+    """Add its place to the prefix of each encoder that would repeat an output, as when it has lost its half-lives."""
+    taken: set[str] = set()
+    for place, encoder in enumerate(encoders):
+        while taken.intersection(internal.recipe_of(encoder).outputs):
+            encoder.prefix += f"{place}_"
+        taken.update(internal.recipe_of(encoder).outputs)
 
 
 def _by_half_life(settings: tuple[Setting, ...], number: int) -> dict[Duration | None, list[Setting]]:

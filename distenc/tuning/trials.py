@@ -16,7 +16,7 @@ from sklearn import base, dummy
 
 from distenc.errors import InvalidTypeError, InvalidValueError
 from distenc.kernels.arrays import Floats
-from distenc.tuning.backtest import Backtest
+from distenc.tuning.backtest import JUDGED_OUTPUTS, Backtest
 from distenc.tuning.candidates import Candidate, best_of_each_key
 from distenc.tuning.selections import Selection
 
@@ -75,14 +75,14 @@ class Trials:
             lead = _leader(lead, self._trial(f"half-life {half_life or 'none'}", Selection(settings, (), untuned)))
         first = lead
         for half_life, settings in by_half_life.items():
-            seconds = tuple(setting for setting in settings if setting not in first.selection.settings)
+            second_means = tuple(setting for setting in settings if setting not in first.selection.settings)
             name = f"{first.finalist}, and {half_life or 'none'}"
-            lead = _leader(lead, self._trial(name, first.selection._replace(seconds=seconds)))
+            lead = _leader(lead, self._trial(name, first.selection._replace(second_means=second_means)))
         for number in untuned:
             others = tuple(other for other in lead.selection.unchanged if other != number)
             name = f"{lead.finalist}, without encoder {number}"
             lead = _leader(lead, self._trial(name, lead.selection._replace(unchanged=others)))
-        return min([without_encoding, lead, as_given], key=lambda trial: trial.loss).selection
+        return _leader(_leader(without_encoding, lead), as_given).selection
 
     def _trial(self, finalist: str, selection: Selection) -> Trial:
         """The trial of a selection. It runs only if no earlier one had the same."""
@@ -105,12 +105,12 @@ class Trials:
         recipes = backtest.recipes.recipes
         for number in selection.unchanged:
             yield from (backtest.outputs[name] for name in recipes[number].outputs)
-        for setting in (*selection.settings, *selection.seconds):
+        for setting in (*selection.settings, *selection.second_means):
             yield from backtest.values(setting)
         for setting in selection.settings:
             recipe = recipes[setting.number]
             by_output = zip(recipe.outputs_of(recipe.keys[setting.position]), recipe.layout.outputs, strict=True)
-            yield from (backtest.outputs[name] for name, (kind, _) in by_output if kind not in ("mean", "woe"))
+            yield from (backtest.outputs[name] for name, (kind, _) in by_output if kind not in JUDGED_OUTPUTS)
 
     def _losses(self, features: pd.DataFrame, train: NDArray[np.bool_], test: NDArray[np.bool_]) -> Floats:
         """Each tested row's log loss or squared error."""
@@ -119,7 +119,14 @@ class Trials:
             learner = dummy.DummyClassifier() if self._classifies else dummy.DummyRegressor()
         weights = self._backtest.labels.weights
         weighing = {"sample_weight": weights[train]} if len(weights) else {}
-        learner.fit(features[train], self._labels[train], **weighing)
+        try:
+            learner.fit(features[train], self._labels[train], **weighing)
+        except (TypeError, ValueError) as error:
+            given = ["the encodings, which may have nulls", *weighing]
+            given += [f"{name!r} ({type_})" for name, type_ in self._beside.dtypes.items()]
+            raise InvalidValueError(
+                f"The learner {type(learner).__name__} must take {'; '.join(given)}. But it failed: {error}"
+            ) from error
         if not self._classifies:
             return np.square(np.ravel(learner.predict(features[test])) - self._labels[test])
         is_own_class = self._labels[test][:, None] == learner.classes_

@@ -16,6 +16,9 @@ from distenc.spec.timing import scale_of
 from distenc.stats.formulas import Operations
 
 _TICKS_PER_SECOND = 1e6
+#: A mean that is this many times smaller than a row's value counts as 0. It is what rounding leaves of a sum such as
+#: 19.99 + 5.01 - 25, and would differ from one partitioning to the next.
+_LARGEST_RATIO = 1e12
 
 
 @dataclass(frozen=True)
@@ -54,7 +57,8 @@ class OwnRow:
         null = operations.constant(math.nan)
         if term.kind == "ratio":
             own_value = self.values[layout.channels[term.channel].target.name]
-            return operations.where((of_category > 0) | (of_category < 0), own_value / of_category, null)
+            ratio = operations.where((of_category > 0) | (of_category < 0), own_value / of_category, null)
+            return operations.where((ratio < _LARGEST_RATIO) & (ratio > -_LARGEST_RATIO), ratio, null)
         if term.kind == "since":
             elapsed = (self.time - of_category) / self.ticks_per_unit
             return operations.where(elapsed > 0, elapsed, null)

@@ -38,7 +38,7 @@ def flights(tmp_path_factory):
     return pd.concat([pd.read_parquet(folder / name) for name in ("train", "test")], ignore_index=True)
 
 
-def nightly(**given):
+def nightly(half_life="7d", **given):
     """The settings in daily.toml."""
     keys = ["tailnum", "dest", ("carrier", "origin")]
     return distenc.CatBoostEncoder(
@@ -47,7 +47,7 @@ def nightly(**given):
         order_by="time_hour",
         prior=distenc.Visible(0),
         smoothing=20,
-        half_life="7d",
+        half_life=half_life,
         refresh="1d",
         **given,
     )

@@ -80,4 +80,5 @@ def _value(encoder, kind, name, half_life, row, seen, clock):
     mean = oracle._mean(faded)
     if kind == "mean":
         return mean
-    return row[name] / mean if mean and row[name] is not None else math.nan
+    has_ratio = row[name] is not None and abs(row[name]) < abs(mean) * 1e12
+    return row[name] / mean if has_ratio else math.nan

@@ -105,6 +105,13 @@ def test_the_latest_value_is_exact_however_close_the_times_and_however_large_the
         assert engine.train(everything(outputs="last"), rows)[0, 1:].tolist() == [1e150, 0, 3]
 
 
+def test_a_mean_that_is_zero_but_for_rounding_gives_no_ratio():
+    rows = pd.DataFrame({"k": "a", "t": range(5), "v": [19.99, 5.01, -25.0, 1e-3, 1e5]})
+    ratios = HistoryEncoder(["k"], "v", order_by="t", outputs="ratio").fit_transform(rows)["k_v_ratio"]
+    assert np.isnan(ratios[3])
+    assert ratios[4] == pytest.approx(4e8)
+
+
 def test_a_mean_outlasts_any_number_of_half_lives():
     rows = {"k": [1, 1, 2], "t": [0, 10**6, 2 * 10**6], "v": [4, 8, 0]}
     encoder = everything(half_life=1, outputs=["sum", "mean"])
