@@ -90,7 +90,9 @@ def test_a_file_that_changes_between_the_passes_is_named(files_engine, tmp_path,
         file.unlink()
     with pytest.raises(distenc.DistencError, match=r"in/1\.parquet' (has changed|is gone)"):
         encoded.write(tmp_path / "out")
-    assert not list(tmp_path.glob("*out*"))
+    assert not (tmp_path / "out").exists()
+    if files_engine.engine is None:  # a cluster's other tasks may run on, and write into the hidden draft
+        assert not list(tmp_path.glob("*out*"))
 
 
 def die_once(marker, rows):
