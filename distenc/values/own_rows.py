@@ -58,7 +58,7 @@ class OwnRow:
         if term.kind == "ratio":
             own_value = self.values[layout.channels[term.channel].target.name]
             ratio = operations.where((of_category > 0) | (of_category < 0), own_value / of_category, null)
-            return operations.where((ratio < _LARGEST_RATIO) & (ratio > -_LARGEST_RATIO), ratio, null)
+            return operations.where((ratio > _LARGEST_RATIO) | (ratio < -_LARGEST_RATIO), null, ratio)
         if term.kind == "since":
             elapsed = (self.time - of_category) / self.ticks_per_unit
             return operations.where(elapsed > 0, elapsed, null)
