@@ -172,6 +172,7 @@ def given(values: dict[str, Any]) -> dict[str, Any]:
 
 
 def _of_one_encoder(is_fitting: bool) -> list[Flag]:
+    """The flags that describe one encoder. Each of a config's `[[encoders]]` takes the same as its settings."""
     hidden = not is_fitting
     listed = {name: _flag_of(parameter, is_fitting) for name, parameter in PARAMETERS.items()}
     return [

@@ -53,13 +53,15 @@ def _described_version(folder: ModelFolder, version: int, *, as_json: bool) -> s
         ("Replaceable from", next(iter(facts["replaceable"]), None)),
         ("Outputs out of date", ", ".join(facts["outdated"]) or None),
     ]
+    singles = encoder.encoders_ if model.is_feature_set else [encoder]
     facts_by_encoder = []
-    for single in encoder.encoders_ if model.is_feature_set else [encoder]:
+    for single in singles:
         own_facts, own_lines = _described_encoder(single)
         facts_by_encoder.append(own_facts)
         lines += own_lines
     if as_json:
-        return json.dumps(facts | ({"encoders": facts_by_encoder} if model.is_feature_set else own_facts), indent=1)
+        encoder_facts = {"encoders": facts_by_encoder} if model.is_feature_set else facts_by_encoder[0]
+        return json.dumps(facts | encoder_facts, indent=1)
     return "\n".join(f"{name}: {value}" for name, value in lines if value is not None)
 
 

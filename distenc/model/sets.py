@@ -128,7 +128,7 @@ class ModelSet:
         return self.with_each(lambda model: dropping.forgotten(model, values, rewriter))
 
     def fingerprint(self) -> tuple[float, ...]:
-        """The `Model.fingerprint` of the lead."""
+        """The `Model.fingerprint` of the model that decides the order, which stands for the whole set."""
         return self.lead.fingerprint()
 
     def has_statistics_of(self, other: ModelSet) -> bool:

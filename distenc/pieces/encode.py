@@ -67,10 +67,9 @@ class Encoding:
         share: float,
     ) -> list[Thinned]:
         """About a share of each of a piece's shards, with the blueprints' columns `beside` the outputs."""
+        shards = self._shards(rows.starting_at(first_position), shard_of_segment, checksums, parcels)
         parts = []
-        for _, shard_rows, inbox in self._shards(
-            rows.starting_at(first_position), shard_of_segment, checksums, parcels
-        ):
+        for _, shard_rows, inbox in shards:
             chosen = thinning.choose(shard_rows, share)
             if chosen is None or len(chosen):
                 outputs = self.of_shard(shard_rows, inbox, chosen)

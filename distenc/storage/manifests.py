@@ -103,6 +103,7 @@ def table_prefixes(count: int, is_feature_set: bool) -> list[str]:
 
 
 def _write_entry(model: Model, prefix: str, write_file: WriteFile) -> Manifest:
+    """Write one encoder's tables, under names that start with a prefix, and return its part of the manifest."""
     recipe = model.recipe
     overall = model.overall
     squares_about_zero = overall.total.squares_about_zero.tolist()
