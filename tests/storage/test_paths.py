@@ -10,6 +10,7 @@ import distenc
 from distenc.backends.spark.files import spark_url
 from distenc.storage import places as files
 from distenc.storage.places import Place
+from tests.support import stores  # noqa: F401  registers likehdfs://
 
 
 @pytest.fixture
