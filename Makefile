@@ -7,7 +7,7 @@ BIN = $(VENV)/bin
 demo: $(VENV)/.demo
 	$(BIN)/python jobs/flights_demo.py
 
-test: $(VENV)/.test
+test: $(VENV)/.test $(BIN)/redis-server
 	$(BIN)/python -m pytest -n 2 --dist loadgroup $(ARGS)
 
 test-all: $(VENV)/.peers
@@ -23,11 +23,14 @@ docs: $(VENV)/.docs
 	$(BIN)/sphinx-build --quiet --fail-on-warning --fresh-env docs build/site
 	@echo "Open build/site/index.html"
 
-bench: $(VENV)/.bench
+bench: $(VENV)/.bench $(BIN)/redis-server
 	$(BIN)/python -m benchmarks $(ARGS)
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
+
+$(BIN)/redis-server: | $(BIN)/python
+	tests/support/get_redis.sh $(VENV)
 
 # One stamp for each extra that is installed.
 $(VENV)/.%: setup.cfg | $(BIN)/python

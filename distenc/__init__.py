@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from distenc.encoders.feature_sets import FeatureSet
     from distenc.encoders.loading import load
     from distenc.errors import DistencError
+    from distenc.live.front import Live
     from distenc.options import set_options
     from distenc.spec.as_text import AsText
     from distenc.spec.keys import Binned
@@ -35,6 +36,7 @@ __all__ = [
     "FeatureSet",
     "Files",
     "HistoryEncoder",
+    "Live",
     "MeanEncoder",
     "ModelStore",
     "Shuffled",
@@ -57,6 +59,7 @@ _MODULES = {
     "FeatureSet": "encoders.feature_sets",
     "Files": "backends.files.frame",
     "HistoryEncoder": "encoders.classes",
+    "Live": "live.front",
     "MeanEncoder": "encoders.classes",
     "ModelStore": "store.model_store",
     "Shuffled": "spec.shuffled",

@@ -52,6 +52,10 @@ class ConcurrentSaveError(DistencError, FileExistsError):
     """Another writer took the version that this one was about to write."""
 
 
+class StoreError(DistencError, OSError):
+    """The database of a `Live` cannot be reached, or has failed."""
+
+
 def warn(message: str) -> None:
     """Warn of values that follow the rules, but are unlikely to be what was meant."""
     if (noted := _noted_warnings.get()) is not None and message not in noted:
@@ -78,6 +82,21 @@ def null_in(column: str, role: str) -> str:
 
 def infinite_target(column: str) -> str:
     return f"The target {column!r} holds an infinite value. Clip it, or set it to null to leave the row unlabelled."
+
+
+def infinite_value(column: str) -> str:
+    return f"The value column {column!r} holds an infinite value. Clip it, or set it to null."
+
+
+def too_large_to_add(column: str) -> str:
+    return f"The labels in the target {column!r} are too large to add up. Scale them down."
+
+
+def unseen_category(key: object) -> str:
+    return (
+        f"Key {key!r} holds a category that had no labelled row at fit, and unseen='error'. "
+        "Fit on rows that have it, or choose another policy."
+    )
 
 
 def not_two_classes(column: str) -> str:

@@ -1,6 +1,8 @@
 # Two clusters, each with two workers and the demo job:
 #   docker compose -f docker/compose.yaml run --rm spark-job
 #   docker compose -f docker/compose.yaml run --rm dask-job
+# And a store for live values, at redis://localhost:6379/0:
+#   docker compose -f docker/compose.yaml up --detach redis
 name: distenc
 
 x-spark: &spark
@@ -60,6 +62,13 @@ services:
         --scheduler tcp://dask-scheduler:8786
     depends_on: [dask-worker]
 
+  redis:
+    image: redis:7.4
+    command: redis-server --appendonly yes --maxmemory-policy noeviction
+    ports: ["127.0.0.1:6379:6379"]
+    volumes: ["redis-data:/data"]
+
 volumes:
   spark-data:
   dask-data:
+  redis-data:

@@ -151,6 +151,30 @@ def forget(model: str, column: str, values: list[str] | None, values_file: str |
 
 @distenc.command()
 @flags.applied(
+    click.argument("model", metavar="DIR"),
+    click.argument("url", envvar="DISTENC_LIVE_URL"),
+    click.option("--name", default="default", show_default=True, help="Tells this model from others in the store."),
+    flags.MODEL_VERSION,
+    *flags.SHARED,
+)
+def publish(model: str, url: str, name: str, model_version: int | None) -> None:
+    """Write a model to SQLite or Redis, from where distenc.Live serves it.
+
+    Readers switch to all of it at once, so a scheduler may always retry. To keep a password off the command line, give
+    the URL as the variable DISTENC_LIVE_URL.
+
+    \b
+    Examples:
+      distenc publish model sqlite:///live.db
+      distenc publish s3://lake/model redis://localhost:6379/0 --name clicks
+    """
+    from distenc.cli import jobs
+
+    click.echo(jobs.publish(model, model_version, url, name))
+
+
+@distenc.command()
+@flags.applied(
     click.argument("model", metavar="DIR|OUT"),
     flags.MODEL_VERSION,
     click.option("--json", is_flag=True, help="Print JSON, with every batch and file."),

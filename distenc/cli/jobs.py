@@ -8,13 +8,14 @@ from dataclasses import asdict, replace
 from functools import partial
 from typing import Any
 
-from distenc import options
+from distenc import internal, options
 from distenc.cli import console, inputs
 from distenc.cli.encoder_flags import new_encoder, number_or_word
 from distenc.cli.path_input import PathInput
 from distenc.cli.settings import Settings
 from distenc.cli.wording import with_flags
 from distenc.errors import InvalidValueError
+from distenc.live.front import Live
 from distenc.model import journal
 from distenc.storage import work_folders
 from distenc.storage.model_folders import ModelFolder
@@ -53,6 +54,19 @@ def roll_back(path: str, batch_id: str) -> str:
         return f"Batch {batch_id!r} has been taken out already, and the model is unchanged."
     origin = f"the model from before batch {batch_id!r}" if done.copied is None else f"a copy of version {done.copied}"
     return f"Version {done.version} is {origin}. Replay these batches, in order: {', '.join(done.batch_ids)}"
+
+
+def publish(path: str, version: int | None, url: str, name: str) -> str:
+    """Run `publish`, and return a line that says what was done."""
+    live = Live(url, name=name)
+    folder = ModelFolder.of(path)
+    chosen = folder.choose(version)
+    with work_folders.removed_afterwards(), console.step("Publishing", quiet=False):
+        done = live.publish(internal.load_from(folder, chosen))
+    return (
+        f"Published version {chosen} as {name!r}. Categories: {done.categories:,}. "
+        f"Written: {done.written:,}. Deleted: {done.deleted:,}."
+    )
 
 
 def _run_of(command: str, settings: Settings) -> Run:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,22 +11,17 @@ from distenc.model.overall import Overall
 from distenc.model.sets import ModelSet
 from distenc.spec import moments
 from distenc.spec.durations import checked_duration, in_ticks
-from distenc.spec.timing import INSTANT, scale_of
+from distenc.spec.timing import INSTANT, UNUSUAL_GAP_SHARE, scale_of
 from distenc.stats.formulas import faded_channels
 
 #: The rows after a gap are *few* if they are at most this number, or at most this share of the rows before it.
 _FEW_ROWS = 10
 _FEW_SHARE = 0.05
-#: After this number of half-lives, a thousandth of a label's weight is left.
-_HALF_LIVES = 10
 #: Up to this number of rows are an example, in which any gap passes.
 _SMALL_EXAMPLE = 9
 #: From this number on, rows set a pace. After fewer, a gap must be `_WITHOUT_A_PACE` times as long to be unusual.
 _ROWS_THAT_SET_A_PACE = 100
 _WITHOUT_A_PACE = 10
-#: Under a half-life, a gap is unusual from this share of the time that the rows before it took. A schedule's own gaps
-#: are shorter by the time that its batches are few beside the history.
-_UNUSUAL_SHARE = 2 * _FEW_SHARE
 #: A new model whose labels weigh more than this at its clock has kept its memory, and its rows are not read for gaps.
 _WEIGHT_OF_A_MEMORY = 1000
 #: The search for a long gap cuts the rows' time into this number of stretches.
@@ -65,7 +59,7 @@ class ClockMove:
             return
         if allowed and self.before:
             self._check_within(allowed, max_gap)
-        elif self._may_have_wiped() and (gap := self._unusual_gap(max(self._memory, allowed), _UNUSUAL_SHARE)):
+        elif self._may_have_wiped() and (gap := self._unusual_gap(max(self._memory, allowed), UNUSUAL_GAP_SHARE)):
             raise InvalidValueError(
                 f"{self._described(gap)} All earlier labels would fade to nothing. Correct the times or drop those "
                 "rows. If the gap is real, give max_gap a longer time than it lasts."
@@ -108,7 +102,7 @@ class ClockMove:
 
     def _may_have_wiped(self) -> bool:
         """Whether the statistics alone leave it open that a gap has faded all earlier labels."""
-        if self._distance <= max(self._memory, _UNUSUAL_SHARE * (self._old_clock - self._first_row)):
+        if self._distance <= max(self._memory, UNUSUAL_GAP_SHARE * (self._old_clock - self._first_row)):
             return False
         if self.before or self.after.recipe.weight is not None:
             return True
@@ -138,10 +132,7 @@ class ClockMove:
 
     @property
     def _memory(self) -> float:
-        """The time after which labels have faded to nothing under the shortest half-life. Infinite without one."""
-        timing = self.after.recipe.timing
-        half_lives = [in_ticks(half_life) for half_life in timing.half_lives if half_life is not None]
-        return _HALF_LIVES * min(half_lives, default=math.inf) + timing.period_length
+        return self.after.recipe.timing.memory
 
     @property
     def _distance(self) -> float:

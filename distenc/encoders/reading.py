@@ -67,7 +67,8 @@ class ReadsFit:
 
         Returns
         -------
-        An object with ``query``, ``tables`` (Arrow tables by name) and ``write(folder)``.
+        An object with ``query``, ``tables`` (Arrow tables by name) and ``write(folder)``. For a key that is too
+        large for the memory, use only ``write``.
 
         Examples
         --------

@@ -120,8 +120,8 @@ class Model:
         if not table.is_in_memory:
             raise InvalidValueError(
                 f"Key {as_written(self.recipe.keys[position])!r} has more categories than broadcast_rows admits, so "
-                f"its table is not in memory. Read its Parquet files in {table.folder_url!r}, or raise broadcast_rows "
-                "before fit or load."
+                f"its table is not in memory. Read its Parquet files in {table.folder_url!r}, serve it by "
+                "distenc.Live, or raise broadcast_rows before fit or load."
             )
         return table.read()
 

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -69,9 +69,7 @@ class Overall:
                 target.with_classes(target.known)  # a batch's classes were checked only as far as it had any
         for (target, *_), sums in zip(self.recipe.layout.channels, self.total.channels, strict=True):
             if not all(map(math.isfinite, (sums.total, sums.weight, sums.squares))):
-                raise InvalidValueError(
-                    f"The labels in the target {target.name!r} are too large to add up. Scale them down."
-                )
+                raise InvalidValueError(errors.too_large_to_add(target.name))
 
     def __add__(self, other: Overall) -> Overall:
         """What holds for the rows of both, whose parameters must be equal. It has the waiting tables of both."""
@@ -136,20 +134,24 @@ class Overall:
 
     @cached_property
     def baseline(self) -> dict[Term, float]:
-        """The baseline at scoring, with NaN where it lacks the labels. Training rows have all but its visible terms.
+        """The baseline at scoring, with NaN where it lacks the labels. Training rows have all but its visible terms."""
+        channels = range(self.recipe.shape[0])
+        terms = [Term(kind, channel) for kind in ("mean", "variance", "count", "weight") for channel in channels]
+        baseline = self.baseline_of(terms, self.total.channels, self.scoring_growths)
+        return {term: float(value) for term, value in baseline.items()}
+
+    def baseline_of(self, terms: Sequence[Term], totals: Sequence[Sums], growths: Sequence[Growth]) -> dict[Term, Any]:
+        """Some terms of the baseline of rows that are scored at some times, given the sums over all categories.
 
         Only the weight is taken from the faded sums. The others would not change, except to 0 / 0.
         """
         blueprint = self.recipe.blueprint
-        totals = self.total.channels
-        channels = range(len(totals))
-        terms = [Term(kind, channel) for kind in ("mean", "variance", "count") for channel in channels]
-        weights = [Term("weight", channel) for channel in channels]
-        baseline = baseline_of(blueprint, terms, totals)
-        baseline |= baseline_of(blueprint, weights, faded_channels(totals, self.scoring_growths))
+        baseline = baseline_of(blueprint, [term for term in terms if term.kind != "weight"], totals)
+        if weights := [term for term in terms if term.kind == "weight"]:
+            baseline |= baseline_of(blueprint, weights, faded_channels(totals, growths))
         if isinstance(self.recipe.prior, float):
-            baseline |= {Term("mean", channel): self.recipe.prior for channel in channels}
-        return {term: float(value) for term, value in baseline.items()}
+            baseline |= {term: self.recipe.prior for term in terms if term.kind == "mean"}
+        return baseline
 
     @property
     def priors(self) -> list[float]:

@@ -66,7 +66,7 @@ def _labels_without_targets(read: Callable[[str], pa.ChunkedArray], rows: int, b
     for name in blueprint.values:
         values = read_values(name, read(name))
         if np.isinf(values).any():
-            raise InvalidValueError(f"The value column {name!r} holds an infinite value. Clip it, or set it to null.")
+            raise InvalidValueError(errors.infinite_value(name))
         for number, channel in enumerate(blueprint.layout.channels):
             if channel.target.name == name and channel.target is not EVERY_ROW:
                 labels[:, number] = values

@@ -10,6 +10,7 @@ a label's age still counts from its row's own time.
 
 from __future__ import annotations
 
+import math
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -33,7 +34,12 @@ Ticks = NDArray[Any]
 
 #: A half-life so short that any later row fades all earlier ones to nothing. As a power of two, it rounds no time.
 INSTANT = 2.0**-206
-#: The outputs that need it.
+#: After this number of half-lives, a thousandth of a label's weight is left.
+_HALF_LIVES_TO_FORGET = 10
+#: Under a half-life, a time without rows is unusual from this share of the time that the rows before it took. A
+#: schedule's own gaps are shorter by the time that its batches are few beside the history.
+UNUSUAL_GAP_SHARE = 0.1
+#: The outputs that need `INSTANT`.
 _LATEST_OUTPUTS = ("last", "since")
 #: From this time on, its eras would be too large for a float.
 _LARGEST_TIME = 1e200
@@ -109,6 +115,12 @@ class Timing:
     def half_lives(self) -> tuple[Duration | None, ...]:
         """Each half-life that labels are added up under. There is at least one, which may be None."""
         return self.half_life if isinstance(self.half_life, tuple) else (self.half_life,)
+
+    @property
+    def memory(self) -> float:
+        """The ticks after which labels have faded to nothing under the shortest half-life. Infinite without one."""
+        half_lives = [in_ticks(half_life) for half_life in self.half_lives if half_life is not None]
+        return _HALF_LIVES_TO_FORGET * min(half_lives, default=math.inf) + self.period_length
 
     @property
     def columns(self) -> tuple[str, ...]:

@@ -8,6 +8,7 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import accumulate
 from typing import Any, NamedTuple, TypeVar, cast
 
 import numpy as np
@@ -15,7 +16,7 @@ from numpy.typing import NDArray
 
 from distenc import kernels
 from distenc.kernels.arrays import Floats
-from distenc.kernels.pooling import SQUARES, between, fade
+from distenc.kernels.pooling import ERA, SQUARES, SUM, WEIGHT, between, fade
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -112,3 +113,28 @@ def pooled(first: Floats, second: Floats) -> Floats:
     both = first.copy()
     kernels.add_sums(np.arange(len(both), dtype=np.int32), np.ascontiguousarray(second), both)
     return both
+
+
+@without_float_warnings
+def pooled_groups(sums: Floats, sizes: Sequence[int]) -> Floats:
+    """The sums of each group of neighbours, as arrays by row, channel and field. It needs no Numba."""
+    if len(sums) == len(sizes):
+        return sums
+    starts = np.fromiter(accumulate(sizes, initial=0), np.intp, len(sizes))
+    if sums.shape[2] <= SQUARES:
+        return np.asarray(np.add.reduceat(sums, starts))
+    has_weight = sums[:, :, WEIGHT] > 0
+    means = sums[:, :, SUM] / sums[:, :, WEIGHT]
+    has_eras = sums.shape[2] > ERA
+    if has_eras:
+        eras = np.where(has_weight, sums[:, :, ERA], -np.inf)
+        latest_eras = np.maximum.reduceat(eras, starts)
+        scales = np.where(has_weight, fade(latest_eras.repeat(sizes, axis=0) - eras), 0.0)
+        sums = sums.copy()
+        sums[:, :, SUM:ERA] *= scales[:, :, np.newaxis]
+    by_group: Floats = np.add.reduceat(sums, starts)
+    gaps = means - (by_group[:, :, SUM] / by_group[:, :, WEIGHT]).repeat(sizes, axis=0)
+    by_group[:, :, SQUARES] += np.add.reduceat(np.where(has_weight, sums[:, :, WEIGHT] * gaps * gaps, 0.0), starts)
+    if has_eras:
+        by_group[:, :, ERA] = np.where(by_group[:, :, WEIGHT] > 0, latest_eras, 0.0)
+    return by_group

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -115,6 +115,10 @@ class LookupTable:
         """The lookup without its rows, to which those that are needed can be joined."""
         sample = self.table.sample
         return replace(self.build(sample).take(np.arange(0)), sample=sample.categories)
+
+    def parts(self) -> Iterable[Lookup]:
+        """The lookup, a part at a time."""
+        return [self.whole] if self.is_in_memory else map(self.build, self.table.parts())
 
     @property
     def key(self) -> CellKey:

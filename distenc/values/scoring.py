@@ -60,11 +60,7 @@ class Scoring:
         if self.unseen_policy == "error":
             statistics = statistics.select(self.is_seen_by_all_targets(statistics.channels))
         statistics, values = self.scored(statistics)
-        unseen = self._fallback(
-            self.unseen_policy,
-            f"Key {as_written(key)!r} holds a category that had no labelled row at fit, and unseen='error'. "
-            "Fit on rows that have it, or choose another policy.",
-        )
+        unseen = self._fallback(self.unseen_policy, errors.unseen_category(as_written(key)))
         missing: tuple[Fallback, ...] = ()
         if self.blueprint.missing != "category":
             missing = tuple(self._fallback(self.blueprint.missing, errors.missing_value(member)) for member in key)

@@ -24,8 +24,10 @@ from distenc.cli import main
 from tests.support import oracle, samples
 from tests.support.commands import STRICT, day, read, write
 from tests.support.engines import Pandas
+from tests.support.live import counter, counts
 from tests.support.oracle import assert_close
 from tests.support.processes import ROOT, SPARK_BIN, Standalone, copy_of_source, finish, free_port, processes, wait_for
+from tests.support.redis_server import redis_server
 
 JOBS = ROOT / "jobs"
 PATH = os.pathsep.join([str(SPARK_BIN), str(Path(sys.executable).parent), os.environ["PATH"]])
@@ -254,3 +256,14 @@ def test_the_compose_files_commands(java, flights, tmp_path, engine, head, port)
     expected = encoder.fit_transform(flights[np.isin(flights["id"], encoded["id"])])
     assert len(encoded) == 281_373
     assert_close(encoded[encoder.output_columns], expected[encoder.output_columns])
+
+
+@pytest.mark.cluster
+def test_the_compose_files_redis(tmp_path):
+    config = subprocess.check_output(["docker-compose", "-f", ROOT / "docker/compose.yaml", "config", "--format=json"])
+    service = json.loads(config)["services"]["redis"]
+    assert [published["host_ip"] for published in service["ports"]] == ["127.0.0.1"]
+    with redis_server(tmp_path, *service["command"][1:]) as port:
+        distenc.Live(f"redis://127.0.0.1:{port}/0").publish(counter())
+    with redis_server(tmp_path, *service["command"][1:]) as port:  # after a kill
+        assert counts(distenc.Live(f"redis://127.0.0.1:{port}/0"), "a") == [1]

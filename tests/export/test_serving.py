@@ -1,9 +1,10 @@
-"""Scoring without a frame: one row at a time, and in SQL."""
+"""Scoring without a frame: one row at a time, from a store, and in SQL."""
 
 import datetime as dt
 import sqlite3
 import subprocess
 import sys
+import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from decimal import Decimal
 
@@ -11,10 +12,12 @@ import duckdb
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 import distenc
 from distenc import MeanEncoder
+from distenc.stats import statistics
 from tests.support import feature_sets, histories, oracle, samples
 from tests.support.engines import Pandas, Spark
 from tests.support.kinds import AUTUMN, HOUR, KINDS, MATCHES, MICROSECOND, every_kind
@@ -24,17 +27,29 @@ from tests.support.samples import numbered
 SOURCE = "new \"rows\" `of` 'today'"
 
 
-def by_row(encoder, data):
+def as_rows(data):
     table = pa.table(data)
     columns = [
         [value if value is None or column.type != pa.float32() else np.float32(value) for value in column.to_pylist()]
         for column in table.columns
     ]
-    scored = [
-        encoder.transform_row(dict(zip(table.column_names, row, strict=True))) for row in zip(*columns, strict=True)
-    ]
+    return [dict(zip(table.column_names, row, strict=True)) for row in zip(*columns, strict=True)]
+
+
+def as_columns(encoder, scored):
     assert all(list(row) == encoder.output_columns for row in scored)
     return np.array([list(row.values()) for row in scored]).T
+
+
+def by_row(encoder, data):
+    return as_columns(encoder, list(map(encoder.transform_row, as_rows(data))))
+
+
+def by_live(encoder, data):
+    with tempfile.TemporaryDirectory() as folder:
+        live = distenc.Live(f"{folder}/live.db")
+        live.publish(encoder)
+        return as_columns(encoder, live.score(as_rows(data)))
 
 
 def on_duckdb(encoder, data):
@@ -63,9 +78,11 @@ def on_spark(spark, tmp_path):
         yield score
 
 
-@pytest.fixture(params=["row", "duckdb", "spark-sql"])
+@pytest.fixture(params=["row", "live", "duckdb", "spark-sql"])
 def score(request):
-    return {"row": by_row, "duckdb": on_duckdb}.get(request.param) or request.getfixturevalue("on_spark")
+    return {"row": by_row, "live": by_live, "duckdb": on_duckdb}.get(request.param) or request.getfixturevalue(
+        "on_spark"
+    )
 
 
 def fitted(data, keys=("k",), **settings):
@@ -75,7 +92,8 @@ def fitted(data, keys=("k",), **settings):
 @pytest.mark.parametrize(("seed", "features"), list(enumerate([None] * 4 + [*samples.FEATURES] * 2)))
 def test_values_are_those_of_transform(score, seed, features):
     train, test = samples.table(seed, rows=40), samples.table(seed + 10, rows=40)
-    encoder = samples.featured("ordered", features, seed).fit(Pandas().frame(train))
+    # Live values are an ordered encoder's training values, for which min_count does not hold.
+    encoder = samples.featured("fold-by" if score is by_live else "ordered", features, seed).fit(Pandas().frame(train))
     assert_close(score(encoder, test), oracle.scoring_values(encoder, train, test))
 
 
@@ -86,7 +104,9 @@ def test_every_kind_of_key(score):
 
 
 def test_types_that_match_by_value(score):
-    pairs = {name: pair for name, pair in MATCHES.items() if name != "scales" or score is by_row}
+    # A process that scores from a store cannot see that no category is near an inexact number, so it refuses those.
+    refused = {by_row: [], by_live: ["floats, integers", "float widths"]}.get(score, ["scales"])
+    pairs = {name: pair for name, pair in MATCHES.items() if name not in refused}
     encoder = fitted({name: pair[0] for name, pair in pairs.items()} | {"y": [1, 2]}, pairs, unseen="null")
     assert_close(score(encoder, {name: pair[1] for name, pair in pairs.items()}), [[1, 2, np.nan]] * len(pairs))
 
@@ -144,14 +164,33 @@ def test_float32_outputs(score):
 
 
 @pytest.mark.parametrize("use", [lambda e: e.transform_row({"k": 1}), lambda e: e.to_sql("t")])
-def test_a_fit_that_cannot_serve(use, tmp_path):
+def test_a_fit_that_cannot_serve(use):
     with pytest.raises(distenc.DistencError, match="not fitted"):
         use(MeanEncoder(["k"], "y"))
     with pytest.raises(distenc.DistencError, match="no prior"):
         use(MeanEncoder(["k"], "y").partial_fit(pd.DataFrame({"k": [1], "y": [np.nan]})))
-    fitted({"k": [1, 2, 3], "y": [1, 2, 3]}).save(tmp_path)
-    with distenc.set_options(broadcast_rows=2), pytest.raises(ValueError, match="'k' has more categories"):
-        use(distenc.load(tmp_path))
+
+
+@pytest.mark.parametrize("dialect", ["duckdb", "ansi"])
+def test_a_large_key_is_exported_a_part_at_a_time(dialect, tmp_path, monkeypatch):
+    monkeypatch.setattr(statistics, "ROWS_PER_PART", 2)
+    train, test = samples.table(0, rows=40), samples.table(1, rows=40)
+    fitted(train, ["user", "city", ("city", "shop")], smoothing=1.0).save(tmp_path / "model")
+    with distenc.set_options(broadcast_rows=2):
+        encoder = distenc.load(tmp_path / "model")
+    with pytest.raises(ValueError, match=r"'user' has more categories.* distenc\.Live"):
+        encoder.transform_row(as_rows(test)[0])
+    export = encoder.to_sql("t", dialect=dialect)
+    export.write(tmp_path)
+    with duckdb.connect() as database:
+        database.register("t", test)
+        for name, table in export.tables.items():
+            file = pq.ParquetFile(tmp_path / f"{name}.parquet")
+            assert file.num_row_groups > 1
+            assert file.read() == table
+            database.register(name, table)
+        scored = database.sql(export.query).to_arrow_table().to_pandas()
+    assert_close(Pandas().values(encoder, scored), oracle.scoring_values(encoder, train, test))
 
 
 @pytest.mark.parametrize(
@@ -286,6 +325,8 @@ def test_a_history(score, name):
 
 def test_a_feature_set_is_one_query(score):
     train, new, features = samples.timed_table(0, 40), samples.table(1, 60)[35:], feature_sets.timed()
+    if score is by_live:  # which without a refresh scores each row as of its own time
+        features = feature_sets.timed(refresh=6)
     assert_close(score(features.fit(train), new), feature_sets.scoring_values(features, train, new))
 
 
