@@ -23,6 +23,7 @@ BENCHMARKS = {
     "frames": ("fronts", "frames"),
     "dowhy": ("fronts", "dowhy"),
     "serving": ("fronts", "serving"),
+    "live": ("live", "compare"),
     "dask-ordered": ("on_dask", "ordered"),
     "spark-ordered": ("on_spark", "ordered"),
     "spark-shuffled": ("on_spark", "shuffled"),
@@ -67,6 +68,7 @@ BENCHMARKS = {
     "leak": ("leak", "compare"),
     "unique-ids": ("quality", "unique_ids"),
     "served": ("served", "compare"),
+    "served-live": ("served", "live_values"),
     "late-labels": ("late_labels", "compare"),
 }
 

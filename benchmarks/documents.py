@@ -17,7 +17,7 @@ from benchmarks.results import Row, as_table, shown
 ROOT = Path(__file__).resolve().parent.parent
 _TABLE = re.compile(r"(?<=<!-- table: )([\w-]+) -->\n.*?(?=<!-- end -->)", re.DOTALL)
 #: For the tables that need more than three.
-_DIGITS = {"quality": 4, "late-labels": 4, "served": 4, "ames": 4}
+_DIGITS = {"quality": 4, "late-labels": 4, "served": 4, "served-live": 4, "ames": 4}
 _TIMES = "\N{MULTIPLICATION SIGN}"
 
 
@@ -161,6 +161,14 @@ def _with_ratios(benchmark: str) -> Iterator[Row]:
         yield row | {"Ratio": second / first}
 
 
+def _transposed(benchmark: str) -> Iterator[Row]:
+    """A row for each figure of a benchmark, and a column for each of its rows."""
+    rows = results.read(benchmark)["rows"]
+    title, *figures = rows[0]
+    for figure in figures:
+        yield {"Figure": figure, **{row[title]: row[figure] for row in rows}}
+
+
 def _machines() -> Iterator[Row]:
     """When and where each benchmark was last run."""
     by_setting: dict[tuple[str, str], list[str]] = {}
@@ -182,6 +190,7 @@ _COMPOSED: dict[str, Callable[[], Iterator[Row]]] = {
     "one-row": lambda: _medians("one-row"),
     "feature-set": lambda: _with_ratios("feature-set"),
     "tune-cost": lambda: _with_ratios("tune-cost"),
+    "live": lambda: _transposed("live"),
     "machines": _machines,
 }
 

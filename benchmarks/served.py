@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import itertools
+import tempfile
 import time
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import catboost
@@ -39,16 +41,48 @@ def compare() -> Iterator[Row]:
             "Loss": "log" if log.is_binary else "RMSE",
             "No encoding": _loss_of_encoder(log, None),
             "Defaults": _loss_of_encoder(log, _defaults(log)),
-            "Tuned, no learner": _loss_of_encoder(log, distenc.tune(_defaults(log), past).best),
+            "Tuned, no learner": _loss_of_encoder(log, _tuned(log)),
             "Tuned `FeatureSet`": _loss_of_encoder(log, tuned_set),
             "By hand": _loss_of_lightgbm(log, np.column_stack([one for key in log.keys for one in _by_hand(log, key)])),
             "CatBoost": _loss_of_catboost(log, seconds),
         }
 
 
+def live_values() -> Iterator[Row]:
+    """The same encoders under their schedule and live. The live values come from a replay through a store."""
+    for name, read in LOGS.items():
+        log = read()
+        if log.schedule["refresh"] == "1d" and log.frame["time"].dt.time.nunique() > 1:
+            live_log = replace(log, schedule={})
+            row: Row = {"Table": name, "Loss": "log" if log.is_binary else "RMSE"}
+            for title, make in (("Defaults", _defaults), ("Tuned", _tuned), ("`FeatureSet`", _feature_set)):
+                row[f"{title}, nightly"] = _loss_of_encoder(log, make(log))
+                row[f"{title}, live"] = _loss_of_lightgbm(log, _replayed(log, make(live_log)))
+            yield row
+
+
+def _replayed(log: Log, encoder: Any) -> Any:
+    """The training values of the rows before the test period, and then what `Live` scores as each moment comes."""
+    past, test = log.frame[~log.is_test], log.frame[log.is_test]
+    values = list(encoder.fit_transform(past)[encoder.output_columns].to_numpy())
+    with tempfile.TemporaryDirectory() as folder:
+        live = distenc.Live(f"{folder}/live.db")
+        live.publish(encoder)
+        for _, moment in itertools.groupby(test.assign(event=test.index).to_dict("records"), lambda row: row["time"]):
+            rows = list(moment)
+            values += [list(scored.values()) for scored in live.score(rows)]
+            live.observe(rows, event_id=[row["event"] for row in rows], batch_id="test")
+    return np.array(values)
+
+
 def _defaults(log: Log) -> distenc.CatBoostEncoder:
     label_time = "known" if log.has_late_labels else None
     return distenc.CatBoostEncoder(log.keys, log.target, order_by="time", label_time=label_time, **log.schedule)
+
+
+def _tuned(log: Log) -> Any:
+    """What `tune` makes of the defaults on the training period, without a learner."""
+    return distenc.tune(_defaults(log), log.frame[log.is_training]).best
 
 
 def _feature_set(log: Log) -> distenc.FeatureSet:
