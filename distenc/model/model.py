@@ -121,7 +121,7 @@ class Model:
             raise InvalidValueError(
                 f"Key {as_written(self.recipe.keys[position])!r} has more categories than broadcast_rows admits, so "
                 f"its table is not in memory. Read its Parquet files in {table.folder_url!r}, serve it by "
-                "distenc.Live, or raise broadcast_rows before fit or load."
+                "Live, or raise broadcast_rows before fit or load."
             )
         return table.read()
 

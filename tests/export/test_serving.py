@@ -178,7 +178,7 @@ def test_a_large_key_is_exported_a_part_at_a_time(dialect, tmp_path, monkeypatch
     fitted(train, ["user", "city", ("city", "shop")], smoothing=1.0).save(tmp_path / "model")
     with distenc.set_options(broadcast_rows=2):
         encoder = distenc.load(tmp_path / "model")
-    with pytest.raises(ValueError, match=r"'user' has more categories.* distenc\.Live"):
+    with pytest.raises(ValueError, match=r"'user' has more categories.* Live"):
         encoder.transform_row(as_rows(test)[0])
     export = encoder.to_sql("t", dialect=dialect)
     export.write(tmp_path)
