@@ -51,6 +51,7 @@ print(out.tolist(), len(kernels.gather.stats.cache_hits))
 """
 
 
+@pytest.mark.costly
 def test_a_cache_that_is_full_or_truncated_only_costs_a_compilation(tmp_path):
     def hits(*arguments):
         environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}

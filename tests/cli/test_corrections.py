@@ -157,6 +157,7 @@ def test_a_folder_of_an_earlier_format_takes_every_command(cli, format_):
     assert distenc.load("m", version=1).prior_ == distenc.load(SAVED / f"format-{format_}").prior_
 
 
+@pytest.mark.costly
 def test_ninety_nights_take_no_more_room_than_fourteen_whole_versions(cli):
     random = np.random.default_rng(0)
     write("history.parquet", {"k": np.arange(20_000), "y": random.random(20_000), "t": np.zeros(20_000, int)})

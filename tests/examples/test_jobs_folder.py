@@ -55,6 +55,7 @@ def nightly(half_life="7d", **given):
     )
 
 
+@pytest.mark.costly
 def test_a_year_of_daily_batches_equals_one_backfill(flights):
     encoder, days = nightly(), flights.groupby(flights["time_hour"].dt.date)
     daily = pd.concat(encoder.partial_fit_transform(rows, date) for date, rows in days)
@@ -77,6 +78,7 @@ def test_a_year_of_daily_updates_with_late_and_fading_labels_equals_one_backfill
     assert_close(read("train", "id").to_pandas()[encoder.output_columns], backfill)
 
 
+@pytest.mark.costly
 def test_sixty_nights_serve_the_values_that_were_trained_on(tmp_path, monkeypatch):
     """No flight leaves on one day, during which those of the evening before land. The night ends at 10:00 UTC."""
     monkeypatch.chdir(tmp_path)

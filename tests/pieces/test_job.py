@@ -88,13 +88,13 @@ def with_heavy_times(seed, table):
     return table.drop_columns(["t", "known"]).append_column("t", pa.array(times)).append_column("known", known)
 
 
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("seed", seeds(40))
 def test_ties_across_blocks(seed, engine):
     order_by = pick(seed, "order", ["t", "day", ["day", "t"], ["day", "user"]])
     check(seed, engine, ordered_encoder(seed, order_by=order_by), samples.table(seed, ROWS))
 
 
-@pytest.mark.parametrize("seed", range(20))
+@pytest.mark.parametrize("seed", seeds(20))
 def test_heavy_order_values(seed, engine):
     check(seed, engine, ordered_encoder(seed), with_heavy_times(seed, samples.timed_table(seed, ROWS)))
 
@@ -133,7 +133,7 @@ def test_batches_continue_from_a_history(seed, engine):
     assert_close(engine.score(encoder, table), oracle.scoring_values(encoder, table, table))
 
 
-@pytest.mark.parametrize("seed", range(30))
+@pytest.mark.parametrize("seed", seeds(30))
 def test_counts_without_a_target(seed, engine):
     table = samples.table(seed, ROWS)
     timings = [{}, {"half_life": 3}, {"refresh": 5, "half_life": [None, 0.5]}, {"refresh": 2.5, "refresh_offset": 1}]
@@ -150,7 +150,7 @@ def test_counts_without_a_target(seed, engine):
     assert_close(engine.score(encoder, new_rows, cuts), oracle.scoring_values(encoder, table, new_rows))
 
 
-@pytest.mark.parametrize("seed", range(30))
+@pytest.mark.parametrize("seed", seeds(30))
 def test_values_by_cell_and_fits_alone(seed, engine):
     table = samples.table(seed, ROWS)
     cuts = samples.cuts(seed, ROWS, pick(seed, "partitions", [1, 5, 70]))
