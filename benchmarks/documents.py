@@ -17,7 +17,7 @@ from benchmarks.results import Row, as_table, shown
 ROOT = Path(__file__).resolve().parent.parent
 _TABLE = re.compile(r"(?<=<!-- table: )([\w-]+) -->\n.*?(?=<!-- end -->)", re.DOTALL)
 #: For the tables that need more than three.
-_DIGITS = {"quality": 4, "late-labels": 4, "served": 4, "served-live": 4, "ames": 4}
+_DIGITS = {"quality": 4, "served": 4, "served-live": 4}
 _TIMES = "\N{MULTIPLICATION SIGN}"
 
 
@@ -39,20 +39,10 @@ class _Headline(NamedTuple):
 
 
 _HEADLINES = [
-    _Headline("`wide` small", "wide-small", "distenc", "blazing_encoders"),
-    _Headline("`wide` large", "wide-large", "distenc", "blazing_encoders"),
-    _Headline("`wide` small, `compat.blazing`", "wide-small", "distenc.compat.blazing", "blazing_encoders"),
-    _Headline("`wide` large, `compat.blazing`", "wide-large", "distenc.compat.blazing", "blazing_encoders"),
-    _Headline(
-        "`wide-floats` small, `compat.blazing`", "wide-floats-small", "distenc.compat.blazing", "blazing_encoders"
-    ),
-    _Headline(
-        "`wide-floats` large, `compat.blazing`", "wide-floats-large", "distenc.compat.blazing", "blazing_encoders"
-    ),
+    _Headline("pandas, `wide`", "wide-large", "distenc", "blazing_encoders"),
+    _Headline("`compat.blazing`, `wide`", "wide-large", "distenc.compat.blazing", "blazing_encoders"),
+    _Headline("`compat.blazing`, `wide` floats", "wide-floats-large", "distenc.compat.blazing", "blazing_encoders"),
     _Headline("`compat.dowhy`", "dowhy", "distenc", "DoWhy"),
-    _Headline("pandas, ordered", "pandas-ordered", "distenc", "category_encoders"),
-    _Headline("pandas, ordered", "pandas-ordered", "distenc", "Polars `cum_sum().over`"),
-    _Headline("pandas, ordered, UUIDs", "pandas-uuid", "distenc", "Polars `cum_sum().over`"),
     _Headline("pandas, ordered, mixed keys", "pandas-mixed", "distenc", "category_encoders", True),
     _Headline("pandas, ordered, mixed keys", "pandas-mixed", "distenc", "Polars `cum_sum().over`", True),
     _Headline("pandas, five folds", "pandas-folds", "distenc", "scikit-learn", True),
@@ -77,7 +67,6 @@ def write() -> None:
     """Bring all tables and charts up to date."""
     for path, text in generated().items():
         path.write_text(text, encoding="utf-8")
-    _draw_headlines().savefig(ROOT / "docs" / "reference" / "performance.png", dpi=90)
     _draw_late_labels().savefig(ROOT / "docs" / "time.png", dpi=90)
     _draw_leak().savefig(ROOT / "docs" / "leak.png", dpi=90)
 
@@ -117,48 +106,22 @@ def _readme_headlines() -> Iterator[Row]:
             yield {"Job": headline.job, "Against": headline.rival_side, "Times as fast": headline.ratio}
 
 
-def _first_runs() -> Iterator[Row]:
-    for headline in _HEADLINES:
-        ours = headline.side(headline.our_side)
-        rival = headline.side(headline.rival_side)
-        if headline.our_side == "distenc" and "First run, s" in ours and "First run, s" in rival:
-            yield {
-                "Job": headline.job,
-                "Rival": headline.rival_side,
-                "First run, s": ours["First run, s"],
-                "The rival's, s": rival["First run, s"],
-                "Memory, MiB": ours["Added memory, MiB"],
-                "The rival's, MiB": rival["Added memory, MiB"],
-            }
-
-
 def _ratios(benchmark: str) -> Iterator[Row]:
-    """The time of a benchmark's first side, and the others' over that."""
-    first, *others = results.read(benchmark)["rows"]
-    yield {f"{first['Side']}, s": first["Median, s"], **{side["Side"]: side["Ratio"] for side in others}}
+    """The time of each of a benchmark's other sides over that of its first."""
+    _, *others = results.read(benchmark)["rows"]
+    yield {side["Side"]: side["Ratio"] for side in others}
 
 
-def _requests() -> Iterator[Row]:
-    """The requests and the bytes of the jobs on workers that share no disk. The last two steps are small."""
-    for row in results.read("apart")["rows"]:
-        steps = ("List", "Fit", "Write")
-        traffic = {step: f"{row[f'{step}, requests']:,} ({shown(row[f'{step}, MB'])} MB)" for step in steps}
-        yield {"Engine": row["Engine"], "Files": row["Files"], "Pieces": row["Pieces"], **traffic}
+def _costs() -> Iterator[Row]:
+    """For a set and for `tune`, its time on each engine over that of the side before it."""
+    for title, benchmark in (("`FeatureSet`", "feature-set"), ("`tune`", "tune-cost")):
+        compared = results.read(benchmark)["rows"][1::2]
+        yield {"Ratio of": title, **{side["Job"]: side["Ratio"] for side in compared}}
 
 
-def _medians(benchmark: str) -> Iterator[Row]:
-    """A row for each of a benchmark's comparisons, with each side's time."""
-    by_job: dict[str, Row] = {}
-    for row in results.read(benchmark)["rows"]:
-        by_job.setdefault(row["Job"], {"Job": row["Job"]})[f"{row['Side']}, s"] = row["Median, s"]
-    yield from by_job.values()
-
-
-def _with_ratios(benchmark: str) -> Iterator[Row]:
-    """What `_medians` gives for comparisons of two sides, with the second's time over the first's."""
-    for row in _medians(benchmark):
-        _, first, second = row.values()
-        yield row | {"Ratio": second / first}
+def _columns(benchmark: str, *headings: str) -> Iterator[Row]:
+    """A benchmark's rows, with only some of their figures."""
+    return ({heading: row[heading] for heading in headings} for row in results.read(benchmark)["rows"])
 
 
 def _transposed(benchmark: str) -> Iterator[Row]:
@@ -169,45 +132,14 @@ def _transposed(benchmark: str) -> Iterator[Row]:
         yield {"Figure": figure, **{row[title]: row[figure] for row in rows}}
 
 
-def _machines() -> Iterator[Row]:
-    """When and where each benchmark was last run."""
-    by_setting: dict[tuple[str, str], list[str]] = {}
-    for file in sorted(results.FOLDER.glob("*.json")):
-        kept = results.read(file.stem)
-        by_setting.setdefault((kept["date"], kept["machine"]), []).append(f"`{file.stem}`")
-    for (when, machine), names in sorted(by_setting.items()):
-        yield {"When": when, "Machine": machine, "Benchmarks": ", ".join(names)}
-
-
 _COMPOSED: dict[str, Callable[[], Iterator[Row]]] = {
     "headlines": _headlines,
     "readme-headlines": _readme_headlines,
-    "first-runs": _first_runs,
     "timings": lambda: _ratios("pandas-time"),
-    "requests": _requests,
-    "dask-floors": lambda: _medians("dask-ordered"),
-    "dask-job": lambda: _medians("dask-job"),
-    "one-row": lambda: _medians("one-row"),
-    "feature-set": lambda: _with_ratios("feature-set"),
-    "tune-cost": lambda: _with_ratios("tune-cost"),
+    "costs": _costs,
     "live": lambda: _transposed("live"),
-    "machines": _machines,
+    "tenfold": lambda: _columns("default-tenfold", "Files", "Ratio", "Peak, MiB"),
 }
-
-
-def _draw_headlines() -> Figure:
-    ratios = [headline.ratio for headline in _HEADLINES]
-    titles = [f"{headline.job}, against {headline.rival_side}".replace("`", "") for headline in _HEADLINES]
-    figure = Figure(figsize=(10, 0.36 * len(ratios) + 1), layout="constrained")
-    axes = figure.subplots()
-    bars = axes.barh(titles, [ratio - 1 for ratio in ratios], left=1)
-    axes.bar_label(bars, [f"{shown(ratio)}{_TIMES}" for ratio in ratios], padding=3)
-    axes.set(xscale="log", xlim=(min(ratios) / 5, 3 * max(ratios)), xlabel="The rival's time over distenc's")
-    axes.axvline(1, color="black", linewidth=0.8)
-    axes.xaxis.set_major_formatter("{x:g}")
-    axes.invert_yaxis()
-    axes.spines[["top", "right"]].set_visible(False)
-    return figure
 
 
 def _draw_late_labels() -> Figure:

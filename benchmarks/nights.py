@@ -19,16 +19,12 @@ import pyarrow.parquet as pq
 
 import distenc
 import distenc.cli
-from benchmarks import commits, on_dask, workloads
+from benchmarks import on_dask, workloads
 from benchmarks.results import Row
 from benchmarks.tables import departures
 
-#: The commit of release 0.1.
-_FIRST_RELEASE = "dbdd4c7"
 _NIGHTS = 90
 _NIGHT_ROWS = 1_000_000
-#: Runs each line of its input as a command, with whichever distenc its folder has.
-_RUN_LINES = "import sys, distenc.cli\nfor line in sys.stdin: distenc.cli.main(line.split())"
 
 
 def folder_size() -> Iterator[Row]:
@@ -44,26 +40,24 @@ def folder_size() -> Iterator[Row]:
          "--prune-below 0.001"),
         ("`clicks`", clicks, click_nights, click_flags, ""),
     ]  # fmt: skip
-    with tempfile.TemporaryDirectory() as checkout:
-        first_release = commits.exported(_FIRST_RELEASE, Path(checkout))
-        for title, rows, nights, fit_flags, nightly_flags in cases:
-            with tempfile.TemporaryDirectory() as folder:
-                for night, part in rows.groupby(nights.clip(lower=0)):
-                    part.to_parquet(f"{folder}/{night}.parquet", index=False)
-                then = _size_after(first_release, Path(folder, "then"), 14, fit_flags, "")
-                now = _size_after(
-                    Path(distenc.__file__).parents[1], Path(folder, "now"), _NIGHTS, fit_flags, nightly_flags
-                )
-            yield {"Table": title, "Release 0.1, 14 nights, MB": then, "90 nights, MB": now, "Ratio": now / then}
+    for title, rows, nights, fit_flags, nightly_flags in cases:
+        with tempfile.TemporaryDirectory() as folder:
+            for night, part in rows.groupby(nights.clip(lower=0)):
+                part.to_parquet(f"{folder}/{night}.parquet", index=False)
+            yield {
+                "Table": title,
+                f"{_NIGHTS} nights, MB": _size_after(Path(folder, "model"), fit_flags, nightly_flags),
+            }
 
 
-def _size_after(checkout: Path, model: Path, nights: int, fit_flags: str, nightly_flags: str) -> float:
-    """The megabytes in a model's folder after a fit and so many nights, whose files lie beside it."""
+def _size_after(model: Path, fit_flags: str, nightly_flags: str) -> float:
+    """The megabytes in a model's folder after a fit and all nights, whose files lie beside it."""
     lines = [f"fit {model.parent}/0.parquet --model {model} {fit_flags}"]
-    for night in range(1, nights + 1):
+    for night in range(1, _NIGHTS + 1):
         lines.append(f"update {model.parent}/{night}.parquet --model {model} --batch-id {night} {nightly_flags}")
-    command = [sys.executable, "-c", _RUN_LINES]
-    subprocess.run(command, input="\n".join(lines), text=True, cwd=checkout, check=True, stdout=subprocess.DEVNULL)
+    with contextlib.redirect_stdout(io.StringIO()):
+        for line in lines:
+            distenc.cli.main(line.split())
     return sum(file.stat().st_size for file in model.rglob("*") if file.is_file()) / 1e6
 
 

@@ -108,7 +108,7 @@ def unique_ids() -> Iterator[Row]:
         return [others.to_frame().to_numpy(), np.full((len(test.frame), 1), train.labels.mean())]
 
     sides = {
-        "The recommended recipe": recommended,
+        "`TargetEncoder`, with its share": recommended,
         "`CatBoostEncoder`": by(distenc.CatBoostEncoder(["id"], train.target, order_by=distenc.Shuffled("id"))),
         "`MeanEncoder`": by(distenc.MeanEncoder(["id"], train.target)),
         "Leave-one-out": leave_one_out,

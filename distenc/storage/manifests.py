@@ -1,4 +1,4 @@
-"""The saved format: a model as a JSON manifest and Parquet files. docs/reference/models.md describes it.
+"""The saved format: a model as a JSON manifest and Parquet files. docs/reference/format.md describes it.
 
 Every name in a manifest is spelt out here, so that renaming a field of a class never changes the format.
 

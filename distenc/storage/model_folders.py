@@ -1,4 +1,4 @@
-"""A model's folder: numbered versions, each a manifest and its tables. docs/reference/models.md has the layout.
+"""A model's folder: numbered versions, each a manifest and its tables. docs/reference/format.md has the layout.
 
 A version that has a ledger can do without its tables, since a replay gives them again. It is then *thin*.
 """

@@ -193,6 +193,9 @@ def test_the_nightly_dag_in_airflow(lake, tmp_path_factory):
 def test_the_dask_notebook():
     notebook = nbclient.execute(nbformat.read(JOBS / "dask_map_partitions.ipynb", 4), cwd=JOBS)
     assert "whole Dask frame" in str(notebook.cells[-2].outputs)
+    assert (
+        sum("image/png" in output.get("data", {}) for cell in notebook.cells for output in cell.get("outputs", [])) == 2
+    )
 
 
 @pytest.mark.cluster
