@@ -1,6 +1,7 @@
 """What a publish writes, and what becomes of observed rows."""
 
 import pickle
+import shutil
 
 import pytest
 
@@ -11,6 +12,7 @@ from tests.support import feature_sets, samples
 from tests.support.commands import before_first_call, tree
 from tests.support.live import contents, counter, counts, keys_with, rows
 from tests.support.oracle import assert_close
+from tests.support.processes import ROOT
 from tests.support.warned import warned
 
 
@@ -154,3 +156,26 @@ def test_the_command_publishes_a_large_key(url, tmp_path, capsys, monkeypatch):
         "Published version 2 as 'clicks'. Categories: 3. Written: 1. Deleted: 0.",
     ]
     assert counts(distenc.Live(url, name="clicks"), "abc") == [1, 1, 2]
+
+
+def fill_sample(live):
+    """What `tests/storage/samples/live-1.db` was made by: published, waiting and observed labels that fade."""
+    encoder = counter("abab", keys=["user", ("site", "user")], label_delay=2, half_life=4)
+    live.publish(encoder)
+    observe(live, "a", 5, "monday", y=3)
+    observe(live, "c", 8, "tuesday", y=7)
+    return encoder
+
+
+def test_a_store_that_a_release_wrote_goes_on(tmp_path):
+    stored = distenc.Live(shutil.copy(ROOT / "tests/storage/samples/live-1.db", tmp_path))
+    fresh = distenc.Live(tmp_path / "fresh.db")
+    encoder = fill_sample(fresh)
+    asked = [{"user": user, "site": "s", "t": time} for user in "abc" for time in (9, 11)]
+    assert_close(
+        [list(row.values()) for row in stored.score(asked)], [list(row.values()) for row in fresh.score(asked)]
+    )
+    assert counts(stored, "abc", t=11) == [3, 2, 1]
+    assert not observe(stored, "c", 8, "tuesday", y=7)
+    assert stored.publish(encoder).written == 0
+    assert counts(stored, "abc", t=11) == [3, 2, 1]
