@@ -18,8 +18,10 @@ from distenc.live import entries
 from distenc.live.stores import ENTRIES_AT_A_TIME
 from distenc.stats.category_types import kind_of
 from distenc.stats.physical import to_physical
-from distenc.stats.statistics import Table
+from distenc.stats.statistics import Statistics, Table
 
+#: The number of keys of each part by which the bounds of the ranges are chosen.
+_SAMPLE_OF_A_PART = 200
 _BYTES = pa.large_binary()
 _SCHEMA = pa.schema({"key": _BYTES, "sums": _BYTES})
 
@@ -27,8 +29,9 @@ _SCHEMA = pa.schema({"key": _BYTES, "sums": _BYTES})
 def sorted_entries(prefix: bytes, table: Table) -> Iterator[tuple[list[bytes], list[bytes]]]:
     """The keys and the sums of a table's categories, some at a time. SQLite writes sorted keys far faster."""
     for sorted_range in _sorted_ranges(prefix, table):
-        for batch in filter(len, sorted_range.to_batches(ENTRIES_AT_A_TIME)):
-            keys, sums = (column.to_numpy(zero_copy_only=False).tolist() for column in batch.columns)
+        for start in range(0, len(sorted_range), ENTRIES_AT_A_TIME):
+            columns = sorted_range.slice(start, ENTRIES_AT_A_TIME).columns
+            keys, sums = (column.to_numpy(zero_copy_only=False).tolist() for column in columns)
             yield keys, sums
 
 
@@ -66,28 +69,42 @@ def _joined(*parts: pa.Array | pa.Scalar) -> pa.Array:
     return pc.binary_join_element_wise(*parts, pa.scalar(b"", _BYTES))
 
 
-def _sorted_ranges(prefix: bytes, table: Table) -> Iterator[pa.Table]:
+def _sorted_ranges(prefix: bytes, table: Table) -> Iterator[pa.Table | pa.RecordBatch]:
     """A table's entries in the order of their keys, as about as many ranges as it has parts.
 
     Each part is sorted, cut at the same bounds, and kept in a temporary file. A range is then one cut of each part.
     """
-    parts = [table] if table.is_in_memory else table.split()
-    bounds: list[bytes] = []
+    parts = table.split()
+    if len(parts) == 1:
+        yield _sorted(prefix, table.read())
+        return
+    bounds = _bounds(prefix, parts)
+    range_count = len(bounds) + 1
     with tempfile.TemporaryFile() as file:
-        written_parts = 0
         with pa.ipc.new_file(file, _SCHEMA) as writer:
-            for statistics in filter(len, (part.read() for part in parts)):
-                keys = places_of(prefix, statistics.categories, len(statistics))
-                batch = pa.record_batch([keys, sums_as_bytes(statistics.sums)], _SCHEMA).sort_by("key")
-                keys = batch["key"]
-                # A part has the categories of one hash, so the first one's quantiles are about those of all.
-                bounds = bounds or [keys[len(keys) * cut // len(parts)].as_py() for cut in range(1, len(parts))]
-                cuts = (bisect_left(keys, bound, key=lambda key: key.as_py()) for bound in bounds)
-                for start, stop in pairwise([0, *cuts, len(keys)]):
+            for part in parts:
+                batch = _sorted(prefix, part.read())
+                cuts = (bisect_left(batch["key"], bound, key=lambda key: key.as_py()) for bound in bounds)
+                for start, stop in pairwise([0, *cuts, len(batch)]):
                     writer.write_batch(batch[start:stop])
-                written_parts += 1
         reader = pa.ipc.open_file(file)
-        for number in range(len(parts)):
-            batches = [reader.get_batch(part * len(parts) + number) for part in range(written_parts)]
-            in_range = pa.Table.from_batches(batches, _SCHEMA)
-            yield in_range.combine_chunks().sort_by("key") if written_parts > 1 else in_range
+        for number in range(range_count):
+            cuts_of_range = [reader.get_batch(part * range_count + number) for part in range(len(parts))]
+            yield pa.Table.from_batches(cuts_of_range).combine_chunks().sort_by("key")
+
+
+def _sorted(prefix: bytes, statistics: Statistics) -> pa.RecordBatch:
+    """The entries of some categories, in the order of their keys."""
+    keys = places_of(prefix, statistics.categories, len(statistics))
+    return pa.record_batch([keys, sums_as_bytes(statistics.sums)], _SCHEMA).sort_by("key")
+
+
+def _bounds(prefix: bytes, parts: Sequence[Table]) -> list[bytes]:
+    """Keys that cut all entries into about as many even ranges as there are parts. They come from a sample of each."""
+    sample = []
+    for statistics in (part.read() for part in parts):
+        step = max(len(statistics) // _SAMPLE_OF_A_PART, 1)
+        sampled = statistics.take(np.arange(0, len(statistics), step))
+        sample += places_of(prefix, sampled.categories, len(sampled)).to_pylist()
+    step = len(sample) // len(parts) + 1
+    return sorted(sample)[step::step]

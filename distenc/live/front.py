@@ -133,7 +133,7 @@ class Live:
         ----------
         rows : dict, or list of dict
             The columns that a fit reads. A label that is not known yet is None. Observe the row again with that
-            label, under the same ids, and only the label is added.
+            label, under the same event id, and only the label is added.
         event_id : str, int or UUID, or a list of those
             One for each row, so that it counts once however often it is observed.
         batch_id : str, int or date

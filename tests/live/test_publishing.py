@@ -3,11 +3,15 @@
 import pickle
 import shutil
 
+import pyarrow as pa
 import pytest
 
 import distenc
+from distenc import internal
 from distenc.cli import main
+from distenc.live import bulk
 from distenc.live.claims import Claim
+from distenc.stats import statistics
 from tests.support import feature_sets, samples
 from tests.support.commands import before_first_call, tree
 from tests.support.live import contents, counter, counts, keys_with, rows
@@ -142,6 +146,17 @@ def test_forgetting(live, url, tmp_path):
     assert not any(b"secret" in content for content in tree(tmp_path).values())
     assert live.publish(encoder).deleted == 0
     assert counts(live, ["secret-7"], t=2000) == [2]
+
+
+def test_a_table_is_sorted_in_even_ranges_also_if_its_ids_rise(live, monkeypatch):
+    monkeypatch.setattr(statistics, "ROWS_PER_PART", 500)
+    ids = range(10_000, 15_000)
+    encoder = distenc.MeanEncoder(["id"], "y").fit(pa.table({"id": ids, "y": ids}))
+    batches = [keys for keys, _ in bulk.sorted_entries(b"", internal.model_of(encoder).tables[0])]
+    assert max(map(len, batches)) < 600
+    assert [key for keys in batches for key in keys] == [b"5:%d" % number for number in ids]
+    live.publish(encoder)
+    assert [row["id_te"] for row in live.score([{"id": number} for number in ids])] == list(ids)
 
 
 def test_the_command_publishes_a_large_key(url, tmp_path, capsys, monkeypatch):
