@@ -15,7 +15,6 @@ from distenc.cli.path_input import PathInput
 from distenc.cli.settings import Settings
 from distenc.cli.wording import with_flags
 from distenc.errors import InvalidValueError
-from distenc.live.front import Live
 from distenc.model import journal
 from distenc.storage import work_folders
 from distenc.storage.model_folders import ModelFolder
@@ -58,6 +57,8 @@ def roll_back(path: str, batch_id: str) -> str:
 
 def publish(path: str, version: int | None, url: str, name: str) -> str:
     """Run `publish`, and return a line that says what was done."""
+    from distenc.live.front import Live
+
     live = Live(url, name=name)
     folder = ModelFolder.of(path)
     chosen = folder.choose(version)

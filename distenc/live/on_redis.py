@@ -19,10 +19,10 @@ from distenc.live.stores import ENTRIES_AT_A_TIME, Changes, Result, Store, Value
 #: The URL's own settings, such as ``?socket_timeout=1``, take precedence.
 _SECONDS_TO_CONNECT = 5
 _SECONDS_TO_ANSWER = 30
-#: A writer that finds another's turn waits for up to this time, which doubles with each further try up to the second.
+#: In seconds, how long a writer may wait when it finds another's turn. Each try doubles that, up to `_LONGEST_WAIT`.
 _FIRST_WAIT = 0.0005
 _LONGEST_WAIT = 0.02
-#: A turn lasts this many times as long as the writer's last try, and no less than the second, in seconds.
+#: A turn lasts this many times as long as the writer's last try, and at least `_SHORTEST_TURN` seconds.
 _TRIES_IN_A_TURN = 4
 _SHORTEST_TURN = 0.05
 
@@ -57,6 +57,7 @@ class RedisStore(Store):
     """The keys ``distenc:entries:NAME``, ``distenc:marks:NAME`` and ``distenc:turn:NAME`` of a server."""
 
     def __init__(self, url: str, name: str) -> None:
+        """Check a URL, and make a client for it. That connects only when it is first used."""
         try:
             import redis
         except ImportError as error:

@@ -43,13 +43,15 @@ def score(store: Store, served: Served, rows: Sequence[Row], max_gap: Duration |
     state = State.of(state_entry)
     if state.token != served.token:
         return None
+    if not rows:
+        return []
     clock = clock_of(read_spans(spans_entry)) if times else None
     if served.timeline and times:
         served.timeline.check_are_near(times, clock, max_gap, moves_clock=False)
 
     outputs: list[dict[str, float]] = [{} for _ in rows]
     found, found_marks = values[: len(keys)], values[len(keys) :]
-    for question in questions if rows else ():
+    for question in questions:
         own, found = found[: len(question.keys)], found[len(question.keys) :]
         own_marks, found_marks = found_marks[: len(question.ranges)], found_marks[len(question.ranges) :]
         sums = question.seen_sums(state, clock, iter(own), iter(own_marks))
@@ -86,15 +88,16 @@ class _Question:
         """By channel, field, row and table, the sums that the rows see, given what the `keys` and `ranges` found."""
         encoder = self.encoder
         size = encoder.size_of_sums
-        nothing = bytes(size)
+        # What a place without a published entry has. The sums of all rows are in the model itself.
+        default_by_table = [bytes(size)] * len(encoder.readers) + [encoder.total]
         parts: list[bytes] = []
         sizes = []
         through_clock = entries.through(clock)
         for stamp in self._stamps:
             arrived_before = max(through_clock, stamp)
-            for unlisted in [*[nothing] * len(encoder.readers), encoder.total]:
+            for default in default_by_table:
                 earlier_parts = len(parts)
-                parts.append(entries.visible_in(next(found), state.generation) or unlisted)
+                parts.append(entries.visible_in(next(found), state.generation) or default)
                 if observed := next(found):
                     for tag, sums in entries.arrived(observed, size, arrived_before):
                         if tag in state.open_tags:

@@ -150,7 +150,7 @@ class ServedEncoder:
         return growth(np.array(times), [channel.half_life for channel in self.recipe.layout.channels])
 
     def pooled(self, parts: Sequence[bytes], sizes: Sequence[int]) -> Floats:
-        """By group, channel and field, the sums of some groups of parts. Each has its number of neighbours."""
+        """By group, channel and field, the total of each group. `sizes` cuts the parts into consecutive groups."""
         return pooled_groups(np.frombuffer(b"".join(parts)).reshape(-1, *self.shape), sizes)
 
 

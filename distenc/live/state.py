@@ -39,6 +39,7 @@ class State:
     @staticmethod
     @lru_cache(maxsize=16)
     def of(entry: bytes | None) -> State:
+        """The state in an entry. Without one, it is that of an empty store."""
         if entry is None:
             return State()
         fields = json.loads(entry)

@@ -22,7 +22,7 @@ from distenc.stats.category_types import kind_of, type_named
 
 #: A row is far ahead if it comes this many times as long after all rows so far as those took.
 _SPANS_AHEAD = 10
-#: The same where no value depends on time, or where the model has fewer labels than set a pace.
+#: Takes the place of `_SPANS_AHEAD` if no value depends on time, or the model has too few labels to set a pace.
 _SPANS_AHEAD_AT_MOST = 1000
 _LABELS_THAT_SET_A_PACE = 100
 #: How far the clocks of two machines may differ, in ticks.
